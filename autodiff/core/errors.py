@@ -1,0 +1,60 @@
+"""The exceptions. Each is an `MXNetError`, and also the built-in error a NumPy user would catch."""
+
+from __future__ import annotations
+
+
+class MXNetError(RuntimeError):
+    """The base of every error this library raises."""
+
+    _located = False
+
+    def within(self, operator: str | None) -> MXNetError:
+        """Put the operator's name before the message, unless an inner operator already did."""
+        if operator and not self._located:
+            self._located = True
+            self.args = (f"{operator}: {self}",)
+        return self
+
+
+class ArgumentError(MXNetError, ValueError):
+    """An argument has a value that makes no sense."""
+
+
+class ShapeError(ArgumentError):
+    """Shapes do not fit together."""
+
+
+class ArgumentTypeError(MXNetError, TypeError):
+    """An argument is missing, unknown, or of the wrong type or dtype."""
+
+
+class OutOfRangeError(MXNetError, IndexError):
+    """An index is malformed or lies outside its array."""
+
+
+class AxisError(ArgumentError, IndexError):
+    """An axis that the array does not have."""
+
+
+class UnsupportedError(MXNetError, NotImplementedError):
+    """A feature of MXNet that this library does not offer."""
+
+
+class AutogradError(MXNetError):
+    """A gradient cannot be computed, or would be wrong."""
+
+
+class FormatError(MXNetError, ValueError):
+    """A file is damaged or is not of the kind expected."""
+
+
+class DeferredInitializationError(MXNetError):
+    """A parameter was needed before its shape was known."""
+
+
+class HybridizeError(MXNetError):
+    """A block hybridized with `strict=True` cannot be compiled."""
+
+
+class HybridizeWarning(UserWarning):
+    """A hybridized block runs eagerly, because replaying it could give another answer."""

@@ -1,0 +1,71 @@
+"""When each block of memory was last written, so that stale saved values and caches are caught.
+
+Most arrays are never written in place, so they carry nothing: a `Storage` record is made on the
+first write and dropped with the memory. Views share the record of the array that owns the memory.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+
+import numpy as np
+
+from autodiff.core.dtypes import Data
+
+tick = itertools.count(1).__next__  # one clock orders writes and tape entries
+
+
+class Storage:
+    """The history of one block of memory."""
+
+    __slots__ = ("_watch", "written_at")
+
+    def __init__(self, owner: Data) -> None:
+        key, records, shared = id(owner), _records, exposed
+
+        def forget(_: object) -> None:
+            records.pop(key, None)
+            shared.discard(key)
+
+        self.written_at = 0
+        self._watch = weakref.ref(owner, forget)
+
+
+_records: dict[int, Storage] = {}
+exposed: set[int] = set()  # owners that another library can write to without our knowing
+
+
+def owner_of(data: Data) -> Data:
+    """The outermost NumPy array whose memory `data` views."""
+    while isinstance(data.base, np.ndarray):
+        data = data.base
+    return data
+
+
+def storage_of(data: Data) -> Storage:
+    """The record of the memory behind `data`."""
+    owner = owner_of(data)
+    return _records.get(id(owner)) or _records.setdefault(id(owner), Storage(owner))
+
+
+def note_write(data: Data) -> None:
+    """Record that `data` is being changed in place."""
+    storage_of(data).written_at = tick()
+
+
+def written_since(data: Data, time: int) -> bool:
+    """Whether the memory behind `data` changed after `time`."""
+    storage = _records.get(id(data if data.base is None else owner_of(data)))
+    return storage is not None and storage.written_at > time
+
+
+def expose(data: Data) -> None:
+    """Record that another library shares `data`, so that it is copied when saved and never cached."""
+    note_write(data)
+    exposed.add(id(owner_of(data)))
+
+
+def is_exposed(data: Data) -> bool:
+    """Whether another library may write to `data`."""
+    return id(owner_of(data)) in exposed

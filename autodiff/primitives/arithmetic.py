@@ -1,0 +1,118 @@
+"""Arithmetic, comparison, rounding and bitwise primitives."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dtypes import BOOL
+from autodiff.primitives.promotion import calls, cast, elementwise, where
+from autodiff.primitives.value import Term, Value
+
+add = elementwise("add", np.add, operator.add, lambda g, out, x, y: [g, g])
+subtract = elementwise("subtract", np.subtract, operator.sub, lambda g, out, x, y: [g, -g], domain="number")
+multiply = elementwise("multiply", np.multiply, operator.mul, lambda g, out, x, y: [g * y, g * x])
+divide = elementwise(
+    "divide", np.divide, operator.truediv, lambda g, out, x, y: [g / y, -(g / y) * out], domain="real", cost=6
+)
+negative = elementwise("negative", np.negative, operator.neg, lambda g, out, x: [-g], domain="number")
+absolute = elementwise("absolute", np.absolute, abs, lambda g, out, x: [g * sign(x)])
+sign = elementwise(
+    "sign",
+    np.sign,
+    lambda x: x.equals(x).select((x > 0).cast(x.dtype) - (x < 0).cast(x.dtype), x),
+    domain="number",
+    cost=4,
+)
+copysign = elementwise(
+    "copysign", np.copysign, calls("copysign"), lambda g, out, x, y: [g * sign(x) * sign(out), None], domain="real"
+)
+
+# A tie gives the whole gradient to the first input, as in MXNet.
+maximum = elementwise(
+    "maximum",
+    np.maximum,
+    lambda x, y: ((x > y) | ~x.equals(x)).select(x, y),
+    lambda g, out, x, y: [where(x >= y, g, 0), where(x >= y, 0, g)],
+    cost=2,
+)
+minimum = elementwise(
+    "minimum",
+    np.minimum,
+    lambda x, y: ((x < y) | ~x.equals(x)).select(x, y),
+    lambda g, out, x, y: [where(x <= y, g, 0), where(x <= y, 0, g)],
+    cost=2,
+)
+relu = elementwise(
+    "relu",
+    lambda x: np.maximum(x, 0),
+    lambda x: (x < 0).select(0, x),
+    lambda g, out, x: [where(out > 0, g, 0)],
+    domain="number",
+)
+
+
+def _wraps(rest: Any, divisor: Any) -> Any:
+    """Where truncated division went the other way from floored division."""
+    return ~rest.equals(0) & ((rest < 0) ^ (divisor < 0))
+
+
+def _remainder_kernel(x: Any, y: Any) -> Any:
+    rest = x.call("fmod", y)
+    rest = _wraps(rest, y).select(rest + y, rest)
+    return rest.equals(0).select(rest.call("copysign", y), rest) if x.dtype.kind == "f" else rest
+
+
+def _floor_divide_kernel(x: Any, y: Any) -> Any:
+    rest = x.call("fmod", y)
+    if x.dtype.kind != "f":
+        return x / y - _wraps(rest, y).cast(x.dtype)
+    whole = ((x - rest) / y - _wraps(rest, y).cast(x.dtype)).call("rint")
+    return y.equals(0).select(x / y, whole)
+
+
+fmod = elementwise(
+    "fmod", np.fmod, calls("fmod"), lambda g, out, x, y: [g, -g * rint((x - out) / y)], domain="number", cost=100
+)
+remainder = elementwise(
+    "remainder", np.remainder, _remainder_kernel, lambda g, out, x, y: [g, -g * (x // y)], domain="number", cost=100
+)
+floor_divide = elementwise("floor_divide", np.floor_divide, _floor_divide_kernel, domain="number", cost=100)
+
+floor = elementwise("floor", np.floor, calls("floor"), domain="real")
+ceil = elementwise("ceil", np.ceil, calls("ceil"), domain="real")
+trunc = elementwise("trunc", np.trunc, calls("trunc"), domain="real")
+rint = elementwise("rint", np.rint, calls("rint"), domain="real")
+
+less = elementwise("less", np.less, operator.lt, predicate=True)
+less_equal = elementwise("less_equal", np.less_equal, operator.le, predicate=True)
+equal = elementwise("equal", np.equal, lambda x, y: x.equals(y), predicate=True)
+
+bitwise_and = elementwise("bitwise_and", np.bitwise_and, operator.and_, domain="bits")
+bitwise_or = elementwise("bitwise_or", np.bitwise_or, operator.or_, domain="bits")
+bitwise_xor = elementwise("bitwise_xor", np.bitwise_xor, operator.xor, domain="bits")
+invert = elementwise("invert", np.invert, operator.invert, domain="bits")
+left_shift = elementwise("left_shift", np.left_shift, operator.lshift, domain="integer")
+right_shift = elementwise("right_shift", np.right_shift, operator.rshift, domain="integer")
+
+
+def not_equal(x: Term, y: Term) -> Value:
+    """Elementwise `!=`."""
+    return ~equal(x, y)
+
+
+def isnan(x: Value) -> Value:
+    """Where `x` is NaN."""
+    return not_equal(x, x)
+
+
+def truth(x: Term) -> Value:
+    """Where `x` is not zero."""
+    return cast(x, BOOL)
+
+
+def clip(x: Value, low: Term, high: Term) -> Value:
+    """`x` held between two bounds; the gradient passes on the bounds themselves."""
+    return minimum(maximum(x, low), high)

@@ -1,0 +1,72 @@
+"""Softmax and standardisation, with gradients in their short, stable forms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from autodiff.core.axes import normalize_axes, normalize_axis
+from autodiff.core.dtypes import floating
+from autodiff.primitives.arithmetic import equal
+from autodiff.primitives.guards import stop_gradient, with_gradient
+from autodiff.primitives.promotion import cast, where, widened
+from autodiff.primitives.reductions import reduce_any, reduce_max, reduce_mean, reduce_sum
+from autodiff.primitives.transcendental import exp, log, sqrt
+from autodiff.primitives.value import Value
+from autodiff.primitives.views import broadcast_to
+
+
+def _shifted(x: Value, axis: int, keep: Value | None) -> tuple[Value, Value, Value]:
+    """`x` less its largest kept entry, the exponentials of that, and their sum; an all-masked line sums to 1."""
+    if keep is None:
+        shifted = x - stop_gradient(reduce_max(x, axis, keepdims=True))
+        powers = exp(shifted)
+        return shifted, powers, reduce_sum(powers, axis, keepdims=True)
+    keep = broadcast_to(keep, x.shape)
+    largest = stop_gradient(reduce_max(where(keep, x, -math.inf), axis, keepdims=True))
+    shifted = where(keep, x - largest, -math.inf)
+    powers = exp(shifted)
+    total = reduce_sum(powers, axis, keepdims=True)
+    return shifted, powers, where(equal(total, 0) & ~reduce_any(keep, axis, keepdims=True), 1, total)
+
+
+def softmax(x: Value, axis: int, keep: Value | None = None) -> Value:
+    """Softmax over the entries where `keep` holds; the others get probability and gradient 0."""
+    axis, wide = normalize_axis(axis, x.ndim), widened(x)
+    if x.size:
+        _, powers, total = _shifted(wide, axis, keep)
+        wide = with_gradient(powers * (1 / total), [wide], lambda g, p, x: [p * (g - reduce_sum(g * p, axis, True))])
+    return cast(wide, floating(x.dtype))
+
+
+def log_softmax(x: Value, axis: int, keep: Value | None = None) -> Value:
+    """Log-softmax over the entries where `keep` holds; the others get -inf and gradient 0."""
+    axis, wide = normalize_axis(axis, x.ndim), widened(x)
+
+    def pull(grad: Value, out: Value, x: Value, *mask: Value) -> list[Value | None]:
+        grad = where(mask[0], grad, 0) if mask else grad
+        return [grad - exp(out) * reduce_sum(grad, axis, True), *[None] * len(mask)]
+
+    if x.size:
+        shifted, _, total = _shifted(wide, axis, keep)
+        wide = with_gradient(shifted - log(total), [wide] if keep is None else [wide, keep], pull)
+    return cast(wide, floating(x.dtype))
+
+
+def standardize(x: Value, axes: Iterable[int], epsilon: float) -> tuple[Value, Value, Value]:
+    """`(x - mean) / sqrt(variance + epsilon)`, the mean and the biased variance over `axes`, which keep size 1.
+
+    float16 comes back as float32.
+    """
+    over, x = normalize_axes(axes, x.ndim), widened(x)
+    mean = reduce_mean(x, over, keepdims=True)
+    centred = x - mean
+    variance = reduce_mean(centred * centred, over, keepdims=True)
+    scale = 1 / sqrt(variance + epsilon)
+
+    def pull(grad: Value, out: Value, x: Value, scale: Value) -> list[Value | None]:
+        count = math.prod(x.shape[axis] for axis in over)
+        level, slope = reduce_sum(grad, over, True) / count, reduce_sum(grad * out, over, True) / count
+        return [(grad - level - out * slope) * scale, None]
+
+    return with_gradient(centred * scale, [x, scale], pull), mean, variance

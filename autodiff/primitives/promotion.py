@@ -1,0 +1,143 @@
+"""How elementwise primitives are declared: broadcasting, promotion, `cast` and `where`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+
+from autodiff.core import dtypes
+from autodiff.core.axes import broadcast_shapes
+from autodiff.core.dtypes import BOOL, INT8, DType, Scalar
+from autodiff.core.errors import ArgumentTypeError
+from autodiff.primitives.sources import constant
+from autodiff.primitives.value import Kind, Primitive, Spec, Term, Value
+
+
+class Lanes(Protocol):
+    """A vector register, as a kernel form sees it.
+
+    It has Python's arithmetic, bitwise and ordering operators, which take lanes of its own dtype or
+    numbers. Integer division and shifts are total, as NumPy's are.
+    """
+
+    dtype: DType
+
+    def call(self, function: str, *others: Any) -> Self:
+        """Apply a function of C's maths library, by its name there."""
+
+    def equals(self, other: Any) -> Self:
+        """Compare for equality."""
+
+    def select(self, if_true: Any, if_false: Any) -> Self:
+        """Choose lane by lane."""
+
+    def cast(self, dtype: DType) -> Self:
+        """Convert as NumPy's `astype` does."""
+
+
+def calls(function: str) -> Callable[..., Lanes]:
+    """The kernel form that is one function of C's maths library."""
+    return lambda x, *others: x.call(function, *others)
+
+
+def common_dtype(*terms: Term) -> DType:
+    """The dtype that values and Python numbers promote to."""
+    dtype = dtypes.promote(*[term.dtype for term in terms if isinstance(term, Value)] or [BOOL])
+    for term in terms:
+        if not isinstance(term, Value):
+            dtype = dtypes.promote_with_scalar(dtype, term.item() if isinstance(term, np.generic) else term)
+    return dtype
+
+
+def cast(term: Term, dtype: DType) -> Value:
+    """`term` as a value of `dtype`."""
+    if not isinstance(term, Value):
+        return constant(term, dtype)
+    return term if term.dtype == dtype else _CAST(term, dtype=dtype)
+
+
+def as_float(x: Value) -> Value:
+    """`x` itself if it holds floats, else as float32."""
+    return cast(x, dtypes.floating(x.dtype))
+
+
+def widened(x: Value) -> Value:
+    """`x` in the dtype that long sums of it are computed in: float32 or float64."""
+    return cast(x, dtypes.promote(x.dtype, dtypes.FLOAT32))
+
+
+Domain = Literal["any", "number", "real", "integer", "bits"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Elementwise(Primitive):
+    """A primitive that broadcasts its inputs and promotes them to one dtype.
+
+    `domain` says what it computes in: "any" dtype; a "number", so bool becomes int8; a "real", so
+    integers become float32; an "integer"; or "bits", which is integers and bool.
+    `kinds` lists the dtype kinds that its kernel form serves.
+    """
+
+    domain: Domain = "any"
+    kinds: str = "biuf"
+
+    def __call__(self, *terms: Any, **params: Any) -> Value:
+        dtype = common_dtype(*terms)
+        if self.domain == "real":
+            dtype = dtypes.floating(dtypes.promote(*[t.dtype for t in terms if isinstance(t, Value)] or [dtype]))
+        elif self.domain in ("integer", "bits") and dtype.kind == "f":
+            raise ArgumentTypeError(f"needs integers, got {dtype}. Cast with astype('int64') first.")
+        elif self.domain in ("number", "integer") and dtype == BOOL:
+            dtype = INT8
+        return super().__call__(*[cast(term, dtype) for term in terms], **params)
+
+
+def _same_dtype(*inputs: Value) -> Spec:
+    return Spec(broadcast_shapes(*[x.shape for x in inputs]), inputs[-1].dtype)
+
+
+def _truth(*inputs: Value) -> Spec:
+    return Spec(_same_dtype(*inputs).shape, BOOL)
+
+
+def elementwise(
+    name: str,
+    evaluate: Callable[..., Any],
+    kernel: Callable[..., Any] | None,
+    vjp: Callable[..., Sequence[Value | None]] | None = None,
+    *,
+    domain: Domain = "any",
+    kinds: str = "biuf",
+    cost: int = 1,
+    predicate: bool = False,
+) -> Elementwise:
+    """Declare an elementwise primitive. A predicate gives bool; without a kernel form it is a host step."""
+    infer = _truth if predicate else _same_dtype
+    return Elementwise(name, Kind.ELEMENTWISE, evaluate, infer, vjp, kernel, cost, domain, kinds if kernel else "")
+
+
+_CAST = Primitive(
+    "cast",
+    Kind.ELEMENTWISE,
+    evaluate=lambda x, dtype: x.astype(dtype),
+    infer=lambda x, dtype: Spec(x.shape, dtype),
+    vjp=lambda grad, out, x, dtype: [grad],
+    kernel=lambda x, dtype: x.cast(dtype),
+)
+_WHERE = Primitive(
+    "where",
+    Kind.ELEMENTWISE,
+    evaluate=np.where,
+    infer=_same_dtype,
+    vjp=lambda grad, out, chosen, x, y: [None, where(chosen, grad, 0), where(chosen, 0, grad)],
+    kernel=lambda chosen, x, y: chosen.select(x, y),
+)
+
+
+def where(condition: Value, if_true: Value | Scalar, if_false: Value | Scalar) -> Value:
+    """Choose elementwise. The side not chosen gets a zero gradient."""
+    dtype = common_dtype(if_true, if_false)
+    return _WHERE(cast(condition, BOOL), cast(if_true, dtype), cast(if_false, dtype))

@@ -1,0 +1,47 @@
+"""Random numbers as an elementwise function of a key and a position, so eager and compiled draws agree."""
+
+from __future__ import annotations
+
+import math
+
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType, Shape
+from autodiff.core.random_keys import INCREMENT, ROUNDS
+from autodiff.primitives.promotion import cast
+from autodiff.primitives.sources import iota
+from autodiff.primitives.transcendental import cos, log1p, sqrt
+from autodiff.primitives.value import Value
+from autodiff.primitives.views import full, reshape
+
+_MANTISSA_BITS = {FLOAT16: 11, FLOAT32: 24, FLOAT64: 53}
+
+
+def _mix(bits: Value) -> Value:
+    for shift, factor in ROUNDS:
+        bits = bits ^ (bits >> shift)
+        bits = bits * factor if factor != 1 else bits
+    return bits
+
+
+def derive_key(key: Value, stream: Value | int) -> Value:
+    """A key independent of `key`, one for each `stream`."""
+    return _mix(_mix(~key) + cast(stream, UINT64))
+
+
+def random_bits(key: Value, shape: Shape) -> Value:
+    """Uniform uint64."""
+    count = full(shape, 0, UINT64).size  # checks the shape
+    return _mix(key + cast(reshape(iota(count), shape), UINT64) * INCREMENT)
+
+
+def random_uniform(key: Value, shape: Shape, dtype: DType) -> Value:
+    """Uniform floats in `[0, 1)`."""
+    bits = _MANTISSA_BITS[dtype]
+    whole = cast(random_bits(key, shape) >> 64 - bits, INT64 if dtype == FLOAT64 else INT32)
+    return cast(whole, dtype) * 2.0**-bits
+
+
+def random_normal(key: Value, shape: Shape, dtype: DType) -> Value:
+    """Standard normal floats, by the Box-Muller transform."""
+    working = FLOAT32 if dtype == FLOAT16 else dtype
+    radius = sqrt(-2 * log1p(-random_uniform(key, shape, working)))
+    return cast(radius * cos(2 * math.pi * random_uniform(derive_key(key, 0), shape, working)), dtype)

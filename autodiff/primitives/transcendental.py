@@ -1,0 +1,150 @@
+"""Roots, powers, exponentials, trigonometry and the error function."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dtypes import Data
+from autodiff.primitives.arithmetic import absolute, equal, relu
+from autodiff.primitives.guards import require
+from autodiff.primitives.promotion import Elementwise, as_float, calls, cast, common_dtype, elementwise, where
+from autodiff.primitives.value import Term, Value
+
+_VECTORISED, _LANE_BY_LANE = 20, 150
+
+
+def special(name: str) -> Callable[..., Data]:
+    """A function of `scipy.special` that keeps its input's dtype; SciPy is imported on first use."""
+
+    def evaluate(x: Data, *others: Data) -> Data:
+        return np.asarray(getattr(importlib.import_module("scipy.special"), name)(x, *others), x.dtype)
+
+    return evaluate
+
+
+def _real(
+    name: str, evaluate: Callable[..., Any], slope: Callable[[Value, Value], Value], cost: int = _LANE_BY_LANE
+) -> Elementwise:
+    """A function of C's maths library, whose derivative is `slope(x, out)`."""
+    return elementwise(name, evaluate, calls(name), lambda g, out, x: [g * slope(x, out)], domain="real", cost=cost)
+
+
+sqrt = _real("sqrt", np.sqrt, lambda x, out: 0.5 / out, cost=8)
+exp = _real("exp", np.exp, lambda x, out: out, _VECTORISED)
+log = _real("log", np.log, lambda x, out: 1 / x, _VECTORISED)
+log1p = _real("log1p", np.log1p, lambda x, out: 1 / (1 + x), _VECTORISED)
+tanh = _real("tanh", np.tanh, lambda x, out: 1 - out * out, _VECTORISED)
+erf = _real("erf", special("erf"), lambda x, out: exp(-(x * x)) * (2 / math.sqrt(math.pi)), _VECTORISED)
+cbrt = _real("cbrt", np.cbrt, lambda x, out: 1 / (3 * out * out))
+expm1 = _real("expm1", np.expm1, lambda x, out: exp(x))
+log2 = _real("log2", np.log2, lambda x, out: 1 / (x * math.log(2)))
+log10 = _real("log10", np.log10, lambda x, out: 1 / (x * math.log(10)))
+sin = _real("sin", np.sin, lambda x, out: cos(x))
+cos = _real("cos", np.cos, lambda x, out: -sin(x))
+tan = _real("tan", np.tan, lambda x, out: 1 + out * out)
+sinh = _real("sinh", np.sinh, lambda x, out: cosh(x))
+cosh = _real("cosh", np.cosh, lambda x, out: sinh(x))
+arcsin = _real("asin", np.arcsin, lambda x, out: 1 / sqrt((1 - x) * (1 + x)))
+arccos = _real("acos", np.arccos, lambda x, out: -1 / sqrt((1 - x) * (1 + x)))
+arctan = _real("atan", np.arctan, lambda x, out: 1 / (1 + x * x))
+arcsinh = _real("asinh", np.arcsinh, lambda x, out: 1 / hypot(x, 1))
+arccosh = _real("acosh", np.arccosh, lambda x, out: 1 / (sqrt(x - 1) * sqrt(x + 1)))
+arctanh = _real("atanh", np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
+
+sigmoid = elementwise(
+    "sigmoid",
+    lambda x: 1 / (1 + np.exp(-x)),
+    lambda x: 1 / (1 + (-x).call("exp")),
+    lambda g, out, x: [g * (out * (1 - out))],
+    domain="real",
+    cost=_VECTORISED,
+)
+softplus = elementwise(
+    "softplus",
+    lambda x: np.logaddexp(x, 0),
+    lambda x: (x < 0).select(0, x) + (-abs(x)).call("exp").call("log1p"),
+    lambda g, out, x: [g * sigmoid(x)],
+    domain="real",
+    cost=2 * _VECTORISED,
+)
+hypot = elementwise(
+    "hypot",
+    np.hypot,
+    calls("hypot"),
+    lambda g, out, x, y: [g * x / out, g * y / out],
+    domain="real",
+    cost=_LANE_BY_LANE,
+)
+arctan2 = elementwise(
+    "atan2",
+    np.arctan2,
+    calls("atan2"),
+    lambda g, out, y, x: [g * x / (x * x + y * y), -g * y / (x * x + y * y)],
+    domain="real",
+    cost=_LANE_BY_LANE,
+)
+
+
+def _power_vjp(grad: Value, out: Value, base: Value, exponent: Value) -> list[Value]:
+    # At base 0 the textbook formulas give 0 * inf where the slope is really 0.
+    flat = equal(base, 0) & equal(exponent, 0)
+    return [
+        grad * exponent * _POWER(where(flat, 1, base), exponent - 1),
+        grad * out * log(where(equal(base, 0), 1, base)),
+    ]
+
+
+def _power_kernel(base: Any, exponent: Any) -> Any:
+    if base.dtype.kind == "f":
+        return base.call("pow", exponent)
+    result = base * 0 + 1
+    for bit in range(8 * base.dtype.itemsize):
+        result = ((exponent >> bit) & 1).equals(0).select(result, result * base)
+        base = base * base
+    return result
+
+
+_POWER = elementwise("power", np.power, _power_kernel, _power_vjp, domain="number", cost=_LANE_BY_LANE)
+
+
+def power(base: Term, exponent: Term) -> Value:
+    """`base ** exponent`; the commonest exponents become products and roots."""
+    dtype = common_dtype(base, exponent)
+    if not isinstance(exponent, Value) and dtype.kind == "f":
+        x = cast(base, dtype)
+        if exponent in (2, 3):
+            return x * x if exponent == 2 else x * x * x
+        if exponent in (0.5, -1):
+            return sqrt(x) if exponent == 0.5 else 1 / x
+    if dtype.kind == "i":
+        given = cast(exponent, dtype)
+        message = "an integer cannot be raised to the negative power {}. Cast the base to a float first."
+        exponent = require(given, given >= 0, message)
+    return _POWER(base, exponent)
+
+
+def gelu(x: Value) -> Value:
+    """The Gaussian error linear unit, in its exact form."""
+    x = as_float(x)
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+def softsign(x: Value) -> Value:
+    """`x / (1 + |x|)`."""
+    return x / (1 + absolute(x))
+
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "relu": relu,
+    "sigmoid": sigmoid,
+    "tanh": tanh,
+    "softrelu": softplus,
+    "softsign": softsign,
+    "log_sigmoid": lambda x: -softplus(-as_float(x)),
+    "mish": lambda x: x * tanh(softplus(x)),
+}

@@ -1,0 +1,227 @@
+"""Recording computations and differentiating them. The modes belong to the calling thread."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dtypes import Data
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
+from autodiff.core.modes import modes, switched
+from autodiff.engine import array as arrays
+from autodiff.engine.array import Array
+from autodiff.engine.tape import ZERO, Cotangent, Entry, Label
+
+__all__ = [
+    "Function", "backward", "grad", "is_recording", "is_training", "mark_variables", "pause", "predict_mode", "record",
+    "set_recording", "set_training", "train_mode",
+]  # fmt: skip
+
+
+def record(train_mode: bool = True) -> switched:
+    """A `with` block whose operators go on the tape, in training mode by default."""
+    return switched(recording=True, training=bool(train_mode))
+
+
+def pause(train_mode: bool = False) -> switched:
+    """A `with` block whose operators stay off the tape, in prediction mode by default."""
+    return switched(recording=False, training=bool(train_mode))
+
+
+def train_mode() -> switched:
+    """A `with` block in which layers such as Dropout train."""
+    return switched(training=True)
+
+
+def predict_mode() -> switched:
+    """A `with` block in which layers such as Dropout predict."""
+    return switched(training=False)
+
+
+def is_recording() -> bool:
+    """Whether operators go on the tape."""
+    return modes.recording
+
+
+def is_training() -> bool:
+    """Whether layers are in training mode."""
+    return modes.training
+
+
+def set_recording(is_recording: bool) -> bool:
+    """Switch recording, and return the previous setting."""
+    before, modes.recording = modes.recording, bool(is_recording)
+    return before
+
+
+def set_training(train_mode: bool) -> bool:
+    """Switch training mode, and return the previous setting."""
+    before, modes.training = modes.training, bool(train_mode)
+    return before
+
+
+def _listed(given: Any, role: str) -> list[Any]:
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    if not items or not all(isinstance(item, Array) for item in items):
+        raise ArgumentTypeError(f"autograd: {role} must be an array or a list of arrays, got {type(given).__name__}.")
+    return items
+
+
+def _one_each(given: Any, count: int, role: str) -> list[Any]:
+    items = list(given) if isinstance(given, list | tuple) else [given] * (1 if isinstance(given, Array) else count)
+    if len(items) != count:
+        raise ArgumentError(f"autograd: got {len(items)} {role} for {count} arrays. Give one for each.")
+    return items
+
+
+def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Sequence[str] = "write") -> None:
+    """Make arrays variables whose gradients go to buffers that you own."""
+    marked = _listed(variables, "variables")
+    buffers = _one_each(_listed(gradients, "gradients"), len(marked), "gradients")
+    for variable, buffer, request in zip(marked, buffers, _one_each(grad_reqs, len(marked), "grad_reqs"), strict=True):
+        arrays.mark_variable(variable, buffer, request)
+
+
+def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+    """Fill the `grad` of every variable that `heads` depend on. Head gradients default to ones."""
+    heads = _listed(heads, "heads")
+    arrays.backward(heads, _one_each(head_grads, len(heads), "head gradients"), retain_graph, train_mode)
+
+
+def grad(
+    heads: Any,
+    variables: Any,
+    head_grads: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> Any:
+    """Return the gradients of `heads` for `variables`, and leave their `grad` alone.
+
+    With `create_graph` the results are on the tape too, so they can be differentiated again.
+    """
+    heads, wanted = _listed(heads, "heads"), _listed(variables, "variables")
+    sweep = arrays.start_sweep(heads, _one_each(head_grads, len(heads), "head gradients"), create_graph)
+    if any(variable._link is None for variable in wanted):
+        raise AutogradError("autograd.grad: a variable is not on the tape. Call attach_grad() on it before recording.")
+    with switched(recording=False, training=train_mode):
+        found = sweep.towards([x._link for x in wanted], create_graph if retain_graph is None else retain_graph)
+    results = []
+    for position, (variable, cotangent) in enumerate(zip(wanted, found, strict=True)):
+        if cotangent is None:
+            raise AutogradError(f"autograd.grad: the heads were not computed from variable {position}. Leave it out.")
+        data, link = (np.zeros_like(variable._data), None) if cotangent is ZERO else cotangent
+        result = type(variable)(np.array(data, order="C"), variable._device, link)
+        results.append(_constant_of(result, variable) if create_graph and link is None else result)
+    return results[0] if isinstance(variables, Array) else results
+
+
+class _Constant(Entry):
+    """A gradient that does not change with its variable, so the next derivative is zero."""
+
+    __slots__ = ()
+
+    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> list[Any]:
+        return [ZERO]
+
+
+def _constant_of(result: Array, variable: Array) -> Array:
+    result._link = (_Constant(Label("_backward_constant", variable.dialect), {}, [variable._link], ()), 0)
+    return result
+
+
+class Function:
+    """An operation with your own gradient: define `forward` and `backward` on arrays, and call an instance once.
+
+    >>> from autodiff import autograd, np
+    >>> class Round(autograd.Function):
+    ...     def forward(self, x):
+    ...         return x // 1
+    ...     def backward(self, grad):
+    ...         return grad
+    >>> x = np.array([1.5])
+    >>> x.attach_grad()
+    >>> with autograd.record():
+    ...     y = 3 * Round()(x)
+    >>> y.backward()
+    >>> x.grad
+    array([3.])
+    """
+
+    saved_tensors: tuple[Any, ...] = ()
+    _used = False
+
+    def forward(self, *inputs: Any) -> Any:
+        """Compute one array, or a tuple of them. Nothing is recorded in here."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward.")
+
+    def backward(self, *output_grads: Any) -> Any:
+        """Given a gradient for each output, return one for each input."""
+        raise NotImplementedError(f"{type(self).__name__} must define backward.")
+
+    def save_for_backward(self, *args: Any) -> None:
+        """Keep values for `backward`, which finds them in `saved_tensors`."""
+        self.saved_tensors = args
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Run `forward`, and put the call on the tape if recording."""
+        title = type(self).__name__
+        if self._used:
+            raise AutogradError(f"{title}: a Function keeps the state of one call. Make a new instance for each.")
+        self._used = True
+        sources = [x._link if isinstance(x, Array) else None for x in inputs]
+        recorded = modes.recording and any(sources)
+        if recorded and modes.tracer is not None:
+            modes.tracer.materialize(f"calls the autograd.Function {title}")
+            sources = [x._link if isinstance(x, Array) else None for x in inputs]
+        with switched(recording=False):
+            returned = self.forward(*inputs)
+        if not recorded:
+            return returned
+        outputs = _listed(returned, f"the result of {title}.forward")
+        entry = _FunctionEntry(self, Label("_CustomFunction", outputs[0].dialect, title), sources, inputs, outputs)
+        # New arrays, since `forward` may have kept or been given these: the entry must not be reachable from itself.
+        results = [type(x)(x._read().copy(), x._device, (entry, position)) for position, x in enumerate(outputs)]
+        return results[0] if isinstance(returned, Array) else type(returned)(results)
+
+
+class _FunctionEntry(Entry):
+    __slots__ = ("function", "inputs", "outputs")
+
+    def __init__(self, function: Function, label: Label, sources: Any, inputs: Any, outputs: Any) -> None:
+        super().__init__(label, {}, sources, [x._read() for x in function.saved_tensors if isinstance(x, Array)])
+        self.function: Any = function
+        self.inputs = [(x.shape, x._data.dtype) if isinstance(x, Array) else None for x in inputs]
+        self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
+
+    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> list[Any]:
+        title = self.operator.title
+        if create_graph:
+            raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")
+        self.require_unchanged(range(len(self.saved)))
+        seeds = []
+        for position, (kind, device, shape, dtype) in enumerate(self.outputs):
+            given = cotangents.get(position, ZERO)
+            seeds.append(kind(np.zeros(shape, dtype) if given is ZERO else np.array(given[0], order="C"), device))
+        returned = self.function.backward(*seeds)
+        grads = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if len(grads) != len(self.inputs):
+            raise AutogradError(f"{title}.backward gave {len(grads)} gradients for {len(self.inputs)} inputs.")
+        pulled: list[Any] = []
+        for position, (given, spec, source) in enumerate(zip(grads, self.inputs, self.sources, strict=True)):
+            if given is None or source is None or spec is None:
+                pulled.append(ZERO)
+            elif isinstance(given, Array) and given.shape == spec[0]:
+                pulled.append((given._read().astype(spec[1]), None))
+            else:
+                got = getattr(given, "shape", type(given).__name__)
+                raise ShapeError(
+                    f"{title}.backward gave {got} for input {position}, which needs an array of {spec[0]}."
+                )
+        return pulled
+
+    def release(self) -> None:
+        super().release()
+        self.function = None

@@ -1,0 +1,306 @@
+"""`Array`: the storage, gradient and value access that both dialects' array classes share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from autodiff.core import dtypes
+from autodiff.core.devices import Device, usable
+from autodiff.core.dtypes import Data, Shape
+from autodiff.core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    AutogradError,
+    MXNetError,
+    ShapeError,
+    UnsupportedError,
+)
+from autodiff.core.modes import modes, quiet, switched
+from autodiff.core.storage import expose, note_write
+from autodiff.engine.backward import Sweep
+from autodiff.engine.tape import Cotangent, Label, Leaf, Link, is_live
+
+GRAD_REQUESTS = ("write", "add", "null")
+
+
+class Dialect:
+    """A family of operators, and the array class of their results."""
+
+    array_type: type[Array]
+    addition: Label  # the operator that sums gradients
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+NUMPY, LEGACY = Dialect("numpy"), Dialect("legacy")
+
+
+def default_dialect() -> Dialect:
+    """The dialect of arrays that are made from no input, which `npx.set_np` chooses."""
+    return NUMPY if modes.np_array else LEGACY
+
+
+class Operand:
+    """What operators take: an `Array`, or something symbolic that composes them instead."""
+
+    __slots__ = ()
+    __array_priority__ = 1000.0  # so that NumPy leaves `its_array + ours` to us
+    dialect: ClassVar[Dialect]
+
+    def _compose(self, operator: Any, inputs: list[Any], attrs: dict[str, Any], name: str | None) -> Any:
+        raise NotImplementedError
+
+
+class Array(Operand):
+    """C-contiguous data, its device, and its place on the tape.
+
+    While a block is traced, `_data` is a stand-in that knows only its shape and dtype.
+    """
+
+    __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link")
+
+    def __init__(self, data: Any, device: Device, link: Link | None = None) -> None:
+        self._data = data
+        self._device = device
+        self._link = link
+        self._aliased = False  # whether it is a view or has had one
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each axis."""
+        shape: Shape = self._data.shape
+        return shape
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the elements."""
+        return self._data.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._data.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._data.shape)
+
+    @property
+    def device(self) -> Device:
+        """Where the array lives."""
+        return self._device
+
+    ctx = context = device
+
+    @property
+    def stype(self) -> str:
+        """The storage type, which is always dense."""
+        return "default"
+
+    def _read(self, action: str = "reads an array's value") -> Data:
+        """The data itself. A trace cannot know values, so it ends here."""
+        if modes.tracer is not None:
+            modes.tracer.materialize(action)
+        data = self._data
+        if type(data) is not np.ndarray:
+            raise data.unavailable()
+        return data
+
+    def asnumpy(self) -> Data:
+        """A copy, as a NumPy array."""
+        return self._read().copy()
+
+    def item(self, *index: Any) -> Any:
+        """One element as a Python number; the only one by default."""
+        return self._read().item(*index) if index else self._only("item").item()
+
+    def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar."""
+        return self._only("asscalar")
+
+    def tolist(self) -> Any:
+        """The elements as nested lists."""
+        return self._read().tolist()
+
+    def wait_to_read(self) -> None:
+        """Return at once: every operator has finished by the time it returns."""
+
+    def _only(self, asker: str) -> Any:
+        if self.size != 1:
+            raise ShapeError(f"{asker}: an array of shape {self.shape} is not one value. Index or reduce it first.")
+        return self._read().reshape(-1)[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:
+        if copy is False:
+            expose(self._read())
+            return np.asarray(self._data, dtype, copy=False)
+        return np.array(self._read(), dtype)
+
+    def __bool__(self) -> bool:
+        return self.size != 0 and bool(self._only("bool"))
+
+    def __float__(self) -> float:
+        return float(self._only("float"))
+
+    def __int__(self) -> int:
+        return int(self._only("int"))
+
+    def __index__(self) -> int:
+        if self._data.dtype.kind not in "iu" or self.size != 1:
+            raise ArgumentTypeError(f"an array of shape {self.shape} and dtype {self._data.dtype} is not one integer.")
+        return int(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only("format"), spec) if spec else str(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentTypeError("len: a 0-d array has no length. Use size.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Any) -> Self:
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self._read(), self._device)
+
+    @property
+    def _leaf(self) -> Leaf | None:
+        return self._link[0] if self._link and isinstance(self._link[0], Leaf) else None
+
+    @property
+    def grad(self) -> Any:
+        """The gradient buffer that `attach_grad` made, or None."""
+        if modes.tracer is not None:
+            self._read("reads a gradient")
+        leaf = self._leaf
+        return leaf and (leaf.grad if type(leaf.grad) is type(self) else type(self)(leaf.grad._data, self._device))
+
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """Make this array a variable, whose `grad` each backward pass overwrites ("write") or adds to ("add")."""
+        if stype not in (None, "default"):
+            raise UnsupportedError(f"attach_grad: sparse storage ({stype!r}) is not supported. Leave stype out.")
+        data = self._read("attaches a gradient")
+        mark_variable(self, type(self)(np.zeros(data.shape, data.dtype), self._device), grad_req)
+
+    def backward(self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+        """Compute the gradients of the variables this array depends on; `out_grad` defaults to ones."""
+        backward([self], [out_grad], retain_graph, train_mode)
+
+    def _alias(self, dialect: Dialect, linked: bool) -> Any:
+        """Another array over the same memory, with or without this one's place on the tape."""
+        if modes.tracer is not None:
+            return modes.tracer.alias(self, dialect, linked)
+        alias = dialect.array_type(self._read(), self._device, self._link if linked else None)
+        alias._aliased = self._aliased = True
+        return alias
+
+    def detach(self) -> Any:
+        """The same memory, cut off from the tape."""
+        return self._alias(self.dialect, linked=False)
+
+    def as_np_ndarray(self) -> Any:
+        """The same memory as an `np.ndarray`."""
+        return self if self.dialect is NUMPY else self._alias(NUMPY, linked=True)
+
+    def as_nd_ndarray(self) -> Any:
+        """The same memory as a legacy `NDArray`."""
+        return self if self.dialect is LEGACY else self._alias(LEGACY, linked=True)
+
+    def _require_writable(self, recorded: bool) -> None:
+        if modes.recording and (is_live(self._link) or (recorded and self._aliased)):
+            which = "is on the tape" if is_live(self._link) else "shares its memory with another"
+            raise AutogradError(
+                f"an array of shape {self.shape} {which}, so it cannot be changed in place while recording. "
+                "Write `x = x + y` for `x += y`, build it with concatenate or where, or write under autograd.pause()."
+            )
+
+    def _assign(self, value: Array) -> None:
+        """Overwrite the elements with those of `value`, which has the same shape and dtype."""
+        recorded = modes.recording and value._link is not None
+        self._require_writable(recorded)
+        if modes.tracer is None or not modes.tracer.write(self, value):
+            note_write(self._read())
+            self._data[...] = value._read()
+        if recorded:
+            self._link = value._link
+
+
+def _restore(kind: type[Array], data: Data, device: Device) -> Array:
+    return kind(np.array(data, order="C"), device)
+
+
+def from_data(source: Any, dtype: Any, dialect: Dialect, device: Any = None) -> Any:
+    """A new array of `dtype` with a copy of `source`: numbers, nested lists or a NumPy array."""
+    dtype = dtypes.as_dtype(dtype)
+    try:
+        if source is None or isinstance(source, str | bytes) or np.iscomplexobj(source):
+            raise TypeError("it holds no real numbers")
+        data = quiet().run(np.array, source, dtype, order="C")
+    except MXNetError:
+        raise
+    except (TypeError, ValueError, OverflowError) as cause:
+        kind = ArgumentTypeError if isinstance(cause, TypeError) else ArgumentError
+        raise kind(f"cannot make a {dtype} array from this {type(source).__name__}: {cause}") from None
+    array = dialect.array_type(data, usable(device))
+    return array if modes.tracer is None else modes.tracer.constant(array)
+
+
+def mark_variable(variable: Array, grad: Array, request: str) -> None:
+    """Make `variable` a leaf of the tape whose gradient goes to `grad`."""
+    data, buffer = variable._read("attaches a gradient"), grad._read()
+    if request not in GRAD_REQUESTS:
+        raise ArgumentError(f"grad_req must be one of {', '.join(map(repr, GRAD_REQUESTS))}, got {request!r}.")
+    if data.dtype.kind != "f" and request != "null":
+        raise ArgumentTypeError(f"an array of {data.dtype} has no gradient. Cast it with astype('float32') first.")
+    if (data.shape, data.dtype) != (buffer.shape, buffer.dtype):
+        raise ShapeError(
+            f"a gradient of {buffer.dtype} {buffer.shape} does not fit a variable of {data.dtype} {data.shape}. "
+            "Make it with zeros_like."
+        )
+    variable._link = (Leaf(grad, request), 0)
+
+
+def start_sweep(heads: Sequence[Array], head_grads: Sequence[Any], create_graph: bool) -> Sweep:
+    """Check the heads of a backward pass and their cotangents, which default to ones."""
+    seeds: list[tuple[Link, Cotangent]] = []
+    for head, given in zip(heads, head_grads, strict=True):
+        data = head._read("computes gradients")
+        if head._link is None:
+            raise AutogradError(
+                "backward: this array is not on the tape. Call attach_grad() on the variables, "
+                "and compute it from them inside `with autograd.record():`."
+            )
+        if given is None:
+            seed = np.empty(data.shape, data.dtype)
+            seed.fill(1)
+        else:
+            seed = np.asarray(given._read() if isinstance(given, Array) else given, data.dtype)
+            if seed.shape != data.shape and not seed.size == data.size == 1:
+                raise ShapeError(
+                    f"backward: a head gradient of shape {seed.shape} needs its head's shape, {data.shape}."
+                )
+        fits = (
+            create_graph and isinstance(given, Array) and (given.shape, given._data.dtype) == (data.shape, data.dtype)
+        )
+        seeds.append((head._link, (seed.reshape(data.shape), given._link if fits else None)))
+    return Sweep(seeds, heads[0].dialect.addition, create_graph)
+
+
+def backward(heads: Sequence[Array], head_grads: Sequence[Any], retain_graph: bool, train_mode: bool) -> None:
+    """Fill the gradient buffers of the variables that `heads` depend on."""
+    sweep = start_sweep(heads, head_grads, create_graph=False)
+    with switched(recording=False, training=train_mode):
+        sweep.into_leaves(retain_graph)

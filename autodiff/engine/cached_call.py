@@ -1,0 +1,87 @@
+"""`CachedCall`: one traced call of a function, compiled, and replayed on other arrays of the same kind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.devices import Device
+from autodiff.core.dtypes import Data
+from autodiff.core.modes import modes
+from autodiff.core.random_keys import keys
+from autodiff.core.storage import note_write
+from autodiff.engine.array import Array, default_dialect
+from autodiff.engine.graph import Graph, Output
+from autodiff.engine.nesting import unflatten
+from autodiff.engine.routine import CompiledRoutine
+from autodiff.engine.tape import Label
+from autodiff.engine.tracer import Tracer
+from autodiff.primitives.value import Spec
+
+
+class _Made(NamedTuple):
+    """How to wrap one output of the routine."""
+
+    kind: type[Array]
+    device: Device
+    recorded: bool
+
+
+class CachedCall:
+    """The graph of a finished trace, whose function returned `results` inside `description`.
+
+    Its variables are the `argument_count` array arguments, then the `captured` arrays.
+    """
+
+    def __init__(self, tracer: Tracer, argument_count: int, description: Any, results: Sequence[Array]) -> None:
+        outputs: list[Output] = []
+        self._made: list[_Made] = []
+        picks: dict[int, int] = {}  # a position in the results, or ~position in the variables
+        for array in results:
+            deferred = tracer.deferred(array)
+            if deferred.memory.owner is not None:
+                picks[id(array)] = ~tracer.variables.index(deferred.output.node)
+            elif picks.setdefault(id(array), len(outputs)) == len(outputs):
+                outputs.append(deferred.output)
+                self._made.append(_Made(type(array), array._device, array._link is not None))
+        self._picks = [picks[id(array)] for array in results]
+        self._description = description
+        self.graph = Graph(outputs, tracer.variables, tracer.nodes)
+        self.specs = [Spec(array.shape, array._data.dtype) for array in tracer.externals]
+        self.captured = tracer.externals[argument_count:]
+        self._untracked = [array._link is None for array in self.captured]
+        self._label = Label("CachedOp", results[0].dialect if results else default_dialect(), tracer.title)
+        self._attrs = {"graph": self.graph}
+        self._records = any(made.recorded for made in self._made)
+        program, self._keys, self._updated, reach = self.graph.lower(self.specs)
+        steady = () if self._updated else tuple(range(argument_count, len(self.specs)))
+        self.routine = CompiledRoutine(program, len(self._made), reach, steady)
+
+    def fits(self) -> bool:
+        """Whether the same captured arrays want gradients as when it was traced."""
+        return not modes.recording or [array._link is None for array in self.captured] == self._untracked
+
+    def __call__(self, arguments: list[Array], drawn: list[Data] | None = None) -> Any:
+        """Replay, with new random keys unless the trace has `drawn` them."""
+        arrays = arguments + self.captured
+        values = [array._data for array in arrays]
+        if self._keys:
+            values.append(np.array(drawn) if drawn else keys.draw(self._keys))
+        if self._records:
+            sources = [array._link for array in arrays] + [None] * (len(values) - len(arrays))
+            outputs, entry = self.routine.record(self._label, self._attrs, values, sources)
+        else:
+            outputs, entry = self.routine.plan.run(values), None
+        for position in reversed(self._updated):
+            note_write(values[position])
+            values[position][...] = outputs.pop()
+        if self._description is None and outputs:
+            kind, device, _ = self._made[0]
+            return kind(outputs[0], device, entry and (entry, 0))
+        results = [
+            kind(outputs[position], device, (entry, position) if entry and recorded else None)
+            for position, (kind, device, recorded) in enumerate(self._made)
+        ]
+        return unflatten(self._description, iter([results[at] if at >= 0 else arrays[~at] for at in self._picks]))

@@ -1,0 +1,51 @@
+"""The methods that are written the same way for the arrays of both dialects."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from autodiff.core.devices import Device, usable
+from autodiff.core.errors import ArgumentTypeError, ShapeError
+from autodiff.engine.array import Array
+from autodiff.engine.indexing import Indexing
+from autodiff.engine.operator import Operator
+
+
+class MovableArray(Array):
+    """An array that can be indexed, copied and moved with its dialect's operators."""
+
+    __slots__ = ()
+    _indexing: ClassVar[Indexing]
+    _copy: ClassVar[Operator]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._indexing.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._indexing.setitem(self, key, value)
+
+    def __copy__(self) -> Any:
+        return self.copyto(self._device)
+
+    def copyto(self, other: Array | Device) -> Any:
+        """Copy into the array `other`, converting the dtype, or to a new array on the device `other`."""
+        if isinstance(other, Device):
+            return type(self)._copy(self, ctx=other)
+        if not isinstance(other, MovableArray):
+            raise ArgumentTypeError(f"copyto: expected an array or a device, got {type(other).__name__}.")
+        if other.shape != self.shape and not other.size == self.size == 1:
+            raise ShapeError(f"copyto: cannot copy shape {self.shape} into {other.shape}. They must be equal.")
+        other[...] = self
+        return other
+
+    def to_device(self, device: Device) -> Any:
+        """This array if it is on `device` already, else a copy there."""
+        return self if usable(device) is self._device else self.copyto(usable(device))
+
+    def as_in_context(self, context: Device) -> Any:
+        """The same as `to_device`."""
+        return self.to_device(context)
+
+    def as_in_ctx(self, ctx: Device) -> Any:
+        """The same as `to_device`."""
+        return self.to_device(ctx)

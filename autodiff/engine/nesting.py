@@ -1,0 +1,74 @@
+"""Arguments and results as a flat list of arrays and a hashable description of everything else."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.devices import Device
+from autodiff.engine.array import Array
+
+_IMMUTABLE = (int, str, bytes, range, types.NoneType, types.EllipsisType, enum.Enum, type, np.dtype, Device)
+_NUMBERS = (float, complex, np.generic)
+
+
+class Opaque(Exception):
+    """A value that is neither an array, immutable, nor a plain container of those."""
+
+
+def is_immutable(value: Any) -> bool:
+    """Whether `value` can be told from any other by its description."""
+    try:
+        flatten(value, arrays := [])
+    except Opaque:
+        return False
+    return not arrays and not isinstance(value, list | dict)
+
+
+def flatten(value: Any, arrays: list[Array]) -> Any:
+    """Append the arrays in `value` to `arrays`, and describe the rest."""
+    kind = type(value)
+    if isinstance(value, Array):
+        arrays.append(value)
+        return None
+    if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        return (kind, None, *[flatten(item, arrays) for item in value])
+    if isinstance(value, dict) and kind.__module__ in ("builtins", "collections") and not hasattr(kind, "__missing__"):
+        return (kind, tuple(value), *[flatten(item, arrays) for item in value.values()])
+    if isinstance(value, _NUMBERS):
+        return (None, value if value == value else np.nan, repr(value))
+    if isinstance(value, _IMMUTABLE):
+        return (None, value, kind)
+    raise Opaque(kind.__name__)
+
+
+def unflatten(description: Any, arrays: Iterator[Any]) -> Any:
+    """The value that `flatten` described, around other arrays."""
+    if description is None:
+        return next(arrays)
+    kind, extra, *items = description
+    if kind is None:
+        return extra
+    values = [unflatten(item, arrays) for item in items]
+    build: Callable[[Any], Any] = getattr(kind, "_make", kind)
+    return build(values if extra is None else zip(extra, values, strict=True))
+
+
+def mutable_containers(value: Any) -> Iterator[Any]:
+    """Every list and dict in `value`, outermost first."""
+    if isinstance(value, list | dict):
+        yield value
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from mutable_containers(item)
+
+
+def same_items(first: Any, second: Any) -> bool:
+    """Whether two lists or dicts hold the very same objects."""
+    if isinstance(first, dict):
+        return list(first) == list(second) and same_items(list(first.values()), list(second.values()))
+    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))

@@ -1,0 +1,221 @@
+"""`Routine`: a Program ready to be run, recorded and pulled back, in NumPy or compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff import compiler
+from autodiff.core.dtypes import Data
+from autodiff.core.errors import MXNetError
+from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Link
+from autodiff.primitives.differentiation import gradients
+from autodiff.primitives.interpreter import Interpreter
+from autodiff.primitives.program import Program
+from autodiff.primitives.sources import placeholder
+from autodiff.primitives.value import Kind, Value
+from autodiff.primitives.views import RESHAPE, TRANSPOSE
+
+Flags = tuple[bool, ...]
+Positions = tuple[int, ...]
+
+_WORTH_FREEING = 4096  # elements; smaller values are saved without asking whether they are needed
+
+
+class Pullback(NamedTuple):
+    """A routine from some saved values and the cotangents to the gradients of some inputs."""
+
+    routine: Routine
+    reads: list[int]
+    gives: list[int]
+
+
+class Routine:
+    """A Program that runs in NumPy. Its first `visible` outputs are differentiable results.
+
+    `reach` lists, for each result, the inputs that eager code would have linked it to on the tape.
+    None means all of them.
+    """
+
+    def __init__(self, program: Program, visible: int | None = None, reach: list[set[int]] | None = None) -> None:
+        self.program = program
+        self.visible = len(program.outputs) if visible is None else visible
+        self.reach = reach
+        self._large = any(x.size > _WORTH_FREEING for x in program.inputs + program.outputs)
+        self._pullbacks: dict[tuple[Flags, Positions], Pullback] = {}
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        """The program, run in NumPy."""
+        return Interpreter(self.program)
+
+    @cached_property
+    def _borrowed(self) -> list[bool]:
+        """For each output, whether NumPy may give it memory that something else holds."""
+        owners = [_owner(output, self.program.inputs) for output in self.program.outputs]
+        fresh = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION, Kind.CONVOLUTION, Kind.PLACEMENT, Kind.SCATTER)
+        return [
+            owner.primitive.kind not in fresh or owner in self.program.inputs or owner in owners[:position]
+            for position, owner in enumerate(owners)
+        ]
+
+    def run(self, values: Sequence[Data]) -> list[Data]:
+        """The outputs, each in contiguous memory of its own."""
+        outputs = self.interpreter(values)
+        for position, borrowed in enumerate(self._borrowed):
+            if borrowed or not outputs[position].flags.c_contiguous:
+                outputs[position] = outputs[position].copy()
+        return outputs
+
+    def record(
+        self, label: Label, attrs: dict[str, Any], values: Sequence[Data], sources: Sequence[Link | None]
+    ) -> tuple[list[Data], Entry]:
+        """Run, and make the tape entry."""
+        outputs = self.run(values)
+        return outputs, self.entry(label, attrs, [*values, *outputs], sources)
+
+    def entry(self, label: Label, attrs: dict[str, Any], saved: list[Any], sources: Sequence[Link | None]) -> Entry:
+        """The tape entry of a run with these inputs and outputs."""
+        if self._large:
+            try:
+                needed = self.pullback(wanted_by(sources), tuple(range(self.visible))).reads
+                saved = [data if position in needed else None for position, data in enumerate(saved)]
+            except MXNetError:
+                pass  # it has no gradient, which matters only if one is asked for
+        return Entry(label, attrs, sources, saved, self)
+
+    def pullback(self, wanted: Flags, present: Positions, reuse_results: bool = True) -> Pullback:
+        """How to get the `wanted` gradients from the cotangents of the `present` results."""
+        found = self._pullbacks.get((wanted, present))
+        if found is None:
+            inputs, results = self.program.inputs, self.program.outputs[: self.visible]
+            seeds, grads = seeded_gradients(self.program, wanted, present)
+            known = dict.fromkeys([*inputs, *results] if reuse_results else inputs)
+            used = Program(known, grads.values()).used_inputs()
+            read = [value for value, is_used in zip(known, used, strict=True) if is_used]
+            routine = Routine(Program([*read, *seeds], grads.values()))
+            reads = [(inputs + results).index(value) for value in read]
+            found = self._pullbacks[wanted, present] = Pullback(routine, reads, list(grads))
+        return found
+
+    def pull(
+        self, entry: Entry, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
+    ) -> list[Cotangent | None]:
+        """The backward step of one of this routine's entries."""
+        sources = entry.sources
+        if self.reach is None:
+            pulled: list[Any] = [ZERO] * len(sources)
+        else:
+            reached = set().union(*[self.reach[position] for position in cotangents])
+            pulled = [ZERO if position in reached else None for position in range(len(sources))]
+        present = tuple(sorted([position for position, given in cotangents.items() if given is not ZERO]))
+        if present:
+            seeds = [cotangents[position] for position in present]
+            try:
+                for position, grad in self._gradients(entry, present, seeds, targets, create_graph):
+                    pulled[position] = grad
+            except MXNetError as error:
+                raise error.within(entry.operator.title) from None
+        return pulled
+
+    def _gradients(
+        self, entry: Entry, present: Positions, seeds: list[Cotangent], targets: dict[int, Data], create_graph: bool
+    ) -> list[tuple[int, Cotangent]]:
+        routine, reads, gives = self.pullback(wanted_by(entry.sources), present)
+        entry.require_unchanged(reads)
+        values = [*[entry.saved[position] for position in reads], *[data for data, _ in seeds]]
+        if not create_graph:
+            return [(position, (grad, None)) for position, grad in zip(gives, routine.interpreter(values), strict=True)]
+        links = [*entry.sources, *[(entry, position) for position in range(self.visible)]]
+        label = Label(f"_backward_{entry.operator.name}", entry.operator.dialect, entry.operator.title)
+        grads, step = routine.record(label, {}, values, [*[links[at] for at in reads], *[link for _, link in seeds]])
+        return [(position, (grads[index], (step, index))) for index, position in enumerate(gives)]
+
+
+class CompiledRoutine(Routine):
+    """A Program that runs as Plans. Its `steady` inputs seldom change, so work on them alone is cached."""
+
+    def __init__(
+        self, program: Program, visible: int, reach: list[set[int]] | None = None, steady: Positions = ()
+    ) -> None:
+        super().__init__(program, visible, reach)
+        self.steady = steady
+        self._pairs: dict[tuple[Flags, Positions], compiler.Plan] = {}
+        self._usual = tuple(x for x in range(visible) if program.outputs[x].dtype.kind == "f")
+
+    @cached_property
+    def plan(self) -> compiler.Plan:
+        """The Plan that runs when nothing is recorded."""
+        return compiler.compile_program(self.program, steady=self.steady)
+
+    def training_plan(self, wanted: Flags, present: Positions) -> compiler.Plan:
+        """The Plan with a backward half from the cotangents of the `present` results."""
+        plan = self._pairs.get((wanted, present))
+        if plan is None:
+            try:
+                seeds, grads = seeded_gradients(self.program, wanted, present)
+            except MXNetError:
+                seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
+            plan = self._pairs[wanted, present] = compiler.compile_program(self.program, seeds, grads)
+        return plan
+
+    def run(self, values: Sequence[Data]) -> list[Data]:
+        """The outputs, each in contiguous memory of its own."""
+        return self.plan.run(values)
+
+    def record(
+        self, label: Label, attrs: dict[str, Any], values: Sequence[Data], sources: Sequence[Link | None]
+    ) -> tuple[list[Data], Entry]:
+        """Run the forward half, and make a tape entry that holds its activations."""
+        plan = self.training_plan(wanted_by(sources), self._usual)
+        outputs, lease = plan.forward(values)
+        saved = [*values, *[data if at in plan.saved_outputs else None for at, data in enumerate(outputs)]]
+        return outputs, Entry(label, attrs, sources, saved, self, lease)
+
+    def pullback(self, wanted: Flags, present: Positions, reuse_results: bool = False) -> Pullback:
+        """As for any routine, but from the inputs alone, since results are saved only if the Plan needs them."""
+        return super().pullback(wanted, present, reuse_results)
+
+    def _gradients(
+        self, entry: Entry, present: Positions, seeds: list[Cotangent], targets: dict[int, Data], create_graph: bool
+    ) -> list[tuple[int, Cotangent]]:
+        plan = self.training_plan(wanted_by(entry.sources), present)
+        if create_graph or not plan.gives:
+            return super()._gradients(entry, present, seeds, targets, create_graph)
+        saved, lease = entry.saved, entry.lease
+        if lease.plan is plan:
+            entry.require_unchanged(plan.reads)
+        else:
+            # Other results got cotangents than the forward half expected: redo it, and expect these from now on.
+            self._usual, inputs = present, saved[: len(entry.sources)]
+            entry.require_unchanged(self.pullback(wanted_by(entry.sources), present).reads)
+            outputs, lease = plan.forward(inputs)
+            saved = [*inputs, *outputs]
+        grads = plan.backward(saved, lease, [np.asarray(data, order="C") for data, _ in seeds], targets)
+        return [(position, (grad, None)) for position, grad in zip(plan.gives, grads, strict=True)]
+
+
+def wanted_by(sources: Sequence[Link | None]) -> Flags:
+    """Which inputs of a call get gradients."""
+    return tuple([source is not None for source in sources])
+
+
+def seeded_gradients(program: Program, wanted: Flags, present: Positions) -> tuple[list[Value], dict[int, Value]]:
+    """Placeholders for the cotangents of the `present` outputs, and the gradients they give, by input position."""
+    results = [program.outputs[position] for position in present]
+    seeds = [placeholder(*result.spec) for result in results]
+    chosen = [position for position, flag in enumerate(wanted) if flag]
+    others = [x for x, flag in zip(program.inputs, wanted, strict=True) if not flag]
+    grads = gradients(results, seeds, [program.inputs[position] for position in chosen], others)
+    return seeds, {position: grad for position, grad in zip(chosen, grads, strict=True) if grad is not None}
+
+
+def _owner(value: Value, inputs: Sequence[Value]) -> Value:
+    while value not in inputs and (
+        value.primitive in (RESHAPE, TRANSPOSE) or value.primitive.kind in (Kind.MARK, Kind.CHECK)
+    ):
+        value = value.inputs[0]
+    return value

@@ -1,0 +1,101 @@
+"""The tape. It is no global list: each recorded array points to its entry, and entries to their sources."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from autodiff.core import storage
+from autodiff.core.dtypes import Data
+from autodiff.core.errors import AutogradError
+from autodiff.core.storage import tick
+
+if TYPE_CHECKING:
+    from autodiff.engine.array import Array, Dialect
+    from autodiff.engine.routine import Routine
+
+Link: TypeAlias = "tuple[Entry | Leaf, int]"  # which result of which entry
+Cotangent: TypeAlias = "tuple[Data, Link | None]"  # a gradient, itself recorded under `create_graph`
+
+ZERO: Any = object()  # a cotangent known to be zero, so nothing is computed from it
+
+
+class Label:
+    """What the tape says of an entry: a name as MXNet serialises it, a dialect, and a title for errors."""
+
+    def __init__(self, name: str, dialect: Dialect, title: str | None = None) -> None:
+        self.name, self.dialect, self.title = name, dialect, title or name
+
+    def specialize_for(self, values: Sequence[Any], attrs: dict[str, Any]) -> Routine:
+        """The routine of a call that was recorded without one."""
+        raise NotImplementedError
+
+
+class Leaf:
+    """A variable: the place where gradients arrive."""
+
+    __slots__ = ("fresh", "grad", "request")
+
+    def __init__(self, grad: Array, request: str) -> None:
+        self.grad, self.request = grad, request
+        self.fresh = False  # whether a backward pass wrote `grad` since an optimizer last used it
+
+
+class Entry:
+    """One recorded call.
+
+    `saved` holds its inputs, then its outputs, with None for any that no gradient needs.
+    `routine` is None on the shortest eager path, which leaves finding it to the backward pass.
+    """
+
+    __slots__ = ("attrs", "lease", "operator", "released_at", "routine", "saved", "sources", "time")
+
+    def __init__(
+        self,
+        operator: Label,
+        attrs: dict[str, Any],
+        sources: Sequence[Link | None],
+        saved: Sequence[Any],
+        routine: Routine | None = None,
+        lease: Any = None,
+    ) -> None:
+        self.operator = operator
+        self.attrs = attrs
+        self.sources = sources
+        self.saved = _private(saved) if storage.exposed else saved
+        self.routine = routine
+        self.lease = lease  # a compiled call's activations
+        self.time = tick()
+        self.released_at = 0
+
+    def pull(
+        self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
+    ) -> Sequence[Cotangent | None]:
+        """A cotangent for each source, from those of some outputs. Gradients may be written to `targets`."""
+        routine = self.routine or self.operator.specialize_for(self.saved[: len(self.sources)], self.attrs)
+        return routine.pull(self, cotangents, targets, create_graph)
+
+    def require_unchanged(self, positions: Sequence[int]) -> None:
+        """Refuse to go on if one of these saved values was overwritten."""
+        for position in positions:
+            if storage.written_since(self.saved[position], self.time):
+                role = "an input" if position < len(self.sources) else "the result"
+                raise AutogradError(
+                    f"{self.operator.title}: its gradient needs {role} of shape {self.saved[position].shape}, "
+                    "which was overwritten in place after the call. Write to a copy, or call backward first."
+                )
+
+    def release(self) -> None:
+        """Free what was saved. Later calls see this entry's results as constants."""
+        self.sources = self.saved = ()
+        self.lease = None
+        self.released_at = tick()
+
+
+def _private(saved: Sequence[Any]) -> list[Any]:
+    return [data.copy() if data is not None and storage.is_exposed(data) else data for data in saved]
+
+
+def is_live(link: Link | None) -> bool:
+    """Whether gradients can still flow through `link`."""
+    return link is not None and not (isinstance(link[0], Entry) and link[0].released_at)

@@ -1,0 +1,7 @@
+"""Gluon, both generations: blocks, parameters, layers, losses and the trainer."""
+
+from autodiff.gluon import loss, nn
+from autodiff.gluon.block import Block, HybridBlock
+from autodiff.gluon.parameter import Constant, DeferredInitializationError, Parameter
+from autodiff.gluon.parameter_dict import ParameterDict
+from autodiff.gluon.trainer import Trainer

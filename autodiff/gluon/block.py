@@ -1,0 +1,337 @@
+"""`Block` and `HybridBlock`, for both generations of Gluon."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import textwrap
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+from autodiff import ndarray
+from autodiff.core.errors import ArgumentError, ArgumentTypeError
+from autodiff.core.modes import modes
+from autodiff.engine.array import Array, Operand
+from autodiff.engine.graph import Source
+from autodiff.engine.nesting import is_immutable
+from autodiff.engine.trace_cache import TraceCache, Watchers
+from autodiff.engine.tracer import dry_run
+from autodiff.gluon.naming import NameScope, new_scope
+from autodiff.gluon.parameter import Parameter
+from autodiff.gluon.parameter_dict import ParameterDict
+
+__all__ = ["Block", "HybridBlock"]
+
+_MISSING = object()
+
+
+class HookHandle:
+    """Removes a hook, on `detach()` or at the end of a `with` block."""
+
+    def __init__(self, block: Block, table: str, hook: Callable[..., Any]) -> None:
+        self._block, self._table, self._key = weakref.ref(block), table, object()
+        setattr(block, table, {**getattr(block, table), self._key: hook})
+
+    def detach(self) -> None:
+        """Stop calling the hook."""
+        if (block := self._block()) is not None:
+            setattr(block, self._table, {k: v for k, v in getattr(block, self._table).items() if k is not self._key})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.detach()
+
+
+class Block:
+    """A layer or a model. Subclass it, assign children and parameters as attributes, and define `forward`.
+
+    `prefix` and `params` are Gluon 1.x's ways to name parameters and to share them.
+    """
+
+    _scope: NameScope
+    _children: dict[str, Block]
+    _reg_params: dict[str, Parameter]
+    _watchers: Watchers
+    _forward_pre_hooks: Mapping[object, Callable[..., Any]] = {}
+    _forward_hooks: Mapping[object, Callable[..., Any]] = {}
+
+    def __init__(self, prefix: str | None = None, params: Mapping[str, Parameter] | None = None) -> None:
+        scope = new_scope(prefix, params, self._alias())
+        vars(self).update(_scope=scope, _children={}, _reg_params={}, _watchers=Watchers())
+        vars(self).update(_prefix=scope.prefix, _name=scope.prefix.removesuffix("_"), _params=scope.params)
+
+    def _alias(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def prefix(self) -> str:
+        """What the names of its parameters and children start with."""
+        return self._scope.prefix
+
+    @property
+    def name(self) -> str:
+        """Its prefix without the final underscore."""
+        return self._scope.prefix.removesuffix("_")
+
+    @property
+    def params(self) -> ParameterDict:
+        """Its own parameters, without its children's."""
+        own = self._scope.params
+        own._other_names.update(self._reg_params)
+        for parameter in self._reg_params.values():
+            if parameter not in own.values():
+                own.add(parameter.name, parameter)
+        return own
+
+    def name_scope(self) -> NameScope:
+        """A `with` block in which new children and parameters get this block's prefix."""
+        return self._scope
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_children" not in vars(self):
+            if isinstance(value, Block | Parameter):
+                raise ArgumentError(f"{type(self).__name__}: call super().__init__() before assigning {name!r}.")
+            object.__setattr__(self, name, value)
+            return
+        old = vars(self).get(name, _MISSING)
+        object.__setattr__(self, name, value)
+        if old is value or (is_immutable(value) and repr(old) == repr(value)):
+            return
+        self._register(name, old, value)
+
+    def __delattr__(self, name: str) -> None:
+        old = getattr(self, name)
+        object.__delattr__(self, name)
+        self._register(name, old, None)
+
+    def _register(self, name: str, old: Any, value: Any) -> None:
+        if isinstance(old, Block) and not isinstance(value, Block):
+            self._children.pop(name, None)
+        if isinstance(old, Parameter):
+            own = self._scope.params
+            for key in [key for key, parameter in own.items() if parameter is old]:
+                del own[key]
+            own._other_names.pop(name, None)
+            if not isinstance(value, Parameter):
+                del self._reg_params[name]
+        if isinstance(value, Block):
+            self.register_child(value, name)
+        elif isinstance(value, Parameter):
+            self._reg_params[name] = value
+        self._watchers.notify(f"sets the attribute {name!r} of {type(self).__name__}")
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        """Make `block` a child without assigning it to an attribute."""
+        if not isinstance(block, Block):
+            raise ArgumentTypeError(f"{type(self).__name__}: a child must be a Block, got {type(block).__name__}.")
+        self._children[str(len(self._children)) if name is None else name] = block
+        self._watchers.notify(f"adds a child to {type(self).__name__}")
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call `hook(block, inputs)` before each forward pass."""
+        return HookHandle(self, "_forward_pre_hooks", hook)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Call `hook(block, inputs, output)` after each forward pass."""
+        return HookHandle(self, "_forward_hooks", hook)
+
+    def _descendants(self, path: str = "") -> Iterator[tuple[str, Block]]:
+        """This block and all below it, each with the start of its structural names."""
+        yield path, self
+        for name, child in self._children.items():
+            yield from child._descendants(f"{path}{name}.")
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        """Every parameter by its structural name, such as `0.weight`."""
+        found = {}
+        for path, block in self._descendants(prefix and f"{prefix}."):
+            found |= {path + name: parameter for name, parameter in block._reg_params.items()}
+        return found
+
+    def collect_params(self, select: str | None = None) -> ParameterDict:
+        """The parameters of this block and all below it, or those with a name that matches the regex `select`.
+
+        Keys are prefixed names under legacy semantics and structural ones under NumPy's; lookups take either.
+        """
+        found = ParameterDict(self._scope.params.prefix)
+        for path, block in self._descendants():
+            attributes = {parameter: path + name for name, parameter in block._reg_params.items()}
+            for parameter in dict.fromkeys([*block._scope.params.values(), *attributes]):
+                structural = attributes.get(parameter, parameter.name)
+                if select is None or re.match(select, structural) or re.match(select, parameter.name):
+                    prefixed = parameter.name if parameter.name in block._scope.params else structural
+                    found.add(structural if modes.np_array else prefixed, parameter)
+                    found._other_names |= {prefixed: parameter, structural: parameter}
+        return found
+
+    def initialize(
+        self,
+        init: Any = None,
+        ctx: Any = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
+        *,
+        device: Any = None,
+    ) -> None:
+        """Initialise every parameter, now or when its shape is known; `init` defaults to `Uniform()`."""
+        self.collect_params().initialize(init, ctx or device, verbose, force_reinit)
+
+    def apply(self, fn: Callable[[Block], Any]) -> Self:
+        """Call `fn` on every block below this one, children first, and then on this one."""
+        for child in self._children.values():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def cast(self, dtype: Any) -> None:
+        """Convert every parameter to `dtype`."""
+        for child in self._children.values():
+            child.cast(dtype)
+        for parameter in self.params.unique():
+            parameter.cast(dtype)
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        """Compile every HybridBlock below this one. See `HybridBlock.hybridize`."""
+        for child in self._children.values():
+            child.hybridize(active, **kwargs)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the block's result. Call the block itself, not this method."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, with the hooks."""
+        if self._forward_pre_hooks or self._forward_hooks:
+            if modes.tracer is not None:
+                modes.tracer.materialize(f"calls a hook of {type(self).__name__}")
+            for hook in self._forward_pre_hooks.values():
+                hook(self, args)
+            output = self._dispatch(args, kwargs)
+            for hook in self._forward_hooks.values():
+                hook(self, args, output)
+            return output
+        return self._dispatch(args, kwargs)
+
+    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._run(*args, **kwargs)
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward` itself, eagerly or under a tracer."""
+        if self._reg_params:
+            self._prepare_parameters(args)
+        tracer = modes.tracer
+        if tracer is None:
+            return self.forward(*args, **kwargs)
+        self._watchers.note_use()
+        outer, tracer.path = tracer.path, f"{tracer.path}/{self.name}".lstrip("/")
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            tracer.path = outer
+
+    def _prepare_parameters(self, args: tuple[Any, ...]) -> None:
+        first = first_operand(args)
+        for parameter in self._reg_params.values() if isinstance(first, Array) else ():
+            if parameter._dialect is not first.dialect:
+                parameter._follow(first.dialect)
+
+    def _describe(self) -> str:
+        """What its repr shows between the brackets, if it has no children."""
+        return ""
+
+    def __repr__(self) -> str:
+        rows = "".join(f"({name}): {child!r}\n" for name, child in self._children.items())
+        inside = "\n" + textwrap.indent(rows, "  ") if rows and not self._describe() else self._describe()
+        return f"{type(self).__name__}({inside})"
+
+
+class HybridBlock(Block):
+    """A block that can be compiled. It defines `forward(x)`, or Gluon 1.x's `hybrid_forward(F, x, **params)`."""
+
+    _cache: TraceCache | None = None
+
+    def hybridize(
+        self,
+        active: bool = True,
+        *,
+        strict: bool = False,
+        static_alloc: bool = False,
+        static_shape: bool = False,
+        inline_limit: int = 2,
+        forward_bulk_size: int | None = None,
+        backward_bulk_size: int | None = None,
+    ) -> None:
+        """From now on, trace `forward` once for each kind of call and replay it as compiled code.
+
+        A `forward` that cannot be replayed faithfully runs eagerly, with a warning; with `strict` it raises.
+        The other options are MXNet's requests for static memory and merged calls, which always apply here.
+        """
+        self._cache = TraceCache(type(self).__name__, strict, self._source()) if active else None
+        super().hybridize(active, strict=strict)
+
+    def _source(self) -> Source | None:
+        """Where the user's `forward` starts."""
+        for method in (type(self).hybrid_forward, type(self).forward):
+            code = getattr(inspect.unwrap(method), "__code__", None)
+            if code and not method.__module__.startswith("autodiff."):
+                return Source(code.co_filename, code.co_firstlineno)
+        return None
+
+    @property
+    def _active(self) -> bool:
+        return self._cache is not None
+
+    def _clear_cached_op(self) -> None:
+        self._watchers.notify("drops its graphs")
+
+    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._cache is None or modes.tracer is not None:
+            return self._run(*args, **kwargs)
+        return self._cache.call(self._run_watching, args, kwargs)
+
+    def _run_watching(self, *args: Any, **kwargs: Any) -> Any:
+        if modes.tracer is not None:
+            for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
+                block._watchers.note_use()
+        return self._run(*args, **kwargs)
+
+    def _prepare_parameters(self, args: tuple[Any, ...]) -> None:
+        super()._prepare_parameters(args)
+        waiting = [parameter for parameter in self._reg_params.values() if parameter._deferred_init]
+        if waiting and isinstance(first_operand(args), Array):
+            if inspect.unwrap(type(self).infer_shape) is not HybridBlock.infer_shape:
+                self.infer_shape(*args)
+            for parameter in waiting:
+                if parameter._shape_is_known:
+                    parameter._finish_deferred_init()
+
+    def infer_shape(self, *args: Any) -> None:
+        """Give the deferred parameters their shapes for these inputs.
+
+        Override it to set `self.weight.shape` and the like. Otherwise the operators that use them say what they need.
+        """
+        with dry_run():
+            self._run(*args)
+
+    def forward(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the block's result; by default with `hybrid_forward`."""
+        first = first_operand((x, *args))
+        device = first._device if isinstance(first, Array) else None
+        params = {name: parameter._argument(device) for name, parameter in self._reg_params.items()}
+        return self.hybrid_forward(ndarray, x, *args, **kwargs, **params)
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        """Compute the block's result with the operators of `F`. Its own parameters arrive by keyword."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward or hybrid_forward.")
+
+
+def first_operand(args: Any) -> Any:
+    """The first array or Symbol among nested arguments, or None."""
+    for item in args:
+        found = first_operand(item) if isinstance(item, list | tuple) else item
+        if isinstance(found, Operand):
+            return found
+    return None

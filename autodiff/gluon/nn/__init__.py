@@ -1,0 +1,6 @@
+"""Layers."""
+
+from autodiff.gluon.block import Block, HybridBlock
+from autodiff.gluon.nn.activations import *
+from autodiff.gluon.nn.basic_layers import *
+from autodiff.gluon.nn.containers import *

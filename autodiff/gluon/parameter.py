@@ -1,0 +1,313 @@
+"""Parameters, whose shapes may stay unknown until their first use."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from autodiff import initializer
+from autodiff.core.devices import Device, current_device, usable
+from autodiff.core.dtypes import FLOAT32, Shape, as_dtype
+from autodiff.core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DeferredInitializationError,
+    MXNetError,
+    ShapeError,
+    UnsupportedError,
+)
+from autodiff.core.modes import modes
+from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, default_dialect, from_data, mark_variable
+from autodiff.engine.operator import Unshaped
+from autodiff.engine.trace_cache import Watchers
+from autodiff.engine.tracer import outside_trace
+
+__all__ = ["Constant", "DeferredInitializationError", "Parameter"]
+
+_UNKNOWN = -1
+
+
+def as_devices(given: Any) -> list[Device]:
+    """A device, a list of them or None, as a list of usable devices."""
+    return list(dict.fromkeys(map(usable, given if isinstance(given, list | tuple) else [given])))
+
+
+class Parameter:
+    """A trainable array of a block, with a copy and a gradient on each of its devices.
+
+    A size of 0 or -1 in `shape` is unknown; with `allow_deferred_init` the first forward pass fills it in.
+    `init` is its own initializer, which wins over the one given to `Block.initialize`.
+    A sparse `grad_stype` is accepted, and the gradient is dense all the same.
+    """
+
+    def __init__(
+        self,
+        name: str = "weight",
+        grad_req: str = "write",
+        shape: int | Iterable[int] | None = None,
+        dtype: Any = np.float32,
+        lr_mult: float = 1.0,
+        wd_mult: float = 1.0,
+        init: Any = None,
+        allow_deferred_init: bool = False,
+        differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
+    ) -> None:
+        if stype != "default" or grad_stype not in ("default", "row_sparse", "csr"):
+            raise UnsupportedError(f"Parameter {name!r}: sparse storage ({stype!r}) is not supported. Leave stype out.")
+        self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
+        self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
+        self._stype, self._grad_stype = stype, grad_stype
+        self._watchers = Watchers()
+        self._data: list[Any] | None = None  # one array for each device
+        self._ctx_list: list[Device] = []
+        self._deferred_init: tuple[Any, ...] = ()  # the initializer or the values that wait for a shape
+        self._dialect: Dialect | None = None  # that of its block's latest input
+        self._dtype = FLOAT32 if dtype is None else as_dtype(dtype)
+        self._shape: Shape | None = None
+        self._grad_req = "null"
+        self.grad_req = grad_req
+        if shape is not None:
+            self.shape = shape
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} {self.name} (shape={self.shape}, dtype={self._dtype})"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._attach_gradients()  # arrays are copied and pickled without their place on the tape
+
+    @property
+    def shape(self) -> Any:
+        """Its sizes. Unknown ones show as 0, or as -1 under NumPy semantics; setting it can only fill those in."""
+        if self._shape is None or modes.np_shape:
+            return self._shape
+        return tuple(max(size, 0) for size in self._shape)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        sizes = map(operator.index, shape if isinstance(shape, Iterable) else [shape])
+        self._learn_shape(tuple(size or _UNKNOWN for size in sizes))
+
+    def _learn_shape(self, shape: Shape) -> None:
+        known = self._shape if self._shape is not None else (_UNKNOWN,) * len(shape)
+        clash = len(known) != len(shape) or any(
+            _UNKNOWN not in pair and pair[0] != pair[1] for pair in zip(known, shape, strict=True)
+        )
+        if clash or min(shape, default=0) < _UNKNOWN:
+            raise ShapeError(f"Parameter {self.name!r} has shape {self.shape}, so it cannot take shape {shape}.")
+        self._shape = tuple(map(max, known, shape))
+
+    @property
+    def _shape_is_known(self) -> bool:
+        return self._shape is not None and _UNKNOWN not in self._shape
+
+    @property
+    def dtype(self) -> Any:
+        """The type of its elements; setting it is the same as `cast`."""
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self.cast(dtype)
+
+    @property
+    def grad_req(self) -> str:
+        """Whether a backward pass will "write" its gradient, "add" to it, or skip it ("null")."""
+        return self._grad_req
+
+    @grad_req.setter
+    def grad_req(self, request: str) -> None:
+        if request not in GRAD_REQUESTS:
+            raise ArgumentError(f"Parameter {self.name!r}: grad_req must be 'write', 'add' or 'null', got {request!r}.")
+        request = request if self._differentiable else "null"
+        if request != self._grad_req:
+            self._grad_req = request
+            self._attach_gradients()
+
+    def _attach_gradients(self) -> None:
+        with outside_trace():
+            for array in self._data or ():
+                if self._grad_req == "null" or self._dtype.kind != "f":
+                    array._link = None
+                elif array._leaf:
+                    array._leaf.request = self._grad_req
+                else:
+                    buffer = type(array)(np.zeros(array.shape, self._dtype), array._device)
+                    mark_variable(array, buffer, self._grad_req)
+
+    def initialize(
+        self,
+        init: Any = None,
+        ctx: Any = None,
+        default_init: Any = None,
+        force_reinit: bool = False,
+        *,
+        device: Any = None,
+    ) -> None:
+        """Give it values on each device, now or once its shape is known. If it has some, only with `force_reinit`."""
+        if self._data is not None and not force_reinit:
+            return
+        own = init if init is not None else self.init
+        own, overall = own and initializer.create(own), initializer.create(default_init or initializer.Uniform())
+        self._ctx_list = as_devices(ctx or device)
+        if not (self._shape_is_known or self._allow_deferred_init):
+            raise ShapeError(
+                f"Parameter {self.name!r} cannot be initialised with the unknown shape {self.shape}. "
+                "Give its whole shape, or create it with allow_deferred_init=True."
+            )
+        self._deferred_init = (own or overall, overall)
+        if self._shape_is_known:
+            self._finish_deferred_init()
+
+    def _finish_deferred_init(self) -> None:
+        if not self._deferred_init:
+            return
+        if self._shape is None or not self._shape_is_known:
+            raise self._placeholder()._data.unavailable()
+        own, overall = self._deferred_init
+        with outside_trace():
+            array = (self._dialect or default_dialect()).array_type(
+                np.zeros(self._shape, self._dtype), self._ctx_list[0]
+            )
+            own(initializer.InitDesc(self.name, {"__init__": own}, overall), array)
+            self._install(array._data)
+
+    def _install(self, values: Any) -> None:
+        """Replace its arrays by copies of the NumPy array `values`."""
+        dialect = self._dialect or default_dialect()
+        with outside_trace():
+            self._data = [from_data(values, self._dtype, dialect, device) for device in self._ctx_list]
+        self._deferred_init = ()
+        self._attach_gradients()
+        self._watchers.notify(f"replaces the arrays of parameter {self.name!r}")
+
+    def _placeholder(self, device: Device | None = None) -> Array:
+        """An array that gets its shape, and this parameter its values, from the first operator that uses it."""
+
+        def resolve(shape: Shape) -> Array:
+            self._learn_shape(shape)
+            self._finish_deferred_init()
+            array: Array = self.data(device)
+            return array
+
+        kind = (self._dialect or default_dialect()).array_type
+        return kind(Unshaped(self.name, self._dtype, resolve), device or current_device())
+
+    def _argument(self, device: Device | None) -> Any:
+        """What `hybrid_forward` gets for it."""
+        return self._placeholder(device) if self._deferred_init else self.data(device)
+
+    def _follow(self, dialect: Dialect) -> None:
+        """Take the kind of array that its block was just given."""
+        self._dialect = dialect
+        for array in self._data or ():
+            array.__class__ = dialect.array_type
+
+    def _require_values(self) -> list[Any]:
+        if self._data is not None:
+            return self._data
+        if self._deferred_init:
+            raise DeferredInitializationError(
+                f"Parameter {self.name!r} has no values yet, because its shape {self.shape} is not known. "
+                "Pass one batch through the network first, or give the layer its input size."
+            )
+        raise MXNetError(f"Parameter {self.name!r} is not initialised. Call initialize() on its block first.")
+
+    def list_data(self) -> list[Any]:
+        """Its array on each device."""
+        arrays = self._require_values()
+        if self._dialect is None and arrays[0].dialect is not default_dialect():
+            for array in arrays:
+                array.__class__ = default_dialect().array_type
+        self._watchers.note_use()
+        return list(arrays)
+
+    def data(self, ctx: Any = None, *, device: Any = None) -> Any:
+        """Its array on one device: the same object each time."""
+        arrays, wanted = self.list_data(), ctx or device
+        if wanted is None and len(arrays) == 1:
+            return arrays[0]
+        if usable(wanted) not in self._ctx_list:
+            raise ArgumentError(
+                f"Parameter {self.name!r} is on {self._ctx_list}, not on {usable(wanted)}. Use reset_ctx to move it."
+            )
+        return arrays[self._ctx_list.index(usable(wanted))]
+
+    def _gradient_of(self, array: Array) -> Any:
+        if array._leaf is None:
+            raise MXNetError(f"Parameter {self.name!r} has no gradient, because its grad_req is 'null'.")
+        array._leaf.grad.__class__ = type(array)
+        return array.grad
+
+    def grad(self, ctx: Any = None, *, device: Any = None) -> Any:
+        """Its gradient on one device."""
+        return self._gradient_of(self.data(ctx or device))
+
+    def list_grad(self) -> list[Any]:
+        """Its gradient on each device."""
+        return list(map(self._gradient_of, self.list_data()))
+
+    def list_ctx(self) -> list[Device]:
+        """Its devices."""
+        if not self._deferred_init:
+            self._require_values()
+        return list(self._ctx_list)
+
+    list_device = list_ctx
+
+    def set_data(self, data: Any) -> None:
+        """Overwrite its values on every device."""
+        values = data._read("sets a parameter") if isinstance(data, Array) else np.asarray(data)
+        if not self._deferred_init:
+            self._require_values()
+        self._learn_shape(values.shape)
+        if self._data is None:
+            self._install(values)
+            return
+        with outside_trace():
+            for array in self._data:
+                array[...] = values
+
+    def zero_grad(self) -> None:
+        """Set its gradient to zero, as `grad_req="add"` needs between steps."""
+        for array in self._data or ():
+            if array._leaf:
+                array.grad[...] = 0
+
+    def reset_ctx(self, ctx: Any) -> None:
+        """Move it to other devices."""
+        self.list_ctx()
+        self._ctx_list = as_devices(ctx)
+        if self._data is not None:
+            self._install(self._data[0]._read())
+
+    reset_device = reset_ctx
+
+    def cast(self, dtype: Any) -> None:
+        """Convert its values to another dtype."""
+        if as_dtype(dtype) != self._dtype:
+            self._dtype = as_dtype(dtype)
+            if self._data is not None:
+                self._install(self._data[0]._read())
+
+
+class Constant(Parameter):
+    """A parameter that is never trained: `Constant(value)`, or `Constant(name, value)` as in Gluon 1.x."""
+
+    def __init__(self, *arguments: Any, name: str = "const", value: Any = None) -> None:
+        if len(arguments) + (value is not None) not in (1, 2):
+            raise ArgumentTypeError("Constant takes a value, or a name and a value.")
+        *names, value = arguments if value is None else (*arguments, value)
+        own_dtype = value._data.dtype if isinstance(value, Array) else FLOAT32
+        if modes.np_array and isinstance(value, np.ndarray):
+            own_dtype = value.dtype
+        with outside_trace():
+            self.value = from_data(value, own_dtype, default_dialect())
+        init = initializer.Constant(self.value)
+        super().__init__(names[0] if names else name, dtype=own_dtype, init=init, differentiable=False)
+        self._learn_shape(self.value.shape)

@@ -1,0 +1,113 @@
+"""`ParameterDict`, which serves as Gluon 1.x's class of that name and as 2.0's plain dict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from autodiff.core.errors import ArgumentError
+from autodiff.gluon.parameter import Constant, Parameter
+
+__all__ = ["ParameterDict"]
+
+
+class ParameterDict(dict[str, Parameter]):
+    """Parameters by name. Lookups take prefixed names (`dense0_weight`) and structural ones (`0.weight`) alike."""
+
+    def __init__(self, prefix: str = "", shared: Mapping[str, Parameter] | None = None) -> None:
+        super().__init__()
+        self._prefix, self._shared = prefix, shared
+        self._other_names: dict[str, Parameter] = {}
+
+    @property
+    def prefix(self) -> str:
+        """What `get` puts before each name."""
+        return self._prefix
+
+    def __missing__(self, name: str) -> Parameter:
+        return self._other_names[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self._other_names
+
+    def __repr__(self) -> str:
+        rows = "".join(f"  {key}: {value}\n" if key != value.name else f"  {value}\n" for key, value in self.items())
+        return f"{self._prefix}{' ' if self._prefix else ''}(\n{rows})"
+
+    def _existing(self, name: str) -> Parameter | None:
+        if name not in self and self._shared is not None and name in self._shared:
+            self[name] = self._shared[name]
+        return self[name] if name in self else None
+
+    def get(self, name: str, default: Any = None, **kwargs: Any) -> Parameter:
+        """The parameter `prefix + name`, created from `kwargs` unless it is here or shared already."""
+        found = self._existing(self._prefix + name) or (None if kwargs else self._existing(name))
+        if found is None and default is not None:
+            return default
+        if found is None:
+            found = self[self._prefix + name] = Parameter(self._prefix + name, **kwargs)
+        elif kwargs.get("shape") is not None:
+            found.shape = kwargs["shape"]
+        return found
+
+    def get_constant(self, name: str, value: Any = None) -> Parameter:
+        """The constant `prefix + name`, created from `value` unless it is here or shared already."""
+        found = self._existing(self._prefix + name)
+        if found is None:
+            if value is None:
+                raise ArgumentError(f"there is no constant {self._prefix + name!r}. Give a value to create it.")
+            found = self[self._prefix + name] = Constant(self._prefix + name, value)
+        return found
+
+    def add(self, key: str, parameter: Parameter) -> None:
+        """Insert a parameter; if another one has that key, under a numbered variant of it."""
+        unique, count = key, 0
+        while dict.get(self, unique, parameter) is not parameter:
+            count += 1
+            unique = f"{key}_{count}"
+        self[unique] = parameter
+
+    def update(self, other: Any = (), **more: Parameter) -> None:
+        """Add the parameters of another dictionary, never dropping a different one that has the same key."""
+        for key, parameter in dict(other, **more).items():
+            self.add(key, parameter)
+
+    def unique(self) -> list[Parameter]:
+        """Each parameter once, however many names it has."""
+        return list(dict.fromkeys(self.values()))
+
+    def initialize(
+        self,
+        init: Any = None,
+        ctx: Any = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
+        *,
+        device: Any = None,
+    ) -> None:
+        """Initialise every parameter; `init` serves those with no initializer of their own."""
+        for parameter in self.unique():
+            parameter.initialize(None, ctx or device, init, force_reinit)
+            if verbose:
+                print(f"Initialized {parameter.name} as {type(parameter.init or init).__name__}")
+
+    def zero_grad(self) -> None:
+        """Set every gradient to zero."""
+        for parameter in self.unique():
+            parameter.zero_grad()
+
+    def reset_ctx(self, ctx: Any) -> None:
+        """Move every parameter to other devices."""
+        for parameter in self.unique():
+            parameter.reset_ctx(ctx)
+
+    reset_device = reset_ctx
+
+    def list_ctx(self) -> list[Any]:
+        """Every device that holds one of the parameters."""
+        return list(dict.fromkeys(device for parameter in self.values() for device in parameter.list_ctx()))
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Set an attribute, such as `grad_req` or `lr_mult`, on every parameter."""
+        for parameter in self.unique():
+            setattr(parameter, name, value)

@@ -1,0 +1,21 @@
+"""`nd`: the legacy arrays and operators of MXNet 1.x."""
+
+import importlib as _importlib
+from typing import Any as _Any
+
+from autodiff.ndarray.creation import *
+from autodiff.ndarray.elementwise import *
+from autodiff.ndarray.layers import *
+from autodiff.ndarray.manipulation import *
+from autodiff.ndarray.ndarray import *
+from autodiff.ndarray.products import *
+from autodiff.ndarray.reductions import *
+from autodiff.ndarray.selection import *
+from autodiff.ndarray.softmaxes import *
+
+
+def __getattr__(name: str) -> _Any:
+    """`F.np` and `F.npx`, for a `hybrid_forward` that is written in NumPy mode."""
+    if name in ("np", "npx"):
+        return _importlib.import_module(f"autodiff.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

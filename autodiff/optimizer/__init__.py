@@ -1,0 +1,4 @@
+"""Optimizers."""
+
+from autodiff.optimizer.base import *
+from autodiff.optimizer.rules import *

@@ -1,0 +1,57 @@
+"""The module paths that MXNet has, served from the modules that do those jobs here."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+# A path below `autodiff`, and the module that it stands for. What lies below a path follows it.
+PUBLIC_PATHS = {
+    "init": "initializer",
+    "nd": "ndarray",
+    "np": "numpy",
+    "npx": "numpy_extension",
+}
+
+
+class AliasFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Serves each name that `resolve` maps to another, as the very same module object."""
+
+    def __init__(self, resolve: Callable[[str], str | None]) -> None:
+        self._resolve = resolve
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        """A spec for `fullname` if it is an alias of a module that exists."""
+        real = self._resolve(fullname)
+        if real is None:
+            return None
+        try:
+            module = importlib.import_module(real)
+        except ModuleNotFoundError as error:
+            if not error.name or not f"{real}.".startswith(f"{error.name}."):
+                raise
+            return None
+        return importlib.machinery.ModuleSpec(fullname, self, loader_state=module)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Put the real module in place of the empty one, which leaves the real one's metadata alone."""
+        assert module.__spec__
+        sys.modules[module.__name__] = module.__spec__.loader_state
+
+
+def _resolve(fullname: str) -> str | None:
+    package, *parts = fullname.split(".")
+    for count in range(len(parts), 0, -1) if package == "autodiff" else ():
+        if real := PUBLIC_PATHS.get(".".join(parts[:count])):
+            return ".".join([package, real, *parts[count:]])
+    return None
+
+
+def install_public_paths() -> None:
+    """Make `import autodiff.nd` and the other paths in the table work."""
+    sys.meta_path.insert(0, AliasFinder(_resolve))

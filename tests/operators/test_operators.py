@@ -1,0 +1,145 @@
+"""The checks that every operator's record goes through."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import autodiff as mx
+from autodiff.engine.operator import OPERATORS, Operator
+from tests.operators import records  # noqa: F401
+from tests.operators.record import RECORDS
+from tests.support import assert_close, compiled, values
+
+
+def only(condition):
+    return pytest.mark.parametrize("record", list(filter(condition, RECORDS)), ids=lambda record: record.path)
+
+
+def listed(result):
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def is_real(array):
+    return np.dtype(array.dtype).kind == "f"
+
+
+def widened(arrays):
+    return [array.astype("float64") if is_real(array) else array for array in arrays]
+
+
+def run(record, function, arrays, weigh=False):
+    """Results, and with `weigh` the gradients of a weighted sum of them. Random draws repeat."""
+    inputs = [record.array(array) for array in arrays]
+    variables = [x for x in inputs if weigh and is_real(x)]
+    for x in variables:
+        x.attach_grad()
+    mx.random.seed(1)
+    with (mx.autograd.record if weigh else mx.autograd.pause)(train_mode=record.training):
+        results = listed(function(*inputs))
+    heads = [y for y in results if variables and is_real(y) and y._link]
+    if heads:
+        mx.autograd.backward(heads, [record.array(values(*y.shape, seed=7, dtype=y.dtype)) for y in heads])
+    return results, [x.grad for x in variables], inputs
+
+
+def applying(record, call):
+    return lambda *inputs: call.on(record.function, inputs)
+
+
+@only(lambda record: record.reference)
+def test_matches_its_reference(record):
+    for call in record.samples:
+        with np.errstate(all="ignore"):
+            expected = [np.asarray(x) for x in listed(call.on(record.reference, widened(call.arrays)))]
+        results = run(record, applying(record, call), call.arrays)[0]
+        floats = [array.dtype for array in call.arrays if is_real(array)]
+        default = call.kwargs.get("dtype") or (np.result_type(*floats) if floats else "float32")
+        assert len(results) == len(expected)
+        for result, reference in zip(results, expected, strict=True):
+            assert type(result) is (mx.nd.NDArray if record.legacy else mx.np.ndarray)
+            assert result.dtype == np.dtype(record.dtype or (default if is_real(reference) else reference.dtype))
+            assert_close(result, np.atleast_1d(reference) if record.legacy else reference, record.tolerance)
+
+
+def slopes(record, call, arrays, order):
+    """The gradients of a weighted sum of the results (order 1), or of the gradients (order 2)."""
+    inputs = [record.array(array) for array in arrays]
+    variables = list(filter(is_real, inputs))
+    for x in variables:
+        x.attach_grad()
+    mx.random.seed(1)
+    with mx.autograd.record(train_mode=record.training):
+        terms = list(filter(is_real, listed(call.on(record.function, inputs))))
+        for level in range(order):
+            weighted = [
+                y.astype("float64") * record.array(values(*y.shape, seed=level, dtype="float64")) for y in terms
+            ]
+            total = sum(y.sum() for y in weighted) + sum((x.detach() * 0 + x * 0).sum() for x in variables)
+            terms = mx.autograd.grad(total, variables, create_graph=level + 1 < order)
+    return total.item(), [grad.asnumpy() for grad in terms]
+
+
+@only(lambda record: record.derivatives and any(is_real(x) for call in record.samples for x in call.arrays))
+def test_derivatives_match_finite_differences(record):
+    for call, order in itertools.product(record.samples, range(1, record.derivatives + 1)):
+        arrays, step = widened(call.arrays), 1e-6
+        positions = [position for position, array in enumerate(arrays) if is_real(array)]
+        if not positions:
+            continue
+        for position, grad in zip(positions, slopes(record, call, arrays, order)[1], strict=True):
+            direction = values(*grad.shape, seed=3, dtype="float64")
+            moved = [
+                [*arrays[:position], arrays[position] + s * direction, *arrays[position + 1 :]] for s in (step, -step)
+            ]
+            above, below = (slopes(record, call, list(map(np.asarray, x)), order)[0] for x in moved)
+            assert (grad * direction).sum() == pytest.approx((above - below) / (2 * step), rel=1e-4, abs=1e-6)
+
+
+@only(lambda record: record.compiles)
+def test_compiled_matches_eager(record):
+    for call in record.samples:
+        function = applying(record, call)
+        # A result that is a view of an input would stay eager, so each is copied.
+        block = compiled(lambda *inputs: [y.copy() for y in listed(function(*inputs))])  # noqa: B023
+        weigh = record.derivatives > 0
+        eager, replayed = run(record, function, call.arrays, weigh), run(record, block, call.arrays, weigh)
+        for expected, actual in zip(itertools.chain(*eager), itertools.chain(*replayed), strict=True):
+            assert (type(actual), actual.dtype) == (type(expected), expected.dtype)
+            assert_close(actual, expected, record.tolerance)
+
+
+@only(lambda record: record.bad)
+def test_bad_calls_raise_the_same_error_eagerly_and_compiled(record):
+    for call, pattern in record.bad:
+        function, errors = applying(record, call), []
+        for form in (function, compiled(function)) if record.compiles else (function,):
+            with pytest.raises(mx.MXNetError, match=pattern) as caught:
+                run(record, form, call.arrays)
+            errors.append((caught.type, str(caught.value)))
+        assert len(set(errors)) == 1
+        assert errors[0][1].startswith(("np.", "npx.", "nd.", "NDArray"))
+
+
+def test_every_operator_has_a_record(monkeypatch):
+    called, apply = set(), Operator.apply
+
+    def noting(operator, *args, **kwargs):
+        called.add(operator)
+        return apply(operator, *args, **kwargs)
+
+    monkeypatch.setattr(Operator, "apply", noting)
+    for record in RECORDS:
+        for call in record.samples:
+            with mx.engine.tracer.dry_run():  # so that no call takes the short eager path
+                call.on(record.function, [record.array(array) for array in call.arrays])
+    covered = {operator.body for operator in called}  # twins share a body
+    missing = {op.name for op in OPERATORS.values() if op.body not in covered and op.title.startswith(("n", "ND"))}
+    assert not missing
+
+
+def test_every_operator_refuses_an_unknown_keyword_and_has_a_docstring():
+    for operator in set(OPERATORS.values()):
+        assert operator.__doc__, operator
+        with pytest.raises(TypeError, match="no argument 'no_such_keyword'"):
+            operator(no_such_keyword=1)

@@ -5,6 +5,7 @@ from typing import Any as _Any
 
 from autodiff.ndarray.creation import *
 from autodiff.ndarray.elementwise import *
+from autodiff.ndarray.files import *
 from autodiff.ndarray.layers import *
 from autodiff.ndarray.manipulation import *
 from autodiff.ndarray.ndarray import *

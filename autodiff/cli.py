@@ -1,0 +1,31 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from autodiff import __version__
+
+# A command, its module and its summary. The module is imported only to run that command. It has
+# `add_arguments(parser)`, and `main(arguments)`, which may return an exit status.
+COMMANDS = {
+    "inspect": ("autodiff.formats.summary", "summarise a symbol's JSON or a file of arrays"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and give its exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="autodiff")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, (path, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:
+            module = importlib.import_module(path)
+            module.add_arguments(command)
+    arguments = parser.parse_args(argv)
+    return module.main(arguments) or 0

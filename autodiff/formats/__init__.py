@@ -1,0 +1,1 @@
+"""Bytes to plain data and back. Nothing here knows an operator or one of our arrays."""

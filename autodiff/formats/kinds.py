@@ -1,0 +1,70 @@
+"""Telling files apart by their first bytes, whatever their names say."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from autodiff.core.errors import ArgumentTypeError, FormatError, MXNetError
+from autodiff.formats.atomic import Path
+
+PARAMS, NPZ, NPY, JSON = "MXNet's binary array list", "a zip archive", "a NumPy array file", "JSON text"
+
+_SIGNATURES = {
+    (0x112).to_bytes(8, "little"): PARAMS,
+    b"PK\x03\x04": NPZ,
+    b"PK\x05\x06": NPZ,
+    b"\x93NUMPY": NPY,
+    b"version https://git-lfs": "a Git LFS pointer, whose contents `git lfs pull` fetches",
+    b"\x1f\x8b": "compressed with gzip, and must be unpacked first",
+    b"\x89HDF": "an HDF5 file",
+    b"\x0a\x23\xd7\xce": "a RecordIO file",
+    **{bytes([0x80, protocol]): "a Python pickle, which is never loaded" for protocol in range(2, 6)},
+}
+_TEXT_SIGNATURES = {b"{": JSON, b"<": "HTML or XML, perhaps the error page of a failed download"}
+
+
+def kind_of(head: bytes) -> str:
+    """What a file that starts with `head` is, in words."""
+    for signature, kind in _SIGNATURES.items():
+        if head.startswith(signature):
+            return kind
+    if not head:
+        return "empty"
+    first = head.lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n")[:1]
+    return _TEXT_SIGNATURES.get(first, f"of an unknown kind, starting with {head[:8]!r}")
+
+
+def peek_kind(file: BinaryIO) -> str:
+    """What an open file is. It is left at its start."""
+    head = file.read(4096)
+    file.seek(0)
+    return kind_of(head)
+
+
+def wrong_kind(found: str, expected: str) -> FormatError:
+    """The error for a file that is not what the caller reads."""
+    return FormatError(f"expected {expected}, but it is {found}.")
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the message of any of our errors that the block raises."""
+    try:
+        yield
+    except MXNetError as error:
+        error.args = (f"{os.fspath(path)}: {error}",)
+        raise
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[BinaryIO]:
+    """`path`, open for reading and seekable, with errors that name it."""
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentTypeError(f"expected the path of a file, got {type(path).__name__}.")
+    with open(path, "rb") as file, naming(path):
+        yield file if file.seekable() else io.BytesIO(file.read())

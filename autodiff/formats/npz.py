@@ -1,0 +1,91 @@
+"""NumPy's `.npy` and `.npz`, as MXNet 2.0 writes them: with bfloat16, and sparse arrays as folders.
+
+`numpy.load` knows neither, and allocates whatever a header asks for.
+"""
+
+from __future__ import annotations
+
+import ast
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import BinaryIO
+
+import numpy as np
+
+from autodiff.core.dtypes import SUPPORTED, Data
+from autodiff.core.errors import FormatError
+from autodiff.formats.raw_arrays import BFLOAT16, Cursor, densified
+
+_LONGEST_HEADER = 10_000
+_BEST_DEFLATION = 1032  # no deflated stream expands by more
+
+
+def read_npy(cursor: Cursor) -> Data:
+    """One array."""
+    magic, major, _ = cursor.unpack("6sBB", "an array's header")
+    (length,) = cursor.unpack("H" if major == 1 else "I", "an array's header")
+    if magic != b"\x93NUMPY" or length > _LONGEST_HEADER:
+        raise FormatError("an array's header is damaged.")
+    text = cursor.take(length, "an array's header")
+    try:
+        header = ast.literal_eval(text.decode().strip())
+        shape, transposed = tuple(map(int, header["shape"])), header["fortran_order"]
+        dtype = BFLOAT16 if header["descr"] == "<b2" else np.dtype(header["descr"])
+    except (SyntaxError, ValueError, TypeError, KeyError, OverflowError, RecursionError, MemoryError):
+        raise FormatError(f"an array's header is damaged: {text[:80]!r}.") from None
+    if header["descr"] != "<b2" and dtype.newbyteorder("=") not in SUPPORTED and dtype.str not in ("|S3", "|S10"):
+        raise FormatError(f"it holds elements of type {dtype}. Only real numbers are loaded, and nothing is unpickled.")
+    return cursor.array(shape[::-1], dtype).T.copy() if transposed else cursor.array(shape, dtype)
+
+
+def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
+    """The arrays of an archive of `size` bytes, by name."""
+    found = {}
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            if sum(member.compress_size for member in members) > size:
+                raise zipfile.BadZipFile("its members claim more bytes than it has")
+            for member in members:
+                if not member.filename.endswith(".npy"):
+                    raise FormatError(
+                        f"it is a zip archive with {member.filename!r}, which is no array. Unpack it first."
+                    )
+                most = member.compress_size * (_BEST_DEFLATION if member.compress_type else 1)
+                with archive.open(member) as stream:
+                    found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most)))
+    except FormatError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as cause:
+        raise FormatError(f"it is a truncated or damaged zip archive ({cause}). Copy or download it again.") from None
+    return _with_sparse_joined(found)
+
+
+def _with_sparse_joined(members: dict[str, Data]) -> dict[str, Data]:
+    found = {}
+    for name, data in members.items():
+        folder, slash, part = name.rpartition("/")
+        marker = members.get(f"{folder}{slash}format")
+        if marker is None or marker.dtype.kind != "S":
+            if data.dtype.kind == "S":
+                raise FormatError(f"{name} holds text, and only real numbers are loaded.")
+            found[name] = data
+        elif part == "format":
+            shape, values, indices, indptr = (
+                members.get(folder + slash + part) for part in ("shape", "data", "indices", "indptr")
+            )
+            if shape is None or values is None or indices is None or shape.dtype.kind not in "iu":
+                raise FormatError(f"the sparse array {folder!r} lacks its shape, data or indices.")
+            if marker.tobytes() not in (b"csr", b"row_sparse"):
+                raise FormatError(f"the sparse array {folder!r} has the format {marker.tobytes()!r}. Save it as CSR.")
+            found[folder or "arr_0"] = densified(tuple(shape.reshape(-1).tolist()), values, indices, indptr)
+    return found
+
+
+def write_npz(file: BinaryIO, arrays: Mapping[str, Data]) -> None:
+    """Write an uncompressed archive. Unlike `numpy.savez`, it takes any name."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, data in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=data.nbytes >= 2**30) as member:
+                np.lib.format.write_array(member, data, allow_pickle=False)

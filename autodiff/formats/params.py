@@ -1,0 +1,96 @@
+"""MXNet's binary list of arrays, in all four versions of its records.
+
+    file   = u64 0x112, u64 0, u64 count, arrays, u64 (0 or count), each name as (u64 length, bytes)
+    array  = version 0:  u32 ndim, u32 sizes, tail, elements
+             version 1:  magic, shape, tail, elements
+             2 and 3:    magic, i32 storage, [shape of the stored values], shape, tail,
+                         [dtype and shape of each index], elements, [each index]      [] if sparse
+    shape  = i32 ndim, i64 sizes
+    tail   = i32 device type, i32 device id, i32 dtype
+
+Version 3 is NumPy mode's: it has 0-d and empty arrays. MXNet reads it only in that mode, and the others only outside it.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from autodiff.core.dtypes import Data, DType, Shape
+from autodiff.core.errors import FormatError
+from autodiff.formats.raw_arrays import BFLOAT16, MOST_AXES, Cursor, densified
+
+# By the number that MXNet's files give them.
+DTYPES = [*map(np.dtype, ("<f4", "<f8", "<f2", "u1", "<i4", "i1", "<i8", "?", "<i2", "<u2", "<u4", "<u8")), BFLOAT16]
+
+_V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
+_DENSE, _ROW_SPARSE, _CSR = range(3)  # also how many index arrays each has
+_SHORTEST_RECORD = 4
+
+
+def read_params(cursor: Cursor) -> tuple[list[Data], list[str]]:
+    """The arrays, and their names if they have any."""
+    _, _, count = cursor.unpack("3Q", "the header")
+    cursor.require(count * _SHORTEST_RECORD, f"{count:,} arrays")
+    arrays = [_read_array(cursor) for _ in range(count)]
+    (named,) = cursor.unpack("Q", "the list of names")
+    if named not in (0, count):
+        raise FormatError(f"it is damaged: it has {count:,} arrays and {named:,} names.")
+    names = [cursor.take(cursor.unpack("Q", "a name")[0], "a name") for _ in range(named)]
+    try:
+        return arrays, [name.decode() for name in names]
+    except UnicodeDecodeError as error:
+        raise FormatError(f"it is damaged: the name {error.object[:40]!r} is not UTF-8.") from None
+
+
+def _sizes(cursor: Cursor, ndim: int, layout: str = "q") -> Shape:
+    if not -1 <= ndim <= MOST_AXES:
+        raise FormatError(f"its header is damaged: an array has {ndim:,} axes.")
+    return (-1,) if ndim == -1 else cursor.unpack(f"{ndim}{layout}", "a shape")
+
+
+def _shape(cursor: Cursor) -> Shape:
+    return _sizes(cursor, *cursor.unpack("i", "a shape"))
+
+
+def _dtype(cursor: Cursor) -> DType:
+    (code,) = cursor.unpack("i", "a dtype")
+    if not 0 <= code < len(DTYPES):
+        raise FormatError(f"its header is damaged: {code} is not the number of a dtype.")
+    return DTYPES[code]
+
+
+def _read_array(cursor: Cursor) -> Data:
+    (magic,) = cursor.unpack("I", "an array's header")
+    (storage,) = cursor.unpack("i", "an array's header") if magic in (_V2, _V3) else (_DENSE,)
+    if storage not in (-1, _DENSE, _ROW_SPARSE, _CSR):
+        raise FormatError(f"its header is damaged: {storage} is not the number of a storage type.")
+    if storage > _DENSE:
+        _shape(cursor)  # of the stored values; MXNet may write it before it is known, so the indexes decide
+    shape = _shape(cursor) if magic in (_V1, _V2, _V3) else _sizes(cursor, magic, "I")
+    if -1 in shape if magic == _V3 else not shape:
+        return np.empty(0, np.float32)  # a slot with no array in it
+    cursor.take(8, "a device")
+    dtype = _dtype(cursor)
+    if storage <= _DENSE:
+        return cursor.array(shape, dtype)
+    headers = [(_dtype(cursor), _shape(cursor)) for _ in range(storage)]
+    values = cursor.array((headers[-1][1] or (0,))[:1] + (shape[1:] if storage == _ROW_SPARSE else ()), dtype)
+    indexes = [cursor.array(sizes or (0,), index_dtype) for index_dtype, sizes in headers]
+    return densified(shape, values, *reversed(indexes))
+
+
+def write_params(file: BinaryIO, arrays: Sequence[Data], names: Sequence[str], numpy_mode: bool) -> None:
+    """Write version 2, or version 3 for `numpy_mode` and for shapes that only it can hold."""
+    magic = _V3 if numpy_mode or not all(data.ndim and data.size for data in arrays) else _V2
+    file.write(struct.pack("<3Q", 0x112, 0, len(arrays)))
+    for data in arrays:
+        dtype = data.dtype.newbyteorder("<")
+        file.write(struct.pack(f"<Iii{data.ndim}q3i", magic, _DENSE, data.ndim, *data.shape, 1, 0, DTYPES.index(dtype)))
+        file.write(np.ascontiguousarray(data, dtype).reshape(-1).view(np.uint8).data)
+    file.write(struct.pack("<Q", len(names)))
+    for name in map(str.encode, names):
+        file.write(struct.pack("<Q", len(name)) + name)

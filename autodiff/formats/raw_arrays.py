@@ -1,0 +1,91 @@
+"""What both containers of arrays need: reads that check a length before they allocate, and sparse storage."""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import IO, Any
+
+import numpy as np
+
+from autodiff.core.dtypes import Data, DType, Shape
+from autodiff.core.errors import FormatError
+
+BFLOAT16 = np.dtype("V2")  # read as float32, which holds each of its values
+MOST_AXES = 32
+MOST_DENSIFIED_BYTES = 2**32  # a tiny sparse array can describe any size, so the file's length is no bound
+
+_CHUNK = 2**20
+
+
+class Cursor:
+    """A stream with `left` bytes still to read."""
+
+    def __init__(self, stream: IO[bytes], left: int) -> None:
+        self._stream, self.left = stream, left
+
+    def require(self, count: int, what: str) -> None:
+        """Refuse a length that the rest of the stream cannot hold."""
+        if count > self.left:
+            raise FormatError(
+                f"it is truncated or its header is damaged: {what} would take {count:,} bytes, "
+                f"and {self.left:,} are left. Copy or download it again."
+            )
+
+    def take(self, count: int, what: str) -> bytes:
+        """The next bytes."""
+        self.require(count, what)
+        found = self._stream.read(count)
+        self.left = self.left - count if len(found) == count else len(found)
+        if len(found) < count:
+            self.require(count, what)
+        return found
+
+    def unpack(self, layout: str, what: str) -> tuple[Any, ...]:
+        """The next little-endian numbers."""
+        return struct.unpack(f"<{layout}", self.take(struct.calcsize(f"<{layout}"), what))
+
+    def array(self, shape: Shape, dtype: DType) -> Data:
+        """The next elements, in native byte order."""
+        check_shape(shape)
+        what = f"an array of shape {shape}"
+        self.require(math.prod(shape) * dtype.itemsize, what)
+        data = np.empty(shape, dtype)
+        raw = data.reshape(-1).view(np.uint8)
+        for start in range(0, raw.size, _CHUNK):
+            part = raw[start : start + _CHUNK]
+            part[:] = np.frombuffer(self.take(part.size, what), np.uint8)
+        if dtype == BFLOAT16:
+            return np.asarray(np.left_shift(data.view("<u2"), 16, dtype=np.uint32)).view(np.float32)
+        if dtype.kind == "b":
+            np.minimum(raw, 1, out=raw)
+        return data.astype(dtype.newbyteorder("="), copy=False)
+
+
+def check_shape(shape: Shape) -> None:
+    """Refuse sizes that no array has."""
+    if len(shape) > MOST_AXES or min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**59:
+        raise FormatError(f"its header is damaged: no array has the shape {shape}.")
+
+
+def densified(shape: Shape, values: Data, indices: Data, indptr: Data | None = None) -> Data:
+    """A CSR matrix, or without `indptr` a row-sparse array, as a dense one."""
+    check_shape(shape)
+    if math.prod(shape) * values.itemsize > MOST_DENSIFIED_BYTES:
+        raise FormatError(
+            f"a sparse array of shape {shape} would be loaded as a dense one, "
+            f"which is past the limit of {MOST_DENSIFIED_BYTES >> 30} GiB."
+        )
+    dense = np.zeros(shape, values.dtype)
+    try:
+        if indices.size and indices.min() < 0:
+            raise IndexError
+        if indptr is None:
+            dense[indices] = values
+        elif indices.size:
+            if indptr[0] != 0 or indptr[-1] != indices.size or indptr.min() < 0 or indptr.max() > indices.size:
+                raise IndexError
+            dense[np.repeat(np.arange(shape[0]), np.diff(indptr)), indices] = values
+    except (IndexError, ValueError, TypeError):
+        raise FormatError(f"the indexes of a sparse array do not fit its shape {shape}.") from None
+    return dense

@@ -1,0 +1,68 @@
+"""Saving arrays to files, and loading them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Mapping
+from typing import Any, BinaryIO
+
+from autodiff.core.devices import current_device
+from autodiff.core.dtypes import Data
+from autodiff.core.errors import ArgumentTypeError
+from autodiff.core.modes import modes
+from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect
+from autodiff.formats.array_files import Stored, load_arrays, read_arrays
+from autodiff.formats.atomic import Path, atomic_write
+from autodiff.formats.params import write_params
+
+__all__ = ["load", "load_frombuffer", "save"]
+
+
+def values_to_save(arrays: Iterable[Any]) -> list[Data]:
+    """The elements of each array."""
+    found = []
+    for array in arrays:
+        if not isinstance(array, Array):
+            raise ArgumentTypeError(f"save: expected arrays, got a {type(array).__name__}. Make one with array().")
+        found.append(array._read("saves an array"))
+    return found
+
+
+def write_list(file: BinaryIO, data: Any) -> None:
+    """Write an array, a list or a dict of them, in the version that MXNet reads in their mode."""
+    names = list(data) if isinstance(data, Mapping) else []
+    arrays = list(data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data])
+    for name in names:
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"save: the keys must be strings, got {name!r}.")
+    values = values_to_save(arrays)
+    write_params(file, values, names, modes.np_shape or any(array.dialect is NUMPY for array in arrays))
+
+
+def as_arrays(stored: Stored, dialect: Dialect) -> Any:
+    """What a file held, as our arrays over the same memory."""
+    if isinstance(stored, dict):
+        return {name: as_arrays(data, dialect) for name, data in stored.items()}
+    if isinstance(stored, list):
+        return [as_arrays(data, dialect) for data in stored]
+    return dialect.array_type(stored, current_device())
+
+
+def save(fname: Path, data: Any) -> None:
+    """Save an array, a list of arrays or a dict of them in MXNet's binary format."""
+    with atomic_write(fname) as file:
+        write_list(file, data)
+
+
+def _list_or_dict(stored: Stored) -> Any:
+    return as_arrays(stored if isinstance(stored, list | dict) else [stored], LEGACY)
+
+
+def load(fname: Path) -> Any:
+    """The list or the dict of arrays in a file that any version of MXNet, or NumPy, saved."""
+    return _list_or_dict(load_arrays(fname))
+
+
+def load_frombuffer(buf: bytes) -> Any:
+    """As `load`, from the contents of a file."""
+    return _list_or_dict(read_arrays(io.BytesIO(buf)))

@@ -90,6 +90,10 @@ class Block:
         """A `with` block in which new children and parameters get this block's prefix."""
         return self._scope
 
+    def _new_parameter(self, name: str, shape: tuple[int, ...], init: Any, **options: Any) -> Parameter:
+        """A built-in layer's parameter, shared if the layer was made with `params`; its shape may have gaps."""
+        return self._scope.params.get(name, shape=shape, init=init, allow_deferred_init=True, **options)
+
     def __setattr__(self, name: str, value: Any) -> None:
         if "_children" not in vars(self):
             if isinstance(value, Block | Parameter):

@@ -1,4 +1,4 @@
-"""Dense layers, dropout and flattening.
+"""Dense layers, embeddings, dropout and flattening.
 
 Layers call legacy operators, which hand `np` arrays to their NumPy-mode twins, so a layer's result is
 of its input's kind. They read no shape, so their graphs serve any batch size.
@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from autodiff.core.errors import ArgumentError
 from autodiff.gluon.block import HybridBlock
-from autodiff.gluon.nn.activations import Activation
+from autodiff.gluon.nn import options
+from autodiff.gluon.nn.activations import following
 
-__all__ = ["Dense", "Dropout", "Flatten"]
+__all__ = ["Dense", "Dropout", "Embedding", "Flatten", "SparseEmbedding"]
 
 
 class Dense(HybridBlock):
@@ -34,14 +34,10 @@ class Dense(HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if units < 1:
-            raise ArgumentError(f"Dense: units must be positive, got {units}.")
-        self._units, self._in_units, self._flatten = units, in_units, flatten
-        common = {"dtype": dtype, "allow_deferred_init": True}
-        with self.name_scope():
-            self.weight = self.params.get("weight", shape=(units, in_units), init=weight_initializer, **common)
-            self.bias = self.params.get("bias", shape=(units,), init=bias_initializer, **common) if use_bias else None
-            self.act = None if activation is None else Activation(activation, prefix=f"{activation}_")
+        self._units, self._in_units, self._flatten = options.count(self, "units", units), in_units, flatten
+        self.weight = self._new_parameter("weight", (units, in_units), weight_initializer, dtype=dtype)
+        self.bias = self._new_parameter("bias", (units,), bias_initializer, dtype=dtype) if use_bias else None
+        self.act = following(self, activation)
 
     def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
         """The layer's result."""
@@ -55,14 +51,45 @@ class Dense(HybridBlock):
         return f"{in_units or None} -> {units}, {self.act or 'linear'}"
 
 
+class Embedding(HybridBlock):
+    """Looks up one learned row of `output_dim` values for each index below `input_dim`.
+
+    `sparse_grad` is accepted, and the gradient is dense all the same.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        sparse_grad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        shape = options.count(self, "input_dim", input_dim), options.count(self, "output_dim", output_dim)
+        self._kwargs = {"input_dim": shape[0], "output_dim": shape[1]}
+        grad_stype = "row_sparse" if sparse_grad else "default"
+        self.weight = self._new_parameter("weight", shape, weight_initializer, dtype=dtype, grad_stype=grad_stype)
+
+    def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
+        """The layer's result."""
+        return F.Embedding(x, weight, dtype=self.weight._dtype.name, name="fwd", **self._kwargs)
+
+    def _describe(self) -> str:
+        return "{input_dim} -> {output_dim}, {0}".format(self.weight._dtype, **self._kwargs)
+
+
+class SparseEmbedding(Embedding):
+    """`Embedding` under its name in `gluon.contrib`. Its weight and gradient are dense."""
+
+
 class Dropout(HybridBlock):
     """In training, zeroes a share `rate` of its input and scales the rest up; `axes` share one mask."""
 
     def __init__(self, rate: float, axes: tuple[int, ...] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if not 0 <= rate <= 1:
-            raise ArgumentError(f"Dropout: rate must be between 0 and 1, got {rate}.")
-        self._rate, self._axes = rate, axes
+        self._rate, self._axes = options.share(self, "rate", rate), axes
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         """The layer's result."""

@@ -1,0 +1,16 @@
+"""How one `hybrid_forward`, written with legacy operators, serves `np` arrays as well."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autodiff.engine.array import NUMPY
+
+
+def of_kind(result: Any, example: Any) -> Any:
+    """`result`, an array, a Symbol or a nested list of them, as the kind that `example` is."""
+    if isinstance(result, list | tuple):
+        return type(result)(of_kind(item, example) for item in result)
+    if result.dialect is example.dialect:
+        return result
+    return result.as_np_ndarray() if example.dialect is NUMPY else result.as_nd_ndarray()

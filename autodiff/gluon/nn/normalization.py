@@ -1,0 +1,173 @@
+"""Normalisation layers. Each standardises its input, multiplies by `gamma` and adds `beta`.
+
+Without `scale`, gamma is not trained, and without `center`, beta is not.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autodiff.core.dtypes import as_dtype
+from autodiff.core.errors import UnsupportedError
+from autodiff.engine.array import NUMPY
+from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.dialects import of_kind
+from autodiff.gluon.nn import options
+
+__all__ = ["BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm", "SyncBatchNorm"]
+
+
+class _Norm(HybridBlock):
+    _kwargs: dict[str, Any]
+
+    def _add_affine(self, size: int, center: bool, scale: bool, beta_init: Any, gamma_init: Any) -> None:
+        self._center, self._scale = center, scale
+        self.gamma = self._new_parameter("gamma", (size,), gamma_init, grad_req="write" if scale else "null")
+        self.beta = self._new_parameter("beta", (size,), beta_init, grad_req="write" if center else "null")
+
+    def _settings(self) -> dict[str, Any]:
+        return self._kwargs | {"center": self._center, "scale": self._scale, "in_channels": self.gamma.shape[0]}
+
+    def _describe(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self._settings().items())
+
+
+class BatchNorm(_Norm):
+    """Standardises each channel on `axis`: over the batch in training, and otherwise by running statistics.
+
+    Each training pass keeps a share `momentum` of those. With `use_global_stats` training uses them too.
+    """
+
+    def __init__(
+        self,
+        axis: int = 1,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        use_global_stats: bool = False,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        running_mean_initializer: Any = "zeros",
+        running_variance_initializer: Any = "ones",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._axis = axis
+        self._kwargs = {
+            "axis": axis,
+            "eps": epsilon,
+            "momentum": options.share(self, "momentum", momentum),
+            "fix_gamma": not scale,
+            "use_global_stats": use_global_stats,
+        }
+        self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
+        self.gamma._differentiable, self.beta._differentiable = scale, center
+        for name, init in (("running_mean", running_mean_initializer), ("running_var", running_variance_initializer)):
+            setattr(self, name, self._new_parameter(name, (in_channels,), init, differentiable=False))
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the parameters; for float16 they stay float32, which the statistics need."""
+        super().cast("float32" if as_dtype(dtype) == "float16" else dtype)
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
+        """The layer's result."""
+        return F.BatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs)
+
+    def _settings(self) -> dict[str, Any]:
+        return self._kwargs | {"in_channels": max(self.gamma.shape[0], 0) or None}
+
+
+class BatchNormReLU(BatchNorm):
+    """`BatchNorm`, then a rectifier."""
+
+    def hybrid_forward(self, F: Any, x: Any, **params: Any) -> Any:
+        """The layer's result."""
+        return F.Activation(super().hybrid_forward(F, x, **params), act_type="relu")
+
+
+class SyncBatchNorm(BatchNorm):
+    """`BatchNorm` for a batch that lies on one device; the later arguments are its own, after `axis`."""
+
+    def __init__(self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any) -> None:
+        if num_devices not in (None, 1):
+            raise UnsupportedError(
+                f"SyncBatchNorm: statistics cannot be shared by num_devices={num_devices}. "
+                "Keep the whole batch on one device, which uses every core."
+            )
+        super().__init__(kwargs.pop("axis", 1), *args, in_channels=in_channels, **kwargs)
+
+
+class _AxisNorm(_Norm):
+    def __init__(
+        self,
+        axis: int = -1,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._axis, self._epsilon, self._kwargs = axis, epsilon, {"eps": epsilon, "axis": axis}
+        self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
+
+
+class LayerNorm(_AxisNorm):
+    """Standardises each line along `axis`."""
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
+        """The layer's result."""
+        return F.LayerNorm(x, gamma, beta, axis=self._axis, eps=self._epsilon)
+
+
+class InstanceNorm(_AxisNorm):
+    """Standardises each channel, on `axis`, of each sample. The later arguments are those of `LayerNorm`."""
+
+    def __init__(
+        self, axis: int = 1, epsilon: float = 1e-5, center: bool = True, scale: bool = False, *args: Any, **kwargs: Any
+    ) -> None:
+        super().__init__(axis, epsilon, center, scale, *args, **kwargs)
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
+        """The layer's result."""
+
+        def swapped(y: Any) -> Any:
+            return y if self._axis == 1 else F.swapaxes(y, dim1=1, dim2=self._axis)
+
+        return of_kind(swapped(F.InstanceNorm(swapped(x), gamma, beta, eps=self._epsilon, name="fwd")), x)
+
+
+class GroupNorm(_Norm):
+    """Standardises each of `num_groups` groups of channels, on axis 1, of each sample.
+
+    Gamma and beta have one entry for each channel if `in_channels` is given or the first input is an `np` array,
+    as in Gluon 2.0, and otherwise one for each group, as in 1.x. A loaded file decides for itself.
+    """
+
+    def __init__(
+        self,
+        num_groups: int = 1,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        in_channels: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._kwargs = {"eps": epsilon, "num_groups": options.count(self, "num_groups", num_groups)}
+        self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
+
+    def infer_shape(self, x: Any) -> None:
+        """Give gamma and beta the length that goes with the kind of `x`."""
+        per_channel = x.dialect is NUMPY and x.ndim > 1
+        self.gamma.shape = self.beta.shape = (x.shape[1] if per_channel else self._kwargs["num_groups"],)
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
+        """The layer's result."""
+        return F.GroupNorm(x, gamma, beta, **self._kwargs)

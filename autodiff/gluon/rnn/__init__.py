@@ -1,0 +1,3 @@
+"""Recurrent layers, which run a whole sequence as one operator, and cells, which run one step."""
+
+from autodiff.gluon.rnn.layers import *

@@ -1,0 +1,177 @@
+"""`RNN`, `LSTM` and `GRU`: stacks of recurrent layers that run as one operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.dialects import of_kind
+from autodiff.gluon.nn import options
+from autodiff.gluon.rnn.states import StateInfo, new_state, zero_states
+
+__all__ = ["GRU", "LSTM", "RNN"]
+
+_GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
+
+
+class _RNNLayer(HybridBlock):
+    """Its parameters are named by direction (`l` or `r`), layer and role, as in `l0_i2h_weight`."""
+
+    def __init__(
+        self,
+        mode: str,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        state_clip_min: float | None = None,
+        state_clip_max: float | None = None,
+        state_clip_nan: bool = False,
+        dtype: Any = "float32",
+        *,
+        use_sequence_length: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._mode, self._gates, self._dir = mode, _GATES[mode], 2 if bidirectional else 1
+        self._hidden_size = options.count(self, "hidden_size", hidden_size)
+        self._num_layers = options.count(self, "num_layers", num_layers)
+        self._projection_size = options.count(self, "projection_size", projection_size) if projection_size else None
+        self._layout = options.choice(self, "layout", layout, ["TNC", "NTC"])
+        self._dropout, self._use_sequence_length = options.share(self, "dropout", dropout), use_sequence_length
+        self._clipping = {
+            "lstm_state_clip_min": state_clip_min,
+            "lstm_state_clip_max": state_clip_max,
+            "lstm_state_clip_nan": state_clip_nan,
+        }
+        rows, width = self._gates * hidden_size, projection_size or hidden_size
+        for layer in range(num_layers):
+            roles = {
+                "i2h_weight": ((rows, width * self._dir if layer else input_size), i2h_weight_initializer),
+                "h2h_weight": ((rows, width), h2h_weight_initializer),
+                "i2h_bias": ((rows,), i2h_bias_initializer),
+                "h2h_bias": ((rows,), h2h_bias_initializer),
+            } | ({"h2r_weight": ((width, hidden_size), h2r_weight_initializer)} if projection_size else {})
+            for side in "lr"[: self._dir]:
+                for role, (shape, init) in roles.items():
+                    name = f"{side}{layer}_{role}"
+                    setattr(self, name, self._new_parameter(name, shape, init, dtype=dtype))
+
+    def _packing_order(self) -> list[str]:
+        """The order of the parameters in the operator's one vector: all weights, then all biases."""
+        return sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+
+    def state_info(self, batch_size: int = 0) -> list[StateInfo]:
+        """The shape, layout and dtype of each state."""
+        widths = [self._projection_size or self._hidden_size] + [self._hidden_size] * (self._mode == "lstm")
+        common = {"__layout__": "LNC", "dtype": self._reg_params["l0_h2h_weight"]._dtype.name}
+        return [{"shape": (self._num_layers * self._dir, batch_size, width)} | common for width in widths]
+
+    def begin_state(self, batch_size: int = 0, func: Callable[..., Any] | None = None, **kwargs: Any) -> list[Any]:
+        """The states to start from: zeros, or `func(shape=..., **kwargs)`."""
+        infos = enumerate(self.state_info(batch_size))
+        return [new_state(info, f"{self.prefix}h0_{index}", func, kwargs) for index, info in infos]
+
+    def infer_shape(self, inputs: Any, *args: Any) -> None:
+        """Give the first layer's input weights their width."""
+        if inputs.ndim != 3:
+            raise ShapeError(f"{type(self).__name__}: the input has shape {inputs.shape}. Lay it out {self._layout}.")
+        for side in "lr"[: self._dir]:
+            self._reg_params[f"{side}0_i2h_weight"].shape = (0, inputs.shape[2])
+
+    def hybrid_forward(
+        self, F: Any, inputs: Any, states: Any = None, sequence_length: Any = None, **params: Any
+    ) -> Any:
+        """The last layer's output at each step; if `states` are given, that and the final states."""
+        if (sequence_length is not None) != self._use_sequence_length:
+            raise ArgumentError(
+                f"{type(self).__name__}: pass sequence_length if, and only if, the layer has use_sequence_length=True."
+            )
+
+        def swapped(x: Any) -> Any:
+            return F.swapaxes(x, dim1=0, dim2=1) if self._layout == "NTC" else x
+
+        infos, steps = self.state_info(), swapped(inputs)
+        start = zero_states(F, infos, steps, 1) if states is None else states
+        start = start if isinstance(start, list | tuple) else [start]
+        if len(start) != len(infos):
+            raise ArgumentError(f"{type(self).__name__}: expected {len(infos)} states, got {len(start)}.")
+        packed = F.concat(*[F.reshape(params[name], shape=(-1,)) for name in self._packing_order()], dim=0)
+        results = F.RNN(
+            steps,
+            packed,
+            *start,
+            sequence_length=sequence_length,
+            use_sequence_length=self._use_sequence_length,
+            mode=self._mode,
+            state_size=self._hidden_size,
+            projection_size=self._projection_size,
+            num_layers=self._num_layers,
+            bidirectional=self._dir == 2,
+            p=self._dropout,
+            state_outputs=states is not None,
+            **self._clipping,
+        )
+        if states is None:
+            return of_kind(swapped(results), inputs)
+        return of_kind((swapped(results[0]), [results[1 + index] for index in range(len(infos))]), inputs)
+
+    def _describe(self) -> str:
+        width = max(self._reg_params["l0_i2h_weight"].shape[1], 0)
+        parts = [f"{width or None} -> {self._hidden_size}", self._layout]
+        parts += [f"num_layers={self._num_layers}"] * (self._num_layers != 1)
+        parts += [f"dropout={self._dropout}"] * (self._dropout != 0)
+        return ", ".join(parts + ["bidirectional"] * (self._dir == 2))
+
+
+class RNN(_RNNLayer):
+    """Elman layers, whose `activation` is "relu" or "tanh". Call it as `LSTM`, with one state."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        activation: str = "relu",
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        mode = "rnn_" + options.choice(self, "activation", activation, ["relu", "tanh"])
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        sizes = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        super().__init__(mode, *sizes, *inits, dtype=dtype, **kwargs)
+
+
+class LSTM(_RNNLayer):
+    """Long short-term memory layers, with `dropout` between them, over inputs laid out "TNC" or "NTC".
+
+    `layer(x)` gives the outputs, and `layer(x, [h, c])` the outputs and the final states. After `hidden_size` come
+    `num_layers`, `layout`, `dropout`, `bidirectional`, `input_size`, the initializers and `projection_size`.
+    """
+
+    def __init__(self, hidden_size: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__("lstm", hidden_size, *args, **kwargs)
+
+
+class GRU(_RNNLayer):
+    """Gated recurrent units. Make and call it as `LSTM`, with one state and no projection."""
+
+    def __init__(self, hidden_size: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__("gru", hidden_size, *args, **kwargs)

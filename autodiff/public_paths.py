@@ -13,6 +13,7 @@ from typing import Any
 # A path below `autodiff`, and the module that it stands for. What lies below a path follows it.
 PUBLIC_PATHS = {
     "init": "initializer",
+    "io": "legacy.io",
     "nd": "ndarray",
     "np": "numpy",
     "npx": "numpy_extension",

@@ -49,9 +49,7 @@ def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
                 raise zipfile.BadZipFile("its members claim more bytes than it has")
             for member in members:
                 if not member.filename.endswith(".npy"):
-                    raise FormatError(
-                        f"it is a zip archive with {member.filename!r}, which is no array. Unpack it first."
-                    )
+                    raise FormatError(f"it is a zip archive, and {member.filename!r} is no array. Unpack it first.")
                 most = member.compress_size * (_BEST_DEFLATION if member.compress_type else 1)
                 with archive.open(member) as stream:
                     found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most)))

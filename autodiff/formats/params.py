@@ -8,7 +8,7 @@
     shape  = i32 ndim, i64 sizes
     tail   = i32 device type, i32 device id, i32 dtype
 
-Version 3 is NumPy mode's: it has 0-d and empty arrays. MXNet reads it only in that mode, and the others only outside it.
+Version 3 has 0-d and empty arrays. MXNet reads it only in NumPy mode, and the others only outside that mode.
 """
 
 from __future__ import annotations

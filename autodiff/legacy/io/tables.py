@@ -1,0 +1,134 @@
+"""Iterators over examples that are all in memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from autodiff import ndarray as nd
+from autodiff.core.dtypes import Data, as_dtype
+from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.engine.array import Array
+from autodiff.formats.atomic import Path
+from autodiff.formats.number_table import load_table
+from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc
+
+__all__ = ["CSVIter", "NDArrayIter"]
+
+
+def _named(given: Any, name: str) -> list[tuple[str, Any]]:
+    if not isinstance(given, Mapping):
+        listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        given = {name: listed[0]} if len(listed) == 1 else {f"_{at}_{name}": x for at, x in enumerate(listed)}
+    return [(key, given[key] if isinstance(given[key], Array) else nd.array(given[key])) for key in sorted(given)]
+
+
+class NDArrayIter(BatchSource):
+    """Batches from arrays, or lists or dicts of them, whose first axis counts the examples.
+
+    `last_batch_handle` says what becomes of examples too few for a batch: "pad" fills it up with the
+    first ones, "discard" drops them, and "roll_over" starts the next epoch with them.
+    Shuffling follows NumPy's global seed.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        last_batch_handle: str = "pad",
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        layout: str = "NCHW",
+    ) -> None:
+        super().__init__(batch_size)
+        self.data, self.label = _named(data, data_name), _named(label, label_name)
+        lengths = {name: array.shape[:1] for name, array in self.data + self.label}
+        if not self.data or len(set(lengths.values())) != 1 or not all(lengths.values()):
+            raise ShapeError(f"{type(self).__name__}: every array needs the same number of examples, got {lengths}.")
+        if batch_size < 1 or last_batch_handle not in ("pad", "discard", "roll_over"):
+            raise ArgumentError(
+                f"{type(self).__name__}: batch_size must be positive and last_batch_handle 'pad', 'discard' or "
+                f"'roll_over', got {batch_size} and {last_batch_handle!r}."
+            )
+        self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
+        self.num_data = len(self.data[0][1])
+        self.idx = np.arange(self.num_data)
+        self.provide_data, self.provide_label = self._descriptions(self.data), self._descriptions(self.label)
+        self.hard_reset()
+
+    def _descriptions(self, arrays: list[tuple[str, Any]]) -> list[DataDesc]:
+        return [DataDesc(name, (self.batch_size, *x.shape[1:]), x.dtype, self.layout) for name, x in arrays]
+
+    def hard_reset(self) -> None:
+        """Start the next epoch, without the examples that were rolled over."""
+        self._pending: Data = self.idx[:0]
+        self.reset()
+
+    def reset(self) -> None:
+        """Start the next epoch."""
+        rolls = self.last_batch_handle == "roll_over" and len(self._pending) < self.batch_size
+        carried = self._pending if rolls else self._pending[:0]
+        if self.shuffle:
+            np.random.shuffle(self.idx)
+        self._pending, self._carried = np.concatenate([carried, self.idx]), len(carried)
+
+    def _advance(self) -> DataBatch | None:
+        rows = self._pending[: self.batch_size]
+        missing = self.batch_size - len(rows)
+        if not len(rows) or (missing and self.last_batch_handle != "pad"):
+            return None
+        pad, self._carried, self._pending = missing or self._carried, 0, self._pending[self.batch_size :]
+        return self._batch(np.concatenate([rows, np.resize(self.idx[:missing], missing)]), pad)
+
+    def _batch(self, rows: Data, pad: int) -> DataBatch:
+        data, label = ([type(x)(x._read()[rows], x._device) for _, x in part] for part in (self.data, self.label))
+        return DataBatch(data, label, pad)
+
+
+class CSVIter(NDArrayIter):
+    """Batches from CSV files of numbers with one example a line. Without `label_csv`, the labels are zeros.
+
+    The last batch is filled up with the first examples. With `round_batch`, the next epoch starts after those.
+    """
+
+    def __init__(
+        self,
+        *,
+        data_csv: Path,
+        data_shape: Any,
+        batch_size: int,
+        label_csv: Path | None = None,
+        label_shape: Any = (1,),
+        round_batch: bool = True,
+        dtype: Any = "float32",
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+    ) -> None:
+        def read(path: Path | None, sizes: Any) -> Any:
+            shape = tuple(np.atleast_1d(sizes).tolist())
+            if min(shape, default=0) < 1:
+                raise ShapeError(f"CSVIter: the shape of an example needs positive sizes, got {sizes}.")
+            if path is None:
+                return nd.zeros((len(data), *shape), dtype=dtype)
+            return nd.array(load_table(path, math.prod(shape), as_dtype(dtype)).reshape(-1, *shape), dtype=dtype)
+
+        data = read(data_csv, data_shape)
+        label = read(label_csv, label_shape)
+        self._rounds, self._skipped = round_batch, 0
+        label = label.reshape(-1) if label.shape[1:] == (1,) else label
+        super().__init__(data, label, batch_size, data_name=data_name, label_name=label_name)
+
+    def reset(self) -> None:
+        """Start the next epoch."""
+        super().reset()
+        self._pending, self._skipped = self._pending[self._skipped :], 0
+
+    def _batch(self, rows: Data, pad: int) -> DataBatch:
+        batch = super()._batch(rows, pad)
+        batch.index, self._skipped = rows.astype(np.uint64), pad % self.num_data if self._rounds else 0
+        return batch

@@ -1,4 +1,4 @@
-"""The operators behind dense layers, activations and dropout."""
+"""The operators behind dense layers, activations, dropout and embeddings."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from typing import Any, Literal
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT32, Shape
-from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
 from autodiff.engine.array import LEGACY
-from autodiff.engine.attributes import Ints
+from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Key, Training
 from autodiff.primitives import Value
 
-__all__ = ["Activation", "Dropout", "FullyConnected", "LeakyReLU"]
+__all__ = ["Activation", "Dropout", "Embedding", "FullyConnected", "LeakyReLU"]
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -122,10 +122,30 @@ def Dropout(
     key: Key,
 ) -> Value:
     """In training, zero each element with probability `p` and scale the rest up; `axes` share one mask."""
+    return dropped(data, p, key, training or mode == "always", axes)
+
+
+def dropped(data: Value, p: float, key: Value, active: bool, axes: Shape = ()) -> Value:
+    """`data` after dropout, if that is `active`."""
     if not 0 <= p <= 1:
         raise ArgumentError(f"p must be between 0 and 1, got {p}.")
     shared = normalize_axes(axes, data.ndim)
-    if p == 0 or not (training or mode == "always"):
+    if p == 0 or not active:
         return data
     shape = tuple(1 if axis in shared else size for axis, size in enumerate(data.shape))
     return P.where(P.random_uniform(key, shape, FLOAT32) >= p, P.as_float(data) * (1 / (1 - p) if p < 1 else 0), 0)
+
+
+@operator(
+    "Embedding",
+    LEGACY,
+    weights=lambda data, input_dim, output_dim, **_: {"weight": (input_dim, output_dim)},
+    heavy=True,
+)
+def Embedding(
+    data: Value, weight: Value, input_dim: int, output_dim: int, dtype: DataType = FLOAT32, sparse_grad: bool = False
+) -> Value:
+    """The row of `weight` for each index in `data`, in the dtype of `weight`; `dtype` is the one to create it with."""
+    if sparse_grad:
+        raise UnsupportedError("sparse gradients are not supported. Pass sparse_grad=False: the values are the same.")
+    return P.take(weight, P.as_index(data, input_dim, negative=False), 0)

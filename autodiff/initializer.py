@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 import json
+import logging
 import math
-from typing import Any, Literal
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Self
 
-from autodiff import registry
+import numpy as np
+
+from autodiff import ndarray, registry
 from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.formats.atomic import Path
 from autodiff.numpy import random
 
 __all__ = [
-    "Constant",
-    "InitDesc",
-    "Initializer",
-    "MSRAPrelu",
-    "Normal",
-    "One",
-    "Uniform",
-    "Xavier",
-    "Zero",
-    "create",
-    "register",
-]
+    "Bilinear", "Constant", "FusedRNN", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed", "Normal",
+    "One", "Orthogonal", "Uniform", "Xavier", "Zero", "alias", "create", "register",
+]  # fmt: skip
+
+# The method that fills an array whose name has this ending.
+_FILLERS = {
+    "weight": "_init_weight", "bias": "_init_bias", "gamma": "_init_gamma", "beta": "_init_beta",
+    "moving_mean": "_init_zero", "running_mean": "_init_zero", "moving_avg": "_init_zero", "moving_inv_var": "_init_zero",
+    "moving_var": "_init_one", "running_var": "_init_one",
+}  # fmt: skip
+
+
+def _root_mean_square(array: Any) -> str:
+    return str(np.linalg.norm(array.asnumpy().ravel()) / math.sqrt(array.size or 1))
 
 
 class InitDesc(str):
@@ -43,23 +51,48 @@ class InitDesc(str):
 class Initializer:
     """The base class. A subclass defines `_init_weight(name, array)`, which writes to the array."""
 
+    _describe: Callable[[Any], str] | None = None
+
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
+    def set_verbosity(self, verbose: bool = False, print_func: Callable[[Any], str] | None = None) -> Self:
+        """Log each array that is filled, as `print_func` describes it; by default, by its root mean square."""
+        self._describe = (print_func or _root_mean_square) if verbose else None
+        return self
+
     def __call__(self, desc: str, arr: Any) -> None:
         """Fill `arr`. Unless `desc` names an initializer of its own, biases and statistics get their usual values."""
-        own = getattr(desc, "attrs", {}).get("__init__")
-        if own:
+        if isinstance(desc, InitDesc) and desc.global_init is None:
+            desc.global_init = self
+        if own := getattr(desc, "attrs", {}).get("__init__"):
             create(own)._init_weight(desc, arr)
-        elif desc.endswith(("bias", "beta", "moving_mean", "running_mean")):
-            arr[...] = 0
-        elif desc.endswith(("gamma", "moving_var", "running_var")):
-            arr[...] = 1
         else:
-            self._init_weight(desc, arr)
+            filler = next((name for ending, name in _FILLERS.items() if desc.endswith(ending)), "_init_default")
+            getattr(self, filler)(desc, arr)
+        if self._describe:
+            logging.getLogger(__name__).info("Initialized %s: %s", desc, self._describe(arr))
 
     def _init_weight(self, name: str, arr: Any) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _init_weight.")
+
+    def _init_default(self, name: str, arr: Any) -> None:
+        self._init_weight(name, arr)
+
+    def _init_zero(self, name: str, arr: Any) -> None:
+        arr[...] = 0
+
+    def _init_one(self, name: str, arr: Any) -> None:
+        arr[...] = 1
+
+    _init_bias = _init_beta = _init_zero
+    _init_gamma = _init_one
+
+    def _require_shape(self, fits: bool, name: str, arr: Any, need: str) -> None:
+        if not fits:
+            raise ShapeError(
+                f"{type(self).__name__} needs {need}, but {name} has shape {arr.shape}. Give it another initializer."
+            )
 
     def dumps(self) -> str:
         """The JSON from which `create` makes this initializer again."""
@@ -88,8 +121,7 @@ class Constant(Initializer):
 class Zero(Initializer):
     """Fills with zeros."""
 
-    def _init_weight(self, name: str, arr: Any) -> None:
-        arr[...] = 0
+    _init_weight = Initializer._init_zero
 
 
 @register
@@ -97,8 +129,7 @@ class Zero(Initializer):
 class One(Initializer):
     """Fills with ones."""
 
-    def _init_weight(self, name: str, arr: Any) -> None:
-        arr[...] = 1
+    _init_weight = Initializer._init_one
 
 
 @register
@@ -144,10 +175,7 @@ class Xavier(Initializer):
         self.rnd_type, self.factor_type, self.magnitude = rnd_type, factor_type, float(magnitude)
 
     def _init_weight(self, name: str, arr: Any) -> None:
-        if arr.ndim < 2:
-            raise ShapeError(
-                f"Xavier: {name} has shape {arr.shape}, but a fan needs two axes. Give it another initializer."
-            )
+        self._require_shape(arr.ndim >= 2, name, arr, "two axes or more")
         fan_out, fan_in = (size * math.prod(arr.shape[2:]) for size in arr.shape[:2])
         fan = {"avg": (fan_in + fan_out) / 2, "in": fan_in, "out": fan_out}[self.factor_type]
         scale = math.sqrt(self.magnitude / (fan or 1))
@@ -161,3 +189,146 @@ class MSRAPrelu(Xavier):
     def __init__(self, factor_type: Literal["avg", "in", "out"] = "avg", slope: float = 0.25) -> None:
         super().__init__("gaussian", factor_type, 2 / (1 + slope**2))
         self._kwargs = {"factor_type": factor_type, "slope": slope}
+
+
+@register
+class Orthogonal(Initializer):
+    """Draws a matrix whose rows or columns, whichever are fewer, are orthogonal and of length `scale`."""
+
+    def __init__(self, scale: float = 1.414, rand_type: Literal["uniform", "normal"] = "uniform") -> None:
+        if rand_type not in ("uniform", "normal"):
+            raise ArgumentError(f"Orthogonal: got rand_type={rand_type!r}. Use 'uniform' or 'normal'.")
+        super().__init__(scale=scale, rand_type=rand_type)
+        self.scale, self.rand_type = scale, rand_type
+
+    def _init_weight(self, name: str, arr: Any) -> None:
+        self._require_shape(arr.ndim >= 1, name, arr, "an axis")
+        shape = (arr.shape[0], math.prod(arr.shape[1:]))
+        draw = random.uniform(-1, 1, shape) if self.rand_type == "uniform" else random.normal(0, 1, shape)
+        left, _, right = np.linalg.svd(draw.asnumpy().astype(float), full_matrices=False)
+        arr[...] = self.scale * (left @ right).reshape(arr.shape)
+
+
+@register
+class Bilinear(Initializer):
+    """Fills the last two axes with the kernel of bilinear upsampling."""
+
+    def _init_weight(self, name: str, arr: Any) -> None:
+        self._require_shape(arr.ndim == 4, name, arr, "four axes")
+        rows, columns = (1 - abs(np.arange(size) - (size - 1) / 2) / math.ceil(size / 2) for size in arr.shape[2:])
+        arr[...] = np.broadcast_to(np.outer(rows, columns), arr.shape)
+
+
+@register
+class LSTMBias(Initializer):
+    """Fills an LSTM's bias with zeros, but for `forget_bias` in the forget gate."""
+
+    def __init__(self, forget_bias: float = 1.0) -> None:
+        super().__init__(forget_bias=forget_bias)
+        self.forget_bias = forget_bias
+
+    def _init_weight(self, name: str, arr: Any) -> None:
+        self._require_shape(arr.ndim == 1 and arr.size % 4 == 0, name, arr, "a vector of four equal gates")
+        arr[...] = np.repeat([0, self.forget_bias, 0, 0], arr.size // 4)
+
+
+@register
+class FusedRNN(Initializer):
+    """Fills the flat parameters of `RNN`: each gate's matrices by `init`, or by the overall initializer for None."""
+
+    def __init__(
+        self,
+        init: Initializer | str | None,
+        num_hidden: int,
+        num_layers: int,
+        mode: str,
+        bidirectional: bool = False,
+        forget_bias: float = 1.0,
+    ) -> None:
+        gates = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
+        if mode not in gates:
+            raise ArgumentError(f"FusedRNN: got mode={mode!r}. Use one of {', '.join(gates)}.")
+        self._init = init and create(init)
+        sizes = {"num_hidden": num_hidden, "num_layers": num_layers, "bidirectional": bidirectional}
+        super().__init__(init=self._init and self._init.dumps(), mode=mode, forget_bias=forget_bias, **sizes)
+        self._hidden, self._layers, self._gates, self._directions = (
+            num_hidden,
+            num_layers,
+            gates[mode],
+            1 + bidirectional,
+        )
+        self._bias = [0, forget_bias, 0, 0] if mode == "lstm" else [0] * self._gates
+
+    def _init_weight(self, name: str, arr: Any) -> None:
+        hidden, directions = self._hidden, self._directions
+        bias = np.tile(np.repeat(self._bias, hidden), 2 * directions * self._layers)
+        known_widths = [hidden] * directions + [hidden * directions, hidden] * directions * (self._layers - 1)
+        inputs, extra = divmod((arr.size - bias.size) / (self._gates * hidden) - sum(known_widths), directions)
+        self._require_shape(inputs > 0 and not extra, name, arr, f"the parameters of {self._kwargs}")
+        widths = [int(inputs), hidden] * directions + known_widths[directions:]
+        init, pieces = self._init or getattr(name, "global_init", None) or Uniform(), []
+        for width in np.repeat(widths, self._gates):
+            matrix = type(arr)(np.zeros((hidden, width), arr.dtype), arr.device)
+            (Uniform() if init is self else init)._init_weight(name, matrix)
+            pieces.append(matrix.asnumpy().ravel())
+        arr[...] = np.concatenate([*pieces, bias]).reshape(arr.shape)
+
+
+class _Chooser(Initializer):
+    """Leaves each array to another initializer, which its name decides."""
+
+    def _choose(self, name: str, arr: Any) -> Initializer:
+        raise NotImplementedError
+
+    def _init_weight(self, name: str, arr: Any) -> None:
+        self._choose(name, arr)._init_weight(name, arr)
+
+
+class Mixed(_Chooser):
+    """Fills each array with the initializer of the first of `patterns` that matches the start of its name."""
+
+    def __init__(self, patterns: Sequence[str], initializers: Sequence[Initializer | str]) -> None:
+        if len(patterns) != len(initializers):
+            raise ArgumentError(f"Mixed: got {len(patterns)} patterns for {len(initializers)} initializers.")
+        super().__init__()
+        self.map = list(zip(map(re.compile, patterns), map(create, initializers), strict=True))
+
+    def __call__(self, desc: str, arr: Any) -> None:
+        """Fill `arr` as the chosen initializer would."""
+        self._choose(desc, arr)(desc, arr)
+
+    def _choose(self, name: str, arr: Any) -> Initializer:
+        for pattern, initializer in self.map:
+            if pattern.match(name):
+                return initializer
+        raise ArgumentError(f"Mixed: no pattern matches {name}. End the patterns with '.*'.")
+
+
+class Load(_Chooser):
+    """Copies arrays by name from `param`, a dict or a file, and leaves any others to `default_init`."""
+
+    def __init__(
+        self, param: Mapping[str, Any] | Path, default_init: Initializer | None = None, verbose: bool = False
+    ) -> None:
+        super().__init__()
+        arrays = param if isinstance(param, Mapping) else ndarray.load(param)
+        if not isinstance(arrays, Mapping):
+            raise ArgumentError(f"Load: the arrays in {param} have no names. Save them as a dict.")
+        self.param = {re.sub("^(arg|aux):", "", name): array for name, array in arrays.items()}
+        self.default_init = default_init and create(default_init)
+        self.set_verbosity(verbose)
+
+    def __call__(self, desc: str, arr: Any) -> None:
+        """Fill `arr` with the array of that name, or as `default_init` would."""
+        if desc in self.param:
+            super().__call__(InitDesc(desc, {"__init__": self}), arr)
+        else:
+            self._choose(desc, arr)(desc, arr)
+
+    def _choose(self, name: str, arr: Any) -> Initializer:
+        if name in self.param:
+            self._require_shape(self.param[name].shape == arr.shape, name, arr, f"shape {self.param[name].shape}")
+            return Constant(self.param[name])
+        if self.default_init is None:
+            raise ArgumentError(f"Load: there is no array {name}. Give a default_init for the missing ones.")
+        return self.default_init

@@ -14,6 +14,8 @@ from typing import Any
 PUBLIC_PATHS = {
     "init": "initializer",
     "io": "legacy.io",
+    "kv": "kvstore",
+    "metric": "legacy.metric",
     "nd": "ndarray",
     "np": "numpy",
     "npx": "numpy_extension",

@@ -5,17 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, UnsupportedError
-from autodiff.core.modes import modes
+from autodiff.core.modes import modes, switched
+from autodiff.formats.atomic import Path, atomic_write
 from autodiff.gluon.parameter import Parameter
-from autodiff.optimizer.fused import FusedUpdate
+from autodiff.optimizer import checkpoint
 
 __all__ = ["Trainer"]
 
 
 class Trainer:
-    """Updates `params` from their gradients with `optimizer`, a name or an instance, as one compiled call."""
+    """Updates `params` from their gradients with `optimizer`, a name or an instance.
+
+    A built-in optimizer updates them all in one compiled call. A parameter on several devices is updated once,
+    from the sum of its gradients, so every local `kvstore` gives the same result.
+    """
+
+    # Code written for MXNet reads these to learn that no key-value store is waiting to be set up.
+    _kv_initialized, _kvstore, _params_to_init = True, None, ()
 
     def __init__(
         self,
@@ -23,19 +32,33 @@ class Trainer:
         optimizer: str | optimizers.Optimizer,
         optimizer_params: dict[str, Any] | None = None,
         kvstore: Any = "device",
+        compression_params: dict[str, Any] | None = None,
+        update_on_kvstore: bool | None = None,
     ) -> None:
-        listed = [params[key] for key in sorted(params)] if isinstance(params, Mapping) else params
-        if not isinstance(listed, list | tuple) or not all(isinstance(item, Parameter) for item in listed):
+        named: dict[Any, Any] = dict(params) if isinstance(params, Mapping) else {}
+        if not named and isinstance(params, Iterable):
+            named = dict(enumerate(params))
+        if not isinstance(params, Iterable) or not all(isinstance(item, Parameter) for item in named.values()):
             raise ArgumentTypeError(
                 "Trainer: params must be a dict or list of Parameters, such as net.collect_params()."
             )
-        if kvstore not in (None, "local", "device"):
-            raise UnsupportedError(f"Trainer: kvstore={kvstore!r} is not supported. Leave it out.")
-        self._params = list(dict.fromkeys(listed))
+        if kvstore and not isinstance(kvstore, kvstores.KVStore):
+            kvstores.create(kvstore)
+        if compression_params:
+            raise UnsupportedError("Trainer: gradient compression is not supported. Leave compression_params out.")
+        self._params: list[Parameter] = list(dict.fromkeys(named[key] for key in sorted(named)))
+        position = {parameter: index for index, parameter in enumerate(self._params)}
+        first_names = {parameter: key for key, parameter in reversed(named.items())}
+        self._names = {str(key): position[item] for key, item in named.items() if first_names[item] == key}
         self._optimizer: optimizers.Optimizer = optimizers.create(optimizer, **(optimizer_params or {}))
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
-        self._updater = FusedUpdate(self._optimizer)
+        self._updaters = [optimizers.get_updater(self._optimizer)]
+        self._joins_devices, self._update_on_kvstore = bool(kvstore), bool(update_on_kvstore)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._optimizer.param_dict = dict(enumerate(self._params))  # an optimizer is copied without them
 
     @property
     def optimizer(self) -> optimizers.Optimizer:
@@ -52,30 +75,88 @@ class Trainer:
         self._optimizer.set_learning_rate(lr)
 
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """Update every parameter once, with its gradient divided by `batch_size`.
+        """Update every parameter once, with its gradient, summed over devices, divided by `batch_size`.
 
         A parameter that no backward pass reached since the last step is an error, or is skipped.
         """
+        self._set_batch_size(batch_size)
+        self._update(ignore_stale_grad, reduced=False)
+
+    def allreduce_grads(self) -> None:
+        """Give every device the sum of a parameter's gradients, which can then be changed before `update`."""
+        for parameter in self._params:
+            copies = parameter._data or ()
+            if len(copies) > 1 and copies[0]._link is not None and (fresh := self._fresh(parameter, True)):
+                total = kvstores.total([leaf.grad for leaf in fresh])
+                with switched(recording=False):
+                    for copy in copies:
+                        copy._leaf.grad[...], copy._leaf.fresh = total, True
+
+    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """The second half of `step`, for use after `allreduce_grads`: it reads the first device's gradients."""
+        self._set_batch_size(batch_size)
+        self._update(ignore_stale_grad)
+
+    def _set_batch_size(self, batch_size: float) -> None:
         if modes.tracer is not None:
             modes.tracer.materialize("updates parameters")
         if not batch_size > 0:
-            raise ArgumentError(f"Trainer.step: batch_size must be positive, got {batch_size}.")
+            raise ArgumentError(f"Trainer: batch_size must be positive, got {batch_size}.")
         self._optimizer.rescale_grad = self._scale / float(batch_size)
-        indexes, weights, leaves = [], [], []
+
+    def _update(self, ignore_stale_grad: bool = False, reduced: bool = True) -> None:
+        indexes, weights, grads, leaves, replicated = [], [], [], [], []
         for index, parameter in enumerate(self._params):
-            if parameter._grad_req == "null" or (ignore_stale_grad and parameter._data is None):
+            copies = parameter._data
+            if copies is None:
+                if parameter._grad_req != "null" and not ignore_stale_grad:
+                    parameter.list_data()  # raises, saying why there are no values
                 continue
-            (weight,) = parameter._data or parameter.list_data()
-            leaf = weight._link[0]
-            if leaf.fresh:
-                indexes.append(index)
-                weights.append(weight._data)
-                leaves.append(leaf)
-            elif not ignore_stale_grad:
-                raise AutogradError(
-                    f"Trainer.step: no backward pass has reached parameter {parameter.name!r} since the last step. "
-                    "If the model leaves it out on purpose, call step with ignore_stale_grad=True."
-                )
-        self._updater(tuple(indexes), weights, [leaf.grad._data for leaf in leaves])
+            link = copies[0]._link
+            if link is None or parameter._grad_req == "null":
+                continue
+            if link[0].fresh and len(copies) == 1:
+                leaves.append(link[0])
+                grads.append(link[0].grad)
+            elif fresh := self._fresh(parameter, ignore_stale_grad):
+                leaves += fresh
+                grads.append(fresh[0].grad if reduced else kvstores.total([leaf.grad for leaf in fresh]))
+                replicated.append(copies)
+            else:
+                continue
+            indexes.append(index)
+            weights.append(copies[0])
+        self._updaters[0].update_all(indexes, grads, weights)
         for leaf in leaves:
             leaf.fresh = False
+        for first, *others in replicated:
+            with switched(recording=False):
+                for other in others:
+                    other[...] = first._read()
+
+    def _fresh(self, parameter: Parameter, ignore_stale_grad: bool) -> list[Any]:
+        """The leaves of those copies of a parameter that a backward pass reached since the last step."""
+        copies = parameter.list_data()
+        if len(copies) > 1 and not self._joins_devices:
+            raise UnsupportedError(
+                f"Trainer: without a kvstore, the copies of parameter {parameter.name!r} on {parameter.list_ctx()} "
+                "would drift apart. Leave kvstore at its default."
+            )
+        stale = [copy.device for copy in copies if not copy._leaf.fresh]
+        if stale and not ignore_stale_grad:
+            raise AutogradError(
+                f"Trainer: no backward pass has reached parameter {parameter.name!r} on {stale[0]} since the last "
+                "step. If the model leaves it out on purpose, call step with ignore_stale_grad=True."
+            )
+        return [copy._leaf for copy in copies if copy._leaf.fresh]
+
+    def save_states(self, fname: Path) -> None:
+        """Write the optimizer's states, counts, settings and schedule, so that training can resume exactly."""
+        content = checkpoint.dump(self._optimizer, self._updaters[0].states, True, self._names)
+        with atomic_write(fname) as file:
+            file.write(content)
+
+    def load_states(self, fname: Path) -> None:
+        """Resume from `save_states`. The model, the kind of optimizer and the kind of scheduler must be the same."""
+        with open(fname, "rb") as file:
+            self._updaters[0].states = checkpoint.restore(self._optimizer, file.read(), self._names)

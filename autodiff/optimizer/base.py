@@ -1,34 +1,72 @@
-"""`Optimizer`: hyperparameters, schedules and counts. A built-in one adds a `rule` made of primitives."""
+"""`Optimizer`: hyperparameters, schedules and counts, and the methods that a user's optimizer overrides."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
-from autodiff import primitives as P
 from autodiff import registry
-from autodiff.core.errors import ArgumentError
-from autodiff.primitives import Value
+from autodiff.core.dtypes import FLOAT16
+from autodiff.core.errors import ArgumentError, UnsupportedError
 
 __all__ = ["Optimizer", "create", "register"]
 
+Index: TypeAlias = int | str  # how an optimizer knows a weight
+
+
+def as_lists(index: Any, *others: Any) -> list[Any]:
+    """The arguments of `update` as lists, whether they were given for one weight or for several."""
+    return [index, *others] if isinstance(index, list | tuple) else [[item] for item in (index, *others)]
+
 
 class Optimizer:
-    """The base class. Gradients are multiplied by `rescale_grad`, then clipped to `clip_gradient` if it is set."""
+    """The base class. Gradients are multiplied by `rescale_grad`, then clipped to `clip_gradient` if it is set.
+
+    A subclass defines `create_state`, and either `update`, which gets one weight, or `step`, which gets lists.
+    A `learning_rate` that is given replaces the `base_lr` of `lr_scheduler`.
+    With `multi_precision`, a float16 weight is updated through a float32 copy.
+    """
 
     def __init__(
         self,
         rescale_grad: float = 1.0,
+        param_idx2name: Mapping[Index, str] | None = None,
         wd: float = 0.0,
         clip_gradient: float | None = None,
-        learning_rate: float = 0.01,
+        learning_rate: float | None = None,
         lr_scheduler: Any = None,
+        sym: Any = None,
         begin_num_update: int = 0,
+        multi_precision: bool = False,
+        param_dict: Mapping[Index, Any] | None = None,
+        aggregate_num: int | None = None,
+        use_fused_step: bool | None = None,
     ) -> None:
+        if lr_scheduler is not None and learning_rate is not None:
+            lr_scheduler.base_lr = learning_rate
+        self.lr, self.lr_scheduler = 0.01 if learning_rate is None else learning_rate, lr_scheduler
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
-        self.lr, self.lr_scheduler = learning_rate, lr_scheduler
         self.begin_num_update = self.num_update = begin_num_update
-        self.param_dict: dict[int, Any] = {}
-        self._index_update_count: dict[int, int] = {}
+        self.multi_precision, self.aggregate_num = multi_precision, aggregate_num or 1
+        self.use_fused_step = use_fused_step is not False
+        self.idx2name, self.param_dict = dict(param_idx2name or {}), dict(param_dict or {})
+        self._index_update_count: dict[Index, int] = {}
+        self._symbol_attrs: dict[str, dict[str, str]] = {} if sym is None else sym.attr_dict()
+        self.set_lr_mult({})
+        self.set_wd_mult({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"param_dict": {}}  # a copy must not drag the model along
+
+    @staticmethod
+    def register(klass: type) -> Any:
+        """Make a subclass available by its name, whatever the case."""
+        return register(klass)
+
+    @staticmethod
+    def create_optimizer(name: str, **kwargs: Any) -> Any:
+        """Make a registered optimizer from its name."""
+        return create(name, **kwargs)
 
     @property
     def learning_rate(self) -> float:
@@ -41,24 +79,85 @@ class Optimizer:
             raise ArgumentError("set_learning_rate: the lr_scheduler sets the rate. Change the scheduler instead.")
         self.lr = lr
 
-    def state_count(self) -> int:
-        """How many arrays of a weight's shape the rule keeps; they start at zero."""
-        return 0
+    def set_lr_mult(self, args_lr_mult: Mapping[Index, float]) -> None:
+        """Scale the learning rate of weights, by index or by name. A Gluon parameter has its own `lr_mult`."""
+        self.lr_mult = {**self._declared("__lr_mult__"), **args_lr_mult}
 
-    def scalars(self, lr: float, wd: float, count: int) -> dict[str, float]:
-        """The numbers that `rule` needs for a weight's update number `count`. They may change at no cost."""
-        clip = self.clip_gradient if self.clip_gradient and self.clip_gradient > 0 else float("inf")
-        return {"lr": lr, "wd": wd, "rescale": self.rescale_grad, "clip": clip}
+    def set_wd_mult(self, args_wd_mult: Mapping[Index, float]) -> None:
+        """Scale the decay of weights. Named ones have none by default, unless they end in `_weight` or `_gamma`."""
+        exempt: dict[Index, float] = {name: 0.0 for name in self.idx2name.values() if not self._decays(name)}
+        self.wd_mult = {**exempt, **self._declared("__wd_mult__"), **args_wd_mult}
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: dict[str, Value]) -> list[Value]:
-        """The new weight, then the new states. `s` holds what `scalars` gave."""
-        raise NotImplementedError(f"{type(self).__name__} must define rule.")
+    def _decays(self, name: str) -> bool:
+        return name.endswith(("_weight", "_gamma"))
 
+    def _declared(self, key: str) -> dict[Index, float]:
+        return {name: float(attrs[key]) for name, attrs in self._symbol_attrs.items() if key in attrs}
 
-def clipped(grad: Value, s: dict[str, Value]) -> Value:
-    """A gradient held within the optimizer's `clip_gradient`."""
-    return P.clip(grad, -s["clip"], s["clip"])
+    def _multipliers(self, index: Index) -> tuple[float, ...]:
+        """What sets a weight's update apart from the others': the factors of its rate and of its decay come first."""
+        parameter = self.param_dict.get(index)
+        if parameter is not None:
+            return parameter.lr_mult, parameter.wd_mult
+        name = self.idx2name.get(index, index)
+        return tuple(table.get(index, table.get(name, 1.0)) for table in (self.lr_mult, self.wd_mult))
+
+    def _update_count(self, index: Any) -> None:
+        for one in as_lists(index)[0]:
+            count = self._index_update_count[one] = self._index_update_count.get(one, self.begin_num_update) + 1
+            self.num_update = max(count, self.num_update)
+
+    def _get_lr(self, index: Index) -> float:
+        return self.learning_rate * self._multipliers(index)[0]
+
+    def _get_wd(self, index: Index) -> float:
+        return self.wd * self._multipliers(index)[1]
+
+    def _get_lrs(self, indices: list[Index]) -> list[float]:
+        return list(map(self._get_lr, indices))
+
+    def _get_wds(self, indices: list[Index]) -> list[float]:
+        return list(map(self._get_wd, indices))
+
+    def _has_master(self, weight: Any) -> bool:
+        return bool(self.multi_precision and weight.dtype == FLOAT16)
+
+    def create_state(self, index: Index, weight: Any) -> Any:
+        """What to remember for `weight` between updates: None, an array, or a tuple of them."""
+        return None
+
+    def create_state_multi_precision(self, index: Index, weight: Any) -> Any:
+        """As `create_state`, but a float16 weight under `multi_precision` gets `(float32 copy, state)`."""
+        if not self._has_master(weight):
+            return self.create_state(index, weight)
+        master = weight.astype("float32")
+        return master, self.create_state(index, master)
+
+    def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
+        """Change a weight and its state in place. Each argument may instead be a list, for several weights."""
+        (self.fused_step if self.use_fused_step else self.step)(*as_lists(index, weight, grad, state))
+
+    def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
+        """As `update`, for states from `create_state_multi_precision`."""
+        indexes, weights, grads, states = as_lists(index, weight, grad, state)
+        rows = [
+            (own[0], given.astype("float32"), own[1]) if self._has_master(narrow) else (narrow, given, own)
+            for narrow, given, own in zip(weights, grads, states, strict=True)
+        ]
+        self.update(index, *(map(list, zip(*rows, strict=True)) if indexes is index else rows[0]))
+        for narrow, (updated, _, _) in zip(weights, rows, strict=True):
+            if updated is not narrow:
+                narrow[...] = updated
+
+    def step(self, indices: list[Index], weights: list[Any], grads: list[Any], states: list[Any]) -> None:
+        """Change several weights and their states in place."""
+        raise UnsupportedError(f"{type(self).__name__} has no way to update a weight. Define update or step.")
+
+    def fused_step(self, indices: list[Index], weights: list[Any], grads: list[Any], states: list[Any]) -> None:
+        """A faster `step`, which `update` prefers unless `use_fused_step` is off."""
+        self.step(indices, weights, grads, states)
 
 
 register = registry.get_register_func(Optimizer, "optimizer")
+alias = registry.get_alias_func(Optimizer, "optimizer")
 create = registry.get_create_func(Optimizer, "optimizer")

@@ -1,75 +1,175 @@
-"""An optimizer's rule for all parameters at once, as one Plan that works in place."""
+"""Optimizers whose update is a rule of primitives, applied to all weights at once as one Plan that works in place."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from autodiff import compiler
 from autodiff import primitives as P
 from autodiff.core import dtypes
-from autodiff.core.dtypes import FLOAT32, FLOAT64, Data
-from autodiff.optimizer.base import Optimizer
+from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.core.random_keys import keys
+from autodiff.engine.array import Array
+from autodiff.optimizer.base import Index, Optimizer
+from autodiff.primitives import Value
 from autodiff.primitives.program import Program
+from autodiff.primitives.value import Spec
 
-_MOST_PLANS = 16
+Numbers: TypeAlias = dict[str, float]
+Scalars: TypeAlias = dict[str, Value]
+
+INFINITY = float("inf")
+_MOST_PLANS = 128
 
 
-class FusedUpdate:
-    """Keeps an optimizer's states, and applies its rule."""
+class RuleOptimizer(Optimizer):
+    """The base of the built-in optimizers, each of which gives its `state_count`, `scalars` and `rule`."""
 
-    def __init__(self, optimizer: Optimizer) -> None:
-        self.optimizer = optimizer
-        self.states: dict[int, list[Data]] = {}
+    _draws = False  # whether `rule` finds a random key among its scalars
+
+    def __init__(self, **kwargs: Any) -> None:
         self._plans: dict[Any, compiler.Plan] = {}
+        try:
+            super().__init__(**kwargs)
+        except TypeError as error:
+            raise ArgumentTypeError(f"{type(self).__name__}: {error}. Remove it, or check its spelling.") from None
 
-    def __call__(self, indexes: tuple[int, ...], weights: list[Data], grads: list[Data]) -> None:
-        """Update `weights`, which the optimizer knows by `indexes`."""
-        if not indexes:
-            return
-        optimizer, counts, begin = self.optimizer, self.optimizer._index_update_count, self.optimizer.begin_num_update
-        # Parameters with equal multipliers and counts share one row of run-time scalars.
-        groups: dict[tuple[float, float, int], int] = {}
-        rows = []
-        for index in indexes:
-            parameter, counts[index] = optimizer.param_dict[index], counts.get(index, begin) + 1
-            rows.append(groups.setdefault((parameter.lr_mult, parameter.wd_mult, counts[index]), len(groups)))
-        optimizer.num_update = max(optimizer.num_update, *[count for _, _, count in groups])
-        rate = optimizer.learning_rate
-        table = [optimizer.scalars(rate * lr_mult, optimizer.wd * wd_mult, count) for lr_mult, wd_mult, count in groups]
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_plans": {}}
 
-        count = optimizer.state_count()
-        key = (indexes, count, *rows, *[(weight.shape, weight.dtype) for weight in weights])
-        plan = self._plans.get(key)
-        if plan is None:
-            self._fit_states(indexes, weights, count)
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            plan = self._plans[key] = self._compile(weights, count, rows, list(table[0]))
-        written = weights + [state for index in indexes for state in self.states[index]]
-        plan.update([*written, *grads, np.array([list(row.values()) for row in table], FLOAT64)])
+    def state_count(self) -> int:
+        """How many arrays the rule keeps for a weight."""
+        return 0
 
-    def _fit_states(self, indexes: tuple[int, ...], weights: list[Data], count: int) -> None:
-        for index, weight in zip(indexes, weights, strict=True):
-            dtype, old = dtypes.promote(weight.dtype, FLOAT32), self.states.get(index, [])
-            if [(state.shape, state.dtype) for state in old] != [(weight.shape, dtype)] * count:
-                kept = [state.astype(dtype) for state in old[:count] if state.shape == weight.shape]
-                self.states[index] = kept + [np.zeros(weight.shape, dtype) for _ in range(count - len(kept))]
-                self._plans.clear()  # they were made for the old states
-            self.states.setdefault(index, [])
+    def state_shape(self, shape: Shape) -> Shape:
+        """The shape of the states of a weight of `shape`."""
+        return shape
 
-    def _compile(self, arrays: list[Data], count: int, rows: list[int], names: list[str]) -> compiler.Plan:
-        weights, grads = ([P.placeholder(array.shape, array.dtype) for array in arrays] for _ in range(2))
-        states = [[P.placeholder(*P.widened(weight).spec) for _ in range(count)] for weight in weights]
-        table = P.placeholder((max(rows) + 1, len(names)), FLOAT64)
-        new_weights, new_states = [], []
-        for weight, grad, own, row in zip(weights, grads, states, rows, strict=True):
-            wide = P.widened(weight)
-            cells = P.split(P.slice_axis(P.cast(table, wide.dtype), 0, row, row + 1), len(names), 1)
-            scalars = {name: P.reshape(cell, ()) for name, cell in zip(names, cells, strict=True)}
-            new_weight, *rest = self.optimizer.rule(wide, P.widened(grad), own, scalars)
-            new_weights.append(P.cast(new_weight, weight.dtype))
-            new_states += rest
-        inputs = [*weights, *[state for own in states for state in own], *grads, table]
-        return compiler.compile_update(Program(inputs, new_weights + new_states))
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The numbers that `rule` needs for a weight's update number `count`. They may change at no cost."""
+        clip = positive_or_infinite(self.clip_gradient)
+        return {"lr": self._get_lr(index), "wd": self._get_wd(index), "rescale": self.rescale_grad, "clip": clip}
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """The new weight, then the new states. `grad` is rescaled already, and `s` holds what `scalars` gave."""
+        raise NotImplementedError(f"{type(self).__name__} must define rule.")
+
+    def state_specs(self, weight: Data) -> list[Spec]:
+        """The shape and dtype of each array in a weight's state, after its float32 copy if it has one."""
+        wide = dtypes.promote(weight.dtype, FLOAT32)
+        own = [Spec(self.state_shape(weight.shape), wide)] * self.state_count()
+        return [Spec(weight.shape, wide), *own] if self._has_master(weight) else own
+
+    def create_state(self, index: Index, weight: Any) -> Any:
+        """Zeros for each state, in at least float32: None, one array, or a tuple of several."""
+        shape, dtype = self.state_shape(weight.shape), dtypes.promote(weight._data.dtype, FLOAT32)
+        states = tuple(type(weight)(np.zeros(shape, dtype), weight.device) for _ in range(self.state_count()))
+        return states[0] if len(states) == 1 else states or None
+
+    def step(self, indices: list[Index], weights: list[Any], grads: list[Any], states: list[Any]) -> None:
+        """Change several weights and their states in place, as one compiled call."""
+        BoundUpdate(self, indices, weights, grads, states)()
+
+
+def positive_or_infinite(limit: float | None) -> float:
+    """A limit for which None, zero and negative numbers all mean that there is none."""
+    return limit if limit and limit > 0 else INFINITY
+
+
+def clipped(grad: Value, s: Scalars) -> Value:
+    """A gradient held within the optimizer's `clip_gradient`."""
+    return P.clip(grad, -s["clip"], s["clip"])
+
+
+def blend(mean: Value, sample: Value, share: Value) -> Value:
+    """A running mean after it takes in `share` of a sample."""
+    return mean + share * (sample - mean)
+
+
+def arrays_in(state: Any) -> list[Array]:
+    """The arrays of a state, in order."""
+    if isinstance(state, list | tuple):
+        return [array for part in state for array in arrays_in(part)]
+    return [] if state is None else [state]
+
+
+class BoundUpdate:
+    """An optimizer's update of particular arrays, which are checked once. Each call makes one step."""
+
+    def __init__(
+        self,
+        optimizer: RuleOptimizer,
+        indexes: Sequence[Index],
+        weights: Sequence[Array],
+        grads: Sequence[Array],
+        states: Sequence[Any],
+    ) -> None:
+        self._optimizer, self._indexes = optimizer, indexes
+        name = type(optimizer).__name__
+        if not len(indexes) == len(weights) == len(grads) == len(states):
+            raise ArgumentError(f"{name}: give one index, gradient and state for each of the {len(weights)} weights.")
+        written, read, self._layout = [], [], []
+        for index, weight, grad, state in zip(indexes, weights, grads, states, strict=True):
+            own = [array._read("updates a weight") for array in (weight, *arrays_in(state))]
+            shapes = [spec.shape for spec in optimizer.state_specs(own[0])]
+            if own[0].dtype.kind != "f":
+                raise ArgumentTypeError(f"{name}: weight {index!r} holds {own[0].dtype}. Cast it to float32 first.")
+            if grad.shape != weight.shape or [data.shape for data in own[1:]] != shapes:
+                raise ShapeError(
+                    f"{name}: weight {index!r} of shape {weight.shape} needs a gradient of that shape and states of "
+                    f"{shapes}, got {grad.shape} and {[data.shape for data in own[1:]]}. Make them with create_state."
+                )
+            written += own
+            read.append(grad._read())
+            self._layout.append(tuple(Spec(data.shape, data.dtype) for data in (read[-1], *own)))
+        self._arrays = written + read
+        self._rows: list[int] = []
+
+    def __call__(self) -> None:
+        """Make one step."""
+        optimizer = self._optimizer
+        counts, begin, multipliers = optimizer._index_update_count, optimizer.begin_num_update, optimizer._multipliers
+        # Weights with equal multipliers and counts share one row of run-time scalars.
+        groups: dict[Any, int] = {}
+        rows, leaders = [], []
+        for index in self._indexes:
+            count = counts[index] = counts.get(index, begin) + 1
+            row = groups.setdefault((multipliers(index), count), len(leaders))
+            if row == len(leaders):
+                leaders.append(index)
+                optimizer.num_update = max(optimizer.num_update, count)
+            rows.append(row)
+        table = [optimizer.scalars(index, counts[index]) for index in leaders]
+        if rows != self._rows:
+            self._plan, self._rows = self._find_plan(rows, list(table[0])), rows
+        arrays = [*self._arrays, np.array([list(numbers.values()) for numbers in table], FLOAT64)]
+        self._plan.update([*arrays, keys.draw(len(rows))] if optimizer._draws else arrays)
+
+    def _find_plan(self, rows: list[int], names: list[str]) -> compiler.Plan:
+        plans, key = self._optimizer._plans, (self._optimizer.state_count(), *self._layout, *rows)
+        if key not in plans:
+            if len(plans) >= _MOST_PLANS:
+                plans.clear()
+            plans[key] = compiler.compile_update(self._program(rows, names))
+        return plans[key]
+
+    def _program(self, rows: list[int], names: list[str]) -> Program:
+        optimizer = self._optimizer
+        table, draws = P.placeholder((max(rows) + 1, len(names)), FLOAT64), P.placeholder((len(rows),), UINT64)
+        written, grads, results = [], [], []
+        for position, (specs, row) in enumerate(zip(self._layout, rows, strict=True)):
+            grad, *own = (P.placeholder(*spec) for spec in specs)
+            has_master = len(own) > 1 + optimizer.state_count()
+            weight, *states = map(P.widened, own[has_master:])
+            cells = P.split(P.slice_axis(P.cast(table, weight.dtype), 0, row, row + 1), len(names), 1)
+            s = {name: P.reshape(cell, ()) for name, cell in zip(names, cells, strict=True)}
+            s["key"] = P.reshape(P.slice_axis(draws, 0, position, position + 1), ())
+            new = optimizer.rule(weight, P.cast(grad, weight.dtype) * s["rescale"], states, s)
+            results += [P.cast(value, old.dtype) for value, old in zip(new[:has_master] + new, own, strict=True)]
+            written += own
+            grads.append(grad)
+        return Program([*written, *grads, table, *[draws] * optimizer._draws], results)

@@ -1,0 +1,129 @@
+"""A key-value store within one process, which sums the values of several devices and can apply an optimizer."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError, UnsupportedError
+from autodiff.core.modes import quiet, switched
+from autodiff.engine.array import Array
+from autodiff.formats.atomic import Path, atomic_write
+from autodiff.optimizer import Optimizer, Updater
+
+__all__ = ["KVStore", "create"]
+
+_LOCAL_KINDS = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+
+
+def total(arrays: Sequence[Array]) -> Any:
+    """The sum of arrays of one shape, as a new array on the first one's device."""
+    first, *others = (array._read() for array in arrays)
+    summed = quiet().run(functools.reduce, np.add, others, first)
+    return type(arrays[0])(np.array(summed, first.dtype), arrays[0].device)
+
+
+def _entries(key: Any, value: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """Each key with its arrays, from one key or a list of them, and one array or a list for each."""
+    if not isinstance(key, list | tuple):
+        key, value = [key], [value]
+    if not isinstance(value, list | tuple) or len(key) != len(value):
+        raise ArgumentError(f"KVStore: the {len(key)} keys {key} need a list of as many values.")
+    grouped: dict[Any, list[Any]] = {}
+    for name, given in zip(key, value, strict=True):
+        arrays = list(given) if isinstance(given, list | tuple) else [given]
+        if not (isinstance(name, int | str) and arrays and all(isinstance(array, Array) for array in arrays)):
+            raise ArgumentTypeError(f"KVStore: key {name!r} must be an int or a str, with an array or a list of them.")
+        grouped.setdefault(name, []).extend(arrays)
+    return iter(grouped.items())
+
+
+class KVStore:
+    """Arrays by key; make one with `create`. Every call finishes before it returns, so `priority` changes nothing."""
+
+    rank, num_workers = 0, 1
+
+    def __init__(self, kind: str = "local") -> None:
+        self.type = kind
+        self._values: dict[int | str, Any] = {}
+        self._updater: Callable[[Any, Any, Any], None] | None = None
+
+    @staticmethod
+    def is_capable(capability: str) -> bool:
+        """Whether the store has a capability; the only one is "optimizer"."""
+        return capability.lower() == "optimizer"
+
+    def _stored(self, key: Any, arrays: list[Array]) -> Any:
+        if key not in self._values:
+            raise ArgumentError(f"KVStore: key {key!r} has no value. Call init with it first.")
+        stored = self._values[key]
+        if shapes := {array.shape for array in arrays} - {stored.shape}:
+            raise ShapeError(f"KVStore: key {key!r} holds shape {stored.shape}, so it cannot take {shapes.pop()}.")
+        return stored
+
+    def init(self, key: Any, value: Any) -> None:
+        """Store a copy of a first value under each key."""
+        for name, arrays in _entries(key, value):
+            if name in self._values:
+                raise ArgumentError(f"KVStore: key {name!r} has a value already. Use push to change it.")
+            self._values[name] = total(arrays[:1])
+
+    def push(self, key: Any, value: Any, priority: int = 0) -> None:
+        """Sum each key's arrays. The sum replaces its value, or is its gradient if there is an optimizer."""
+        for name, arrays in _entries(key, value):
+            stored = self._stored(name, arrays)
+            with switched(recording=False):
+                if self._updater is None:
+                    stored[...] = total(arrays)
+                else:
+                    self._updater(name, total(arrays), stored)
+
+    def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
+        """Copy each key's value into its arrays in `out`."""
+        for name, arrays in _entries(key, out):
+            stored = self._stored(name, arrays)
+            with switched(recording=False):
+                for array in arrays:
+                    array[...] = stored._read()
+
+    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+        """Push `value`, then pull into `out`, or back into `value`."""
+        self.push(key, value)
+        self.pull(key, value if out is None else out)
+
+    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+        """Store a first value under each key, and copy it into `out`."""
+        self.init(key, value)
+        self.pull(key, out)
+
+    def set_optimizer(self, optimizer: Optimizer) -> None:
+        """Treat what is pushed from now on as gradients for `optimizer`."""
+        self._set_updater(Updater(optimizer))
+
+    def _set_updater(self, updater: Callable[[Any, Any, Any], None]) -> None:
+        self._updater = updater
+
+    def _optimizer_updater(self) -> Updater:
+        if not isinstance(self._updater, Updater):
+            raise MXNetError("KVStore: there are no optimizer states. Call set_optimizer first.")
+        return self._updater
+
+    def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
+        """Write the optimizer's states; with `dump_optimizer`, its settings too."""
+        with atomic_write(fname) as file:
+            file.write(self._optimizer_updater().get_states(dump_optimizer))
+
+    def load_optimizer_states(self, fname: Path) -> None:
+        """Resume from `save_optimizer_states`."""
+        with open(fname, "rb") as file:
+            self._optimizer_updater().set_states(file.read())
+
+
+def create(name: str = "local") -> KVStore:
+    """A new store. "local" and "device" behave alike; there are no distributed ones."""
+    if not isinstance(name, str) or name.lower() not in _LOCAL_KINDS:
+        raise UnsupportedError(f"kvstore {name!r} is not supported. Use 'local' or 'device'.")
+    return KVStore(name.lower())

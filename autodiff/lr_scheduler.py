@@ -1,0 +1,142 @@
+"""Learning-rate schedules. Each is a pure function of the number of updates, so it can be plotted and then used."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+from collections.abc import Sequence
+
+from autodiff.core.errors import ArgumentError
+
+__all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
+
+
+class LRScheduler:
+    """The base class; a subclass defines `__call__(num_update)`.
+
+    For `warmup_steps` updates the rate climbs from `warmup_begin_lr` to `base_lr` ("linear") or waits ("constant").
+    """
+
+    def __init__(
+        self, base_lr: float = 0.01, warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear"
+    ) -> None:
+        self._require(warmup_steps >= 0, f"warmup_steps must not be negative, got {warmup_steps}")
+        self._require(warmup_begin_lr <= base_lr, f"warmup_begin_lr={warmup_begin_lr} exceeds base_lr={base_lr}")
+        self._require(warmup_mode in ("linear", "constant"), f"use 'linear' or 'constant', not {warmup_mode!r}")
+        self.base_lr = self.warmup_final_lr = base_lr
+        self.warmup_steps, self.warmup_begin_lr, self.warmup_mode = warmup_steps, warmup_begin_lr, warmup_mode
+
+    def _require(self, condition: bool, complaint: str) -> None:
+        if not condition:
+            raise ArgumentError(f"{type(self).__name__}: {complaint}.")
+
+    def get_warmup_lr(self, num_update: int) -> float:
+        """The rate for an update within the warm-up."""
+        self._require(num_update < self.warmup_steps, f"update {num_update} is past the warm-up")
+        progress = num_update / self.warmup_steps if self.warmup_mode == "linear" else 0
+        return self.warmup_begin_lr + (self.warmup_final_lr - self.warmup_begin_lr) * progress
+
+    def __call__(self, num_update: int) -> float:
+        """The rate for update number `num_update`."""
+        return self.get_warmup_lr(num_update) if num_update < self.warmup_steps else self._after_warmup(num_update)
+
+    def _after_warmup(self, num_update: int) -> float:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__.")
+
+
+class FactorScheduler(LRScheduler):
+    """Multiplies the rate by `factor` after every `step` updates, down to `stop_factor_lr`."""
+
+    def __init__(
+        self,
+        step: int,
+        factor: float = 1,
+        stop_factor_lr: float = 1e-8,
+        base_lr: float = 0.01,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+        self._require(step >= 1 and factor <= 1, f"step must be at least 1 and factor at most 1, got {step}, {factor}")
+        self.step, self.factor, self.stop_factor_lr = step, factor, stop_factor_lr
+
+    def _after_warmup(self, num_update: int) -> float:
+        drops = math.ceil(num_update / self.step) - 1
+        return max(self.base_lr * self.factor**drops, self.stop_factor_lr) if drops > 0 else self.base_lr
+
+
+class MultiFactorScheduler(LRScheduler):
+    """Multiplies the rate by `factor` after each of the updates listed in `step`."""
+
+    def __init__(
+        self,
+        step: Sequence[int],
+        factor: float = 1,
+        base_lr: float = 0.01,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+        rising = hasattr(step, "__len__") and all(low < high for low, high in itertools.pairwise([0, *step]))
+        self._require(rising, f"step must be a rising list of positive numbers, got {step}")
+        self._require(factor <= 1, f"factor must be at most 1, got {factor}")
+        self.step, self.factor = list(step), factor
+
+    def _after_warmup(self, num_update: int) -> float:
+        return self.base_lr * self.factor ** bisect.bisect_left(self.step, num_update)
+
+
+class _Annealing(LRScheduler):
+    """Falls from its own `base_lr`, whatever the optimizer's learning rate, to `final_lr` at `max_update`."""
+
+    def __init__(
+        self,
+        max_update: int,
+        base_lr: float = 0.01,
+        final_lr: float = 0,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+        self._require(max_update >= 1, f"max_update must be at least 1, got {max_update}")
+        self.base_lr_orig, self.max_update, self.final_lr = base_lr, max_update, final_lr
+
+    def _after_warmup(self, num_update: int) -> float:
+        if num_update >= self.max_update:
+            return self.final_lr
+        progress = (num_update - self.warmup_steps) / (self.max_update - self.warmup_steps)
+        return self.final_lr + (self.base_lr_orig - self.final_lr) * self._remaining(progress)
+
+    def _remaining(self, progress: float) -> float:
+        raise NotImplementedError
+
+
+class PolyScheduler(_Annealing):
+    """Falls from `base_lr` to `final_lr` at `max_update`, as the remaining share of updates to the power `pwr`."""
+
+    def __init__(
+        self,
+        max_update: int,
+        base_lr: float = 0.01,
+        pwr: float = 2,
+        final_lr: float = 0,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(max_update, base_lr, final_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+        self.power = pwr
+
+    def _remaining(self, progress: float) -> float:
+        return math.pow(1 - progress, self.power)
+
+
+class CosineScheduler(_Annealing):
+    """Falls from `base_lr` to `final_lr` at `max_update`, along half a cosine wave."""
+
+    def _remaining(self, progress: float) -> float:
+        return (1 + math.cos(math.pi * progress)) / 2

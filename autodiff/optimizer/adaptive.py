@@ -1,0 +1,182 @@
+"""The optimizers outside Adam's family that give each element a rate of its own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autodiff import primitives as P
+from autodiff.core.dtypes import Shape
+from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.optimizer.adam import WithMoments
+from autodiff.optimizer.base import Index, register
+from autodiff.optimizer.fused import Numbers, RuleOptimizer, Scalars, blend, clipped, positive_or_infinite
+from autodiff.primitives import Value
+
+__all__ = ["FTML", "AdaDelta", "AdaGrad", "Ftrl", "GroupAdaGrad", "RMSProp"]
+
+
+@register
+class AdaGrad(RuleOptimizer):
+    """AdaGrad (Duchi et al., 2011). `epsilon` is another name for `eps`."""
+
+    def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
+        self.epsilon = kwargs.pop("epsilon", eps)
+        super().__init__(**kwargs)
+
+    def state_count(self) -> int:
+        """The sum of the squared gradients."""
+        return 1
+
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The common numbers and epsilon."""
+        return super().scalars(index, count) | {"epsilon": self.epsilon}
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """One step that shrinks as gradients add up."""
+        grad = clipped(grad, s)
+        history = states[0] + self._pooled(grad * grad)
+        return [weight - s["lr"] * (grad / P.sqrt(history + s["epsilon"]) + s["wd"] * weight), history]
+
+    def _pooled(self, squares: Value) -> Value:
+        return squares
+
+
+@register
+class GroupAdaGrad(AdaGrad):
+    """AdaGrad with one rate for each row of a matrix."""
+
+    def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
+        if kwargs.get("wd"):
+            raise ArgumentError(f"GroupAdaGrad has no weight decay, got wd={kwargs['wd']}. Leave it out.")
+        super().__init__(eps, **kwargs)
+
+    def state_shape(self, shape: Shape) -> Shape:
+        """One column."""
+        if len(shape) != 2:
+            raise ShapeError(f"GroupAdaGrad updates matrices, got shape {shape}. Use AdaGrad for this weight.")
+        return shape[0], 1
+
+    def _pooled(self, squares: Value) -> Value:
+        return P.reduce_mean(squares, 1, keepdims=True)
+
+
+@register
+class RMSProp(RuleOptimizer):
+    """RMSProp (Tieleman and Hinton, 2012), or if `centered`, Graves's form (2013), the only one with momentum.
+
+    `rho` and `momentum` are other names for `gamma1` and `gamma2`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        gamma1: float = 0.9,
+        gamma2: float = 0.9,
+        epsilon: float = 1e-8,
+        centered: bool = False,
+        clip_weights: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.gamma1, self.gamma2 = kwargs.pop("rho", gamma1), kwargs.pop("momentum", gamma2)
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.epsilon, self.centered, self.clip_weights = epsilon, centered, clip_weights
+
+    def state_count(self) -> int:
+        """The mean squared gradient; if centered, also the mean gradient and the velocity."""
+        return 3 if self.centered else 1
+
+    def create_state(self, index: Index, weight: Any) -> Any:
+        """A tuple of zeros, even when there is one state."""
+        state = super().create_state(index, weight)
+        return state if self.centered else (state,)
+
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The common numbers and its own."""
+        own = {"mix": 1 - self.gamma1, "momentum": self.gamma2, "epsilon": self.epsilon}
+        return super().scalars(index, count) | own | {"limit": positive_or_infinite(self.clip_weights)}
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """One step down the gradient, scaled by its typical size or deviation."""
+        grad = clipped(grad + s["wd"] * weight, s)
+        power = blend(states[0], grad * grad, s["mix"])
+        if not self.centered:
+            return [P.clip(weight - s["lr"] * grad / P.sqrt(power + s["epsilon"]), -s["limit"], s["limit"]), power]
+        mean = blend(states[1], grad, s["mix"])
+        variance = P.relu(power - mean * mean)  # rounding can take a steady gradient's below zero
+        velocity = s["momentum"] * states[2] - s["lr"] * grad / P.sqrt(variance + s["epsilon"])
+        return [P.clip(weight + velocity, -s["limit"], s["limit"]), power, mean, velocity]
+
+
+@register
+class AdaDelta(RuleOptimizer):
+    """AdaDelta (Zeiler, 2012), which finds its own step size and so has no use for a learning rate."""
+
+    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rho, self.epsilon = rho, epsilon
+
+    def state_count(self) -> int:
+        """The running means of the squared gradient and of the squared step."""
+        return 2
+
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The common numbers and its own."""
+        return super().scalars(index, count) | {"mix": 1 - self.rho, "epsilon": self.epsilon}
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """One step of about the size of the recent ones."""
+        grad = clipped(grad, s)
+        power = blend(states[0], grad * grad, s["mix"])
+        step = P.sqrt((states[1] + s["epsilon"]) / (power + s["epsilon"])) * grad
+        return [weight - (step + s["wd"] * weight), power, blend(states[1], step * step, s["mix"])]
+
+
+def _unless_rate_is_zero(new: list[Value], old: list[Value], s: Scalars) -> list[Value]:
+    """Leave everything as it was where a rule that divides by the learning rate would give NaN."""
+    return [P.where(P.equal(s["lr"], 0), before, after) for after, before in zip(new, old, strict=True)]
+
+
+@register
+class Ftrl(RuleOptimizer):
+    """Follow the regularised leader (McMahan et al., 2013), with an L1 penalty of `lamda1`. A scheduler keeps its rate."""
+
+    def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.lr, self.lamda1, self.beta = learning_rate, lamda1, beta
+
+    def state_count(self) -> int:
+        """The sums of the adjusted gradients and of the squared ones."""
+        return 2
+
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The common numbers and its own."""
+        return super().scalars(index, count) | {"lamda1": self.lamda1, "beta": self.beta}
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """The weight that is best for all the gradients so far."""
+        grad = clipped(grad, s)
+        history = states[1] + grad * grad
+        pull = states[0] + grad - (P.sqrt(history) - P.sqrt(states[1])) * weight / s["lr"]
+        best = (P.sign(pull) * s["lamda1"] - pull) / ((s["beta"] + P.sqrt(history)) / s["lr"] + s["wd"])
+        new = [P.where(P.absolute(pull) <= s["lamda1"], 0, best), pull, history]
+        return _unless_rate_is_zero(new, [weight, *states], s)
+
+
+@register
+class FTML(WithMoments):
+    """Follow the moving leader (Zheng and Kwok, 2017)."""
+
+    def __init__(self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any) -> None:
+        super().__init__(kwargs.pop("learning_rate", None), beta1, beta2, epsilon, **kwargs)
+
+    def state_count(self) -> int:
+        """The last scale, and the running means of the squared gradient and of the adjusted one."""
+        return 3
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """The weight that is best for the recent gradients."""
+        grad = clipped(grad + s["wd"] * weight, s)
+        power = blend(states[1], grad * grad, s["mix2"])
+        scale = s["filled1"] / s["lr"] * (P.sqrt(power / s["filled2"]) + s["epsilon"])
+        pull = blend(states[2], grad, s["mix1"]) - (scale - (1 - s["mix1"]) * states[0]) * weight
+        return _unless_rate_is_zero([-pull / scale, scale, power, pull], [weight, *states], s)

@@ -1,0 +1,79 @@
+"""What is saved of an optimizer so that training resumes exactly, and how it is put back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.devices import current_device
+from autodiff.core.errors import FormatError
+from autodiff.engine.array import LEGACY, NUMPY, Array
+from autodiff.formats import states as states_format
+from autodiff.formats.states import Tagged
+from autodiff.optimizer.base import Index, Optimizer
+
+_DIALECTS = {dialect.name: dialect for dialect in (LEGACY, NUMPY)}
+# These describe the model or the process, so they stay as the loading program made them.
+_NOT_SAVED = {"param_dict", "idx2name", "lr_scheduler", "_index_update_count", "_symbol_attrs", "_plans"}
+
+
+def _untag(data: Any, tag: str) -> Any:
+    return _DIALECTS[tag].array_type(data, current_device()) if tag else data
+
+
+def _tag(value: Any) -> Tagged | None:
+    if isinstance(value, Array):
+        return value._read(), value.dialect.name
+    return (value, "") if isinstance(value, np.ndarray) else None
+
+
+def _settings(owner: Any) -> dict[str, Any]:
+    attributes = getattr(owner, "__dict__", {}).items()
+    return {name: value for name, value in attributes if name not in _NOT_SAVED and states_format.holds(value, _tag)}
+
+
+def dump(
+    optimizer: Optimizer, states: dict[Index, Any], with_settings: bool, names: Mapping[str, Index] | None = None
+) -> bytes:
+    """The bytes of a states file. `names` gives the index of each weight, in the model's own order."""
+    saved = {
+        "optimizer": type(optimizer).__name__,
+        "states": states,
+        "counts": optimizer._index_update_count,
+        "settings": _settings(optimizer) if with_settings else {"num_update": optimizer.num_update},
+        "scheduler": None,
+        "names": dict(names or {}),
+    }
+    if with_settings and optimizer.lr_scheduler is not None:
+        saved["scheduler"] = (type(optimizer.lr_scheduler).__name__, _settings(optimizer.lr_scheduler))
+    return states_format.encode(saved, _tag)
+
+
+def restore(optimizer: Optimizer, content: bytes, names: Mapping[str, Index] | None = None) -> dict[Index, Any]:
+    """Give `optimizer` and its scheduler their saved counts and settings, and return the saved states."""
+    saved = states_format.decode(content, _untag)
+    try:
+        kind, (scheduler, schedule) = saved["optimizer"], saved["scheduler"] or (None, {})
+        states, counts, settings, old_names = (dict(saved[key]) for key in ("states", "counts", "settings", "names"))
+    except (KeyError, TypeError, ValueError) as cause:
+        raise FormatError(f"the optimizer states are damaged ({cause!r}). Save them again.") from None
+    for was, owner in ((kind, optimizer), (scheduler, optimizer.lr_scheduler)):
+        if was is not None and was != type(owner).__name__:
+            now = "none" if owner is None else type(owner).__name__
+            raise FormatError(f"the states were saved with {was}, but this optimizer has {now}. Build it with {was}.")
+    if names and old_names:
+        if len(names) != len(old_names):
+            raise FormatError(
+                f"the states were saved for {len(old_names)} parameters, not {len(names)}. Load them for the same model."
+            )
+        # Automatic names, and so the sorted order, change when a model is built again; its own order does not.
+        order = old_names if old_names.keys() == names.keys() else names
+        moved = {old: names[name] for old, name in zip(old_names.values(), order, strict=True)}
+        states, counts = ({moved.get(key, key): value for key, value in table.items()} for table in (states, counts))
+    vars(optimizer).update({name: value for name, value in settings.items() if name not in _NOT_SAVED})
+    optimizer._index_update_count = counts
+    if schedule:
+        vars(optimizer.lr_scheduler).update(schedule)
+    return states

@@ -1,0 +1,129 @@
+"""Gradient descent and its near relatives, with the defaults and the arithmetic of MXNet 1.9.1."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autodiff import primitives as P
+from autodiff.optimizer.base import Index, alias, register
+from autodiff.optimizer.fused import Numbers, RuleOptimizer, Scalars, blend, clipped
+from autodiff.primitives import Value
+
+__all__ = ["DCASGD", "NAG", "SGD", "SGLD", "Signum", "ccSGD"]
+
+
+class WithMomentum(RuleOptimizer):
+    """An optimizer that keeps a velocity unless its momentum is zero."""
+
+    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum = momentum
+
+    def state_count(self) -> int:
+        """The velocity, if there is momentum."""
+        return int(self.momentum != 0)
+
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The common numbers and the momentum."""
+        return super().scalars(index, count) | {"momentum": self.momentum}
+
+
+def descend(weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+    """One step down the gradient, or along the velocity if `states` holds one."""
+    step = s["lr"] * (clipped(grad, s) + s["wd"] * weight)
+    if not states:
+        return [weight - step]
+    velocity = s["momentum"] * states[0] - step
+    return [weight + velocity, velocity]
+
+
+@register
+@alias("ccsgd")
+class SGD(WithMomentum):
+    """Stochastic gradient descent, with optional momentum. `lazy_update` concerns only sparse gradients."""
+
+    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
+        super().__init__(momentum, **kwargs)
+        self.lazy_update = lazy_update
+
+    rule = staticmethod(descend)
+
+
+ccSGD = SGD
+
+
+@register
+class NAG(WithMomentum):
+    """Nesterov's accelerated gradient."""
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """One step down the gradient and one along the new velocity."""
+        (stepped,) = descend(weight, grad, [], s)
+        if not states:
+            return [stepped]
+        _, velocity = descend(weight, grad, states, s)
+        moved = stepped + s["momentum"] * velocity
+        # The velocity that is kept decays the weight where it arrives.
+        return [moved, descend(moved, grad, states, s)[1]]
+
+
+@register
+class Signum(WithMomentum):
+    """Steps by the sign of the mean gradient (Bernstein et al., 2018). `wd_lh` is decay applied outside the sign."""
+
+    def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(momentum, learning_rate=learning_rate, **kwargs)
+        self.wd_lh = wd_lh
+
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The common numbers and the outer decay."""
+        return super().scalars(index, count) | {"mix": 1 - self.momentum, "wd_lh": self.wd_lh}
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """One step of the same size in every element."""
+        if not states:
+            return [weight - s["lr"] * (P.sign(grad) + (s["wd"] + s["wd_lh"]) * weight)]
+        direction = blend(states[0], -(clipped(grad, s) + s["wd"] * weight), s["mix"])
+        return [weight + s["lr"] * (P.sign(direction) - s["wd_lh"] * weight), direction]
+
+
+@register
+class DCASGD(WithMomentum):
+    """Descent with compensation, of strength `lamda`, for delayed gradients (Zheng et al., 2017)."""
+
+    def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
+        super().__init__(momentum, **kwargs)
+        self.lamda = lamda
+
+    def state_count(self) -> int:
+        """The velocity and the previous weight."""
+        return 2
+
+    def create_state(self, index: Index, weight: Any) -> Any:
+        """A velocity of zero and a copy of the weight."""
+        velocity, previous = super().create_state(index, weight)
+        previous[...] = weight._read()
+        return velocity, previous
+
+    def scalars(self, index: Index, count: int) -> Numbers:
+        """The common numbers and the strength of the compensation."""
+        return super().scalars(index, count) | {"lamda": self.lamda}
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """One step down the gradient as it is estimated to be now."""
+        grad = clipped(grad, s)
+        estimate = grad + s["wd"] * weight + s["lamda"] * grad * grad * (weight - states[1])
+        velocity = s["momentum"] * states[0] - s["lr"] * estimate
+        return [weight + velocity, velocity, weight]
+
+
+@register
+class SGLD(RuleOptimizer):
+    """Stochastic gradient Langevin dynamics (Welling and Teh, 2011). Its noise follows `random.seed`."""
+
+    _draws = True
+
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        """Half a step down the gradient, plus noise whose variance is the learning rate."""
+        (stepped,) = descend(weight, grad, [], s | {"lr": s["lr"] / 2})
+        return [stepped + P.sqrt(s["lr"]) * P.random_normal(s["key"], weight.shape, weight.dtype)]

@@ -1,0 +1,113 @@
+"""`Updater`, which keeps an optimizer's states and applies it to weights."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from autodiff.core.errors import ShapeError
+from autodiff.core.modes import switched
+from autodiff.engine.array import Array
+from autodiff.optimizer import checkpoint
+from autodiff.optimizer.base import Index, Optimizer, as_lists
+from autodiff.optimizer.fused import BoundUpdate, RuleOptimizer, arrays_in
+
+__all__ = ["Updater", "get_updater"]
+
+_LIST_METHODS = ("step", "fused_step")
+_HOOKS = (*_LIST_METHODS, "update", "update_multi_precision", "_get_lr", "_get_wd")
+
+
+def _overrides(optimizer: Optimizer, names: Sequence[str]) -> bool:
+    return any(getattr(type(optimizer), name) not in _own_versions(name) for name in names)
+
+
+def _own_versions(name: str) -> tuple[Any, Any]:
+    return getattr(Optimizer, name), getattr(RuleOptimizer, name)
+
+
+class Updater:
+    """Calls `optimizer` on weights, making each one's entry in `states` when it is first seen."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+        self.states: dict[Index, Any] = {}
+        self._bound: BoundUpdate | None = None
+        self._bound_to: tuple[Any, list[Any]] = (None, [])  # settings that must stay equal, objects that must stay
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_bound": None}
+
+    def __call__(self, index: Any, grad: Any, weight: Any) -> None:
+        """Update a weight in place. Each argument may instead be a list, for several weights."""
+        self.update_all(*as_lists(index, grad, weight))
+
+    def update_all(self, indexes: Sequence[Index], grads: Sequence[Array], weights: Sequence[Array]) -> None:
+        """Update several weights in place; with a built-in optimizer, as one compiled call."""
+        if self._bound is not None:
+            (settings, objects), (bound_settings, bound_objects) = (
+                self._identify(indexes, grads, weights),
+                self._bound_to,
+            )
+            if settings == bound_settings and all(map(operator.is_, objects, bound_objects)):
+                self._bound()
+                return
+        if indexes:
+            with switched(recording=False):
+                self._update_afresh(list(indexes), list(grads), list(weights))
+
+    def _identify(self, indexes: Sequence[Index], grads: Sequence[Array], weights: Sequence[Array]) -> Any:
+        optimizer: Any = self.optimizer
+        objects = [*map(self.states.get, indexes), *[array._data for array in (*grads, *weights)]]
+        return (optimizer, optimizer.state_count(), optimizer.multi_precision, len(objects), *indexes), objects
+
+    def _update_afresh(self, indexes: list[Index], grads: list[Array], weights: list[Array]) -> None:
+        optimizer = self.optimizer
+        for index, weight in zip(indexes, weights, strict=True):
+            if index not in self.states:
+                self.states[index] = optimizer.create_state_multi_precision(index, weight)
+        if isinstance(optimizer, RuleOptimizer) and not _overrides(optimizer, _HOOKS):
+            states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]
+            self._bound = BoundUpdate(optimizer, indexes, weights, grads, states)
+            self._bound_to = self._identify(indexes, grads, weights)
+            self._bound()
+            return
+        columns = (indexes, weights, grads, [self.states[index] for index in indexes])
+        if _overrides(optimizer, _LIST_METHODS):
+            size = int(min(optimizer.aggregate_num, len(indexes)))
+            for start in range(0, len(indexes), size):
+                optimizer.update_multi_precision(*[column[start : start + size] for column in columns])
+        else:
+            for row in zip(*columns, strict=True):
+                optimizer.update_multi_precision(*row)
+
+    def _fitted(self, optimizer: RuleOptimizer, index: Index, weight: Array) -> Any:
+        """A weight's state, remade with what can be kept if the weight was cast or momentum was switched on."""
+        old = arrays_in(self.states[index])
+        if [(array.shape, array._data.dtype) for array in old] != optimizer.state_specs(weight._read()):
+            state = optimizer.create_state_multi_precision(index, weight)
+            for new, kept in zip(
+                reversed(arrays_in(state)[optimizer._has_master(weight) :]), reversed(old), strict=False
+            ):
+                if new.shape != kept.shape:
+                    raise ShapeError(
+                        f"{type(optimizer).__name__}: weight {index!r} has shape {weight.shape}, but its state has "
+                        f"{kept.shape}. Load only states that were saved for the same model."
+                    )
+                new._data[...] = kept._read()
+            self.states[index] = state
+        return self.states[index]
+
+    def get_states(self, dump_optimizer: bool = False) -> bytes:
+        """The states and update counts as bytes; with `dump_optimizer`, the optimizer's settings too."""
+        return checkpoint.dump(self.optimizer, self.states, dump_optimizer)
+
+    def set_states(self, states: bytes) -> None:
+        """Resume from what `get_states` gave."""
+        self.states = checkpoint.restore(self.optimizer, states)
+
+
+def get_updater(optimizer: Optimizer) -> Updater:
+    """A function `updater(index, grad, weight)` that applies `optimizer` and keeps its states."""
+    return Updater(optimizer)

@@ -1,24 +1,23 @@
-"""Seeding the generator that every random operator and initializer draws from."""
+"""The seed of every random operator and initializer, and the commonest samplers of `nd.random`."""
 
-from __future__ import annotations
+from autodiff.engine.samplers import seed
+from autodiff.ndarray.random import (
+    binomial,
+    categorical,
+    exponential,
+    gamma,
+    generalized_negative_binomial,
+    multinomial,
+    negative_binomial,
+    normal,
+    poisson,
+    randint,
+    randn,
+    shuffle,
+    uniform,
+)
 
-import numbers
-from typing import Any
-
-from autodiff.core.devices import usable
-from autodiff.core.errors import ArgumentTypeError
-from autodiff.core.modes import modes
-from autodiff.core.random_keys import keys
-
-__all__ = ["seed"]
-
-
-def seed(seed_state: int, ctx: Any = "all", *, device: Any = "all") -> None:
-    """Make what follows repeatable, eagerly and hybridized alike. All CPU devices share one generator."""
-    if not isinstance(seed_state, numbers.Integral):
-        raise ArgumentTypeError(f"random.seed: the seed must be an integer, got {seed_state!r}.")
-    for given in {ctx, device} - {"all"}:
-        usable(given)
-    if modes.tracer is not None:
-        modes.tracer.materialize("seeds the generator")
-    keys.seed(int(seed_state))
+__all__ = [
+    "binomial", "categorical", "exponential", "gamma", "generalized_negative_binomial", "multinomial",
+    "negative_binomial", "normal", "poisson", "randint", "randn", "seed", "shuffle", "uniform",
+]  # fmt: skip

@@ -1,4 +1,4 @@
-"""NumPy-mode operators that make arrays."""
+"""NumPy-mode operators that make arrays from data, from one value, or as copies."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ import numpy as onp
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT32, FLOAT64
-from autodiff.core.errors import ArgumentError, MXNetError
+from autodiff.core.dtypes import FLOAT32, INT64, UINT64, as_dtype
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
+from autodiff.core.storage import expose
 from autodiff.engine.array import NUMPY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
-from autodiff.engine.operator import operator
+from autodiff.numpy.declaration import is_number, np_operator, require_default
+from autodiff.numpy.manipulation import broadcast_to
 from autodiff.primitives import Value
 
-__all__ = ["arange", "array", "copy", "full", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "array", "asarray", "copy", "empty", "empty_like", "from_dlpack", "full", "full_like", "genfromtxt", "ones",
+    "ones_like", "positive", "real", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def array(object: Any, dtype: Any = None, ctx: Any = None, *, device: Any = None) -> Any:
@@ -29,58 +34,148 @@ def array(object: Any, dtype: Any = None, ctx: Any = None, *, device: Any = None
         raise error.within("np.array") from None
 
 
-@operator("_npi_zeros", NUMPY)
-def zeros(shape: Ints, dtype: DataType = FLOAT32, order: Literal["C"] = "C") -> Value:
-    """An array of zeros."""
-    return P.full(shape, 0, dtype)
+def asarray(obj: Any, dtype: Any = None, device: Any = None, copy: bool | None = None, *, ctx: Any = None) -> Any:
+    """`obj` itself if it is an array of that dtype on that device and `copy` is not set, else a new array."""
+    device = device or ctx
+    if isinstance(obj, Array):
+        dtype, device = as_dtype(dtype or obj.dtype), usable(device or obj.device)
+        if not copy and dtype == obj.dtype and device is obj.device:
+            return obj.as_np_ndarray()
+    if copy is False:
+        raise ArgumentError(f"np.asarray: this {type(obj).__name__} must be copied. Leave copy=False out.")
+    if isinstance(obj, Array):
+        return astype(obj, dtype, ctx=device)
+    return array(obj, dtype or (P.common_dtype(obj) if isinstance(obj, int) else None), device)
 
 
-@operator("_npi_ones", NUMPY)
-def ones(shape: Ints, dtype: DataType = FLOAT32, order: Literal["C"] = "C") -> Value:
-    """An array of ones."""
-    return P.full(shape, 1, dtype)
+def from_dlpack(x: Any) -> Any:
+    """An array from any object with `__dlpack__`. It shares the memory if that is contiguous and writable."""
+    if not hasattr(x, "__dlpack__"):
+        raise ArgumentTypeError(f"np.from_dlpack: a {type(x).__name__} has no __dlpack__ method. Use np.array.")
+    data = onp.from_dlpack(x)
+    if not (data.flags.c_contiguous and data.flags.writeable):
+        return array(data)
+    data = data.view(as_dtype(data.dtype))
+    expose(data)
+    shared = NUMPY.array_type(data, usable(None))
+    shared._aliased = True
+    return shared
 
 
-@operator("_npi_full", NUMPY)
-def full(shape: Ints, fill_value: Number, dtype: DataType | None = None, order: Literal["C"] = "C") -> Value:
-    """An array of one number. A float gives float32, an integer int64."""
-    return P.full(
-        shape, fill_value, dtype or (FLOAT32 if isinstance(fill_value, float) else P.common_dtype(fill_value))
+def genfromtxt(fname: Any, dtype: Any = FLOAT32, *args: Any, ctx: Any = None, device: Any = None, **kwargs: Any) -> Any:
+    """The numbers in a text file, read by `numpy.genfromtxt` with these arguments."""
+    return array(onp.genfromtxt(fname, dtype, *args, **kwargs), ctx=ctx or device)
+
+
+@np_operator("shape dtype order ctx")
+def zeros(shape: Ints, dtype: DataType | None = None) -> Value:
+    """An array of zeros, float32 by default."""
+    return P.full(shape, 0, dtype or FLOAT32)
+
+
+@np_operator("shape dtype order ctx")
+def ones(shape: Ints, dtype: DataType | None = None) -> Value:
+    """An array of ones, float32 by default."""
+    return P.full(shape, 1, dtype or FLOAT32)
+
+
+empty = zeros
+
+
+@np_operator()
+def _full(
+    shape: Ints,
+    dtype: DataType | None = None,
+    value_type: Literal[0, 1, 2] | None = None,
+    int_value: int | None = None,
+    uint_value: int | None = None,
+    double_value: float | None = None,
+    value: float | None = None,
+) -> Value:
+    """An array of one number. MXNet 1.x stores it as `value`, and 2.0 in the field that `value_type` picks."""
+    fill = value if value_type is None else (int_value, uint_value, double_value)[value_type]
+    if fill is None:
+        raise ArgumentTypeError("the value to fill with is missing.")
+    return P.full(shape, fill, dtype or FLOAT32)
+
+
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "C",
+    ctx: Any = None,
+    out: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    """An array of one number, or of an array broadcast. A float gives float32, an integer int64."""
+    require_default("np.full", "order", order)
+    if not is_number(fill_value):
+        fill = fill_value if dtype is None else astype(fill_value, dtype)
+        return broadcast_to(fill, shape, ctx=ctx or device, out=out)
+    number = fill_value.item() if isinstance(fill_value, onp.generic) else fill_value
+    kind = 2 if isinstance(number, float) else int(number >= 2**63)
+    fields = [number if at == kind else 0 for at in range(3)]
+    own = bool if isinstance(number, bool) else (INT64, UINT64, FLOAT32)[kind]
+    return _full(shape, dtype or own, kind, *fields, ctx=ctx or device, out=out)
+
+
+@np_operator()
+def _full_like(a: Value, fill_value: Number, dtype: DataType | None = None) -> Value:
+    """One number in the shape of `a`."""
+    return P.full(a.shape, fill_value, dtype or a.dtype)
+
+
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "C",
+    ctx: Any = None,
+    out: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    """One number in the shape of `a`, and by default in its dtype."""
+    require_default("np.full_like", "order", order)
+    return _full_like(
+        a, int(fill_value) if isinstance(fill_value, bool) else fill_value, dtype, ctx=ctx or device, out=out
     )
 
 
-@operator("_np_zeros_like", NUMPY)
-def zeros_like(a: Value, dtype: DataType | None = None, order: Literal["C"] = "C") -> Value:
-    """Zeros in the shape of `a`."""
-    return P.full(a.shape, 0, dtype or a.dtype)
+def zeros_like(
+    a: Any, dtype: Any = None, order: str = "C", ctx: Any = None, out: Any = None, *, device: Any = None
+) -> Any:
+    """Zeros in the shape of `a`, and by default in its dtype."""
+    return full_like(a, 0, dtype, order, ctx or device, out)
 
 
-@operator("_np_ones_like", NUMPY)
-def ones_like(a: Value, dtype: DataType | None = None, order: Literal["C"] = "C") -> Value:
-    """Ones in the shape of `a`."""
-    return P.full(a.shape, 1, dtype or a.dtype)
+def ones_like(
+    a: Any, dtype: Any = None, order: str = "C", ctx: Any = None, out: Any = None, *, device: Any = None
+) -> Any:
+    """Ones in the shape of `a`, and by default in its dtype."""
+    return full_like(a, 1, dtype, order, ctx or device, out)
 
 
-@operator("_npi_arange", NUMPY)
-def arange(start: Number, stop: Number | None = None, step: Number = 1, dtype: DataType = FLOAT32) -> Value:
-    """Evenly spaced values in `[start, stop)`, or in `[0, start)`."""
-    start, stop = (0, start) if stop is None else (start, stop)
-    if step == 0 or not onp.isfinite(float(start) + float(stop) + float(step)):
-        raise ArgumentError(
-            f"cannot count from {start} to {stop} in steps of {step}. Use finite bounds and a non-zero step."
-        )
-    whole = all(isinstance(number, int) for number in (start, stop, step))
-    count = P.iota(max(-((start - stop) // step) if whole else int(onp.ceil((stop - start) / step)), 0))  # type: ignore[arg-type]
-    return P.cast((count if whole else P.cast(count, FLOAT64)) * step + start, dtype)
+def empty_like(
+    prototype: Any, dtype: Any = None, order: str = "C", subok: bool = False, shape: Any = None, *, device: Any = None
+) -> Any:
+    """An array to be filled later, with the dtype and shape of `prototype` unless others are given."""
+    like = zeros_like(prototype, dtype, order, device)
+    return like if shape is None else zeros(shape, like.dtype, ctx=like.device)
 
 
-@operator("_npi_copy", NUMPY, aliases=("_np_copy",))
+@np_operator("a out order", aliases=("_np_copy",))
 def copy(a: Value) -> Value:
     """A copy of `a`."""
     return a
 
 
-@operator("_npx_cast", NUMPY, title="np.ndarray.astype")
+@np_operator(name="_npi_cast", title="ndarray.astype")
 def astype(data: Value, dtype: DataType) -> Value:
     """A copy in another dtype."""
     return P.cast(data, dtype)
+
+
+positive = real = copy  # no dtype is complex

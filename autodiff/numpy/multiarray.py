@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+import sys
+from typing import Any
+
 import numpy as onp
 
-from autodiff.core.devices import CPU
 from autodiff.core.dtypes import BOOL, FLOAT32
+from autodiff.core.modes import modes
+from autodiff.core.storage import expose
 from autodiff.engine.array import NUMPY
 from autodiff.engine.methods import MovableArray
-from autodiff.numpy import creation
+from autodiff.numpy import creation, dispatch, manipulation, products
 from autodiff.numpy.methods import INDEXING, NumpyMethods
 
 __all__ = ["ndarray"]
@@ -20,15 +26,71 @@ class ndarray(NumpyMethods, MovableArray):
     __slots__ = ()
     _indexing, _copy = INDEXING, creation.copy
 
+    def reshape_view(self, *shape: Any) -> Any:
+        """The same memory in another shape, given as a tuple or as separate sizes."""
+        return manipulation.reshape_view(self, shape[0] if len(shape) == 1 else shape)
+
+    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> Any:
+        """Write `rhs` to the slice with these bounds on the first axes, and return this array."""
+        self[tuple(itertools.starmap(slice, itertools.zip_longest(begin, end, step)))] = rhs
+        return self
+
+    def slice_assign_scalar(self, value: Any, begin: Any, end: Any, step: Any) -> Any:
+        """`slice_assign` with one number."""
+        return self.slice_assign(value, begin, end, step)
+
+    def __imatmul__(self, other: Any) -> Any:
+        # The gradient needs the old elements, so a recorded call reads a copy.
+        return products.matmul(self.copy() if modes.recording else self, other, out=self)
+
+    def __contains__(self, value: Any) -> bool:
+        found = self == value
+        return found is not False and bool(found.any())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._only("round").item(), ndigits)
+
+    def __floor__(self) -> int:
+        return math.floor(self._only("floor").item())
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._only("ceil").item())
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __array_ufunc__(self, ufunc: onp.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return dispatch.call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return dispatch.call_function(function, args, kwargs)
+
+    def __array_namespace__(self, api_version: str | None = None) -> Any:
+        return sys.modules["autodiff.numpy"]
+
+    def __dlpack__(self, **options: Any) -> Any:
+        data = self._read("shares an array's memory")
+        if not options.get("copy"):
+            expose(data)
+        return data.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._read("shares an array's memory").__dlpack_device__()
+
+    def to_dlpack_for_write(self) -> Any:
+        """A DLPack capsule over this array's memory."""
+        return self.__dlpack__()
+
+    to_dlpack_for_read = to_dlpack_for_write
+
     def __repr__(self) -> str:
         data = self._read()
         notes = [f"shape={data.shape}"] if not data.size and data.ndim > 1 else []
         notes += [] if data.dtype in (FLOAT32, BOOL) else [f"dtype={data.dtype}"]
-        notes += [] if self._device is CPU else [f"ctx={self._device}"]
-        return f"array({', '.join([onp.array2string(data, separator=', ', prefix='array('), *notes])})"
+        return f"array({', '.join([onp.array2string(data, separator=', ', prefix='array(', suffix=')'), *notes])})"
 
     def __str__(self) -> str:
-        return str(self._read()) + ("" if self._device is CPU else f" @{self._device}")
+        return str(self._read())
 
 
 NUMPY.array_type = ndarray

@@ -1,0 +1,103 @@
+"""The functions that MXNet leaves to NumPy. They read values, so they end a trace, and they have no gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as onp
+
+from autodiff.core.devices import current_device
+from autodiff.core.dtypes import SUPPORTED
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, OutOfRangeError, UnsupportedError
+from autodiff.core.modes import modes
+from autodiff.engine.array import NUMPY, Array, Operand
+from autodiff.engine.operator import write_out
+from autodiff.engine.routine import Routine
+from autodiff.engine.tape import Entry, Label
+
+_NAMES = """
+    allclose apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv choose compress corrcoef
+    correlate count_nonzero cov cumprod digitize divmod extract float_power frexp heaviside histogram2d
+    histogram_bin_edges histogramdd i0 in1d intersect1d isclose isin ix_ lexsort min_scalar_type modf msort nanargmax
+    nanargmin nancumprod nancumsum nanmax nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
+    packbits partition piecewise poly polyadd polydiv polyfit polyint polymul polysub promote_types ptp roots
+    searchsorted select setdiff1d setxor1d signbit spacing trapz tril_indices_from trim_zeros union1d unpackbits unwrap
+    vander
+"""
+_GONE_FROM_NUMPY: dict[str, Callable[..., Any]] = {
+    "in1d": lambda ar1, ar2, assume_unique=False, invert=False: onp.isin(ar1, ar2, assume_unique, invert).ravel(),
+    "msort": lambda a: onp.sort(a, axis=0),
+    "trapz": onp.trapezoid,
+}
+_ERRORS = {IndexError: OutOfRangeError, ValueError: ArgumentError, TypeError: ArgumentTypeError}
+
+
+class _Opaque(Label):
+    """A call on the tape that no gradient can pass."""
+
+    def specialize_for(self, values: Sequence[Any], attrs: dict[str, Any]) -> Routine:
+        raise UnsupportedError(
+            f"{self.title}: it falls back to NumPy, so it has no gradient. "
+            "Call detach() on its input, or use operators that have one."
+        )
+
+
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))([_mapped(function, item) for item in value])
+    return function(value)
+
+
+def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a NumPy function on the values of our arrays. The arrays and floats that it returns become our arrays."""
+    arrays: list[Array] = []
+
+    def unwrap(item: Any) -> Any:
+        if not isinstance(item, Operand):
+            return item
+        if not isinstance(item, Array):
+            raise UnsupportedError(f"{title}: it falls back to NumPy, so it needs arrays, not Symbols.")
+        arrays.append(item)
+        data = item._read(f"calls {title}, which falls back to NumPy").view()
+        data.flags.writeable = False  # a write by NumPy would go unseen by the tape
+        return data
+
+    def wrap(item: Any) -> Any:
+        if not isinstance(item, onp.ndarray | onp.floating) or item.dtype not in SUPPORTED:
+            return item
+        data, sources = onp.array(item, SUPPORTED[item.dtype], order="C"), [x._link for x in arrays if x._link]
+        recorded = modes.recording and sources and data.dtype.kind == "f"
+        link = (Entry(_Opaque(title, NUMPY, title), {}, sources, ()), 0) if recorded else None
+        return NUMPY.array_type(data, arrays[0].device if arrays else current_device(), link)
+
+    out = kwargs.get("out")
+    targets = list(out) if isinstance(out, tuple) else [out]
+    ours = any(isinstance(target, Array) for target in targets)
+    # NumPy fills a copy of `out`, so that elements which the call leaves alone keep their values.
+    scratch = {"out": _mapped(lambda x: x.asnumpy() if isinstance(x, Array) else x, out)} if ours else {}
+    try:
+        named = {name: _mapped(unwrap, value) for name, value in (kwargs | scratch).items()}
+        result = function(*_mapped(unwrap, list(args)), **named)
+        if out is not None and not ours:
+            return result
+        result = _mapped(wrap, result)
+        return write_out(targets, list(result) if isinstance(result, tuple) else result) if ours else result
+    except MXNetError as error:
+        raise error.within(title) from None
+    except tuple(_ERRORS) as error:
+        raise next(kind for cause, kind in _ERRORS.items() if isinstance(error, cause))(f"{title}: {error}") from error
+
+
+def _fallback(name: str) -> Callable[..., Any]:
+    function = _GONE_FROM_NUMPY.get(name) or getattr(onp, name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return in_numpy(f"np.{name}", function, args, kwargs)
+
+    call.__name__ = call.__qualname__ = name
+    call.__doc__ = f"NumPy's `{name}`, on the arrays' values. It has no gradient and does not compile."
+    return call
+
+
+FALLBACKS = {name: _fallback(name) for name in _NAMES.split()}

@@ -3,21 +3,27 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from autodiff.ndarray.convolution import *
-from autodiff.ndarray import sparse as sparse
+from autodiff.ndarray import contrib as contrib
 from autodiff.ndarray import random as random
+from autodiff.ndarray import sparse as sparse
+from autodiff.ndarray.convolution import *
 from autodiff.ndarray.creation import *
+from autodiff.ndarray.ctc import *
 from autodiff.ndarray.elementwise import *
 from autodiff.ndarray.files import *
 from autodiff.ndarray.layers import *
 from autodiff.ndarray.manipulation import *
 from autodiff.ndarray.ndarray import *
 from autodiff.ndarray.normalization import *
-from autodiff.ndarray.pooling import *
 from autodiff.ndarray.ordering import *
+from autodiff.ndarray.output_layers import *
+from autodiff.ndarray.pooling import *
 from autodiff.ndarray.products import *
 from autodiff.ndarray.recurrent import *
 from autodiff.ndarray.reductions import *
+from autodiff.ndarray.regions import *
+from autodiff.ndarray.resizing import *
+from autodiff.ndarray.samplers import *
 from autodiff.ndarray.sampling import *
 from autodiff.ndarray.selection import *
 from autodiff.ndarray.sequences import *

@@ -15,7 +15,7 @@ from autodiff.engine.operator import operator
 from autodiff.engine.signature import Key, Training
 from autodiff.primitives import Value
 
-__all__ = ["Activation", "Dropout", "Embedding", "FullyConnected", "LeakyReLU"]
+__all__ = ["Activation", "Dropout", "Embedding", "FullyConnected", "LeakyReLU", "smooth_l1"]
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -106,7 +106,8 @@ def _slopes(gamma: Value, shape: Shape) -> Value:
     if 1 < gamma.ndim == len(shape) and all(size in (1, full) for size, full in zip(gamma.shape, shape, strict=True)):
         return gamma
     raise ShapeError(
-        f"gamma of shape {gamma.shape} does not fit data of shape {shape}. Give one slope, or one for each channel on axis 1."
+        f"gamma of shape {gamma.shape} does not fit data of shape {shape}. "
+        "Give one slope, or one for each channel on axis 1."
     )
 
 
@@ -149,3 +150,12 @@ def Embedding(
     if sparse_grad:
         raise UnsupportedError("sparse gradients are not supported. Pass sparse_grad=False: the values are the same.")
     return P.take(weight, P.as_index(data, input_dim, negative=False), 0)
+
+
+@operator("smooth_l1", LEGACY)
+def smooth_l1(data: Value, scalar: float = 1) -> Value:
+    """`(scalar * data)**2 / 2` near 0, continued with slope 1 past `1 / scalar**2`."""
+    if not scalar:
+        raise ArgumentError("scalar is 0, which leaves no linear part. Use a positive number.")
+    size, knee = P.absolute(P.as_float(data)), 1 / scalar**2
+    return P.where(size > knee, size - knee / 2, data * (P.as_float(data) * (0.5 / knee)))

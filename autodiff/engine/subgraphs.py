@@ -1,0 +1,109 @@
+"""The bodies of loops and branches as graphs of their own, which an operator holds as attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NoReturn, TypeAlias
+
+from autodiff.core.devices import Device
+from autodiff.core.errors import UnsupportedError
+from autodiff.core.modes import modes, switched
+from autodiff.engine.array import Array
+from autodiff.engine.attributes import Parsed
+from autodiff.engine.graph import Graph, Node, Output, Source
+from autodiff.engine.operator import Operator
+from autodiff.engine.signature import Attrs
+from autodiff.engine.tracer import Deferred, Memory, Tracer
+from autodiff.primitives.program import Program
+from autodiff.primitives.randomness import derive_key
+from autodiff.primitives.sources import iota
+from autodiff.primitives.value import Spec, Value
+
+Body: TypeAlias = Callable[[list[Any]], list[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """A graph with a variable for each input of the operator that holds it."""
+
+    graph: Graph
+    np_shape: bool
+
+    def bound(self, inputs: Sequence[Value], training: bool, key: Value) -> tuple[Program, list[Value]]:
+        """Its program for these inputs, and the arguments to run that on."""
+        lowered = self.graph.lower([x.spec for x in inputs], training, self.np_shape)
+        if lowered.updated:
+            raise UnsupportedError("the body updates running statistics. Move that layer out of it, or run on arrays.")
+        return lowered.program, [*inputs, *([derive_key(key, iota(lowered.keys))] if lowered.keys else [])]
+
+    def __str__(self) -> str:
+        return f"<{len(self.graph.nodes)} operators>"
+
+
+def _subgraph(value: Any) -> Subgraph:
+    if not isinstance(value, Subgraph):
+        raise TypeError(value)
+    return value
+
+
+Held: TypeAlias = Annotated[Subgraph, Parsed(_subgraph, "a subgraph")]
+
+
+class Irregular(Exception):
+    """A body that one graph cannot stand for. The message says what it does."""
+
+
+class _BodyTracer(Tracer):
+    """Traces bodies inside another trace, whose arrays it captures. It runs nothing, so giving up leaves no mark."""
+
+    def __init__(self, outer: Tracer) -> None:
+        super().__init__(outer.title, strict=True, cache=outer.cache)
+        self.path, self._recording = outer.path, outer._recording
+
+    def stand_in(self, like: Array, spec: Spec) -> Array:
+        """A variable. A state may come to need gradients in a later step, so each float counts as recorded."""
+        recorded = modes.recording and self._recording and spec.dtype.kind == "f"
+        self.variables.append(Node(None, recorded=recorded))
+        output = Output(self.variables[-1])
+        return self._array(
+            like.dialect, Deferred(self, spec, output, Memory(output, spec, like)), like._device, recorded
+        )
+
+    def deferred(self, array: Array) -> Deferred:
+        if isinstance(array._data, Deferred) and array._data.tracer() is not self:
+            return self._captured.get(id(array)) or self._captured.setdefault(id(array), self._variable(array))
+        return super().deferred(array)
+
+    def record(self, operator: Operator, inputs: list[Any], attrs: Attrs, device: Device | None, name: Any) -> Any:
+        if not operator.traits.dynamic:
+            call = operator.specialize_call(inputs, attrs)
+            if call.random or call.updated:
+                self.materialize(f"lets {operator.title} {'draw random numbers' if call.random else 'update an array'}")
+        return super().record(operator, inputs, attrs, device, name)
+
+    def materialize(self, reason: str, source: Source | None = None) -> NoReturn:
+        raise Irregular(reason)
+
+
+def trace_bodies(bodies: Sequence[Body], arguments: Sequence[tuple[Array, Spec]]) -> tuple[list[Subgraph], list[Any]]:
+    """Trace functions of the same arguments, each given as an array of its kind and its shape and dtype.
+
+    Gives their subgraphs, whose variables are the arguments and then the arrays that any of them
+    captured, and those arrays. Raises `Irregular` if running the graph would not do what the function does.
+    """
+    outer, graphs = modes.tracer, []
+    tracer = _BodyTracer(outer)
+    try:
+        with switched(tracer=tracer):
+            stand_ins = [tracer.stand_in(*argument) for argument in arguments]
+            for body in bodies:
+                first = len(tracer.nodes)
+                outputs = [tracer.deferred(result).output for result in body(list(stand_ins))]
+                graphs.append((outputs, tracer.nodes[first:]))
+    finally:
+        outer.change = outer.change or tracer.change
+    if tracer.generators_moved():
+        raise Irregular("draws from Python's or NumPy's random generator")
+    subgraphs = [Subgraph(Graph(outputs, tracer.variables, nodes), modes.np_shape) for outputs, nodes in graphs]
+    return subgraphs, tracer.externals

@@ -1,0 +1,77 @@
+"""The operators that stand for a whole loop or branch in a graph. Their last inputs are what the bodies captured."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autodiff import primitives as P
+from autodiff.core.dtypes import BOOL
+from autodiff.core.errors import ShapeError
+from autodiff.engine.array import LEGACY
+from autodiff.engine.operator import operator
+from autodiff.engine.signature import Key, Training
+from autodiff.engine.subgraphs import Held, Subgraph
+from autodiff.primitives import Value
+from autodiff.primitives.conditionals import when
+
+
+def _results(body: Subgraph, inputs: list[Value], training: bool, key: Value, flag: Value | None = None) -> list[Value]:
+    program, arguments = body.bound(inputs, training, key)
+    return program(*arguments) if flag is None else when(flag, program, arguments)
+
+
+def _verdict(test: Subgraph, inputs: list[Value], training: bool, key: Value) -> Value:
+    results = _results(test, inputs, training, P.derive_key(key, 2**62))
+    if [x.size for x in results] != [1]:
+        raise ShapeError(f"the condition gives shapes {[x.shape for x in results]}. It must give one number.")
+    return P.truth(P.reshape(results[0], ()))
+
+
+def _chosen(flag: Value, if_true: list[Value], if_false: list[Value]) -> list[Value]:
+    specs = [[f"{x.dtype}{list(x.shape)}" for x in values] for values in (if_true, if_false)]
+    if specs[0] != specs[1]:
+        raise ShapeError(f"one way gives {specs[0]} and the other {specs[1]}. Keep the shapes and dtypes the same.")
+    return [P.where(flag, *pair) for pair in zip(if_true, if_false, strict=True)]
+
+
+def _output_count(body: Subgraph, **_: Any) -> int:
+    return len(body.graph.outputs)
+
+
+@operator("_foreach", LEGACY, title="nd.contrib.foreach", outputs=_output_count)
+def foreach_node(*data: Value, body: Held, num_data: int, num_states: int, training: Training, key: Key) -> list[Value]:
+    """Run `body` from (items, states) to (outputs, states) along the first inputs: stacked outputs, last states."""
+    sequences, first, captured = data[:num_data], data[num_data : num_data + num_states], data[num_data + num_states :]
+
+    def step(states: list[Value], items: list[Value]) -> tuple[list[Value], list[Value]]:
+        rows = [x if x.ndim or body.np_shape else P.reshape(x, (1,)) for x in items[:-1]]
+        results = _results(body, [*rows, *states, *captured], training, P.derive_key(key, items[-1]))
+        return results[len(results) - num_states :], results[: len(results) - num_states]
+
+    last, stacked = P.scan(step, first, [*sequences, P.iota(sequences[0].shape[0] if sequences[0].ndim else 0)])
+    return [*stacked, *last]
+
+
+@operator("_while_loop", LEGACY, title="nd.contrib.while_loop", outputs=_output_count)
+def while_loop_node(
+    *data: Value, test: Held, body: Held, num_states: int, max_iterations: int, training: Training, key: Key
+) -> list[Value]:
+    """Run `body` from states to (outputs, states) while `test` holds: outputs stacked over zeros, last states."""
+
+    def step(states: list[Value], items: list[Value]) -> tuple[list[Value], list[Value]]:
+        inputs, own_key = [*states[1:], *data[num_states:]], P.derive_key(key, items[0])
+        running = states[0] & _verdict(test, inputs, training, own_key)
+        results = _results(body, inputs, training, own_key, running)
+        edge = len(results) - num_states
+        return [running, *_chosen(running, results[edge:], states[1:])], results[:edge]
+
+    last, stacked = P.scan(step, [P.cast(True, BOOL), *data[:num_states]], [P.iota(max(max_iterations, 0))])
+    return [*stacked, *last[1:]]
+
+
+@operator("_cond", LEGACY, title="nd.contrib.cond", outputs=_output_count)
+def cond_node(*data: Value, test: Held, body: Held, otherwise: Held, training: Training, key: Key) -> list[Value]:
+    """The results of `body` if `test` holds, else those of `otherwise`."""
+    flag = _verdict(test, list(data), training, key)
+    taken, other = (_results(way, list(data), training, key, on) for way, on in ((body, flag), (otherwise, ~flag)))
+    return _chosen(flag, taken, other)

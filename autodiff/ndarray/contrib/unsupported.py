@@ -1,0 +1,26 @@
+"""The families of MXNet's operators that are left out, so that asking for one says why it is missing."""
+
+from __future__ import annotations
+
+import re
+from typing import NoReturn
+
+from autodiff.core.errors import UnsupportedError
+
+_FAMILIES = {
+    "deformable": "deformable convolution and pooling are not supported. Use Convolution or ROIAlign.",
+    "quantize|calibrate_entropy|intgemm": "quantisation is not supported. Use the float32 model.",
+    "^sparse|^dgl_|edge_id|getnnz": "sparse storage is not supported. Use dense arrays.",
+}
+
+
+class _AbsentError(UnsupportedError, AttributeError):
+    """A name that MXNet has, which `hasattr` reports as missing."""
+
+
+def missing(namespace: str, name: str) -> NoReturn:
+    """Raise the error for a name that `namespace` lacks."""
+    for pattern, reason in _FAMILIES.items():
+        if re.search(pattern, name, re.IGNORECASE):
+            raise _AbsentError(f"{namespace}.{name}: {reason}")
+    raise AttributeError(f"{namespace} has no attribute {name!r}")

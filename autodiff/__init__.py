@@ -1,7 +1,6 @@
 """An eager autograd engine with Gluon and a compiling `hybridize()`: `import autodiff as mx`."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from autodiff import autograd, ndarray, numpy, numpy_extension, random
 from autodiff import ndarray as nd
@@ -12,7 +11,7 @@ from autodiff.core.devices import Device as Context
 from autodiff.core.devices import current_device as current_context
 from autodiff.core.errors import HybridizeWarning, MXNetError
 from autodiff.numpy_extension import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_shape
-from autodiff.public_paths import install_public_paths
+from autodiff.public_paths import install_public_paths, submodule_importer
 
 if TYPE_CHECKING:
     from autodiff import gluon, initializer, optimizer
@@ -21,13 +20,4 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 install_public_paths()
-
-
-def __getattr__(name: str) -> Any:
-    """Import a subpackage when it is first used."""
-    try:
-        return importlib.import_module(f"{__name__}.{name}")
-    except ModuleNotFoundError as error:
-        if error.name != f"{__name__}.{name}":
-            raise
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = submodule_importer(__name__)

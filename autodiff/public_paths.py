@@ -12,6 +12,13 @@ from typing import Any
 
 # A path below `autodiff`, and the module that it stands for. What lies below a path follows it.
 PUBLIC_PATHS = {
+    "gluon.contrib.nn": "gluon.nn",
+    "gluon.contrib.rnn": "gluon.rnn",
+    "gluon.nn.basic_layers": "gluon.nn",
+    "gluon.nn.conv_layers": "gluon.nn",
+    "gluon.rnn.conv_rnn_cell": "gluon.rnn",
+    "gluon.rnn.rnn_cell": "gluon.rnn",
+    "gluon.rnn.rnn_layer": "gluon.rnn",
     "init": "initializer",
     "io": "legacy.io",
     "kv": "kvstore",
@@ -53,6 +60,20 @@ def _resolve(fullname: str) -> str | None:
         if real := PUBLIC_PATHS.get(".".join(parts[:count])):
             return ".".join([package, real, *parts[count:]])
     return None
+
+
+def submodule_importer(package: str) -> Callable[[str], ModuleType]:
+    """A `__getattr__` for `package` that imports a submodule, or a path in the table, when it is first used."""
+
+    def submodule(name: str) -> ModuleType:
+        try:
+            return importlib.import_module(f"{package}.{name}")
+        except ModuleNotFoundError as error:
+            if error.name != f"{package}.{name}":
+                raise
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return submodule
 
 
 def install_public_paths() -> None:

@@ -39,6 +39,9 @@ class Dialect:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> str:
+        return self.name.upper()  # dialects are compared by identity, so a copy must be the same object
+
 
 NUMPY, LEGACY = Dialect("numpy"), Dialect("legacy")
 

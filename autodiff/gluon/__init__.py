@@ -5,3 +5,6 @@ from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.parameter import Constant, DeferredInitializationError, Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
 from autodiff.gluon.trainer import Trainer
+from autodiff.public_paths import submodule_importer as _submodule_importer
+
+__getattr__ = _submodule_importer(__name__)

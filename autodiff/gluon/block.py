@@ -3,46 +3,32 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
 import textwrap
-import weakref
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from autodiff import ndarray
-from autodiff.core.errors import ArgumentError, ArgumentTypeError
+from autodiff.core.devices import current_device
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.graph import Source
 from autodiff.engine.nesting import is_immutable
 from autodiff.engine.trace_cache import TraceCache, Watchers
 from autodiff.engine.tracer import dry_run
+from autodiff.gluon.children import Children, warn_of_hidden_blocks
+from autodiff.gluon.hooks import HookHandle
 from autodiff.gluon.naming import NameScope, new_scope
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
+from autodiff.gluon.summary import summarize
 
 __all__ = ["Block", "HybridBlock"]
 
 _MISSING = object()
-
-
-class HookHandle:
-    """Removes a hook, on `detach()` or at the end of a `with` block."""
-
-    def __init__(self, block: Block, table: str, hook: Callable[..., Any]) -> None:
-        self._block, self._table, self._key = weakref.ref(block), table, object()
-        setattr(block, table, {**getattr(block, table), self._key: hook})
-
-    def detach(self) -> None:
-        """Stop calling the hook."""
-        if (block := self._block()) is not None:
-            setattr(block, self._table, {k: v for k, v in getattr(block, self._table).items() if k is not self._key})
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.detach()
 
 
 class Block:
@@ -52,6 +38,8 @@ class Block:
     """
 
     _scope: NameScope
+    _prefix: str
+    _name: str
     _children: dict[str, Block]
     _reg_params: dict[str, Parameter]
     _watchers: Watchers
@@ -59,8 +47,8 @@ class Block:
     _forward_hooks: Mapping[object, Callable[..., Any]] = {}
 
     def __init__(self, prefix: str | None = None, params: Mapping[str, Parameter] | None = None) -> None:
-        scope = new_scope(prefix, params, self._alias())
-        vars(self).update(_scope=scope, _children={}, _reg_params={}, _watchers=Watchers())
+        scope, watchers = new_scope(prefix, params, self._alias()), Watchers()
+        vars(self).update(_scope=scope, _children=Children(watchers), _reg_params={}, _watchers=watchers)
         vars(self).update(_prefix=scope.prefix, _name=scope.prefix.removesuffix("_"), _params=scope.params)
 
     def _alias(self) -> str:
@@ -69,12 +57,12 @@ class Block:
     @property
     def prefix(self) -> str:
         """What the names of its parameters and children start with."""
-        return self._scope.prefix
+        return self._prefix
 
     @property
     def name(self) -> str:
         """Its prefix without the final underscore."""
-        return self._scope.prefix.removesuffix("_")
+        return self._name
 
     @property
     def params(self) -> ParameterDict:
@@ -100,6 +88,9 @@ class Block:
                 raise ArgumentError(f"{type(self).__name__}: call super().__init__() before assigning {name!r}.")
             object.__setattr__(self, name, value)
             return
+        if name == "_children":
+            given, value = value, Children(self._watchers)
+            value.update(given)
         old = vars(self).get(name, _MISSING)
         object.__setattr__(self, name, value)
         if old is value or (is_immutable(value) and repr(old) == repr(value)):
@@ -131,8 +122,8 @@ class Block:
         """Make `block` a child without assigning it to an attribute."""
         if not isinstance(block, Block):
             raise ArgumentTypeError(f"{type(self).__name__}: a child must be a Block, got {type(block).__name__}.")
-        self._children[str(len(self._children)) if name is None else name] = block
-        self._watchers.notify(f"adds a child to {type(self).__name__}")
+        numbers = map(str, itertools.count(len(self._children)))
+        self._children[name or next(number for number in numbers if number not in self._children)] = block
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call `hook(block, inputs)` before each forward pass."""
@@ -160,13 +151,14 @@ class Block:
 
         Keys are prefixed names under legacy semantics and structural ones under NumPy's; lookups take either.
         """
-        found = ParameterDict(self._scope.params.prefix)
-        for path, block in self._descendants():
+        found, blocks = ParameterDict(self._scope.params.prefix), list(self._descendants())
+        warn_of_hidden_blocks([block for _, block in blocks], Block)
+        for path, block in blocks:
             attributes = {parameter: path + name for name, parameter in block._reg_params.items()}
             for parameter in dict.fromkeys([*block._scope.params.values(), *attributes]):
                 structural = attributes.get(parameter, parameter.name)
                 if select is None or re.match(select, structural) or re.match(select, parameter.name):
-                    prefixed = parameter.name if parameter.name in block._scope.params else structural
+                    prefixed = parameter.name if parameter._is_prefixed else structural
                     found.add(structural if modes.np_array else prefixed, parameter)
                     found._other_names |= {prefixed: parameter, structural: parameter}
         return found
@@ -182,6 +174,45 @@ class Block:
     ) -> None:
         """Initialise every parameter, now or when its shape is known; `init` defaults to `Uniform()`."""
         self.collect_params().initialize(init, ctx or device, verbose, force_reinit)
+
+    def share_parameters(self, shared: Mapping[str, Parameter] | None) -> Self:
+        """Use the parameters in `shared`, such as another block's `collect_params()`, by their structural names."""
+        if not isinstance(shared, Mapping | None):
+            raise ArgumentTypeError(f"share_parameters: expected a dict of Parameters, got {type(shared).__name__}.")
+        shared = shared or {}
+        matches = [
+            (block, name, shared[path + name])
+            for path, block in self._descendants()
+            for name in block._reg_params
+            if path + name in shared
+        ]
+        for block, name, parameter in matches:
+            if block._reg_params[name].shape is not None:
+                parameter.shape = block._reg_params[name].shape
+        for block, name, parameter in matches:
+            setattr(block, name, parameter)
+        taken = {parameter for *_, parameter in matches}
+        if unused := [name for name, parameter in shared.items() if parameter not in taken]:
+            warnings.warn(f"share_parameters: {type(self).__name__} has no place for {unused}.", stacklevel=2)
+        return self
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Set an attribute, such as `grad_req` or `lr_mult`, on every parameter."""
+        self.collect_params().setattr(name, value)
+
+    def zero_grad(self) -> None:
+        """Set every parameter's gradient to zero."""
+        self.collect_params().zero_grad()
+
+    def reset_ctx(self, ctx: Any = None, *, device: Any = None) -> None:
+        """Move every parameter to a device, or copy it to each of a list."""
+        self.collect_params().reset_ctx(ctx or device)
+
+    reset_device = reset_ctx
+
+    def summary(self, *inputs: Any) -> None:
+        """Run the block on `inputs`, and print each layer's output shape and number of parameters."""
+        print(summarize(self, inputs))
 
     def apply(self, fn: Callable[[Block], Any]) -> Self:
         """Call `fn` on every block below this one, children first, and then on this one."""
@@ -267,14 +298,24 @@ class HybridBlock(Block):
         inline_limit: int = 2,
         forward_bulk_size: int | None = None,
         backward_bulk_size: int | None = None,
+        partition_if_dynamic: bool = True,
+        backend: str | None = None,
+        clear: bool = True,
     ) -> None:
         """From now on, trace `forward` once for each kind of call and replay it as compiled code.
 
         A `forward` that cannot be replayed faithfully runs eagerly, with a warning; with `strict` it raises.
-        The other options are MXNet's requests for static memory and merged calls, which always apply here.
+        The other options are MXNet's requests for static memory and fused CPU kernels, which always apply here.
         """
+        if backend not in (None, "MKLDNN", "ONEDNN"):
+            raise UnsupportedError(f"hybridize: there is no backend {backend!r}. Leave it out to use the compiler.")
         self._cache = TraceCache(type(self).__name__, strict, self._source()) if active else None
         super().hybridize(active, strict=strict)
+
+    def optimize_for(self, x: Any, *args: Any, **options: Any) -> None:
+        """Hybridize with `options`, and compile the call for these inputs now by making it once."""
+        self.hybridize(**options)
+        self(x, *args)
 
     def _source(self) -> Source | None:
         """Where the user's `forward` starts."""
@@ -301,6 +342,13 @@ class HybridBlock(Block):
             for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
                 block._watchers.note_use()
         return self._run(*args, **kwargs)
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        first = first_operand(args)
+        if isinstance(first, Array) and first._device is not current_device():
+            with first._device:  # so that `param.data()` and `F.zeros` go with the input
+                return super()._run(*args, **kwargs)
+        return super()._run(*args, **kwargs)
 
     def _prepare_parameters(self, args: tuple[Any, ...]) -> None:
         super()._prepare_parameters(args)

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from autodiff.engine.array import NUMPY
+import autodiff
+from autodiff import ndarray
+from autodiff.engine.array import NUMPY, Array
+
+
+def namespace_of(x: Any) -> Any:
+    """The `F` that goes with `x`: `nd` for an array, and `sym` for a Symbol."""
+    return ndarray if isinstance(x, Array) else autodiff.symbol
 
 
 def of_kind(result: Any, example: Any) -> Any:

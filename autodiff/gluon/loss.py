@@ -1,50 +1,179 @@
-"""Losses. Each gives one value for each sample: the mean over every axis but `batch_axis`."""
+"""Losses. Unless its docstring says otherwise, each gives one value a sample: the mean over all axes but `batch_axis`.
+
+A label is reshaped to the prediction's shape. No loss reads a shape, so their graphs serve any batch size.
+"""
 
 from __future__ import annotations
 
+import math
+from types import ModuleType
 from typing import Any
 
+from autodiff.core.errors import ArgumentError
+from autodiff.engine.array import NUMPY
 from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.dialects import namespace_of, of_kind
+from autodiff.gluon.nn import options
 
-__all__ = ["L2Loss", "Loss", "SoftmaxCELoss", "SoftmaxCrossEntropyLoss"]
+__all__ = [
+    "CTCLoss", "CosineEmbeddingLoss", "HingeLoss", "HuberLoss", "KLDivLoss", "L1Loss", "L2Loss", "LogisticLoss", "Loss",
+    "PoissonNLLLoss", "SDMLLoss", "SigmoidBCELoss", "SigmoidBinaryCrossEntropyLoss", "SoftmaxCELoss",
+    "SoftmaxCrossEntropyLoss", "SquaredHingeLoss", "TripletLoss",
+]  # fmt: skip
+
+_TINY = 1e-12  # keeps a logarithm or a quotient finite
+
+
+def _reshape_like(F: Any, x: Any, y: Any) -> Any:
+    """`x` in the shape of `y`."""
+    return of_kind(F.reshape_like(x, y), y)
+
+
+def _apply_weighting(*args: Any, **kwargs: Any) -> Any:
+    """`(F, loss, weight=None, sample_weight=None)`, or the same without `F` as in Gluon 2.0: their product."""
+    return _weighted(*args[bool(args) and isinstance(args[0], ModuleType) :], **kwargs)
+
+
+def _weighted(loss: Any, weight: float | None = None, sample_weight: Any = None) -> Any:
+    if sample_weight is not None:
+        loss = of_kind(namespace_of(loss).broadcast_mul(loss, sample_weight), loss)
+    return loss if weight is None or weight == 1 else loss * weight
 
 
 class Loss(HybridBlock):
     """The base class. `weight` scales the whole loss, and a call's `sample_weight` broadcasts against its terms."""
 
-    def __init__(self, weight: float | None, batch_axis: int, **kwargs: Any) -> None:
+    def __init__(self, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._weight, self._batch_axis = weight, batch_axis
 
-    def _per_sample(self, F: Any, terms: Any, sample_weight: Any, scale: float = 1.0) -> Any:
-        terms = terms if sample_weight is None else terms * sample_weight
-        scale *= 1.0 if self._weight is None else self._weight
-        terms = terms if scale == 1 else terms * scale
-        return (
-            terms.mean(axis=tuple(axis for axis in range(terms.ndim) if axis != self._batch_axis % terms.ndim))
-            if terms.ndim > 1
-            else terms
-        )
+    def _weigh(self, terms: Any, sample_weight: Any, scale: float = 1) -> Any:
+        return _weighted(terms, scale if self._weight is None else scale * self._weight, sample_weight)
+
+    def _per_sample(self, reduce: Any, pred: Any, terms: Any, sample_weight: Any, scale: float = 1) -> Any:
+        return of_kind(reduce(self._weigh(terms, sample_weight, scale), axis=self._batch_axis, exclude=True), pred)
 
     def _describe(self) -> str:
         return f"batch_axis={self._batch_axis}, w={self._weight}"
 
 
-class L2Loss(Loss):
-    """Half the squared difference between `pred` and `label`."""
+class _Pointwise(Loss):
+    """A loss with one term for each element of the prediction."""
 
-    def __init__(self, weight: float = 1.0, batch_axis: int = 0, **kwargs: Any) -> None:
-        super().__init__(weight, batch_axis, **kwargs)
+    _scale = 1.0
+
+    def _terms(self, F: Any, pred: Any, label: Any) -> Any:
+        raise NotImplementedError
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         """The loss of each sample."""
-        return self._per_sample(F, (label.reshape(pred.shape) - pred) ** 2, sample_weight, 0.5)
+        terms = self._terms(F, pred, _reshape_like(F, label, pred))
+        return self._per_sample(F.mean, pred, terms, sample_weight, self._scale)
+
+
+class L2Loss(_Pointwise):
+    """Half the squared difference between `pred` and `label`."""
+
+    _scale = 0.5
+
+    def __init__(self, weight: float | None = 1.0, batch_axis: int = 0, **kwargs: Any) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+
+    def _terms(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.square(label - pred)
+
+
+class L1Loss(_Pointwise):
+    """The absolute difference between `pred` and `label`."""
+
+    def _terms(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.abs(label - pred)
+
+
+class HuberLoss(_Pointwise):
+    """`d**2 / (2 * rho)` for a difference `d` of at most `rho`, and `|d| - rho / 2` beyond."""
+
+    def __init__(self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        if not rho > 0:
+            raise ArgumentError(f"HuberLoss: rho must be positive, got {rho}.")
+        self._rho = rho
+
+    def _terms(self, F: Any, pred: Any, label: Any) -> Any:
+        size = F.abs(label - pred)
+        return F.where(size > self._rho, size - self._rho / 2, F.square(size) * (0.5 / self._rho))
+
+
+class _Margin(Loss):
+    def __init__(self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._margin = margin
+
+
+class HingeLoss(_Margin, _Pointwise):
+    """`max(0, margin - pred * label)`, for labels of -1 and 1."""
+
+    def _terms(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.relu(self._margin - pred * label)
+
+
+class SquaredHingeLoss(HingeLoss):
+    """The square of each term of `HingeLoss`."""
+
+    def _terms(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.square(super()._terms(F, pred, label))
+
+
+class TripletLoss(_Margin):
+    """`max(0, margin + |positive - pred|**2 - |negative - pred|**2)`, with norms over each whole sample."""
+
+    def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any, sample_weight: Any = None) -> Any:
+        """The loss of each sample."""
+        near, far = (F.square(_reshape_like(F, other, pred) - pred) for other in (positive, negative))
+        excess = F.sum(near - far, axis=self._batch_axis, exclude=True) + self._margin
+        return of_kind(self._weigh(F.relu(excess), sample_weight), pred)
+
+
+def _binary_cross_entropy(F: Any, pred: Any, label: Any, from_sigmoid: bool, pos_weight: Any = None) -> Any:
+    if from_sigmoid:
+        if_one, if_zero = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
+    else:
+        if_one, if_zero = F.Activation(-pred, act_type="softrelu"), F.Activation(pred, act_type="softrelu")
+    return _weighted(if_one * label, None, pos_weight) + if_zero * (1 - label)
+
+
+class LogisticLoss(_Pointwise):
+    """`log(1 + exp(-pred * label))` for "signed" labels of -1 and 1; "binary" ones are 0 and 1."""
+
+    def __init__(
+        self, weight: float | None = None, batch_axis: int = 0, label_format: str = "signed", **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._label_format = options.choice(self, "label_format", label_format, ["signed", "binary"])
+
+    def _terms(self, F: Any, pred: Any, label: Any) -> Any:
+        return _binary_cross_entropy(F, pred, (label + 1) / 2 if self._label_format == "signed" else label, False)
+
+
+class SigmoidBinaryCrossEntropyLoss(Loss):
+    """The cross-entropy between `sigmoid(pred)`, or `pred` itself with `from_sigmoid`, and labels from 0 to 1."""
+
+    def __init__(
+        self, from_sigmoid: bool = False, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_sigmoid = from_sigmoid
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None) -> Any:
+        """The loss of each sample. `pos_weight` broadcasts against the terms of positive labels."""
+        terms = _binary_cross_entropy(F, pred, _reshape_like(F, label, pred), self._from_sigmoid, pos_weight)
+        return self._per_sample(F.mean, pred, terms, sample_weight)
 
 
 class SoftmaxCrossEntropyLoss(Loss):
-    """The cross-entropy between `softmax(pred)` along `axis` and class indexes, or distributions without `sparse_label`.
+    """The cross-entropy between `softmax(pred)` along `axis` and class indexes, which must be in range.
 
-    With `from_logits`, `pred` holds log-probabilities already.
+    Without `sparse_label` the labels are distributions. With `from_logits`, `pred` holds log-probabilities already.
     """
 
     def __init__(
@@ -65,8 +194,147 @@ class SoftmaxCrossEntropyLoss(Loss):
         if self._sparse_label:
             chosen = F.pick(log_p, label, axis=self._axis, keepdims=True, mode="raise")
         else:
-            chosen = (log_p * label.reshape(log_p.shape)).sum(axis=self._axis, keepdims=True)
-        return self._per_sample(F, -chosen, sample_weight)
+            chosen = F.sum(log_p * _reshape_like(F, label, log_p), axis=self._axis, keepdims=True)
+        return self._per_sample(F.mean, pred, chosen, sample_weight, -1)
 
 
-SoftmaxCELoss = SoftmaxCrossEntropyLoss
+SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
+
+
+def _divergence(F: Any, log_p: Any, target: Any) -> Any:
+    return target * (F.log(target + _TINY) - log_p)
+
+
+class KLDivLoss(Loss):
+    """The Kullback-Leibler divergence of `pred` from the distributions in `label`.
+
+    `pred` holds log-probabilities, or without `from_logits` scores along `axis`. A sample's terms are summed for
+    legacy arrays, as in Gluon 1.x, and averaged for `np` arrays, as in 2.0.
+    """
+
+    def __init__(
+        self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_logits, self._axis = from_logits, axis
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        """The loss of each sample."""
+        terms = _divergence(F, pred if self._from_logits else F.log_softmax(pred, axis=self._axis), label)
+        return self._per_sample(F.mean if pred.dialect is NUMPY else F.sum, pred, terms, sample_weight)
+
+
+class SDMLLoss(Loss):
+    """Smoothed deep metric learning: row i of `x1` should lie nearer to row i of `x2` than to its other rows.
+
+    It is `KLDivLoss` between the softmax of the negated squared distances and a target that spreads
+    `smoothing_parameter` evenly over the other rows.
+    """
+
+    def __init__(
+        self, smoothing_parameter: float = 0.3, weight: float = 1.0, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self.smoothing_parameter = options.share(self, "smoothing_parameter", smoothing_parameter)
+
+    def hybrid_forward(self, F: Any, x1: Any, x2: Any) -> Any:
+        """The loss of each row of `x1`."""
+        offsets = F.broadcast_sub(F.expand_dims(x1, axis=1), F.expand_dims(x2, axis=0))
+        distances = F.sum(F.square(offsets), axis=2)
+        ones = F.ones_like(distances)
+        other = F.broadcast_not_equal(F.cumsum(ones, axis=0), F.cumsum(ones, axis=1))
+        spread = F.broadcast_div(other, F.maximum(F.sum(other, axis=1, keepdims=True), 1))
+        target = (1 - other) * (1 - self.smoothing_parameter) + spread * self.smoothing_parameter
+        terms = _divergence(F, F.log_softmax(-distances, axis=1), target)
+        return self._per_sample(F.mean if x1.dialect is NUMPY else F.sum, x1, terms, None)
+
+
+class PoissonNLLLoss(Loss):
+    """The negative log-likelihood of counts under a Poisson rate, which is `exp(pred)` with `from_logits`.
+
+    `compute_full` adds Stirling's approximation of `log(target!)`. Legacy arrays give one mean of all terms, as in
+    Gluon 1.x, and `np` arrays one for each sample.
+    """
+
+    def __init__(
+        self,
+        weight: float | None = None,
+        from_logits: bool = True,
+        batch_axis: int = 0,
+        compute_full: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_logits, self._compute_full = from_logits, compute_full
+
+    def hybrid_forward(self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-8) -> Any:
+        """The loss. `epsilon` is added to a rate before its logarithm is taken."""
+        target = _reshape_like(F, target, pred)
+        terms = F.exp(pred) - target * pred if self._from_logits else pred - target * F.log(pred + epsilon)
+        if self._compute_full:
+            count = F.maximum(target, 1)
+            stirling = count * F.log(count) - count + 0.5 * F.log(count * (2 * math.pi))
+            terms = terms + F.where(target > 1, stirling, F.zeros_like(stirling))
+        if pred.dialect is NUMPY:
+            return self._per_sample(F.mean, pred, terms, sample_weight)
+        return F.mean(self._weigh(terms, sample_weight))
+
+
+class CosineEmbeddingLoss(Loss):
+    """`1 - cos` of two vectors where the label is 1, and `max(0, cos - margin)` where it is -1.
+
+    The result has shape `(N, 1)` for legacy arrays, as in Gluon 1.x, and `(N,)` for `np` arrays.
+    """
+
+    def __init__(self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Any) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._margin = margin
+
+    def hybrid_forward(self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None) -> Any:
+        """The loss of each pair."""
+
+        def dot(a: Any, b: Any) -> Any:
+            return F.reshape(F.sum(a * b, axis=-1), shape=(-1, 1))
+
+        first = _reshape_like(F, input1, input2)
+        lengths = [F.sqrt(F.maximum(dot(x, x), _TINY**2)) for x in (first, input2)]
+        cosine, label = dot(first, input2) / (lengths[0] * lengths[1]), F.reshape(label, shape=(-1, 1))
+        unlike = F.where(label == -1, F.relu(cosine - self._margin), F.zeros_like(cosine))
+        terms = F.where(label == 1, 1 - cosine, unlike)
+        if input1.dialect is NUMPY:
+            return self._per_sample(F.mean, input1, terms, sample_weight)
+        return of_kind(self._weigh(terms, sample_weight), input1)
+
+
+class CTCLoss(Loss):
+    """Connectionist temporal classification. The last class is the blank, and labels are padded with -1.
+
+    `pred` holds scores laid out "NTC" or "TNC", and `label` classes laid out "NT" or "TN".
+    """
+
+    def __init__(
+        self, layout: str = "NTC", label_layout: str = "NT", weight: float | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, options.choice(self, "label_layout", label_layout, ["NT", "TN"]).index("N"), **kwargs)
+        self._layout = options.choice(self, "layout", layout, ["NTC", "TNC"])
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: Any,
+        label: Any,
+        pred_lengths: Any = None,
+        label_lengths: Any = None,
+        sample_weight: Any = None,
+    ) -> Any:
+        """The negative log-likelihood of each sample's labels."""
+        terms = F.CTCLoss(
+            F.swapaxes(pred, dim1=0, dim2=1) if self._layout == "NTC" else pred,
+            F.swapaxes(label, dim1=0, dim2=1) if self._batch_axis else label,
+            data_lengths=pred_lengths,
+            label_lengths=label_lengths,
+            use_data_lengths=pred_lengths is not None,
+            use_label_lengths=label_lengths is not None,
+            blank_label="last",
+        )
+        return of_kind(self._weigh(terms, sample_weight), pred)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+import uuid
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from autodiff import initializer
-from autodiff.core.devices import Device, current_device, usable
+from autodiff.core.devices import CPU, Device, current_device, usable
 from autodiff.core.dtypes import FLOAT32, Shape, as_dtype
 from autodiff.core.errors import (
     ArgumentError,
@@ -42,6 +45,9 @@ class Parameter:
     `init` is its own initializer, which wins over the one given to `Block.initialize`.
     A sparse `grad_stype` is accepted, and the gradient is dense all the same.
     """
+
+    _is_prefixed = False  # whether a `ParameterDict` named it after its block
+    _trainer: Any = None
 
     def __init__(
         self,
@@ -151,6 +157,9 @@ class Parameter:
     ) -> None:
         """Give it values on each device, now or once its shape is known. If it has some, only with `force_reinit`."""
         if self._data is not None and not force_reinit:
+            warnings.warn(
+                f"Parameter {self.name!r} keeps its values. Pass force_reinit=True for new ones.", stacklevel=2
+            )
             return
         own = init if init is not None else self.init
         own, overall = own and initializer.create(own), initializer.create(default_init or initializer.Uniform())
@@ -279,10 +288,10 @@ class Parameter:
             if array._leaf:
                 array.grad[...] = 0
 
-    def reset_ctx(self, ctx: Any) -> None:
-        """Move it to other devices."""
+    def reset_ctx(self, ctx: Any = None, *, device: Any = None) -> None:
+        """Move it to a device, or copy it to each of a list."""
         self.list_ctx()
-        self._ctx_list = as_devices(ctx)
+        self._ctx_list = as_devices(ctx or device)
         if self._data is not None:
             self._install(self._data[0]._read())
 
@@ -294,6 +303,29 @@ class Parameter:
             self._dtype = as_dtype(dtype)
             if self._data is not None:
                 self._install(self._data[0]._read())
+
+    # The rest are private in MXNet, but the libraries that are built on it use them.
+
+    @functools.cached_property
+    def _uuid(self) -> str:
+        return str(uuid.uuid4())
+
+    @property
+    def _grad(self) -> list[Any] | None:
+        return self.list_grad() if self._data and self._data[0]._leaf else None
+
+    def _check_and_get(self, arr_list: list[Any] | None, ctx: Any) -> Any:
+        """The entry of `arr_list` for a device, or all of them if `ctx` is the class `list`."""
+        self._require_values()
+        if arr_list is None:
+            raise MXNetError(f"Parameter {self.name!r} has no such arrays. Check its grad_req.")
+        return arr_list if ctx is list else arr_list[self._ctx_list.index(self.data(ctx).device)]
+
+    def _reduce(self) -> Any:
+        """The mean of its copies, on the first CPU device."""
+        arrays = self.list_data()
+        values = [array._read() for array in arrays]
+        return from_data(np.mean(values, 0) if values[1:] else values[0], self._dtype, arrays[0].dialect, CPU)
 
 
 class Constant(Parameter):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon.parameter import Constant, Parameter
 
@@ -17,18 +18,24 @@ class ParameterDict(dict[str, Parameter]):
     def __init__(self, prefix: str = "", shared: Mapping[str, Parameter] | None = None) -> None:
         super().__init__()
         self._prefix, self._shared = prefix, shared
-        self._other_names: dict[str, Parameter] = {}
+        self._other_names: dict[Any, Parameter] = {}
 
     @property
     def prefix(self) -> str:
         """What `get` puts before each name."""
         return self._prefix
 
+    @property
+    def _params(self) -> ParameterDict:
+        return self  # Gluon 1.x wraps a dict of this name, which libraries write to
+
     def __missing__(self, name: str) -> Parameter:
+        if name not in self:
+            raise KeyError(name)
         return self._other_names[name]
 
     def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in self._other_names
+        return super().__contains__(name) or (name in self._other_names and self._other_names[name] in self.values())
 
     def __repr__(self) -> str:
         rows = "".join(f"  {key}: {value}\n" if key != value.name else f"  {value}\n" for key, value in self.items())
@@ -37,7 +44,7 @@ class ParameterDict(dict[str, Parameter]):
     def _existing(self, name: str) -> Parameter | None:
         if name not in self and self._shared is not None and name in self._shared:
             self[name] = self._shared[name]
-        return self[name] if name in self else None
+        return self[name] if name in self else None  # noqa: SIM401 (`get` creates)
 
     def get(self, name: str, default: Any = None, **kwargs: Any) -> Parameter:
         """The parameter `prefix + name`, created from `kwargs` unless it is here or shared already."""
@@ -45,10 +52,18 @@ class ParameterDict(dict[str, Parameter]):
         if found is None and default is not None:
             return default
         if found is None:
-            found = self[self._prefix + name] = Parameter(self._prefix + name, **kwargs)
-        elif kwargs.get("shape") is not None:
+            return self._adopt(Parameter(self._prefix + name, **kwargs))
+        if kwargs.get("dtype") is not None and as_dtype(kwargs["dtype"]) != found.dtype:
+            raise ArgumentError(
+                f"Parameter {found.name!r} is {found.dtype}, not {kwargs['dtype']}. Ask for that dtype."
+            )
+        if kwargs.get("shape") is not None:
             found.shape = kwargs["shape"]
         return found
+
+    def _adopt(self, parameter: Parameter) -> Parameter:
+        self[parameter.name], parameter._is_prefixed = parameter, True
+        return parameter
 
     def get_constant(self, name: str, value: Any = None) -> Parameter:
         """The constant `prefix + name`, created from `value` unless it is here or shared already."""
@@ -56,7 +71,7 @@ class ParameterDict(dict[str, Parameter]):
         if found is None:
             if value is None:
                 raise ArgumentError(f"there is no constant {self._prefix + name!r}. Give a value to create it.")
-            found = self[self._prefix + name] = Constant(self._prefix + name, value)
+            found = self._adopt(Constant(self._prefix + name, value))
         return found
 
     def add(self, key: str, parameter: Parameter) -> None:
@@ -71,6 +86,7 @@ class ParameterDict(dict[str, Parameter]):
         """Add the parameters of another dictionary, never dropping a different one that has the same key."""
         for key, parameter in dict(other, **more).items():
             self.add(key, parameter)
+        self._other_names = getattr(other, "_other_names", {}) | self._other_names
 
     def unique(self) -> list[Parameter]:
         """Each parameter once, however many names it has."""
@@ -96,10 +112,10 @@ class ParameterDict(dict[str, Parameter]):
         for parameter in self.unique():
             parameter.zero_grad()
 
-    def reset_ctx(self, ctx: Any) -> None:
-        """Move every parameter to other devices."""
+    def reset_ctx(self, ctx: Any = None, *, device: Any = None) -> None:
+        """Move every parameter to a device, or copy it to each of a list."""
         for parameter in self.unique():
-            parameter.reset_ctx(ctx)
+            parameter.reset_ctx(ctx or device)
 
     reset_device = reset_ctx
 

@@ -2,8 +2,12 @@
 
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.nn.activations import *
-from autodiff.gluon.nn.basic_layers import *
 from autodiff.gluon.nn.containers import *
 from autodiff.gluon.nn.convolution import *
+from autodiff.gluon.nn.dense import *
 from autodiff.gluon.nn.normalization import *
 from autodiff.gluon.nn.pooling import *
+from autodiff.gluon.nn.rearranging import *
+from autodiff.public_paths import submodule_importer as _submodule_importer
+
+__getattr__ = _submodule_importer(__name__)

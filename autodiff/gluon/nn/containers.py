@@ -10,8 +10,12 @@ from autodiff import ndarray, numpy, numpy_extension
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.engine.array import NUMPY
 from autodiff.gluon.block import Block, HybridBlock
+from autodiff.gluon.dialects import namespace_of, of_kind
 
-__all__ = ["HybridLambda", "HybridSequential", "Identity", "Sequential"]
+__all__ = [
+    "Concatenate", "Concurrent", "HybridConcatenate", "HybridConcurrent", "HybridLambda", "HybridSequential",
+    "Identity", "Lambda", "Sequential",
+]  # fmt: skip
 
 
 class _Chain(Block):
@@ -34,9 +38,12 @@ class _Chain(Block):
         chosen = list(self._children.values())[key]
         if not isinstance(chosen, list):
             return chosen
-        part = (HybridSequential if isinstance(self, HybridBlock) else Sequential)(prefix=self.prefix)
+        part = self._empty_part()
         part.add(*chosen)
         return part
+
+    def _empty_part(self) -> _Chain:
+        return (HybridSequential if isinstance(self, HybridBlock) else Sequential)(prefix=self.prefix)
 
     def __iter__(self) -> Iterator[Block]:
         return iter(self._children.values())
@@ -53,6 +60,37 @@ class HybridSequential(_Chain, HybridBlock):
     """Runs its children in order. `hybridize` compiles them as one."""
 
 
+class _Branches(_Chain):
+    """Children that all get the same input."""
+
+    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
+        super().__init__(prefix, params)
+        self.axis = axis
+
+    def forward(self, x: Any) -> Any:
+        """The children's results, joined along `axis`."""
+        return of_kind(namespace_of(x).concat(*[block(x) for block in self._children.values()], dim=self.axis), x)
+
+    def _empty_part(self) -> _Chain:
+        return (HybridConcatenate if isinstance(self, HybridBlock) else Concatenate)(self.axis, self.prefix)
+
+
+class Concatenate(_Branches, Sequential):
+    """Gives its input to each child, and joins their results along `axis`."""
+
+
+class HybridConcatenate(_Branches, HybridSequential):
+    """`Concatenate`, compiled as one."""
+
+
+class Concurrent(Concatenate):
+    """`Concatenate` under its Gluon 1.x name."""
+
+
+class HybridConcurrent(HybridConcatenate):
+    """`HybridConcatenate` under its Gluon 1.x name."""
+
+
 class Identity(HybridBlock):
     """Returns its input."""
 
@@ -61,30 +99,51 @@ class Identity(HybridBlock):
         return x
 
 
-class HybridLambda(HybridBlock):
-    """Wraps `function(x)`, Gluon 1.x's `function(F, x)`, or the name of an operator."""
+class Lambda(Block):
+    """Wraps a function of arrays, or the name of an operator."""
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
+        title = type(self).__name__
         if not (isinstance(function, str) or callable(function)):
-            raise ArgumentTypeError(f"HybridLambda: expected a function or a name, got {type(function).__name__}.")
+            raise ArgumentTypeError(f"{title}: expected a function or a name, got {type(function).__name__}.")
         if isinstance(function, str) and not any(hasattr(F, function) for F in (ndarray, numpy, numpy_extension)):
-            raise ArgumentError(f"HybridLambda: there is no operator {function!r} in nd, np or npx.")
+            raise ArgumentError(f"{title}: there is no operator {function!r} in nd, np or npx.")
         self._function = function
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+    def forward(self, *args: Any) -> Any:
         """The function's result."""
-        function = self._function
-        if isinstance(function, str):
-            spaces = (F.np, F.npx, F) if x.dialect is NUMPY else (F, F.npx, F.np)
-            return next(getattr(space, function) for space in spaces if hasattr(space, function))(x, *args)
-        return function(F, x, *args) if _takes_namespace(function, 1 + len(args)) else function(x, *args)
+        return self._apply(ndarray, *args)
+
+    def _apply(self, F: Any, *args: Any) -> Any:
+        name = self._function
+        if not isinstance(name, str):
+            return name(*args)
+        spaces = (F.np, F.npx, F) if args[0].dialect is NUMPY else (F, F.npx, F.np)
+        return of_kind(next(getattr(space, name) for space in spaces if hasattr(space, name))(*args), args[0])
 
     def _describe(self) -> str:
         return str(getattr(self._function, "__name__", self._function))
 
 
-def _takes_namespace(function: Callable[..., Any], inputs: int) -> bool:
-    parameters = inspect.signature(function).parameters.values()
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return [p.name for p in positional[:1]] == ["F"] or sum(p.default is p.empty for p in positional) == inputs + 1
+class HybridLambda(Lambda, HybridBlock):
+    """Wraps `function(x)`, Gluon 1.x's `function(F, x)`, or the name of an operator."""
+
+    forward = HybridBlock.forward
+
+    def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
+        super().__init__(function, prefix)
+        self._required = () if isinstance(function, str) else _required_arguments(function)
+
+    def hybrid_forward(self, F: Any, *args: Any) -> Any:
+        """The function's result."""
+        takes_namespace = self._required[:1] == ("F",) or len(self._required) == len(args) + 1
+        return self._apply(F, F, *args) if takes_namespace else self._apply(F, *args)
+
+
+def _required_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # some built-in functions do not say
+        return ()
+    return tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty)

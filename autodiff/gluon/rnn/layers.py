@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.nn import options
-from autodiff.gluon.rnn.states import StateInfo, new_state, zero_states
+from autodiff.gluon.rnn.states import StateInfo, StateMaker, new_state, zeros_for
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
@@ -77,7 +76,7 @@ class _RNNLayer(HybridBlock):
         common = {"__layout__": "LNC", "dtype": self._reg_params["l0_h2h_weight"]._dtype.name}
         return [{"shape": (self._num_layers * self._dir, batch_size, width)} | common for width in widths]
 
-    def begin_state(self, batch_size: int = 0, func: Callable[..., Any] | None = None, **kwargs: Any) -> list[Any]:
+    def begin_state(self, batch_size: int = 0, func: StateMaker | None = None, **kwargs: Any) -> list[Any]:
         """The states to start from: zeros, or `func(shape=..., **kwargs)`."""
         infos = enumerate(self.state_info(batch_size))
         return [new_state(info, f"{self.prefix}h0_{index}", func, kwargs) for index, info in infos]
@@ -102,8 +101,11 @@ class _RNNLayer(HybridBlock):
             return F.swapaxes(x, dim1=0, dim2=1) if self._layout == "NTC" else x
 
         infos, steps = self.state_info(), swapped(inputs)
-        start = zero_states(F, infos, steps, 1) if states is None else states
-        start = start if isinstance(start, list | tuple) else [start]
+        if states is None:
+            zeros = zeros_for(F, steps, 1)
+            start = [zeros(**info) for info in infos]
+        else:
+            start = list(states) if isinstance(states, list | tuple) else [states]
         if len(start) != len(infos):
             raise ArgumentError(f"{type(self).__name__}: expected {len(infos)} states, got {len(start)}.")
         packed = F.concat(*[F.reshape(params[name], shape=(-1,)) for name in self._packing_order()], dim=0)

@@ -4,14 +4,18 @@ import importlib as _importlib
 from typing import Any as _Any
 
 from autodiff.ndarray import contrib as contrib
+from autodiff.ndarray import image as image
+from autodiff.ndarray import linalg as linalg
 from autodiff.ndarray import random as random
 from autodiff.ndarray import sparse as sparse
 from autodiff.ndarray.convolution import *
 from autodiff.ndarray.creation import *
 from autodiff.ndarray.ctc import *
+from autodiff.ndarray.densities import *
 from autodiff.ndarray.elementwise import *
 from autodiff.ndarray.files import *
 from autodiff.ndarray.layers import *
+from autodiff.ndarray.linalg_names import *
 from autodiff.ndarray.manipulation import *
 from autodiff.ndarray.ndarray import *
 from autodiff.ndarray.normalization import *

@@ -4,6 +4,7 @@ from autodiff.core.devices import cpu, cpu_pinned, current_device, gpu, num_gpus
 from autodiff.core.devices import current_device as current_context
 from autodiff.ndarray import waitall
 from autodiff.numpy_extension.files import *
+from autodiff.numpy_extension import image as image
 from autodiff.numpy_extension import random as random
 from autodiff.numpy_extension.network import *
 from autodiff.numpy_extension.semantics import *

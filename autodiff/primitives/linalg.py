@@ -95,7 +95,7 @@ def _mirrored(a: Value) -> Value:
     return triangle(a) + transposed(triangle(a, strict=True))
 
 
-def _from_lower(a: Value) -> Value:
+def symmetric_from_lower(a: Value) -> Value:
     """`a` as a symmetric matrix of which only the lower triangle is read. Both triangles share the gradient."""
     return P.with_gradient(_mirrored(square(a)), [a], lambda grad, out, a: [_symmetric(grad)])
 
@@ -211,7 +211,7 @@ _CHOLESKY = _lapack(
 
 def cholesky(a: Value) -> Value:
     """The lower triangular `L` for which `L @ L.T` is `a`, from the lower triangle of `a`."""
-    return _CHOLESKY(_from_lower(real(a)))
+    return _CHOLESKY(symmetric_from_lower(real(a)))
 
 
 def _cofactors(a: Data) -> Data:
@@ -294,7 +294,7 @@ _EIG = _lapack("eig", _eig, lambda a: [a[:-1], a], _eig_vjp, _DIVERGED)
 
 def eigh(a: Value) -> list[Value]:
     """Ascending eigenvalues, and eigenvectors as columns, from the lower triangle of symmetric matrices."""
-    return _EIGH(_from_lower(real(a))).parts()
+    return _EIGH(symmetric_from_lower(real(a))).parts()
 
 
 def eig(a: Value) -> list[Value]:

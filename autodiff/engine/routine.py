@@ -172,7 +172,7 @@ class CompiledRoutine(Routine):
         """Run the forward half, and make a tape entry that holds its activations."""
         plan = self.training_plan(wanted_by(sources), self._usual)
         outputs, lease = plan.forward(values)
-        saved = [*values, *[data if at in plan.saved_outputs else None for at, data in enumerate(outputs)]]
+        saved = [*values, *[data if at in plan.reads else None for at, data in enumerate(outputs, len(values))]]
         return outputs, Entry(label, attrs, sources, saved, self, lease)
 
     def pullback(self, wanted: Flags, present: Positions, reuse_results: bool = False) -> Pullback:
@@ -183,7 +183,7 @@ class CompiledRoutine(Routine):
         self, entry: Entry, present: Positions, seeds: list[Cotangent], targets: dict[int, Data], create_graph: bool
     ) -> list[tuple[int, Cotangent]]:
         plan = self.training_plan(wanted_by(entry.sources), present)
-        if create_graph or not plan.gives:
+        if create_graph or not plan.gradients:
             return super()._gradients(entry, present, seeds, targets, create_graph)
         saved, lease = entry.saved, entry.lease
         if lease.plan is plan:
@@ -195,7 +195,7 @@ class CompiledRoutine(Routine):
             outputs, lease = plan.forward(inputs)
             saved = [*inputs, *outputs]
         grads = plan.backward(saved, lease, [np.asarray(data, order="C") for data, _ in seeds], targets)
-        return [(position, (grad, None)) for position, grad in zip(plan.gives, grads, strict=True)]
+        return [(position, (grad, None)) for position, grad in zip(plan.gradients, grads, strict=True)]
 
 
 def wanted_by(sources: Sequence[Link | None]) -> Flags:

@@ -15,7 +15,7 @@ from autodiff.primitives.contraction import CONTRACT, contract
 from autodiff.primitives.differentiation import gradients
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program, ancestors
-from autodiff.primitives.sources import CONSTANT, placeholder
+from autodiff.primitives.sources import placeholder, uniform_value
 from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import zeros_like
 
@@ -161,6 +161,16 @@ def _scan(
     return SCAN(*states, *sequences, *fixed, loop=loop).parts()[: len(body.outputs)]
 
 
+def invariants_read(outputs: Sequence[Value], changing: Sequence[Value], known: Sequence[Value] = ()) -> list[Value]:
+    """The values that do not depend on `changing` ones, but that such a value or an output reads."""
+    varying, steps = set(changing), ancestors(outputs, [*changing, *known])
+    for value in steps:
+        if not varying.isdisjoint(value.inputs):
+            varying.add(value)
+    read = [*[x for value in steps if value in varying for x in value.inputs], *outputs]
+    return list(dict.fromkeys(x for x in read if x not in varying and uniform_value(x) is None))
+
+
 def scan(
     step: Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]],
     states: Sequence[Value],
@@ -179,13 +189,8 @@ def scan(
     after, emitted = step(list(before), list(items))
     if [x.spec for x in after] != [x.spec for x in before]:
         raise ShapeError(f"a step turns states {before} into {list(after)}. Keep their number, shapes and dtypes.")
-    outputs, varying = [*after, *emitted], {*before, *items}
-    steps = ancestors(outputs, varying)
-    for value in steps:
-        if not varying.isdisjoint(value.inputs):
-            varying.add(value)
-    read = [*[x for value in steps if value in varying for x in value.inputs], *outputs]
-    fixed = list(dict.fromkeys(x for x in read if x not in varying and not (x.primitive is CONSTANT and x.size == 1)))
+    outputs = [*after, *emitted]
+    fixed = invariants_read(outputs, [*before, *items])
     results = _scan(
         Program([*before, *items, *fixed], outputs), states, sequences, fixed, sequences[0].shape[0], reverse
     )

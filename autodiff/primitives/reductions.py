@@ -26,6 +26,9 @@ class Fold(NamedTuple):
     identity: Callable[[DType], Scalar]
     rounds: bool  # whether long runs need a wider total
 
+    def __repr__(self) -> str:
+        return self.combine.name
+
 
 def _kept(x: Value, axes: Shape) -> Spec:
     return Spec(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape)), x.dtype)

@@ -40,6 +40,8 @@ class Kind(enum.Enum):
     COMPOSITE = enum.auto()  # compiles as other primitives
     LOOP = enum.auto()
     PART = enum.auto()  # one result of a primitive that has several
+    LAYOUT = enum.auto()  # passes its input on, and says how it lies in memory
+    MIXTURE = enum.auto()  # a few weighted sums of a few slices
     HOST = enum.auto()  # runs in NumPy, even when hybridized
 
 

@@ -1,0 +1,107 @@
+"""The last pass: launches get their machine code and their addresses, and loops are written out step by step."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autodiff.compiler.launches import Launch, Work
+from autodiff.compiler.statements import NOWHERE, Buffer, Host, Placed, Repeat, Slab
+from autodiff.core.dtypes import Data
+from autodiff.core.errors import MXNetError
+from autodiff.core.modes import quiet, switched
+from autodiff.kernels.forms import LoopForm, ProductForm
+from autodiff.primitives import Kind, Value
+from autodiff.runtime import layout, linker
+from autodiff.runtime.table import Frame, HostCall, Joined, KernelCall, Operand
+
+_WORTH_SHARING = 8e-6  # seconds for one kernel
+_WORTH_WAKING = 100e-6  # seconds for all that could be shared
+
+
+def kernel_source(form: LoopForm | ProductForm) -> str:
+    """The IR of a kernel. The generators, and llvmlite's IR layer with them, load only if something is compiled."""
+    generator = importlib.import_module(f"autodiff.kernels.{'loops' if isinstance(form, LoopForm) else 'products'}")
+    return str(generator.generate(form))
+
+
+class Assembler:
+    """Resolves buffers: `places` has a slot and a byte offset for each scratch one.
+
+    `on_failed_check(check, frame)` raises the error that eager code would have.
+    """
+
+    def __init__(self, places: dict[Buffer, tuple[int, int]], on_failed_check: Callable[[Value, Frame], None]) -> None:
+        self._places, self._on_failed_check = places, on_failed_check
+        self._libraries: dict[Launch, linker.Library] = {}
+        self.constants: list[Data] = []  # whoever keeps the steps must keep these
+
+    def assemble(self, steps: Iterable[Any]) -> list[Joined | HostCall]:
+        """The steps, ready for a Table."""
+        calls = list(self._unrolled(steps, {}))
+        shareable = [isinstance(x, KernelCall) and x.seconds > _WORTH_SHARING and any(s > t for s, t in x.grid) for x in calls]
+        large = sum(x.seconds for x, flag in zip(calls, shareable, strict=True) if flag) > _WORTH_WAKING
+        return [x if isinstance(x, HostCall) else Joined([x], large and flag) for x, flag in zip(calls, shareable, strict=True)]
+
+    def _unrolled(self, steps: Iterable[Any], iterations: dict[Repeat, int]) -> Iterator[Any]:
+        for step in steps:
+            if isinstance(step, Repeat):
+                for iteration in range(step.count):
+                    yield from self._unrolled(step.body, iterations | {step: iteration})
+            else:
+                yield self._kernel(step, iterations) if isinstance(step, Launch) else self._host(step, iterations)
+
+    def _locate(self, buffer: Buffer, offset: int, iterations: dict[Repeat, int]) -> tuple[int, int]:
+        """A slot, and a byte offset in it."""
+        while isinstance(buffer, Slab):
+            buffer, offset = buffer.parent, offset + buffer.start(iterations[buffer.repeat])
+        if buffer is NOWHERE:
+            return layout.NO_SLOT, offset
+        if buffer.data is not None and buffer not in self._places:
+            self.constants.append(buffer.data)
+            self._places[buffer] = (layout.NO_SLOT, buffer.data.ctypes.data)
+        slot, start = self._places[buffer] if buffer.slot is None else (buffer.slot, 0)
+        return slot, start + offset * buffer.dtype.itemsize
+
+    def _kernel(self, launch: Launch, iterations: dict[Repeat, int]) -> KernelCall:
+        if launch not in self._libraries:
+            assert len(launch.streams) + len(launch.grid) <= layout.MOST_ARGUMENTS
+            self._libraries[launch] = linker.load(launch.form, functools.partial(kernel_source, launch.form))
+        operands = [
+            Operand(*self._locate(buffer, offset, iterations), steps if buffer is NOWHERE else [x * buffer.dtype.itemsize for x in steps])
+            for buffer, offset, steps in launch.streams
+        ]
+        return KernelCall(self._libraries[launch], launch.grid, operands, launch.arguments, launch.seconds, launch.work)
+
+    def _viewer(self, placed: Placed, iterations: dict[Repeat, int]) -> Callable[[Frame], Data]:
+        """A function that finds an array in a frame."""
+        (buffer, offset, strides), shape = placed
+        dtype, constant = buffer.dtype, buffer.root.data
+        slot, start = self._locate(buffer, offset, iterations)
+        if 0 in shape:
+            return lambda frame: np.empty(shape, dtype)
+        start -= 0 if constant is None else constant.ctypes.data
+        steps = [stride * dtype.itemsize for stride in strides]
+        return lambda frame: np.ndarray(shape, dtype, frame[slot] if constant is None else constant, start, steps)
+
+    def _host(self, host: Host, iterations: dict[Repeat, int]) -> HostCall:
+        value = host.value
+        if value.primitive.kind is Kind.CHECK:
+            flag = Operand(*self._locate(*host.inputs[0].access[:2], iterations))
+            return HostCall(functools.partial(self._on_failed_check, value), flag, Work("check", 0, 0, [value.origin]))
+        inputs, outputs = ([self._viewer(x, iterations) for x in group] for group in (host.inputs, host.outputs))
+
+        def run(frame: Frame) -> None:
+            try:
+                with switched(tracer=None):
+                    made = quiet().run(value.primitive.evaluate, *[view(frame) for view in inputs], **value.params)
+            except MXNetError as error:
+                raise error.within(getattr(value.origin, "title", None)) from None
+            for view, result in zip(outputs, made if value.results else [made], strict=True):
+                view(frame)[...] = result
+
+        return HostCall(run, None, Work(f"host step {value.primitive.name}", 0, 0, [value.origin]))

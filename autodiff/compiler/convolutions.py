@@ -1,0 +1,109 @@
+"""How a convolution and its gradients become contractions over windows of channels-last images."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from autodiff import primitives as P
+from autodiff.compiler import winograd
+from autodiff.compiler.contractions import arranged, expand_contraction
+from autodiff.compiler.machine_primitives import laid_out
+from autodiff.core.dtypes import Shape
+from autodiff.primitives import Value, Window
+
+Moves = tuple[Window, ...]
+
+
+def expand_convolution(value: Value) -> Value:
+    """One of the three convolution primitives, in primitives that have kernels."""
+    rule = {P.CONVOLVE: _forward, P.CONVOLVE_DATA: _backward_data, P.CONVOLVE_WEIGHT: _backward_weight}
+    return rule[value.primitive](*value.inputs, **value.params)  # type: ignore[operator]
+
+
+def _labels(moves: Moves) -> tuple[list[str], list[str]]:
+    """Labels for the output positions and for the kernel's taps."""
+    return [f"at{axis}" for axis in range(len(moves))], [f"tap{axis}" for axis in range(len(moves))]
+
+
+def _grouped(x: Value, axis: int, groups: int) -> Value:
+    return P.reshape(x, (*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))
+
+
+def _channels_last(x: Value) -> Value:
+    """The same image, lying in memory with its channels innermost."""
+    return P.moveaxis(laid_out(P.moveaxis(x, 1, -1)), -1, 1)
+
+
+def _patches(x: Value, moves: Moves, groups: int) -> tuple[Value, list[str]]:
+    """The windows of `x`, with the axes that are summed in the order in which they lie."""
+    places, taps = _labels(moves)
+    patches = _grouped(P.windows(_channels_last(P.padded(x, moves)), [move.unpadded() for move in moves]), 1, groups)
+    order = ["n", *places, *taps, "g", "c"]
+    return arranged(patches, ["n", "g", "c", *places, *taps], order), order
+
+
+def _forward(x: Value, w: Value, moves: Moves, groups: int) -> Value:
+    if groups == 1 and (tile := winograd.best_tile(x.shape, w.shape[0], moves)):
+        return winograd.forward(x, w, moves, tile)
+    places, taps = _labels(moves)
+    weights, out = _grouped(w, 0, groups), ["n", *places, "g", "f"]
+    patches, labels = _patches(x, moves, groups)
+    if groups > 1 and w.shape[1] == 1:  # depthwise: vectors run along the channels, and taps are a short sum
+        weights = laid_out(arranged(weights, ["g", "f", "c", *taps], [*taps, "g", "f"]))
+        y = P.reduce_sum(arranged(patches, labels, ["n", *places, *taps, "g", "f"]) * weights, range(-2 - len(taps), -2))
+    else:
+        y = expand_contraction(patches, labels, weights, ["g", "f", "c", *taps], out)
+    return P.moveaxis(laid_out(P.reshape(y, (*y.shape[:-2], w.shape[0]))), -1, 1)
+
+
+def _backward_weight(x: Value, y: Value, moves: Moves, groups: int) -> Value:
+    if groups == 1 and (tile := winograd.best_tile(x.shape, y.shape[1], moves)):
+        return winograd.backward_weight(x, y, moves, tile)
+    places, taps = _labels(moves)
+    grad, own = _grouped(y, 1, groups), ["n", "g", "f", *places]
+    patches, labels = _patches(x, moves, groups)
+    wanted, out = ["g", "f", "c", *taps], ["g", *taps, "c", "f"]
+    if groups > 1 and x.shape[1] == groups:
+        order, out = ["n", *places, *taps, "g", "f"], [*taps, "g", "f"]
+        w = P.reduce_sum(arranged(patches, labels, order) * arranged(grad, own, order), range(1 + len(places)))
+    else:
+        out = wanted if math.prod(move.size for move in moves) == 1 else out  # then it lands in place
+        w = expand_contraction(patches, labels, grad, own, out)
+    return P.reshape(arranged(w, out, wanted), (y.shape[1], x.shape[1] // groups, *[move.size for move in moves]))
+
+
+def _phases(move: Window, length: int, outputs: int) -> list[tuple[range, slice, Window]]:
+    """Inputs that are a stride apart see the same taps: for each such set, its taps reversed and their window."""
+    phases = []
+    for phase in range(min(move.stride, length)):
+        taps = [tap for tap in range(move.size) if (phase + move.before - tap * move.dilation) % move.stride == 0]
+        if taps:
+            inputs, gap = range(phase, length, move.stride), move.stride // math.gcd(move.stride, move.dilation)
+            before = (taps[-1] * move.dilation - move.before - phase) // move.stride
+            window = Window(len(taps), 1, before, 0, gap * move.dilation // move.stride)
+            after = len(inputs) + window.reach - 1 - before - outputs
+            phases.append((inputs, slice(taps[-1], None, -gap), window._replace(after=after)))
+    return phases
+
+
+def _backward_data(y: Value, w: Value, moves: Moves, groups: int, space: Shape) -> Value:
+    """A convolution of the output's gradient with the flipped weights, for each phase of the stride."""
+    shape = (y.shape[0], w.shape[1] * groups, *space)
+    swapped = P.reshape(P.swapaxes(_grouped(w, 0, groups), 1, 2), (shape[1], -1, *w.shape[2:]))
+    per_axis = list(map(_phases, moves, space, y.shape[2:]))
+    if not all(per_axis):
+        return P.full(shape, 0, y.dtype)
+    widths = [(max(0, *[x.before for *_, x in axis]), max(0, *[x.after for *_, x in axis])) for axis in per_axis]
+    once = math.prod(map(len, per_axis)) > 1  # the phases crop one padded image, instead of each padding its own
+    source = _channels_last(P.pad(y, [(0, 0), (0, 0), *widths])) if once else y
+    parts = []
+    for choice in itertools.product(*per_axis):
+        inputs, taps, windows = zip(*choice, strict=True)
+        if once:
+            windows = tuple(x._replace(before=x.before - a, after=x.after - b) for x, (a, b) in zip(windows, widths, strict=True))
+        part = _forward(source, P.sliced(swapped, dict(enumerate(taps, 2))), windows, groups)
+        parts.append((part, P.region([range(shape[0]), range(shape[1]), *inputs])))
+    if parts[0][0].shape == shape:
+        return parts[0][0]
+    return _channels_last(P.place(P.full(shape, 0, y.dtype), parts))

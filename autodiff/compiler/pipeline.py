@@ -1,0 +1,157 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from autodiff.compiler import statements as S
+from autodiff.compiler.assembly import Assembler
+from autodiff.compiler.expansion import expand
+from autodiff.compiler.fusion import drop_unread, fuse
+from autodiff.compiler.loop_tiling import tile_loop
+from autodiff.compiler.memory import plan_memory
+from autodiff.compiler.plan import ARENA, FIRST_ARRAY, STEADY_ARENA, Plan
+from autodiff.compiler.product_tiling import tile_product
+from autodiff.compiler.scans import optimize_scans
+from autodiff.compiler.scheduling import Scheduler
+from autodiff.compiler.simplification import simplify
+from autodiff.compiler.statements import Buffer, Statement
+from autodiff.primitives import Value
+from autodiff.primitives.interpreter import Interpreter
+from autodiff.primitives.program import Program, ancestors
+from autodiff.runtime import arenas
+from autodiff.runtime.table import Frame, Table
+
+PASSES: list[Callable[[Program], Program]] = [
+    simplify,
+    lambda program: optimize_scans(program, optimize),
+    expand,
+    simplify,
+]
+
+
+def optimize(program: Program) -> Program:
+    """An equal program that the scheduler can take."""
+    return functools.reduce(lambda current, step: step(current), PASSES, program)
+
+
+def compile_program(
+    program: Program, seeds: Sequence[Value] = (), grads: Mapping[int, Value] | None = None, steady: Collection[int] = ()
+) -> Plan:
+    """The Plan of `program`.
+
+    With `grads`, values computed from the program's and from `seeds`, it has a backward half too.
+    Work that depends only on the `steady` inputs is redone only after one of them was written.
+    """
+    grads, count = dict(grads or {}), len(program.outputs)
+    whole = Program([*program.inputs, *seeds], [*program.outputs, *grads.values()], program.checks)
+    joint = optimize(whole)
+    arrays = [*program.inputs, *program.outputs, *seeds, *grads.values()]
+    places = [S.dense(Buffer(x.size, x.dtype, FIRST_ARRAY + at), x.shape) for at, x in enumerate(arrays)]
+    edge = len(program.inputs) + count
+    inputs = places[: len(program.inputs)] + places[edge : edge + len(seeds)]
+    results = places[len(program.inputs) : edge] + places[edge + len(seeds) :]
+
+    # The two halves are scheduled as one program, so the backward half recomputes whatever is cheap.
+    late = set(seeds)
+    for step in joint.steps:
+        if not late.isdisjoint(step.inputs):
+            late.add(step)
+    early = ancestors([*joint.outputs[:count], *[x for x in joint.checks if x not in late]], joint.inputs)
+    scheduler = Scheduler(joint, list(map(S.load, inputs)), list(zip(joint.outputs, results, strict=True)))
+    forward = scheduler.schedule([*program.inputs, *early], results[:count])
+    backward = scheduler.schedule([*joint.inputs, *joint.steps], results[count:])
+    constant, forward = _split_steady(forward, {places[position].buffer for position in steady})
+
+    plan = _finish([constant, forward, backward], program)
+    plan.outputs, plan.gradients = [x.spec for x in program.outputs], {at: x.spec for at, x in grads.items()}
+    plan.reads = sorted({*[at for at in plan.reads if at < edge], *_saved_by_eager(program, whole)})
+    return plan
+
+
+def compile_update(program: Program) -> Plan:
+    """The Plan that writes each output of `program` over the input in the same position."""
+    joint = optimize(program)
+    places = [S.dense(Buffer(x.size, x.dtype, FIRST_ARRAY + at), x.shape) for at, x in enumerate(program.inputs)]
+    # Every new value is whole before an old one goes; fusion then removes the copies that are safe to remove.
+    pairs = [(x, S.fresh(*x.spec)) for x in joint.outputs]
+    scheduler = Scheduler(joint, list(map(S.load, places)), pairs)
+    statements = scheduler.schedule([*joint.inputs, *joint.steps], [target for _, target in pairs])
+    for (x, new), old in zip(pairs, places, strict=False):
+        statements += [S.Loop(x.shape, [S.Store(old, S.load(new))])] if x.size else []
+    plan = _finish([[], statements, []], program, atomic=True)
+    plan.overwrites = len(pairs)
+    return plan
+
+
+def _saved_by_eager(forward: Program, whole: Program) -> list[int]:
+    """The inputs that the gradients read as written, whether or not the compiled ones work from a copy."""
+    early = {*forward.steps}
+    read = {x for step in whole.steps if step not in early for x in step.inputs}
+    return [position for position, x in enumerate(forward.inputs) if x in read]
+
+
+def _split_steady(statements: list[Statement], inputs: set[Buffer]) -> tuple[list[Statement], list[Statement]]:
+    """The statements whose results depend on `inputs` and constants alone, and the others."""
+    uses = [(statement, statement.reads(), statement.writes()) for statement in statements if inputs]
+    varying = {x for _, reads, writes in uses for x in reads + writes if x.slot is not None} - inputs
+    while True:
+        before = len(varying)
+        for statement, reads, writes in uses:
+            if not isinstance(statement, S.Loop | S.Product) or not varying.isdisjoint(reads + writes):
+                varying.update(writes)
+        if len(varying) == before:
+            break
+    steady = {statement for statement, _, writes in uses if writes and varying.isdisjoint(writes)}
+    return [x for x in statements if x in steady], [x for x in statements if x not in steady]
+
+
+def _tiled(statements: list[Statement]) -> list[Any]:
+    steps: list[Any] = []
+    for statement in statements:
+        if isinstance(statement, S.Repeat):
+            statement.body = _tiled(statement.body)
+        steps += tile_loop(statement) if isinstance(statement, S.Loop) else [tile_product(statement)] if isinstance(statement, S.Product) else [statement]
+    return steps
+
+
+def _used(steps: list[Any]) -> set[Buffer]:
+    return {buffer.root for step in steps for buffer in step.reads()}
+
+
+def _slots(buffers: set[Buffer]) -> list[int]:
+    return sorted(x.slot - FIRST_ARRAY for x in buffers if x.slot is not None and x is not S.NOWHERE)
+
+
+def _finish(sections: list[list[Statement]], reference: Program, atomic: bool = False) -> Plan:
+    """Fuse, tile, place and assemble the steady, forward and backward statements."""
+    read: set[Buffer] = set()
+    backward, forward, constant = (_tiled(drop_unread(fuse(section), read)) for section in reversed(sections))
+    steady_offsets, steady_size = plan_memory(constant, lasting=_used(forward))
+    saved = _used(backward) & {x.root for step in forward for x in step.writes()}
+    offsets, size = plan_memory(forward + backward, lasting=saved, elsewhere=steady_offsets)
+    places = {x: (STEADY_ARENA, at) for x, at in steady_offsets.items()} | {x: (ARENA, at) for x, at in offsets.items()}
+    assembler = Assembler(places, functools.partial(_explain_check, reference))
+    first, main, last = (Table(assembler.assemble(steps), atomic) for steps in (constant, forward, backward))
+    return Plan(
+        forward_table=main,
+        backward_table=last,
+        steady_table=first if constant else None,
+        outputs=[],
+        gradients={},
+        arena_size=arenas.size_class(size),
+        steady_size=steady_size,
+        steady=_slots(_used(constant)),
+        reads=_slots(_used(backward)),
+        overwrites=0,
+        constants=assembler.constants,
+    )
+
+
+def _explain_check(program: Program, check: Value, frame: Frame) -> None:
+    """A check failed: let NumPy run the program, so that the error is eager's, with the offending value."""
+    Interpreter(program)(frame[FIRST_ARRAY : FIRST_ARRAY + len(program.inputs)])
+    message = check.params["message"].format(float("nan"))  # rounding differs, and NumPy's value just passed
+    raise check.params["error"](message).within(getattr(check.origin, "title", None))

@@ -1,0 +1,95 @@
+"""`Plan`: a compiled program, and how one call of it gets its memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import storage
+from autodiff.core.dtypes import Data
+from autodiff.primitives import Spec
+from autodiff.runtime import arenas
+from autodiff.runtime.table import Table
+
+# A frame is: the call's arena, the steady arena, inputs, outputs, and in a backward pass cotangents and gradients.
+ARENA, STEADY_ARENA, FIRST_ARRAY = range(3)
+
+
+class Lease:
+    """The arena of one forward call, with the activations that its backward pass reads."""
+
+    __slots__ = ("_idle", "arena", "plan")
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.arena = plan, arenas.borrow(plan.arena_size)
+        self._idle = arenas.idle[plan.arena_size]
+
+    def __del__(self) -> None:
+        if hasattr(self, "_idle"):
+            self._idle.append(self.arena)
+
+
+@dataclass(eq=False)
+class Plan:
+    """Tables for the forward pass, for the backward pass, and for the work that depends on steady inputs alone.
+
+    Callers must give C-contiguous arrays of exactly the shapes and dtypes it was compiled for.
+    """
+
+    forward_table: Table
+    backward_table: Table | None
+    steady_table: Table | None
+    outputs: list[Spec]
+    gradients: dict[int, Spec]  # by the position of their input
+    arena_size: int
+    steady_size: int
+    steady: list[int]  # the inputs that the steady table reads
+    reads: list[int]  # the inputs and outputs that the backward pass needs unchanged
+    overwrites: int  # how many of its first inputs an update changes
+    constants: list[Data]
+    _steady_state: tuple[Any, ...] = field(default=((), None, None), init=False)
+
+    def _steady_arena(self, values: Sequence[Data], table: Table) -> Data:
+        """Packed weights and the like, made again whenever a steady input was written. Calls may share it."""
+        storages, clock, arena = self._steady_state
+        if clock == sum([x.written_at for x in storages]) and not (storage.exposed and self._any_exposed(values)):
+            return arena
+        storages = [storage.storage_of(values[position]) for position in self.steady]
+        clock, arena = sum([x.written_at for x in storages]), arenas.allocate(self.steady_size)
+        table.run((None, arena, *values))
+        self._steady_state = (storages, clock, arena)
+        return arena
+
+    def _any_exposed(self, values: Sequence[Data]) -> bool:
+        return any(storage.is_exposed(values[position]) for position in self.steady)
+
+    def run(self, values: Sequence[Data]) -> list[Data]:
+        """The outputs, in new arrays."""
+        outputs = [np.empty(shape, dtype) for shape, dtype in self.outputs]
+        steady = self.steady_table and self._steady_arena(values, self.steady_table)
+        arena = arenas.borrow(self.arena_size)
+        self.forward_table.run((arena, steady, *values, *outputs))
+        arenas.idle[self.arena_size].append(arena)
+        return outputs
+
+    def forward(self, values: Sequence[Data]) -> tuple[list[Data], Lease]:
+        """The outputs, and what `backward` needs besides the inputs and outputs in `reads`."""
+        outputs, lease = [np.empty(shape, dtype) for shape, dtype in self.outputs], Lease(self)
+        self.forward_table.run((lease.arena, None, *values, *outputs))
+        return outputs, lease
+
+    def backward(self, saved: Sequence[Any], lease: Lease, seeds: Sequence[Data], targets: dict[int, Data]) -> list[Data]:
+        """The gradients, written to `targets` where those are given. It can be repeated."""
+        assert self.backward_table
+        grads = [targets[at] if at in targets else np.empty(*spec) for at, spec in self.gradients.items()]
+        self.backward_table.run((lease.arena, None, *saved, *seeds, *grads))
+        return grads
+
+    def update(self, values: Sequence[Data]) -> None:
+        """Overwrite the first inputs with the outputs, without a pause in between."""
+        for written in values[: self.overwrites]:
+            storage.note_write(written)
+        self.run(values)

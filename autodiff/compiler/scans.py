@@ -1,0 +1,51 @@
+"""The pass that optimises the bodies of loops, drops what nobody reads of them, and hoists what never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from autodiff import primitives as P
+from autodiff.primitives import Kind, Loop, Value
+from autodiff.primitives.loops import invariants_read
+from autodiff.primitives.program import Program
+
+
+def optimize_scans(program: Program, optimize: Callable[[Program], Program]) -> Program:
+    """An equal program, in which `optimize` was applied to each loop's body."""
+    if not any(step.primitive.kind is Kind.LOOP for step in program.steps):
+        return program
+    bodies = _pruned_bodies(program)
+
+    def rule(value: Value) -> Value:
+        if value.primitive.kind is not Kind.LOOP:
+            return value
+        loop: Loop = value.params["loop"]
+        body, edge = optimize(bodies[loop]), loop.states + loop.sequences
+        inputs = [x if used else P.zeros_like(x) for x, used in zip(value.inputs, body.used_inputs(), strict=True)]
+        fixed = invariants_read([*body.outputs, *body.checks], body.inputs[:edge], body.inputs[edge:])
+        outside = Program(body.inputs[edge:], fixed)(*inputs[edge:])
+        inside = Program([*body.inputs[:edge], *fixed], body.outputs, body.checks)
+        return P.SCAN(*value.inputs[: loop.states], *inputs[loop.states : edge], *outside, loop=replace(loop, body=inside))
+
+    return program.rewrite(rule)
+
+
+def _pruned_bodies(program: Program) -> dict[Loop, Program]:
+    """Each body, with a constant in place of every emitted value that nothing needs."""
+    live, bodies = {*program.outputs, *program.checks}, {}
+    wanted: dict[Loop, set[int]] = {}
+    for step in reversed(program.steps):
+        if step not in live:
+            continue
+        if step.primitive.kind is not Kind.LOOP:
+            live.update(step.inputs)
+            if step.primitive.kind is Kind.PART and step.inputs[0].primitive.kind is Kind.LOOP:
+                wanted.setdefault(step.inputs[0].params["loop"], set()).add(step.params["index"])
+            continue
+        loop: Loop = step.params["loop"]
+        kept = wanted.get(loop, set()).union(range(loop.states))
+        outputs = [x if index in kept else P.constant(False) for index, x in enumerate(loop.body.outputs)]
+        bodies[loop] = body = Program(loop.body.inputs, outputs, loop.body.checks)
+        live.update(x for at, (x, used) in enumerate(zip(step.inputs, body.used_inputs(), strict=True)) if used or at < loop.states)
+    return {step.params["loop"]: step.params["loop"].body for step in program.steps if step.primitive.kind is Kind.LOOP} | bodies

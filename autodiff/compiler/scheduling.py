@@ -1,0 +1,322 @@
+"""The pass from values to statements. It decides what is written to memory and how it lies there.
+
+An elementwise value stays an expression, which its readers inline, unless recomputing it would cost
+more than storing it. Views only change the strides inside expressions. A stored value lies as its
+inputs do, so the channels-last order of a convolution spreads by itself.
+"""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from autodiff import primitives as P
+from autodiff.compiler import statements as S
+from autodiff.compiler.homes import find_homes, is_in_order, uncovered, within
+from autodiff.compiler.machine_primitives import PANEL_PRODUCT
+from autodiff.compiler.mixtures import mixture_loops
+from autodiff.compiler.statements import Access, Buffer, Expr, Placed, Slab, Statement, Store
+from autodiff.core.dtypes import BOOL, INT64, Shape
+from autodiff.kernels.forms import Op
+from autodiff.primitives import Kind, Value
+from autodiff.primitives.program import Program
+
+_MOST_NODES = 80  # in one expression
+_CHEAP = 10  # instructions that are better repeated than stored
+_ALL = P.Fold(P.bitwise_and, lambda _: True, False)
+
+
+class Scheduler:
+    """Turns the steps of `program` into statements, given where its inputs lie and where `results` must go."""
+
+    def __init__(self, program: Program, inputs: Sequence[Expr], results: Iterable[tuple[Value, Access]]) -> None:
+        self.statements: list[Statement] = []
+        self._exprs = dict(zip(program.inputs, inputs, strict=True))
+        self._parts: dict[Value, list[Expr]] = {}
+        self._results: dict[Value, list[Access]] = {}
+        for value, target in results:
+            self._results.setdefault(value, []).append(target)
+        self._result_buffers = {target.buffer for targets in self._results.values() for target in targets}
+        self._all_homes = find_homes(program.steps, {value: targets[0] for value, targets in self._results.items()})
+        self._homes: dict[Value, Access] = {}
+        self._demand = _demand(program)
+        self._origin: Any = None
+
+    def schedule(self, steps: Iterable[Value], due: Iterable[Access]) -> list[Statement]:
+        """The statements for those of `steps` that have none yet, which fill the results that are `due`."""
+        buffers = {target.buffer for target in due}
+        self._homes = {
+            value: home
+            for value, home in self._all_homes.items()
+            if home.buffer in buffers or home.buffer not in self._result_buffers
+        }
+        for value in steps:
+            self._origin = value.origin
+            if value not in self._exprs and value not in self._parts:
+                self._visit(value)
+            for target in [x for x in self._results.get(value, ()) if x.buffer in buffers]:
+                self._write(value.shape, target, self.expr(value))
+                if not self.expr(value).is_load:
+                    self._exprs[value] = S.load(target)
+        statements, self.statements = self.statements, []
+        return statements
+
+    def expr(self, value: Value) -> Expr:
+        """How to get the elements of `value` now."""
+        if value in self._exprs:
+            return self._exprs[value]
+        (source,) = value.inputs  # a view, worked out anew each time in case its source was stored meanwhile
+        moved = _viewed(self.expr(source), source.shape, value.primitive, **value.params)
+        if moved is None:
+            target = self._homes.get(value)
+            if not (target and self._homes.get(source)):
+                target = S.fresh(value.shape, value.dtype)
+            inner = target.viewed(value.shape, P.RESHAPE, shape=source.shape)
+            assert inner
+            self._write(source.shape, inner, self.expr(source))
+            moved = self._exprs[value] = S.load(target)
+        return moved
+
+    def stored(self, value: Value) -> Access:
+        """Where `value` lies in memory; it is written there if it was only an expression."""
+        expr, source = self.expr(value), value
+        if not expr.is_load:
+            while source not in self._exprs and source.inputs[0].size <= source.size:
+                source = source.inputs[0]
+            inner = self.expr(source)
+            target = self._homes.get(source) or _laid_like(source.shape, source, [inner])
+            self._write(source.shape, target, inner)
+            self._exprs[source] = S.load(target)
+        access: Access = self.expr(value).access
+        return access
+
+    def _placed(self, value: Value) -> Placed:
+        return Placed(self.stored(value), value.shape)
+
+    def _write(self, shape: Shape, target: Access, expr: Expr) -> None:
+        if not (expr.is_load and _same_place(shape, expr.access, target)):
+            self._loop(shape, [Store(target, expr)])
+
+    def _loop(self, shape: Shape, stores: list[Store]) -> None:
+        if math.prod(shape):
+            self.statements.append(S.Loop(shape, stores, [self._origin]))
+
+    def _spread(self, value: Value, shape: Shape) -> Expr:
+        expr = self.expr(value) if value.shape == shape else _viewed(self.expr(value), value.shape, P.BROADCAST, shape=shape)
+        assert expr
+        return expr
+
+    def _visit(self, value: Value) -> None:
+        kind = value.primitive.kind
+        if kind is Kind.VIEW:
+            return
+        has_kernel = kind is not Kind.ELEMENTWISE or value.inputs[-1].dtype.kind in getattr(value.primitive, "kinds", "biuf")
+        expr = (_RULES.get(kind, Scheduler._host) if has_kernel else Scheduler._host)(self, value)
+        if isinstance(expr, list):
+            self._parts[value] = expr
+            return
+        self._exprs[value] = expr
+        if not expr.is_load and _worth_storing(expr, value.shape, self._demand[value]):
+            self.stored(value)
+
+    def _source(self, value: Value) -> Expr:
+        if value.primitive is P.IOTA:
+            return Expr(Op.POSITION, INT64, access=S.dense(S.NOWHERE, value.shape))
+        data = value.params["data"]
+        if value.size == 1:
+            return S.number(data.item(), value.dtype)
+        return S.load(S.dense(Buffer(value.size, value.dtype, data=data), value.shape))
+
+    def _elementwise(self, value: Value) -> Expr:
+        inputs = [self._spread(x, value.shape) for x in value.inputs]
+        return S.apply(value.primitive, value.dtype, *inputs, **value.params)
+
+    def _reduction(self, value: Value) -> Expr:
+        (source,), terms = value.inputs, self.expr(value.inputs[0])
+        target = self._homes.get(value) or _laid_like(source.shape, value, [terms])
+        strides = tuple(stride if size > 1 else 0 for size, stride in zip(value.shape, target.strides, strict=True))
+        self._loop(source.shape, [Store(target._replace(strides=strides), terms, value.primitive.kernel)])
+        return S.load(target)
+
+    def _layout(self, value: Value) -> Expr:
+        expr, reach = self.expr(value.inputs[0]), value.params["reach"]
+        if reach is not None and _rows_are_near(expr, value.shape, reach // value.dtype.itemsize):
+            return expr
+        if reach is None and expr.is_load and is_in_order(expr.access, value.shape):
+            return expr
+        target = (reach is None and self._homes.get(value)) or S.fresh(value.shape, value.dtype)
+        self._write(value.shape, target, expr)
+        return S.load(target)
+
+    def _placement(self, value: Value) -> Expr:
+        base, *parts = value.inputs
+        shape, showing = value.shape, uncovered(value)
+        if value in self._homes:
+            target = self._homes[value]
+        elif not _accesses([self.expr(base)]) and parts[0].ndim >= value.ndim:
+            order = S.memory_order(parts[0].shape, _accesses([self.expr(parts[0])]))
+            target = S.fresh(shape, value.dtype, [axis for axis in order if axis < value.ndim])
+        else:
+            target = _laid_like(shape, value, [self.expr(base)])
+        for region in [P.region(map(range, shape))] if showing is None else showing:
+            shown = _viewed(self.expr(base), shape, region.view, **dict(region.params))
+            assert shown
+            self._write(region.of(value).shape, within(target, shape, region), shown)
+        for part, region in zip(parts, value.params["regions"], strict=True):
+            place, expr = within(target, shape, region), self.expr(part)
+            self._write(part.shape, place, S.apply(P.add, value.dtype, S.load(place), expr) if value.params["accumulate"] else expr)
+        return S.load(target)
+
+    def _indexed(self, whole: Placed, index: Value, axis: int, shape: Shape) -> tuple[Access, Expr, S.Lookup]:
+        access = whole.access
+        line = access._replace(strides=(*access.strides[:axis], 0, *access.strides[axis + 1 :]))
+        return line, self._spread(index, shape), S.Lookup(access.strides[axis], whole.shape[axis])
+
+    def _gather(self, value: Value) -> Expr:
+        source, index = value.inputs
+        line, position, lookup = self._indexed(self._placed(source), index, value.params["axis"], value.shape)
+        return Expr(Op.LOAD, value.dtype, (position,), line, lookup) if source.size else S.number(0, value.dtype)
+
+    def _scatter(self, value: Value) -> Expr:
+        base, index, updates = value.inputs
+        target = self._homes.get(value) or S.fresh(value.shape, value.dtype)
+        self._write(value.shape, target, self.expr(base))
+        line, position, lookup = self._indexed(Placed(target, value.shape), index, value.params["axis"], updates.shape)
+        expr = self.expr(updates)
+        if value.params["accumulate"]:
+            expr = S.apply(P.add, value.dtype, Expr(Op.LOAD, value.dtype, (position,), line, lookup), expr)
+        self._loop(updates.shape, [Store(line, expr, index=position, lookup=lookup)])
+        return S.load(target)
+
+    def _check(self, value: Value) -> Expr:
+        checked, fine = value.inputs
+        flag = S.fresh((), BOOL)
+        self._loop(fine.shape, [Store(flag._replace(strides=(0,) * fine.ndim), self.expr(fine), _ALL)])
+        self.statements.append(S.Host(value, [Placed(flag, ())], []))
+        return self.expr(checked)
+
+    def _product(self, value: Value) -> Expr:
+        assert value.primitive is PANEL_PRODUCT
+        a, b = map(self._placed, value.inputs)
+        target = self._homes.get(value)
+        if target is None or target.strides[-1] != 1:
+            target = S.fresh(value.shape, value.dtype)
+        how = value.params
+        self.statements.append(S.Product(a, b, Placed(target, value.shape), how["batch"], how["form"], [value.origin]))
+        return S.load(target)
+
+    def _mixture(self, value: Value) -> Expr:
+        target = self._homes.get(value) or S.fresh(value.shape, value.dtype)
+        for shape, stores in mixture_loops(self._placed(value.inputs[0]), value.params["matrices"], target):
+            self._loop(shape, stores)
+        return S.load(target)
+
+    def _part(self, value: Value) -> Expr:
+        return self._parts[value.inputs[0]][value.params["index"]]
+
+    def _host(self, value: Value) -> Expr | list[Expr]:
+        inputs = list(map(self._placed, value.inputs))
+        outputs = [Placed(S.fresh(*spec), spec.shape) for spec in value.results or [value.spec]]
+        self.statements.append(S.Host(value, inputs, outputs))
+        return [S.load(x.access) for x in outputs] if value.results else S.load(outputs[0].access)
+
+    def _scan(self, value: Value) -> list[Expr]:
+        loop: P.Loop = value.params["loop"]
+        body, length, repeat = loop.body, loop.length, S.Repeat(loop.length)
+        states, sequences, fixed = loop.groups(value.inputs)
+        times = range(length)[:: -1 if loop.reverse else 1]
+        before, after = (1, 0) if loop.reverse else (0, 1)  # where in its history a step finds and leaves a state
+
+        def slab(whole: Access, position: Callable[[int], int]) -> Access:
+            def start(iteration: int) -> int:
+                return whole.offset + position(times[iteration]) * whole.strides[0]
+
+            window = Slab(whole.buffer.size, whole.buffer.dtype, parent=whole.buffer, repeat=repeat, start=start)
+            return Access(window, 0, whole.strides[1:])
+
+        def step_of(whole: Access, time: int) -> Access:
+            return Access(whole.buffer, whole.offset + time * whole.strides[0], whole.strides[1:])
+
+        inputs, targets, results = [], [], []
+        stacks: dict[Value, Access] = {}
+        for state, old, new in zip(states, body.inputs, body.outputs, strict=False):
+            kept = length + 1 if {old, new}.intersection(body.outputs[loop.states :]) else 2
+            history = S.fresh((kept, *state.shape), state.dtype)
+            stacks |= {x: history._replace(offset=at * history.strides[0]) for x, at in ((old, before), (new, after))}
+            self._write(state.shape, step_of(history, before * length % kept), self.expr(state))
+            inputs.append(S.load(slab(history, lambda time, kept=kept: (time + before) % kept)))  # type: ignore[misc]
+            targets.append((new, slab(history, lambda time, kept=kept: (time + after) % kept)))  # type: ignore[misc]
+            results.append(S.load(step_of(history, after * length % kept)))
+        for emitted in body.outputs[loop.states :]:
+            if emitted not in stacks and P.uniform_value(emitted) is None:
+                stacks[emitted] = S.fresh((length, *emitted.shape), emitted.dtype)
+                targets.append((emitted, slab(stacks[emitted], int)))
+            results.append(S.load(stacks[emitted]) if emitted in stacks else S.number(P.uniform_value(emitted) or 0, emitted.dtype))
+        used = loop.groups(body.used_inputs())[1]
+        inputs += [S.load(slab(self.stored(x), int)) if needed else self.expr(x) for x, needed in zip(sequences, used, strict=True)]
+        inputs += [S.load(self.stored(x)) for x in fixed]
+        repeat.body = Scheduler(body, inputs, targets).schedule([*body.inputs, *body.steps], [x for _, x in targets])
+        self.statements.append(repeat)
+        return results
+
+
+_RULES: dict[Kind, Callable[[Scheduler, Value], Expr | list[Expr]]] = {
+    Kind.SOURCE: Scheduler._source,
+    Kind.ELEMENTWISE: Scheduler._elementwise,
+    Kind.REDUCTION: Scheduler._reduction,
+    Kind.LAYOUT: Scheduler._layout,
+    Kind.PLACEMENT: Scheduler._placement,
+    Kind.GATHER: Scheduler._gather,
+    Kind.SCATTER: Scheduler._scatter,
+    Kind.CHECK: Scheduler._check,
+    Kind.CONTRACTION: Scheduler._product,
+    Kind.MIXTURE: Scheduler._mixture,
+    Kind.LOOP: Scheduler._scan,
+    Kind.PART: Scheduler._part,
+}
+
+
+def _viewed(expr: Expr, old: Shape, view: P.Primitive, /, **params: Any) -> Expr | None:
+    moved = S.mapped([expr], lambda node: node.access.viewed(old, view, **params))
+    return moved[0] if moved else None
+
+
+def _accesses(exprs: Iterable[Expr]) -> list[Access]:
+    return [node.access for node in S.nodes(exprs) if node.op is Op.LOAD]
+
+
+def _laid_like(domain: Shape, value: Value, sources: list[Expr]) -> Access:
+    return S.fresh(value.shape, value.dtype, S.memory_order(domain, _accesses(sources)))
+
+
+def _same_place(shape: Shape, first: Access, second: Access) -> bool:
+    steps = zip(shape, first.strides, second.strides, strict=True)
+    return first[:2] == second[:2] and all(size == 1 or a == b for size, a, b in steps)
+
+
+def _rows_are_near(expr: Expr, shape: Shape, reach: int) -> bool:
+    return expr.is_load and expr.access.strides[-1] == 1 and (shape[-2] == 1 or abs(expr.access.strides[-2]) <= reach)
+
+
+def _demand(program: Program) -> dict[Value, float]:
+    """How many times each element of each value is read, looking through views."""
+    reads: dict[Value, float] = collections.defaultdict(float)
+    for output in program.outputs:
+        reads[output] += 1
+    for step in reversed(program.steps):
+        kind = step.primitive.kind
+        for x in step.inputs:
+            growth = step.size / (x.size or 1)
+            reads[x] += reads[step] * growth if kind is Kind.VIEW else growth if kind is Kind.ELEMENTWISE else 1
+    return reads
+
+
+def _worth_storing(expr: Expr, shape: Shape, demand: float) -> bool:
+    if demand <= 1.01 and expr.weight <= _MOST_NODES:
+        return False
+    nodes = S.nodes([expr])
+    cost = sum(node.detail[0].cost if node.op is Op.APPLY else 8 * len(node.inputs) for node in nodes)
+    streams = {node.access for node in nodes if node.op is Op.LOAD and 2 * node.access.extent(shape) > math.prod(shape)}
+    return len(nodes) > _MOST_NODES or (demand > 1.01 and (len(streams) > 1 or cost > (_CHEAP if demand < 8 else 1)))

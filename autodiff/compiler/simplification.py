@@ -1,0 +1,102 @@
+"""The pass that removes needless work: repeats, constants, chains of views, empty arrays and gradient marks.
+
+Every rule gives exactly the values it replaces.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from typing import Any
+
+import numpy as np
+
+from autodiff import primitives as P
+from autodiff.core.modes import quiet
+from autodiff.primitives import Kind, Value
+from autodiff.primitives.program import Program
+
+
+def simplify(program: Program) -> Program:
+    """An equal program with fewer steps."""
+    seen: dict[Any, Value] = {}
+    settled = set(program.inputs)
+
+    def shared(value: Value) -> Value:
+        """The first value that is computed as `value` is."""
+        if value in settled:
+            return value
+        inputs = [shared(x) for x in value.inputs]  # only what a rule has just made is unsettled
+        if any(new is not old for new, old in zip(inputs, value.inputs, strict=True)):
+            value = value.with_inputs(inputs)
+        with contextlib.suppress(TypeError):  # parameters that cannot be hashed
+            value = seen.setdefault(_identity(value), value)
+        settled.add(value)
+        return value
+
+    return program.rewrite(lambda value: shared(_simplified(value)))
+
+
+def _identity(value: Value) -> Any:
+    if value.primitive is P.CONSTANT:
+        return (value.spec, value.params["data"].tobytes() if value.size < 64 else id(value.params["data"]))
+    return (value.primitive, value.spec, *map(id, value.inputs), *value.params.items())
+
+
+def _simplified(value: Value) -> Value:
+    kind = value.primitive.kind
+    if kind is Kind.MARK:
+        return value.inputs[0]
+    if kind is Kind.CHECK:
+        return value.inputs[0] if P.uniform_value(value.inputs[1]) or not value.inputs[1].size else value
+    if value.results or kind in (Kind.SOURCE, Kind.PART):
+        return value
+    if not value.size:
+        return P.zeros_like(value)
+    if kind is Kind.REDUCTION and not value.inputs[0].size:
+        return P.full(value.shape, value.primitive.kernel.identity(value.dtype), value.dtype)
+    if kind in (Kind.CONTRACTION, Kind.CONVOLUTION) and not all(x.size for x in value.inputs):
+        return P.zeros_like(value)
+    rule = {Kind.VIEW: _view, Kind.ELEMENTWISE: _elementwise, Kind.PLACEMENT: _placement}.get(kind)
+    return rule(value) if rule else value
+
+
+def _view(value: Value) -> Value:
+    (inner,) = value.inputs
+    if inner.primitive is not value.primitive:
+        return value
+    if value.primitive is P.RESHAPE:
+        return P.reshape(inner.inputs[0], value.shape)
+    if value.primitive is P.TRANSPOSE:
+        return P.transpose(inner.inputs[0], [inner.params["axes"][axis] for axis in value.params["axes"]])
+    return P.broadcast_to(inner.inputs[0], value.shape) if value.primitive is P.BROADCAST else value
+
+
+def _elementwise(value: Value) -> Value:
+    numbers = [P.uniform_value(x) for x in value.inputs]
+    if None not in numbers:
+        operands = [np.array(number, x.dtype) for number, x in zip(numbers, value.inputs, strict=True)]
+        with contextlib.suppress(ValueError):  # such as a negative integer power, which a check reports
+            return P.broadcast_to(P.constant(quiet().run(value.primitive.evaluate, *operands, **value.params)), value.shape)
+    if value.primitive is P.multiply and 1 in numbers:
+        return P.broadcast_to(value.inputs[1 - numbers.index(1)], value.shape)
+    if value.primitive is P.divide and numbers[1] == 1:
+        return P.broadcast_to(value.inputs[0], value.shape)
+    if any(x.primitive is P.BROADCAST for x in value.inputs):  # compute first, and repeat afterwards
+        small = value.primitive(*[x.inputs[0] if x.primitive is P.BROADCAST else x for x in value.inputs], **value.params)
+        small.origin = value.origin
+        return P.broadcast_to(small, value.shape)
+    return value
+
+
+def _placement(value: Value) -> Value:
+    """Adding slices that do not overlap to zeros is writing them."""
+    base, *parts = value.inputs
+    regions = value.params["regions"]
+    if not value.params["accumulate"] or P.uniform_value(base) != 0 or any(r.view is not P.SLICE for r in regions):
+        return value
+    for spans in zip(*[dict(region.params)["spans"] for region in regions], strict=True):
+        bounds = sorted(sorted((span[0], span[-1])) for span in spans if span)
+        if all(first[1] < second[0] for first, second in itertools.pairwise(bounds)):
+            return P.place(base, list(zip(parts, regions, strict=True)))
+    return value

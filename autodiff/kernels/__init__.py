@@ -1,0 +1,1 @@
+"""Generators of explicit, target-neutral vector IR: fused loops, the tiled matrix product, and vector maths."""

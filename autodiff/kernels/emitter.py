@@ -1,0 +1,95 @@
+"""The frame of every kernel: its two argument blocks, counted loops, and addressing by bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+POINTER = ir.PointerType()
+
+
+class Emitter(ir.IRBuilder):  # type: ignore[misc]
+    """Builds `void kernel(int64 *tile, int64 *fixed)`.
+
+    `tile` holds each operand's address for this tile, then the tile's extent on each axis, innermost first.
+    `fixed` holds the arguments that are the same for every tile.
+    """
+
+    def __init__(self) -> None:
+        function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [POINTER, POINTER]), "kernel")
+        function.attributes.add("nounwind")
+        super().__init__(function.append_basic_block())
+
+    def word(self, base: Any, index: Any) -> Any:
+        """The int64 at `index` of an array."""
+        return self.load(self.element(base, index, I64), typ=I64)
+
+    def tile_word(self, index: int) -> Any:
+        """An address or an extent of this tile."""
+        return self.word(self.function.args[0], index)
+
+    def fixed_word(self, index: int) -> Any:
+        """One of the fixed arguments."""
+        return self.word(self.function.args[1], index)
+
+    def element(self, base: Any, index: Any, kind: Any = I8) -> Any:
+        """The address `index` elements of `kind`, by default bytes, past a pointer or an integer address."""
+        base = self.inttoptr(base, POINTER) if base.type == I64 else base
+        return self.gep(base, [I64(index) if isinstance(index, int) else index], source_etype=kind)
+
+    def stack(self, kind: Any, count: int) -> Any:
+        """Uninitialised stack memory. Call it before the first loop."""
+        memory = self.alloca(kind, I32(count))
+        memory.align, memory.type = 64, POINTER
+        return memory
+
+    def named(self, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+        """Call an intrinsic or a C function."""
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.call(self.module.globals.get(name) or ir.Function(self.module, signature, name), arguments)
+
+    def smaller(self, a: Any, b: Any) -> Any:
+        """The smaller of two signed integers."""
+        return self.select(self.icmp_signed("<", a, b), a, b)
+
+    def repeat(
+        self, start: Any, stop: Any, step: Any, body: Callable[..., Sequence[Any] | None], carried: Sequence[Any] = ()
+    ) -> list[Any]:
+        """`for i in range(start, stop, step): carried = body(i, *carried)`, for a range that is not empty."""
+        start, stop, step = (I64(x) if isinstance(x, int) else x for x in (start, stop, step))
+        before, head = self.block, self.append_basic_block()
+        self.branch(head)
+        self.position_at_end(head)
+        phis = [self.phi(value.type) for value in (start, *carried)]
+        results = list(body(*phis) or ())
+        following = self.add(phis[0], step, flags=["nsw"])
+        for phi, first, later in zip(phis, (start, *carried), (following, *results), strict=True):
+            phi.add_incoming(first, before)
+            phi.add_incoming(later, self.block)
+        after = self.append_basic_block()
+        self.cbranch(self.icmp_signed("<", following, stop), head, after)
+        self.position_at_end(after)
+        return results
+
+    def either(
+        self, condition: Any, then: Callable[[], Sequence[Any] | None], otherwise: Callable[[], Sequence[Any] | None]
+    ) -> list[Any]:
+        """`then() if condition else otherwise()`; each side gives the same kinds of values, or none."""
+        sides = []
+        with self.if_else(condition) as branches:
+            for branch, side in zip(branches, (then, otherwise), strict=True):
+                with branch:
+                    sides.append((list(side() or ()), self.block))
+        phis = [self.phi(value.type) for value in sides[0][0]]
+        for values, block in sides:
+            for phi, value in zip(phis, values, strict=True):
+                phi.add_incoming(value, block)
+        return phis
+
+    def finish(self) -> str:
+        """The module's text."""
+        self.ret_void()
+        return str(self.module)

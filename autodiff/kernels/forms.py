@@ -1,0 +1,100 @@
+"""Descriptions of kernels. Sizes, strides and most numbers are run-time arguments, so few distinct kernels arise."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+from autodiff.core.dtypes import DType
+from autodiff.primitives.reductions import Fold
+
+
+class Step(enum.Enum):
+    """How an operand moves along the vectorised axis."""
+
+    NONE = enum.auto()
+    UNIT = enum.auto()
+    ANY = enum.auto()
+
+
+class Op(enum.Enum):
+    """What a line of a loop's body does."""
+
+    LITERAL = enum.auto()  # `detail` is the number
+    NUMBER = enum.auto()  # `detail` is the argument that holds its bits
+    POSITION = enum.auto()  # an operand's "address" is the value
+    LOAD = enum.auto()
+    APPLY = enum.auto()  # `detail` is a primitive and its parameters
+
+
+class Place(NamedTuple):
+    """Where a line reads or writes: an operand, and the arguments that move it."""
+
+    operand: int
+    shift: int | None = None  # the argument that holds a byte offset
+    index: int | None = None  # the line that computes an index
+    scale: int | None = None  # the argument that holds the index's stride; the next one holds its highest value
+
+
+class Line(NamedTuple):
+    """One value in a loop's body, made from earlier lines."""
+
+    op: Op
+    dtype: DType
+    inputs: tuple[int, ...] = ()
+    detail: Any = None
+
+
+class Result(NamedTuple):
+    """A line that is stored; with `fold`, once it is reduced."""
+
+    line: int
+    place: Place
+    dtype: DType
+    fold: Fold | None
+
+
+class LoopForm(NamedTuple):
+    """Nested loops: `kept` axes outside and `reduced` axes inside, the last of one group being vectorised.
+
+    The fixed arguments are each operand's byte stride on each axis, in that order, then those the lines name.
+    """
+
+    width: int
+    ragged: bool  # whether the vectorised extent may leave a remainder, which runs one lane at a time
+    kept: int
+    reduced: int
+    across_reduced: bool  # whether the vectorised axis is a reduced one
+    steps: tuple[Step, ...]
+    lines: tuple[Line, ...]
+    results: tuple[Result, ...]
+
+
+class ProductForm(NamedTuple):
+    """A matrix product whose accumulators fill `rows` by `vectors` registers of `lanes` elements."""
+
+    dtype: DType
+    lanes: int
+    rows: int
+    vectors: int
+
+    @property
+    def panel(self) -> int:
+        """The number of columns that one pass computes."""
+        return self.lanes * self.vectors
+
+
+PRODUCT_ROW_AXES = 3
+PRODUCT_MOST_ROWS = 384  # in a tile
+PRODUCT_MOST_DEPTH = 384  # in one pass
+
+
+class ProductArguments(NamedTuple):
+    """The fixed arguments of a product kernel, followed by the byte strides of A and then C on the row axes."""
+
+    depth: int  # the number of products in each sum
+    period: int  # the length of the table of A's offsets along the depth
+    period_stride: int  # how far A moves when the table starts again
+    block: int  # the depth of one pass
+    b_depth_stride: int
+    b_panel_stride: int

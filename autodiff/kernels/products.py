@@ -1,0 +1,164 @@
+"""The generator of the register-tiled matrix product, C = A B, which serves every contraction and convolution.
+
+A is read in place through offset tables, so any strides will do, overlapping windows included. The
+first panel of columns copies each few rows of A to the stack as it goes, and the other panels read
+that copy. B comes in panels whose rows are contiguous. The operands are A, B, C and the depth table;
+the tile's axes are the columns, then the row axes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+
+from autodiff.kernels.emitter import I64, Emitter
+from autodiff.kernels.forms import (
+    PRODUCT_MOST_DEPTH,
+    PRODUCT_MOST_ROWS,
+    PRODUCT_ROW_AXES,
+    ProductArguments,
+    ProductForm,
+)
+from autodiff.kernels.lanes import Lanes, scalar_type
+
+
+def generate(form: ProductForm) -> str:
+    """The IR of the kernel that `form` describes."""
+    return _Generator(form).emit()
+
+
+class _Generator:
+    def __init__(self, form: ProductForm) -> None:
+        self.form, self.e = form, Emitter()
+        e, self.scalar = self.e, scalar_type(form.dtype)
+        self.vector = ir.VectorType(self.scalar, form.lanes)
+        self.a, self.b, self.c, self.offsets = (e.element(e.tile_word(k), 0) for k in range(4))
+        self.columns = e.tile_word(4)
+        self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
+        self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for _ in range(2))
+        self.copy = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
+        self.spill = e.stack(self.scalar, form.rows * form.panel)
+
+    def emit(self) -> str:
+        e, given = self.e, self.given
+        rows = self._list_rows()
+
+        def period(start: Any, a: Any) -> list[Any]:
+            length = e.smaller(given.period, e.sub(given.depth, start))
+
+            def block(at: Any) -> None:
+                depth, done = e.smaller(given.block, e.sub(length, at)), e.add(start, at)
+                b, offsets = e.element(self.b, e.mul(done, given.b_depth_stride)), e.element(self.offsets, at, I64)
+                first = e.icmp_signed("==", done, I64(0))
+                e.repeat(0, rows, self.form.rows, lambda row: self._strip(a, offsets, b, depth, row, rows, first))
+
+            e.repeat(0, length, given.block, block)
+            return [e.element(a, given.period_stride)]
+
+        e.repeat(0, given.depth, given.period, period, [self.a])
+        return e.finish()
+
+    def _list_rows(self) -> Any:
+        """Tabulate where each row starts in A and in C. The last is repeated, so no strip runs past the end."""
+        e, base = self.e, len(ProductArguments._fields)
+
+        def note(row: Any, in_a: Any, in_c: Any) -> None:
+            e.store(in_a, e.element(self.a_rows, row, I64))
+            e.store(in_c, e.element(self.c_rows, row, I64))
+
+        def walk(axis: int, count: Any, in_a: Any, in_c: Any) -> list[Any]:
+            if axis < 0:
+                note(count, in_a, in_c)
+                return [e.add(count, I64(1))]
+            a_stride, c_stride = e.fixed_word(base + axis), e.fixed_word(base + PRODUCT_ROW_AXES + axis)
+
+            def inner(i: Any, count: Any) -> list[Any]:
+                return walk(axis - 1, count, e.add(in_a, e.mul(i, a_stride)), e.add(in_c, e.mul(i, c_stride)))
+
+            return e.repeat(0, e.tile_word(5 + axis), 1, inner, [count])
+
+        (rows,) = walk(PRODUCT_ROW_AXES - 1, I64(0), I64(0), I64(0))
+        last = [e.word(table, e.sub(rows, I64(1))) for table in (self.a_rows, self.c_rows)]
+        for extra in range(self.form.rows):
+            note(e.add(rows, I64(extra)), *last)
+        return rows
+
+    def _strip(self, a: Any, offsets: Any, b: Any, depth: Any, row: Any, rows: Any, first: Any) -> None:
+        """One pass over a few rows and every column of the tile."""
+        e, form = self.e, self.form
+
+        def copied(k: Any, r: int) -> Any:
+            return e.element(e.element(self.copy, e.mul(k, I64(form.rows)), self.scalar), r, self.scalar)
+
+        def from_a(b: Any) -> list[Any]:
+            starts = [e.element(a, e.word(self.a_rows, e.add(row, I64(r)))) for r in range(form.rows)]
+
+            def read(k: Any) -> Iterator[Lanes]:
+                offset = e.word(offsets, k)
+                for r, start in enumerate(starts):
+                    factor = self._broadcast(e.element(start, offset))
+                    e.store(factor.lane(0), copied(k, r))
+                    yield factor
+
+            return self._accumulate(b, depth, read)
+
+        def from_copy(b: Any) -> list[Any]:
+            return self._accumulate(b, depth, lambda k: (self._broadcast(copied(k, r)) for r in range(form.rows)))
+
+        def panel(column: Any, b: Any) -> list[Any]:
+            sums = e.either(e.icmp_signed("==", column, I64(0)), lambda: from_a(b), lambda: from_copy(b))
+            c, left = e.element(self.c, column, self.scalar), e.sub(self.columns, column)
+            e.either(
+                e.icmp_signed(">=", left, I64(form.panel)),
+                lambda: self._store_whole(sums, c, row, first),
+                lambda: self._store_part(sums, c, row, e.smaller(I64(form.rows), e.sub(rows, row)), left, first),
+            )
+            return [e.element(b, self.given.b_panel_stride)]
+
+        e.repeat(0, self.columns, form.panel, panel, [b])
+
+    def _broadcast(self, address: Any) -> Lanes:
+        return Lanes.of(self.e, [self.e.load(address, typ=self.scalar, align=1)], self.form.dtype).spread(self.form.lanes)
+
+    def _accumulate(self, b: Any, depth: Any, read: Callable[[Any], Iterator[Lanes]]) -> list[Any]:
+        e, form = self.e, self.form
+
+        def step(k: Any, b: Any, *sums: Any) -> list[Any]:
+            line = [e.load(e.element(b, v, self.vector), typ=self.vector, align=1) for v in range(form.vectors)]
+            totals, updated = iter(sums), []
+            for factor in read(k):
+                updated += [factor.fma(factor.new(part), factor.new(next(totals))).value for part in line]
+            return [e.element(b, self.given.b_depth_stride), *updated]
+
+        zero = Lanes.constant(e, 0, form.dtype, form.lanes).value
+        return e.repeat(0, depth, 1, step, [b, *[zero] * (form.rows * form.vectors)])[1:]
+
+    def _store_whole(self, sums: list[Any], c: Any, row: Any, first: Any) -> None:
+        e, form = self.e, self.form
+        starts = [e.element(c, e.word(self.c_rows, e.add(row, I64(r)))) for r in range(form.rows)]
+        places = [e.element(start, v, self.vector) for start in starts for v in range(form.vectors)]
+
+        def with_earlier() -> list[Any]:  # all are loaded before any is stored, since rows may repeat
+            return [e.fadd(total, e.load(at, typ=self.vector, align=1)) for total, at in zip(sums, places, strict=True)]
+
+        for total, at in zip(e.either(first, lambda: sums, with_earlier), places, strict=True):
+            e.store(total, at, align=1)
+
+    def _store_part(self, sums: list[Any], c: Any, row: Any, rows: Any, columns: Any, first: Any) -> None:
+        e = self.e
+        for position, total in enumerate(sums):
+            e.store(total, e.element(self.spill, position, self.vector), align=1)
+
+        def line(r: Any) -> None:
+            source = e.element(self.spill, e.mul(r, I64(self.form.panel)), self.scalar)
+            target = e.element(c, e.word(self.c_rows, e.add(row, r)))
+
+            def one(column: Any) -> None:
+                total, at = e.load(e.element(source, column, self.scalar), typ=self.scalar), e.element(target, column, self.scalar)
+                e.store(e.select(first, total, e.fadd(total, e.load(at, typ=self.scalar, align=1))), at, align=1)
+
+            e.repeat(0, columns, 1, one)
+
+        e.repeat(0, rows, 1, line)

@@ -1,0 +1,102 @@
+"""From LLVM IR to addresses that can be called, by way of the caches in memory and on disk."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import hashlib
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from autodiff.runtime.disk_cache import DiskCache
+from autodiff.runtime.target import Target, current_target
+
+_MOST_KEPT = 2048  # loaded libraries that no Plan holds
+_CODE_GENERATORS = ("primitives", "kernels", "runtime")
+
+lock = threading.RLock()  # LLVM's own lock covers single calls only, and has no fork handler
+_loaded: dict[Any, Library] = {}
+_serials = itertools.count()
+counts: collections.Counter[str] = collections.Counter()  # of libraries "compiled" and "read" from disk
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+class Library(NamedTuple):
+    """Loaded code. Dropping it unmaps the code, so whatever keeps an address keeps this too."""
+
+    addresses: tuple[int, ...]
+    tracker: Any
+
+
+@functools.cache
+def _llvm() -> Any:
+    from llvmlite import binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+@functools.cache
+def _machine(target: Target) -> Any:
+    family = _llvm().Target.from_triple(target.triple)
+    return family.create_target_machine(target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True)
+
+
+@functools.cache
+def _jit() -> Any:
+    return _llvm().create_lljit_compiler(suppress_errors=True)
+
+
+@functools.cache
+def _disk() -> DiskCache | None:
+    return DiskCache.from_environment()
+
+
+@functools.cache
+def _generator_version() -> bytes:
+    """A digest of everything but the description that decides a kernel's code."""
+    digest, package = hashlib.sha256(repr(_llvm().llvm_version_info).encode()), Path(__file__).parent.parent
+    for folder in _CODE_GENERATORS:
+        for source in sorted((package / folder).glob("*.py*")):
+            digest.update(source.read_bytes())
+    return digest.digest()
+
+
+def machine_code(ir: str, target: Target) -> bytes:
+    """The object file for a module of IR."""
+    with lock:
+        machine, module = _machine(target), _llvm().parse_assembly(ir)
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        return bytes(machine.emit_object(module))
+
+
+def load(description: Any, generate: Callable[[], str], symbols: tuple[str, ...] = ("kernel",)) -> Library:
+    """The code for a hashable `description`, whose repr is stable. `generate` gives its IR if no cache has it."""
+    library = _loaded.get(description)
+    if library is not None:
+        return library
+    with lock:
+        target, disk = current_target(), _disk()
+        key = hashlib.sha256(_generator_version() + repr((description, target)).encode()).hexdigest()[:40]
+        code = disk and disk.read(key)
+        counts["read" if code else "compiled"] += 1
+        if not code:
+            code = machine_code(generate(), target)
+            if disk:
+                disk.write(key, code)
+        builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        tracker = builder.link(_jit(), f"library{next(_serials)}")
+        if len(_loaded) >= _MOST_KEPT:
+            del _loaded[next(iter(_loaded))]
+        library = _loaded[description] = Library(tuple(tracker[symbol] for symbol in symbols), tracker)
+        return library

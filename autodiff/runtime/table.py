@@ -1,0 +1,143 @@
+"""`Table`: instructions for the replay loop, and the Python side of running them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from autodiff.runtime import layout as L
+from autodiff.runtime.linker import Library
+from autodiff.runtime.threads import the_pool
+
+Frame: TypeAlias = tuple[Any, ...]  # the NumPy arrays that operands refer to by slot
+
+_BETWEEN_PAUSES = 0.02  # seconds of estimated work, after which Python gets to see Ctrl-C
+_MOST_CHUNKS = 2**30
+
+
+class Operand(NamedTuple):
+    """Where a kernel's argument lies, and how far it moves from tile to tile on each axis, in bytes."""
+
+    slot: int
+    offset: int
+    steps: Sequence[int] = ()
+
+
+class KernelCall(NamedTuple):
+    """A kernel, called once for each tile of a grid. `grid` has a size and a tile size for each axis, innermost first."""
+
+    library: Library
+    grid: Sequence[tuple[int, int]]
+    operands: Sequence[Operand]
+    arguments: Sequence[int]
+    seconds: float  # an estimate, for one core
+    note: Any = None  # what a profile shows
+
+
+class HostCall(NamedTuple):
+    """A return to Python; with `unless`, only if that byte is zero."""
+
+    run: Callable[[Frame], None]
+    unless: Operand | None = None
+    note: Any = None
+
+
+class Joined(NamedTuple):
+    """Kernels with equally many tiles, which each thread runs one tile at a time, from the first kernel to the last."""
+
+    calls: Sequence[KernelCall]
+    shared: bool  # whether the workers are worth waking
+
+
+def _chunk_count(call: KernelCall) -> int:
+    return math.prod(-(-size // tile) for size, tile in call.grid)
+
+
+def _words(call: KernelCall, action: int, chunks: range, joined: int) -> list[int]:
+    words = [0, action, call.library.addresses[0], chunks.start, chunks.stop, len(call.grid), len(call.operands), joined]
+    for size, tile in call.grid:
+        words += (-(-size // tile), size, tile)
+    for slot, offset, steps in call.operands:
+        words += (slot, offset, *steps)
+    words += call.arguments
+    words[L.LENGTH] = len(words)
+    return words
+
+
+class Table:
+    """Steps, encoded. Unless it is `atomic`, a long run pauses so that Ctrl-C is seen with no chunk in flight."""
+
+    def __init__(self, steps: Sequence[Joined | HostCall], atomic: bool = False) -> None:
+        self.steps = steps  # they hold the code that the words point to
+        self._pool = the_pool()
+        self._shares = any(isinstance(step, Joined) and step.shared for step in steps)
+        words: list[int] = []
+        stops: dict[int, tuple[Callable[[Frame], None], int]] = {}
+
+        def stop(call: HostCall) -> None:
+            start, flag = len(words), call.unless[:2] if call.unless else ()
+            words.extend([L.HEADER + len(flag), L.RETURN_UNLESS if flag else L.RETURN, 0, 0, 0, 0, 0, 0, *flag])
+            stops[start] = (call.run, len(words))
+
+        since_pause = 0.0
+        for step in steps:
+            if isinstance(step, HostCall):
+                stop(step)
+                continue
+            count, seconds = _chunk_count(step.calls[0]), sum(call.seconds for call in step.calls)
+            pieces = 1 if atomic else min(math.ceil(seconds / _BETWEEN_PAUSES), -(-count // 16))
+            pieces = max(pieces, -(-count // _MOST_CHUNKS))
+            for first, end in itertools.pairwise(count * piece // pieces for piece in range(pieces + 1)):
+                if since_pause > _BETWEEN_PAUSES and not atomic:
+                    stop(HostCall(lambda frame: None))
+                    since_pause = 0.0
+                for call in step.calls:
+                    words += _words(call, L.SHARE if step.shared else L.RUN, range(first, end), len(step.calls) - 1)
+                since_pause += seconds / pieces
+        end = len(words)
+        self._words = np.array([*words, L.HEADER, L.RETURN, 0, 0, 0, 0, 0, 0], np.int64)
+        self._start = self._words.ctypes.data
+        self._end = self._start + 8 * end
+        self._stops = {self._start + 8 * at: (run, self._start + 8 * after) for at, (run, after) in stops.items()}
+
+    def run(self, frame: Frame) -> None:
+        """Run every step on the arrays in `frame`."""
+        pool = self._pool
+        if self._shares and not pool.started:
+            pool.start()
+        at = pool.replay(pool.address, frame, self._start)
+        while at != self._end:
+            run, after = self._stops[at]
+            run(frame)
+            at = pool.replay(pool.address, frame, after)
+
+    def timed(self) -> TimedTable:
+        """The same steps, with a timer on each."""
+        return TimedTable(self.steps)
+
+
+class TimedTable(Table):
+    """A Table that returns to Python after each step, and keeps the time of each in every run."""
+
+    def __init__(self, steps: Sequence[Joined | HostCall]) -> None:
+        self.times: list[list[float]] = [[] for _ in steps]
+        self._began = 0.0
+        super().__init__([x for step, times in zip(steps, self.times, strict=True) for x in (step, self._lap(times))])
+        self.steps = steps
+
+    def _lap(self, times: list[float]) -> HostCall:
+        def note(frame: Frame) -> None:
+            times.append(time.perf_counter() - self._began)
+            self._began = time.perf_counter()
+
+        return HostCall(note)
+
+    def run(self, frame: Frame) -> None:
+        """Run and time every step."""
+        self._began = time.perf_counter()
+        super().run(frame)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT32
-from autodiff.core.errors import MXNetError
+from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64
+from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.engine.array import LEGACY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.operator import operator
+from autodiff.ndarray.sparse import StorageType, dense
 from autodiff.primitives import Value
 
-__all__ = ["Cast", "array", "cast", "full", "identity", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "Cast", "arange", "array", "cast", "cast_storage", "empty", "eye", "full", "identity", "linspace", "ones",
+    "ones_like", "shape_array", "size_array", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:
@@ -26,7 +31,7 @@ def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:
         raise error.within("nd.array") from None
 
 
-@operator("_zeros", LEGACY, title="nd.zeros")
+@operator("_zeros", LEGACY, title="nd.zeros", aliases=("_zeros_without_dtype",))
 def _zeros(shape: Ints, dtype: DataType = FLOAT32) -> Value:
     """An array of zeros."""
     return P.full(shape, 0, dtype)
@@ -44,9 +49,15 @@ def _full(shape: Ints, value: Number, dtype: DataType = FLOAT32) -> Value:
     return P.full(shape, value, dtype)
 
 
-def zeros(shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+def zeros(shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None, **kwargs: Any) -> Any:
     """An array of zeros, float32 by default."""
+    dense(stype, "nd.zeros")
     return _zeros(shape, dtype, ctx=ctx, **kwargs)
+
+
+def empty(shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None) -> Any:
+    """An array to be filled in later, float32 by default. It starts as zeros."""
+    return zeros(shape, ctx, dtype, stype)
 
 
 def ones(shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
@@ -54,9 +65,88 @@ def ones(shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
     return _ones(shape, dtype, ctx=ctx, **kwargs)
 
 
-def full(shape: Any, val: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+def full(shape: Any, val: Any, ctx: Any = None, dtype: Any = None, out: Any = None, **kwargs: Any) -> Any:
     """An array filled with `val`, float32 by default."""
-    return _full(shape, val, dtype, ctx=ctx, **kwargs)
+    return _full(shape, val, dtype or getattr(out, "dtype", None), ctx=ctx, out=out, **kwargs)
+
+
+@operator("_arange", LEGACY, title="nd.arange")
+def _arange(
+    start: Number,
+    stop: Number | None = None,
+    step: Number = 1.0,
+    repeat: int = 1,
+    infer_range: bool = False,
+    dtype: DataType = FLOAT32,
+) -> Value:
+    """Evenly spaced numbers, by their step."""
+    if infer_range and stop is None:
+        raise UnsupportedError("infer_range is not supported. Give stop, or use contrib.arange_like.")
+    start, stop = (0, start) if stop is None else (start, stop)
+    if not step or repeat < 1 or not all(map(math.isfinite, (start, stop, step, (stop - start) / step))):
+        raise ArgumentError(
+            f"cannot count from {start} to {stop} by {step}, {repeat} time(s) each. "
+            "Give finite bounds, a step that is not 0, and a repeat of 1 or more."
+        )
+    steps = P.iota(max(math.ceil((stop - start) / step), 0) * repeat) // repeat
+    if dtype.kind != "f" and float(start).is_integer() and float(step).is_integer():
+        return P.cast(steps * int(step) + int(start), dtype)
+    return P.cast(P.cast(steps, FLOAT64) * step + start, dtype)
+
+
+@operator("_linspace", LEGACY, title="nd.linspace")
+def _linspace(start: float, stop: float, num: int, endpoint: bool = True, dtype: DataType = FLOAT32) -> Value:
+    """Evenly spaced numbers, by their count."""
+    if num < 0:
+        raise ArgumentError(f"num must be 0 or more, got {num}.")
+    steps, gaps = P.iota(num), max(num - endpoint, 1)
+    return P.cast(P.where(steps < gaps, P.cast(steps, FLOAT64) * ((stop - start) / gaps) + start, stop), dtype)
+
+
+@operator("_eye", LEGACY, title="nd.eye")
+def _eye(N: int, M: int = 0, k: int = 0, dtype: DataType = FLOAT32) -> Value:
+    """A matrix with ones on one diagonal."""
+    if min(N, M) < 0:
+        raise ArgumentError(f"N and M must be 0 or more, got {N} and {M}.")
+    return P.cast(P.one_hot(P.iota(N) + k, M or N), dtype)
+
+
+def arange(
+    start: Any,
+    stop: Any = None,
+    step: Any = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: Any = None,
+    dtype: Any = None,
+    **kwargs: Any,
+) -> Any:
+    """The numbers from `start` up to but not including `stop`, each `repeat` times; from 0 if one bound is given."""
+    return _arange(start, stop, step, repeat, infer_range, dtype, ctx=ctx, **kwargs)
+
+
+def linspace(
+    start: Any, stop: Any, num: int, endpoint: bool = True, ctx: Any = None, dtype: Any = None, **kwargs: Any
+) -> Any:
+    """`num` evenly spaced numbers from `start` to `stop`, which is left out without `endpoint`."""
+    return _linspace(start, stop, num, endpoint, dtype, ctx=ctx, **kwargs)
+
+
+def eye(N: int, M: int = 0, k: int = 0, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+    """An `N` by `M` matrix, square if `M` is 0, with ones on the diagonal that lies `k` above the main one."""
+    return _eye(N, M, k, dtype, ctx=ctx, **kwargs)
+
+
+@operator("shape_array", LEGACY)
+def shape_array(data: Value) -> Value:
+    """The shape of `data`, as an int64 vector."""
+    return P.constant(data.shape, INT64)
+
+
+@operator("size_array", LEGACY)
+def size_array(data: Value) -> Value:
+    """The number of elements in `data`, as an int64 vector of one."""
+    return P.constant([data.size], INT64)
 
 
 @operator("zeros_like", LEGACY)
@@ -71,7 +161,7 @@ def ones_like(data: Value) -> Value:
     return P.full(data.shape, 1, data.dtype)
 
 
-@operator("_copy", LEGACY, aliases=("identity",))
+@operator("_copy", LEGACY, aliases=("identity", "_copyto", "_CrossDeviceCopy"))
 def identity(data: Value) -> Value:
     """A copy of `data`."""
     return data
@@ -84,3 +174,9 @@ def Cast(data: Value, dtype: DataType) -> Value:
 
 
 cast = Cast
+
+
+@operator("cast_storage", LEGACY)
+def cast_storage(data: Value, stype: StorageType) -> Value:
+    """A copy in the storage type "default", which is the only one."""
+    return data

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import math
+import numbers
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff import primitives as P
+from autodiff.core.dtypes import limits
+from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
+from autodiff.engine.attributes import Number
+from autodiff.engine.operator import OPERATORS, operator
 from autodiff.engine.ufuncs import Binary, Unary
-from autodiff.primitives import Term, Value
+from autodiff.primitives import Term, Value, special_functions
 
 __all__ = [
-    "abs", "add", "broadcast_add", "broadcast_div", "broadcast_mul", "broadcast_sub", "divide", "equal", "exp",
-    "greater", "greater_equal", "lesser", "lesser_equal", "log", "maximum", "minimum", "modulo", "multiply",
-    "negative", "not_equal", "power", "relu", "sigmoid", "sqrt", "square", "subtract", "tanh",
+    "ElementWiseSum", "abs", "add", "add_n", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh",
+    "broadcast_add", "broadcast_div", "broadcast_equal", "broadcast_greater", "broadcast_greater_equal",
+    "broadcast_hypot", "broadcast_lesser", "broadcast_lesser_equal", "broadcast_logical_and", "broadcast_logical_or",
+    "broadcast_logical_xor", "broadcast_maximum", "broadcast_minimum", "broadcast_minus", "broadcast_mod",
+    "broadcast_mul", "broadcast_not_equal", "broadcast_plus", "broadcast_power", "broadcast_sub", "cbrt", "ceil",
+    "clip", "cos", "cosh", "degrees", "digamma", "divide", "elemwise_add", "elemwise_div", "elemwise_mul",
+    "elemwise_sub", "equal", "erf", "erfinv", "exp", "expm1", "fix", "floor", "gamma", "gammaln", "greater",
+    "greater_equal", "hard_sigmoid", "hypot", "lesser", "lesser_equal", "log", "log1p", "log2", "log10",
+    "log_sigmoid", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mish", "modulo",
+    "multiply", "negative", "not_equal", "power", "radians", "rcbrt", "reciprocal", "relu", "rint", "round", "rsqrt",
+    "sigmoid", "sign", "sin", "sinh", "softsign", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc",
 ]  # fmt: skip
 
 
@@ -21,18 +36,143 @@ def _unary(name: str, function: Callable[[Value], Value], doc: str) -> Unary:
     return Unary(f"nd.{name}", name, LEGACY, function, doc)
 
 
+def _named(name: str, function: Callable[[Value], Value], what: str) -> Unary:
+    return _unary(name, function, f"The {what} of each element.")
+
+
+def _rounding(name: str, function: Callable[[Value], Value], how: str) -> Unary:
+    return _unary(name, lambda x: function(x) if x.dtype.kind == "f" else x, f"Each element rounded {how}.")
+
+
+def _round_half_away(x: Value) -> Value:
+    whole = P.trunc(x)
+    return P.where(P.absolute(x - whole) >= 0.5, whole + P.sign(x), whole)
+
+
+def _round_half_down(x: Value) -> Value:
+    nearest = P.rint(x)
+    return P.where(P.equal(nearest - x, 0.5), nearest - 1, nearest)
+
+
+negative = _unary("negative", P.negative, "`-data`, elementwise.")
+reciprocal = _unary("reciprocal", lambda x: 1 / x, "`1 / data`, elementwise.")
+square = _unary("square", lambda x: x * x, "`data * data`, elementwise.")
+rsqrt = _unary("rsqrt", lambda x: 1 / P.sqrt(x), "`1 / sqrt(data)`, elementwise.")
+rcbrt = _unary("rcbrt", lambda x: 1 / P.cbrt(x), "`1 / cbrt(data)`, elementwise.")
+expm1 = _unary("expm1", P.expm1, "`exp(data) - 1`, accurate near 0.")
+log1p = _unary("log1p", P.log1p, "`log(1 + data)`, accurate near 0.")
+degrees = _unary("degrees", lambda x: P.as_float(x) * (180 / math.pi), "Radians converted to degrees.")
+radians = _unary("radians", lambda x: P.as_float(x) * (math.pi / 180), "Degrees converted to radians.")
+logical_not = _unary("logical_not", lambda x: P.cast(~P.truth(x), x.dtype), "1 where `data` is 0, and 0 elsewhere.")
+relu = _unary("relu", P.relu, "`max(data, 0)`, elementwise.")
+sigmoid = _unary("sigmoid", P.sigmoid, "`1 / (1 + exp(-data))`, elementwise.")
+softsign = _unary("softsign", P.softsign, "`data / (1 + abs(data))`, elementwise.")
+log_sigmoid = _unary("log_sigmoid", P.ACTIVATIONS["log_sigmoid"], "`log(sigmoid(data))`, without overflow.")
+mish = _unary("mish", P.ACTIVATIONS["mish"], "`data * tanh(log(1 + exp(data)))`, elementwise.")
+
+abs = _named("abs", P.absolute, "absolute value")
+sign = _named("sign", P.sign, "sign, as -1, 0 or 1,")
+sqrt = _named("sqrt", P.sqrt, "square root")
+cbrt = _named("cbrt", P.cbrt, "cube root")
+exp = _named("exp", P.exp, "exponential")
+log = _named("log", P.log, "natural logarithm")
+log2 = _named("log2", P.log2, "base-2 logarithm")
+log10 = _named("log10", P.log10, "base-10 logarithm")
+sin = _named("sin", P.sin, "sine")
+cos = _named("cos", P.cos, "cosine")
+tan = _named("tan", P.tan, "tangent")
+arcsin = _named("arcsin", P.arcsin, "inverse sine")
+arccos = _named("arccos", P.arccos, "inverse cosine")
+arctan = _named("arctan", P.arctan, "inverse tangent")
+sinh = _named("sinh", P.sinh, "hyperbolic sine")
+cosh = _named("cosh", P.cosh, "hyperbolic cosine")
+tanh = _named("tanh", P.tanh, "hyperbolic tangent")
+arcsinh = _named("arcsinh", P.arcsinh, "inverse hyperbolic sine")
+arccosh = _named("arccosh", P.arccosh, "inverse hyperbolic cosine")
+arctanh = _named("arctanh", P.arctanh, "inverse hyperbolic tangent")
+erf = _named("erf", P.erf, "error function")
+erfinv = _named("erfinv", special_functions.erfinv, "inverse error function")
+gamma = _named("gamma", special_functions.gamma, "gamma function")
+gammaln = _named("gammaln", special_functions.gammaln, "logarithm of the absolute gamma function")
+digamma = _named("digamma", special_functions.digamma, "logarithmic derivative of the gamma function")
+
+floor = _rounding("floor", P.floor, "down")
+ceil = _rounding("ceil", P.ceil, "up")
+trunc = _rounding("trunc", P.trunc, "towards zero")
+fix = _rounding("fix", P.trunc, "towards zero")
+round = _rounding("round", _round_half_away, "to the nearest whole number, and a half away from zero")
+rint = _rounding("rint", _round_half_down, "to the nearest whole number, and a half down")
+
+
+@operator("hard_sigmoid", LEGACY)
+def hard_sigmoid(data: Value, alpha: float = 0.2, beta: float = 0.5) -> Value:
+    """`alpha * data + beta`, held between 0 and 1."""
+    line = P.as_float(data) * alpha + beta
+    return P.where(line <= 0, 0, P.where(line >= 1, 1, line))
+
+
+@operator("clip", LEGACY)
+def clip(data: Value, a_min: Number, a_max: Number) -> Value:
+    """Each element held between two bounds."""
+    if data.dtype.kind != "f":
+        lowest, highest = limits(data.dtype)
+        a_min, a_max = (type(lowest)(min(max(bound, lowest), highest)) for bound in (a_min, a_max))
+    return P.clip(data, a_min, a_max)
+
+
+def require_count(arrays: Sequence[Value], count: int | None, name: str = "num_args") -> None:
+    """Refuse a call that has no arrays, or not as many as its attribute `name` says."""
+    if not arrays or count not in (None, len(arrays)):
+        raise ArgumentError(
+            f"got {len(arrays)} arrays, but " + (f"{name} is {count}." if arrays else "needs at least one.")
+        )
+
+
+def _require_one_shape(arrays: Sequence[Value], remedy: str) -> None:
+    if len({x.shape for x in arrays}) > 1:
+        raise ShapeError(f"shapes {' and '.join(str(x.shape) for x in arrays)} differ. Make them equal, or {remedy}.")
+
+
+@operator("add_n", LEGACY, aliases=("ElementWiseSum",))
+def add_n(*args: Value, num_args: int | None = None) -> Value:
+    """The elementwise sum of arrays of one shape."""
+    require_count(args, num_args)
+    _require_one_shape(args, "use broadcast_add")
+    return functools.reduce(P.add, args)
+
+
+ElementWiseSum = add_n
+
+
 def _binary(
     name: str, stems: str, function: Callable[[Term, Term], Value], doc: str, ordered: bool = False, **more: Any
 ) -> Binary:
-    """`stems` has the words in the names of the broadcast and of the scalar operators, if they differ."""
-    broadcast, scalar = stems.split()[0], stems.split()[-1]
-    names = (f"broadcast_{broadcast}", f"_{scalar}_scalar", f"_r{scalar}_scalar" if ordered else None)
-    return Binary(f"nd.{name}", names, LEGACY, function, doc, **more)
+    """Declare an operation's broadcast, scalar and equal-shape operators under all their serialised names.
+
+    `stems` has the words in the names of the broadcast and of the scalar operators, if they differ.
+    """
+    words = stems.split()
+    broadcast, scalar = f"broadcast_{words[0]}", words[-1]
+    old = scalar.title().replace("_", "")
+    names = (broadcast, f"_{scalar}_scalar", f"_r{scalar}_scalar" if ordered else None)
+    aliases = (tuple(f"broadcast_{word}" for word in words[1:]), (f"_{old}Scalar",), (f"_R{old}Scalar",))
+
+    def same_shapes(lhs: Value, rhs: Value) -> Value:
+        _require_one_shape((lhs, rhs), f"use {broadcast}")
+        return function(lhs, rhs)
+
+    same_shapes.__doc__ = f"{doc} The shapes must be equal."
+    spellings = [f"elemwise_{words[0]}"] if words[0] in ("add", "sub", "mul", "div") else []
+    first, *others = *spellings, *[f"_{word}" for word in (*words, scalar.title())]
+    operator(first, LEGACY, f"nd.{first}", aliases=tuple(others))(same_shapes)
+    return Binary(f"nd.{name}", names, LEGACY, function, doc, aliases, **more)
 
 
-def _comparison(name: str, predicate: Callable[[Term, Term], Value], sign: str) -> Binary:
-    doc = f"1 where `lhs {sign} rhs` and 0 elsewhere, in the inputs' dtype."
-    return _binary(name, name, lambda x, y: P.cast(predicate(x, y), P.common_dtype(x, y)), doc)
+def _predicate(name: str, holds: Callable[[Term, Term], Value], when: str) -> Binary:
+    def function(x: Term, y: Term) -> Value:
+        return P.cast(holds(x, y), P.common_dtype(*[term for term in (x, y) if isinstance(term, Value)]))
+
+    return _binary(name, name, function, f"1 where `{when}` and 0 elsewhere, in the inputs' dtype.")
 
 
 def _divide(x: Term, y: Term) -> Value:
@@ -45,32 +185,51 @@ def _modulo(x: Term, y: Term) -> Value:
     return P.where(P.equal(P.cast(y, rest.dtype), 0), 0, rest)
 
 
-negative = _unary("negative", P.negative, "`-data`, elementwise.")
-abs = _unary("abs", P.absolute, "The absolute value of each element.")
-square = _unary("square", lambda x: x * x, "`data * data`, elementwise.")
-sqrt = _unary("sqrt", P.sqrt, "The square root of each element.")
-exp = _unary("exp", P.exp, "The exponential of each element.")
-log = _unary("log", P.log, "The natural logarithm of each element.")
-tanh = _unary("tanh", P.tanh, "The hyperbolic tangent of each element.")
-relu = _unary("relu", P.relu, "`max(data, 0)`, elementwise.")
-sigmoid = _unary("sigmoid", P.sigmoid, "`1 / (1 + exp(-data))`, elementwise.")
-
 add = _binary("add", "add plus", P.add, "The elementwise sum.")
 subtract = _binary("subtract", "sub minus", P.subtract, "The elementwise difference.", ordered=True)
 multiply = _binary("multiply", "mul", P.multiply, "The elementwise product.")
-divide = _binary("divide", "div", _divide, "The elementwise quotient.", ordered=True, shortcut=P.divide)
+division = _binary("divide", "div", _divide, "The elementwise quotient.", ordered=True, shortcut=P.divide)
 modulo = _binary("modulo", "mod", _modulo, "The remainder, with the divisor's sign; 0 for a divisor of 0.", True)
-power = _binary("power", "power", P.power, "The first argument raised to the second, elementwise.", ordered=True)
+raising = _binary("power", "power", P.power, "The first argument raised to the second, elementwise.", ordered=True)
 maximum = _binary("maximum", "maximum", P.maximum, "The larger of each pair.")
 minimum = _binary("minimum", "minimum", P.minimum, "The smaller of each pair.")
-broadcast_add, broadcast_sub, broadcast_mul, broadcast_div = add.arrays, subtract.arrays, multiply.arrays, divide.arrays
+hypot = _binary("hypot", "hypot", P.hypot, "`sqrt(lhs ** 2 + rhs ** 2)`, without overflow.")
 
-equal = _comparison("equal", P.equal, "==")
-not_equal = _comparison("not_equal", P.not_equal, "!=")
-lesser = _comparison("lesser", P.less, "<")
-lesser_equal = _comparison("lesser_equal", P.less_equal, "<=")
-greater = _comparison("greater", lambda x, y: P.less(y, x), ">")
-greater_equal = _comparison("greater_equal", lambda x, y: P.less_equal(y, x), ">=")
+equal = _predicate("equal", P.equal, "lhs == rhs")
+not_equal = _predicate("not_equal", P.not_equal, "lhs != rhs")
+lesser = _predicate("lesser", P.less, "lhs < rhs")
+lesser_equal = _predicate("lesser_equal", P.less_equal, "lhs <= rhs")
+greater = _predicate("greater", lambda x, y: P.less(y, x), "lhs > rhs")
+greater_equal = _predicate("greater_equal", lambda x, y: P.less_equal(y, x), "lhs >= rhs")
+logical_and = _predicate("logical_and", lambda x, y: P.truth(x) & P.truth(y), "lhs and rhs")
+logical_or = _predicate("logical_or", lambda x, y: P.truth(x) | P.truth(y), "lhs or rhs")
+logical_xor = _predicate("logical_xor", lambda x, y: P.truth(x) ^ P.truth(y), "bool(lhs) != bool(rhs)")
 lesser.mirror(greater)
 lesser_equal.mirror(greater_equal)
 LEGACY.addition = add.arrays
+
+
+def divide(lhs: Any, rhs: Any, **kwargs: Any) -> Any:
+    """The elementwise quotient. Arrays of integers divide to integers, rounding towards zero."""
+    plain = isinstance(lhs, numbers.Real) and isinstance(rhs, numbers.Real)
+    return lhs / rhs if plain else division(lhs, rhs, **kwargs)
+
+
+def power(base: Any, exp: Any, **kwargs: Any) -> Any:
+    """`base ** exp`, elementwise."""
+    return raising(base, exp, **kwargs)
+
+
+true_divide = divide
+broadcast_add = broadcast_plus = add.arrays
+broadcast_sub = broadcast_minus = subtract.arrays
+broadcast_mul, broadcast_div, broadcast_mod = multiply.arrays, division.arrays, modulo.arrays
+broadcast_power, broadcast_hypot = raising.arrays, hypot.arrays
+broadcast_maximum, broadcast_minimum = maximum.arrays, minimum.arrays
+broadcast_equal, broadcast_not_equal = equal.arrays, not_equal.arrays
+broadcast_lesser, broadcast_lesser_equal = lesser.arrays, lesser_equal.arrays
+broadcast_greater, broadcast_greater_equal = greater.arrays, greater_equal.arrays
+broadcast_logical_and, broadcast_logical_or = logical_and.arrays, logical_or.arrays
+broadcast_logical_xor = logical_xor.arrays
+elemwise_add, elemwise_sub = OPERATORS["elemwise_add"], OPERATORS["elemwise_sub"]
+elemwise_mul, elemwise_div = OPERATORS["elemwise_mul"], OPERATORS["elemwise_div"]

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
 
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
-from autodiff.core.dtypes import FLOAT32, FLOAT64
+from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, DType, floating, limits
 from autodiff.engine.array import LEGACY
-from autodiff.engine.attributes import Ints
+from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Operator, operator
-from autodiff.primitives import Value
+from autodiff.ndarray.elementwise import broadcast_mul, require_count
+from autodiff.ndarray.manipulation import flat_unless
+from autodiff.primitives import Value, cumulative
 
-__all__ = ["argmax", "argmin", "max", "mean", "min", "prod", "sum"]
+__all__ = [
+    "all_finite", "argmax", "argmax_channel", "argmin", "cumsum", "max", "max_axis", "mean", "min", "min_axis",
+    "multi_all_finite", "multi_sum_sq", "nanprod", "nansum", "norm", "prod", "sum", "sum_axis",
+]  # fmt: skip
 
 
 def _reduction(name: str, reduce: Callable[..., Value], what: str, aliases: tuple[str, ...] = ()) -> Operator:
@@ -29,20 +38,91 @@ prod = _reduction("prod", P.reduce_product, "product")
 mean = _reduction("mean", P.reduce_mean, "mean")
 max = _reduction("max", P.reduce_max, "largest element", ("max_axis",))
 min = _reduction("min", P.reduce_min, "smallest element", ("min_axis",))
+nansum = _reduction("nansum", lambda x, *how: P.reduce_sum(P.where(P.isnan(x), 0, x), *how), "sum without NaNs")
+nanprod = _reduction(
+    "nanprod", lambda x, *how: P.reduce_product(P.where(P.isnan(x), 1, x), *how), "product without NaNs"
+)
+sum_axis, max_axis, min_axis = sum, max, min
 
 
-def float_indexes(indexes: Value, bound: int) -> Value:
-    """Indexes below `bound` as legacy operators give them: float32, or float64 where that would round."""
-    return P.cast(indexes, FLOAT32 if bound <= 2**24 + 1 else FLOAT64)
+def _sum_of_squares(data: Value, axes: Ints | None = None, keepdims: bool = False) -> Value:
+    """In float64, where the square of a float32 neither overflows nor vanishes."""
+    wide = P.cast(data, FLOAT64)
+    return P.reduce_sum(wide * wide, axes, keepdims)
+
+
+@operator("norm", LEGACY, heavy=True)
+def norm(
+    data: Value,
+    ord: Literal[1, 2] = 2,
+    axis: Ints | None = None,
+    out_dtype: DataType | None = None,
+    keepdims: bool = False,
+) -> Value:
+    """The Euclidean length, or with `ord=1` the sum of absolute values, over `axis` or over everything."""
+    dtype = out_dtype or floating(data.dtype)
+    if ord == 1:
+        return P.cast(P.reduce_sum(P.absolute(P.cast(data, FLOAT64)), axis or None, keepdims), dtype)
+    squares = _sum_of_squares(data, axis or None, keepdims)
+    zero = P.equal(squares, 0)  # where the root's slope is infinite, the gradient is 0
+    return P.cast(P.where(zero, 0, P.sqrt(P.where(zero, 1, squares))), dtype)
+
+
+@operator("cumsum", LEGACY)
+def cumsum(a: Value, axis: int | None = None, dtype: DataType | None = None) -> Value:
+    """The running sum along `axis`, or of the flattened array."""
+    total = cumulative.cumsum(*flat_unless(P.cast(a, dtype or a.dtype), axis))
+    return P.cast(total, dtype or total.dtype)
+
+
+@operator("multi_sum_sq", LEGACY, heavy=True)
+def multi_sum_sq(*data: Value, num_arrays: int, scale: float = 1.0) -> Value:
+    """A float32 vector with the sum of squares of each array, whose elements are first multiplied by `scale`."""
+    require_count(data, num_arrays, "num_arrays")
+    return P.cast(P.stack([_sum_of_squares(x) for x in data]) * scale**2, FLOAT32)
+
+
+@operator("multi_all_finite", LEGACY, "nd.multi_all_finite")
+def _multi_all_finite(*data: Value, num_arrays: int = 1) -> Value:
+    """Whether no array holds an infinity or a NaN."""
+    require_count(data, num_arrays, "num_arrays")
+    verdicts = P.stack([P.reduce_all(P.absolute(P.as_float(x)) < math.inf) for x in data])
+    return P.cast(P.reduce_all(verdicts, keepdims=True), FLOAT32)
+
+
+def multi_all_finite(*data: Any, num_arrays: int = 1, init_output: bool = True, out: Any = None, **kwargs: Any) -> Any:
+    """`[1]` if no array holds an infinity or a NaN, else `[0]`. Without `init_output`, a 0 already in `out` stays."""
+    if init_output or out is None:
+        return _multi_all_finite(*data, num_arrays=num_arrays, out=out, **kwargs)
+    return broadcast_mul(out, _multi_all_finite(*data, num_arrays=num_arrays), out=out, **kwargs)
+
+
+def all_finite(data: Any, init_output: bool = True, **kwargs: Any) -> Any:
+    """`multi_all_finite` for one array."""
+    return multi_all_finite(data, init_output=init_output, **kwargs)
+
+
+def as_indexes(indexes: Value, bound: int, dtype: DType = FLOAT32) -> Value:
+    """Indexes below `bound` in `dtype`, or in the first wider dtype of its kind that holds them all exactly."""
+    if dtype.kind != "f":
+        return P.cast(indexes, dtype if bound - 1 <= limits(dtype)[1] else INT64)
+    exact = (x for x in (dtype, FLOAT32) if bound - 1 <= 2 ** (np.finfo(x).nmant + 1))
+    return P.cast(indexes, next(exact, FLOAT64))
 
 
 @operator("argmax", LEGACY)
 def argmax(data: Value, axis: int | None = None, keepdims: bool = False) -> Value:
     """The position, as a float, of the first largest element along `axis` or in the flattened array."""
-    return float_indexes(P.argmax(data, axis, keepdims), data.size if axis is None else data.shape[axis])
+    return as_indexes(P.argmax(data, axis, keepdims), data.size if axis is None else data.shape[axis])
 
 
 @operator("argmin", LEGACY)
 def argmin(data: Value, axis: int | None = None, keepdims: bool = False) -> Value:
     """The position, as a float, of the first smallest element along `axis` or in the flattened array."""
-    return float_indexes(P.argmin(data, axis, keepdims), data.size if axis is None else data.shape[axis])
+    return as_indexes(P.argmin(data, axis, keepdims), data.size if axis is None else data.shape[axis])
+
+
+@operator("argmax_channel", LEGACY)
+def argmax_channel(data: Value) -> Value:
+    """`argmax` along axis 1."""
+    return as_indexes(P.argmax(data, 1), data.shape[1])

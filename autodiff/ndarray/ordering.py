@@ -1,0 +1,100 @@
+"""Legacy operators that sort, rank and count. Ties keep their order, and NaN counts as largest."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+from autodiff import primitives as P
+from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, floating
+from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.engine.array import LEGACY, Operand
+from autodiff.engine.attributes import DataType, Floats
+from autodiff.engine.operator import operator
+from autodiff.ndarray.manipulation import flat_unless
+from autodiff.ndarray.reductions import as_indexes
+from autodiff.primitives import Value, sorting
+
+__all__ = ["argsort", "histogram", "sort", "topk"]
+
+
+@operator("sort", LEGACY)
+def sort(data: Value, axis: int | None = -1, is_ascend: bool = True) -> Value:
+    """The elements in order along `axis`, or all of them in one vector if that is None."""
+    return sorting.sort(*flat_unless(data, axis), descending=not is_ascend)
+
+
+@operator("argsort", LEGACY)
+def argsort(data: Value, axis: int | None = -1, is_ascend: bool = True, dtype: DataType = FLOAT32) -> Value:
+    """The positions that `sort` takes its elements from, in `dtype` or in a wider one if they need it."""
+    lines, axis = flat_unless(data, axis)
+    return as_indexes(sorting.argsort(lines, axis, descending=not is_ascend), lines.shape[axis], dtype)
+
+
+@operator("topk", LEGACY, outputs=lambda ret_typ, **_: 2 if ret_typ == "both" else 1)
+def topk(
+    data: Value,
+    axis: int | None = -1,
+    k: int = 1,
+    ret_typ: Literal["indices", "value", "both", "mask"] = "indices",
+    is_ascend: bool = False,
+    dtype: DataType = FLOAT32,
+) -> Value | list[Value]:
+    """The `k` largest elements along `axis`, or with `is_ascend` the smallest; all of them if `k` is below 1.
+
+    `ret_typ` chooses their positions, their values, both as `[values, positions]`, or a mask in the shape of `data`.
+    """
+    lines, axis = flat_unless(data, axis)
+    size = lines.shape[axis]
+    if k > size:
+        raise ArgumentError(f"k is {k}, but there are only {size} elements to choose from in shape {data.shape}.")
+    best = P.slice_axis(sorting.argsort(lines, axis, descending=not is_ascend), axis, 0, k if k > 0 else size)
+    if ret_typ == "mask":
+        return P.reshape(P.scatter(P.zeros_like(lines), best, P.cast(1, data.dtype), axis), data.shape)
+    values, indexes = P.gather(lines, best, axis), as_indexes(best, size, dtype)
+    return values if ret_typ == "value" else indexes if ret_typ == "indices" else [values, indexes]
+
+
+def _equal_bins(data: Value, count: int, bounds: Floats | None) -> Value:
+    """The float64 edges of `count` bins over `bounds`, or over the data's own range."""
+    if count < 1 or (bounds is not None and not (len(bounds) == 2 and -math.inf < bounds[0] <= bounds[1] < math.inf)):
+        raise ArgumentError(f"cannot make {count} bins over {bounds}. Give 1 or more, and finite bounds (low, high).")
+    if bounds or not data.size:
+        low, high = (P.constant(bound, FLOAT64) for bound in bounds or (0, 1))
+    else:
+        data = P.require(data, P.absolute(data) < math.inf, "cannot place bins around {}. Give a range.")
+        low, high = P.reduce_min(data), P.reduce_max(data)
+    margin = P.where(P.equal(low, high), 0.5, 0.0)
+    low, high, steps = low - margin, high + margin, P.iota(count + 1)
+    return P.where(steps < count, low + steps * ((high - low) / count), high)
+
+
+@operator(
+    "_histogram", LEGACY, "nd.histogram", outputs=2, optional_inputs=lambda bin_cnt, **_: ["bins"] * (bin_cnt is None)
+)
+def _histogram(
+    data: Value, bins: Value | None = None, bin_cnt: int | None = None, range: Floats | None = None
+) -> list[Value]:
+    """The counts and the edges, for the edges `bins` or for `bin_cnt` equal bins."""
+    flat = P.cast(P.reshape(data, (data.size,)), FLOAT64)
+    if bins is None:
+        edges = P.cast(_equal_bins(flat, bin_cnt or 0, range), floating(data.dtype))
+    elif bins.ndim != 1 or bins.size < 2:
+        raise ShapeError(f"bins has shape {bins.shape}. Give a vector of at least two edges, or a count.")
+    else:
+        earlier = P.concatenate([P.slice_axis(bins, 0, 0, 1), P.slice_axis(bins, 0, 0, -1)], 0)
+        edges = P.require(bins, earlier <= bins, "the edge {} is below the one before it. Give ascending bins.")
+    # Slot 0 is below the first edge and the last slot beyond the last edge, which itself is inside.
+    slots = sorting.search_sorted(edges, flat, right=True) - P.equal(flat, P.slice_axis(edges, 0, -1, None))
+    counts = P.scatter(P.full((edges.size + 1,), 0, INT64), slots, P.cast(1, INT64), 0, accumulate=True)
+    return [P.slice_axis(counts, 0, 1, -1), P.stop_gradient(edges)]
+
+
+def histogram(a: Any, bins: Any = 10, range: Any = None, **kwargs: Any) -> Any:
+    """`[counts, edges]` of the elements of `a`, in the bins between the edges `bins`, or in that many equal ones.
+
+    Equal bins cover `range`, which is that of `a` by default. Only the last bin includes its upper edge.
+    """
+    if isinstance(bins, Operand | list | tuple) or getattr(bins, "ndim", 0):
+        return _histogram(a, bins, **kwargs)
+    return _histogram(a, bin_cnt=bins, range=range, **kwargs)

@@ -15,7 +15,7 @@ import numpy as np
 from autodiff.core import dtypes
 from autodiff.core.dtypes import FLOAT32, FLOAT64
 from autodiff.core.errors import MXNetError
-from autodiff.core.modes import modes, quiet
+from autodiff.core.modes import modes, quiet, switched
 from autodiff.core.storage import note_write
 from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.attributes import Number
@@ -31,7 +31,9 @@ _ndarray = np.ndarray
 
 def _direct(function: Callable[..., Any]) -> Any:
     """The NumPy function that gives what `function` does for floats, if it is one primitive."""
-    return function.evaluate if isinstance(function, Elementwise) else None
+    if isinstance(function, Elementwise) and function.domain not in ("integer", "bits"):
+        return function.evaluate
+    return None
 
 
 class Unary(Operator):
@@ -61,6 +63,8 @@ class Unary(Operator):
                 if data.size <= _SMALL:
                     out = quiet().run(self._ufunc, data)
                     return kind(out, x._device, (Entry(self, _NO_ATTRS, (x._link,), (data, out)), 0))
+        if len(args) == 1 and not kwargs and self.title.startswith("np.") and _is_number(args[0]):
+            return _on_number(super().__call__, args[0], NUMPY)
         if len(args) == 2:
             return super().__call__(args[0], out=args[1], **kwargs)
         return super().__call__(*args, **kwargs)
@@ -121,8 +125,7 @@ class Binary:
 
     def _general(self, lhs: Any, rhs: Any, name: str | None = None) -> Any:
         if _is_number(lhs) and _is_number(rhs):
-            dtype = FLOAT32 if isinstance(lhs, float) or isinstance(rhs, float) else np.asarray(lhs).dtype
-            return self.with_scalar(from_data(lhs, dtype, self.dialect), rhs).item()
+            return _on_number(lambda x: self.with_scalar(x, rhs), lhs, self.dialect)
         if _is_number(rhs):
             return self.with_scalar(lhs, rhs, name=name)
         if _is_number(lhs):
@@ -199,6 +202,13 @@ def _with_number(operator: Operator, x: Array, number: float, ufunc: Any, first:
     out = quiet().run(ufunc, first, second)
     entry = Entry(operator, {"scalar": number, "is_int": None}, (x._link,), (x._data, out))
     return type(x)(out, x._device, (entry, 0))
+
+
+def _on_number(call: Callable[[Array], Any], number: Any, dialect: Dialect) -> Any:
+    """A function of numbers alone gives a number, in full precision, and is no part of a trace."""
+    with switched(tracer=None):
+        result = call(from_data(number, np.asarray(number).dtype, dialect))
+        return (call(from_data(number, FLOAT64, dialect)) if result.dtype == FLOAT32 else result).item()
 
 
 def _is_number(value: Any) -> bool:

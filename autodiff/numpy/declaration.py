@@ -52,6 +52,8 @@ class Function(Operator):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Name the arguments that the body has elsewhere or not at all, and call the operator."""
+        if len(args) <= self._shared and not kwargs:
+            return super().__call__(*args)
         if len(args) > len(self.parameters):
             raise ArgumentTypeError(f"{self.title}: takes {', '.join(self.parameters)}; got {len(args)} arguments.")
         named = list(zip(self.parameters[self._shared :], args[self._shared :], strict=False))
@@ -72,7 +74,8 @@ class Function(Operator):
 def require_default(title: str, name: str, value: Any) -> None:
     """Refuse a value of one of NumPy's options that would ask for something."""
     if not isinstance(value, str | bool | None) or value not in _FIXED[name]:
-        raise UnsupportedError(f"{title}: {name}={value!r} is not supported. Leave {name} out.")
+        shown = repr(value) if isinstance(value, str | numbers.Real) else f"<{type(value).__name__}>"
+        raise UnsupportedError(f"{title}: {name}={shown} is not supported. Leave {name} out.")
 
 
 def np_operator(

@@ -24,23 +24,18 @@ __all__ = [
 _SAME_SIZE = -2  # in the shape given to `broadcast_to`
 
 
-@np_operator(name="_np_reshape")
-def _reshape(a: Value, newshape: Ints, order: Literal["C"] = "C") -> Value:
-    """The same elements in another shape."""
+@np_operator("a newshape order out", name="_np_reshape")
+def reshape(a: Value, newshape: Ints, *, order: Literal["C"] = "C") -> Value:
+    """The same elements in another shape. One size may be -1, and 0 means an empty axis."""
     return P.reshape(a, newshape)
 
 
-def reshape(a: Any, newshape: Any, order: str = "C", out: Any = None) -> Any:
-    """The same elements in another shape. One size may be -1, and 0 means an empty axis."""
-    return _reshape(a, newshape, order, out=out)
-
-
-reshape_view = np_operator(name="_npi_reshape_view", title="ndarray.reshape_view", view=True)(_reshape.body)
+reshape_view = np_operator(name="_npi_reshape_view", title="ndarray.reshape_view", view=True)(reshape.body)
 
 
 def ravel(x: Any, order: str = "C") -> Any:
     """The elements along one axis."""
-    return _reshape(x, -1, order)
+    return reshape(x, -1, order)
 
 
 @np_operator(aliases=("_np_transpose",))

@@ -52,6 +52,7 @@ class Traits:
     view: bool = False  # the result shares the first input's memory, if it is one contiguous piece of it
     heavy: bool = False  # large eager calls are compiled
     dynamic: bool = False  # the result's shape depends on data: the body gets NumPy arrays, and has no gradient
+    registered: bool = True  # if not, it is one of many that are made at run time under the same name
 
 
 class Specialization(NamedTuple):
@@ -75,7 +76,7 @@ class Operator(Label):
         self.__name__ = self.__qualname__ = title.rpartition(".")[2]
         self.__doc__, self.__module__ = body.__doc__, body.__module__
         self._specializations: dict[Any, Specialization] = {}
-        for spelling in (name, *traits.aliases):
+        for spelling in (name, *traits.aliases) if traits.registered else ():
             if OPERATORS.setdefault(spelling, self) is not self:
                 raise ValueError(f"operator {spelling!r} is declared twice")
 

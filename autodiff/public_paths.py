@@ -24,8 +24,11 @@ PUBLIC_PATHS = {
     "kv": "kvstore",
     "metric": "legacy.metric",
     "nd": "ndarray",
+    "nd.op": "ndarray",
+    "ndarray.op": "ndarray",
     "np": "numpy",
     "npx": "numpy_extension",
+    "operator": "ndarray.custom",
 }
 
 

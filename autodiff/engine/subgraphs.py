@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NoReturn, TypeAlias
 
 from autodiff.core.devices import Device
@@ -86,10 +87,10 @@ class _BodyTracer(Tracer):
         raise Irregular(reason)
 
 
-def trace_bodies(bodies: Sequence[Body], arguments: Sequence[tuple[Array, Spec]]) -> tuple[list[Subgraph], list[Any]]:
+def trace_bodies(bodies: Sequence[Body], arguments: Sequence[tuple[Array, Spec]]) -> tuple[list[Graph], list[Any]]:
     """Trace functions of the same arguments, each given as an array of its kind and its shape and dtype.
 
-    Gives their subgraphs, whose variables are the arguments and then the arrays that any of them
+    Gives their graphs, whose variables are the arguments and then the arrays that any of them
     captured, and those arrays. Raises `Irregular` if running the graph would not do what the function does.
     """
     outer, graphs = modes.tracer, []
@@ -105,5 +106,26 @@ def trace_bodies(bodies: Sequence[Body], arguments: Sequence[tuple[Array, Spec]]
         outer.change = outer.change or tracer.change
     if tracer.generators_moved():
         raise Irregular("draws from Python's or NumPy's random generator")
-    subgraphs = [Subgraph(Graph(outputs, tracer.variables, nodes), modes.np_shape) for outputs, nodes in graphs]
-    return subgraphs, tracer.externals
+    return [Graph(outputs, tracer.variables, nodes) for outputs, nodes in graphs], tracer.externals
+
+
+def compose_bodies(bodies: Sequence[Body], examples: Sequence[Any]) -> tuple[list[Graph], list[Any]]:
+    """`trace_bodies` for Symbols. What was built before, and every other variable, is captured."""
+    kind, start = type(examples[0]), Node(None).serial
+    variables = [Node(None, name=f"step{start}_input{position}") for position in range(len(examples))]
+    stand_ins = [type(x)([Output(variable)]) for x, variable in zip(examples, variables, strict=True)]
+    results = [[output for result in body(list(stand_ins)) for output in result._outputs] for body in bodies]
+    captured: dict[Output, Node] = {}
+    copies = {variable: variable for variable in variables}
+
+    def inside(output: Output) -> Output:
+        if output.node in copies:
+            return Output(copies[output.node], output.position)
+        name = f"{output.node.name}_output{output.position}" if output.node.operator else output.node.name
+        return Output(captured.setdefault(output, Node(None, name=name)))
+
+    for node in Graph(itertools.chain(*results)).nodes:
+        if node.serial > start:
+            copies[node] = replace(node, inputs=[x and inside(x) for x in node.inputs])
+    results = [list(map(inside, outputs)) for outputs in results]
+    return [Graph(outputs, [*variables, *captured.values()]) for outputs in results], [kind([x]) for x in captured]

@@ -28,7 +28,7 @@ def _require_field(name: str, field: Value, batch: int | None = None) -> None:
 
 @operator("GridGenerator", LEGACY)
 def GridGenerator(data: Value, transform_type: Literal["affine", "warp"], target_shape: Ints = (0, 0)) -> Value:
-    """A grid for `BilinearSampler`, from `(batch, 6)` affine maps or from a `(batch, 2, height, width)` flow in pixels."""
+    """A grid for `BilinearSampler`, from `(batch, 6)` affine maps or a `(batch, 2, height, width)` pixel flow."""
     data = P.as_float(data)
     if transform_type == "warp":
         _require_field("data", data)

@@ -2,6 +2,7 @@
 
 from autodiff.ndarray.contrib.attention import *
 from autodiff.ndarray.contrib.boxes import *
+from autodiff.ndarray.contrib.control_flow import *
 from autodiff.ndarray.contrib.elementwise import *
 from autodiff.ndarray.contrib.indexes import *
 from autodiff.ndarray.contrib.multibox import *
@@ -9,7 +10,16 @@ from autodiff.ndarray.contrib.normalization import *
 from autodiff.ndarray.contrib.resampling import *
 from autodiff.ndarray.contrib.unsupported import missing as _missing
 from autodiff.ndarray.ctc import CTCLoss, ctc_loss
+from autodiff.ndarray.grouped_updates import (
+    multi_adabelief_update,
+    multi_adamw_update,
+    multi_lamb_update,
+    multi_mp_adabelief_update,
+    multi_mp_adamw_update,
+    multi_mp_lamb_update,
+)
 from autodiff.ndarray.regions import ROIAlign
+from autodiff.ndarray.updates import adabelief_update, adamw_update, mp_adabelief_update, mp_adamw_update
 
 
 def __getattr__(name: str) -> object:

@@ -106,8 +106,8 @@ def box_nms(
     fields = data.shape[-1] if data.ndim > 1 else 0
     if not (0 <= coord_start <= fields - 4 and 0 <= score_index < fields and id_index < fields):
         raise ShapeError(
-            f"data of shape {data.shape} has no rows with a box at {coord_start}, a score at {score_index} and an id at "
-            f"{id_index}. Give it the shape (..., boxes, fields), and indexes within the fields."
+            f"data of shape {data.shape} has no rows with a box at {coord_start}, a score at {score_index} and an "
+            f"id at {id_index}. Give it the shape (..., boxes, fields), and indexes within the fields."
         )
     table = P.reshape(P.as_float(data), (math.prod(data.shape[:-2]), *data.shape[-2:]))
     place = P.region(P.spans_of(table.shape, {2: slice(coord_start, coord_start + 4)}))

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from autodiff import primitives as P
 from autodiff.compiler.machine_primitives import PANEL_PRODUCT, laid_out
+from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import FLOAT32, FLOAT64, DType
 from autodiff.kernels.forms import PRODUCT_ROW_AXES, ProductForm
 from autodiff.primitives import Value
@@ -82,4 +83,6 @@ def _panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) ->
     b = P.moveaxis(P.reshape(b, (*b.shape[:-1], panels, form.panel)), -2, batch)
     b = laid_out(b, reach=_NEAR_ROWS if row_count > 2 * form.rows else 2**62)
     b = P.reshape(b, (*b.shape[: batch + 1], -1, form.panel))
+    lead = broadcast_shapes(a.shape[:batch], b.shape[:batch])
+    a, b = (P.broadcast_to(x, lead + x.shape[batch:]) for x in (a, b))
     return PANEL_PRODUCT(a, b, batch=batch, rows=rows, columns=columns, form=form)

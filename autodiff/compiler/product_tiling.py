@@ -86,7 +86,9 @@ def tile_product(product: Product) -> Launch:
         Stream(c.buffer, c.offset, [wide, *c_steps, *[x[3] for x in batches]]),
         Stream(Buffer(len(offsets), INT64, data=offsets * unit), 0, [0] * len(grid)),
     ]
-    given = ProductArguments(depth, len(offsets), period_stride * unit, block, b.strides[-2] * unit, b.strides[-3] * unit)
+    gather = int(rows[0][1] == 1 and wide > form.panel and len(offsets) > 1 and abs(offsets[1]) * unit > 64)
+    b_strides = (b.strides[-2] * unit, b.strides[-3] * unit)
+    given = ProductArguments(depth, len(offsets), period_stride * unit, block, *b_strides, gather)
     arguments = [*given, *[axis[k] * unit for k in (1, 2) for axis in rows]]
     summary = f"product {batch_count} x [{row_count}, {depth}] @ [{depth}, {columns}]"
     work = Work(summary, 2 * batch_count * row_count * columns * depth, 0, product.origins)

@@ -86,7 +86,7 @@ class ProductForm(NamedTuple):
 
 PRODUCT_ROW_AXES = 3
 PRODUCT_MOST_ROWS = 384  # in a tile
-PRODUCT_MOST_DEPTH = 384  # in one pass
+PRODUCT_MOST_DEPTH = 288  # in one pass
 
 
 class ProductArguments(NamedTuple):
@@ -98,3 +98,4 @@ class ProductArguments(NamedTuple):
     block: int  # the depth of one pass
     b_depth_stride: int
     b_panel_stride: int
+    gather: int  # 1 if strips of adjacent rows are worth copying first

@@ -1,14 +1,13 @@
 """The generator of the register-tiled matrix product, C = A B, which serves every contraction and convolution.
 
-A is read in place through offset tables, so any strides will do, overlapping windows included. The
-first panel of columns copies each few rows of A to the stack as it goes, and the other panels read
-that copy. B comes in panels whose rows are contiguous. The operands are A, B, C and the depth table;
+A is read in place through offset tables, so any strides will do, overlapping windows included.
+B comes in panels whose rows are contiguous. The operands are A, B, C and the depth table;
 the tile's axes are the columns, then the row axes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -39,6 +38,7 @@ class _Generator:
         self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
         self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for _ in range(2))
         self.copy = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
+        self.copy_offsets = e.stack(I64, PRODUCT_MOST_DEPTH)
         self.spill = e.stack(self.scalar, form.rows * form.panel)
 
     def emit(self) -> str:
@@ -88,27 +88,18 @@ class _Generator:
     def _strip(self, a: Any, offsets: Any, b: Any, depth: Any, row: Any, rows: Any, first: Any) -> None:
         """One pass over a few rows and every column of the tile."""
         e, form = self.e, self.form
-
-        def copied(k: Any, r: int) -> Any:
-            return e.element(e.element(self.copy, e.mul(k, I64(form.rows)), self.scalar), r, self.scalar)
-
-        def from_a(b: Any) -> list[Any]:
-            starts = [e.element(a, e.word(self.a_rows, e.add(row, I64(r)))) for r in range(form.rows)]
-
-            def read(k: Any) -> Iterator[Lanes]:
-                offset = e.word(offsets, k)
-                for r, start in enumerate(starts):
-                    factor = self._broadcast(e.element(start, offset))
-                    e.store(factor.lane(0), copied(k, r))
-                    yield factor
-
-            return self._accumulate(b, depth, read)
-
-        def from_copy(b: Any) -> list[Any]:
-            return self._accumulate(b, depth, lambda k: (self._broadcast(copied(k, r)) for r in range(form.rows)))
+        starts = [e.word(self.a_rows, e.add(row, I64(r))) for r in range(form.rows)]
+        adjacent = e.icmp_signed("==", self.given.gather, I64(1))
+        for r in range(1, form.rows):
+            adjacent = e.and_(adjacent, e.icmp_signed("==", e.sub(starts[r], starts[0]), I64(r * form.dtype.itemsize)))
+        offsets, *starts = e.either(
+            adjacent,
+            lambda: self._gathered(e.element(a, starts[0]), offsets, depth),
+            lambda: [offsets, *[e.element(a, start) for start in starts]],
+        )
 
         def panel(column: Any, b: Any) -> list[Any]:
-            sums = e.either(e.icmp_signed("==", column, I64(0)), lambda: from_a(b), lambda: from_copy(b))
+            sums = self._accumulate(starts, offsets, b, depth)
             c, left = e.element(self.c, column, self.scalar), e.sub(self.columns, column)
             e.either(
                 e.icmp_signed(">=", left, I64(form.panel)),
@@ -119,16 +110,28 @@ class _Generator:
 
         e.repeat(0, self.columns, form.panel, panel, [b])
 
-    def _broadcast(self, address: Any) -> Lanes:
-        return Lanes.of(self.e, [self.e.load(address, typ=self.scalar, align=1)], self.form.dtype).spread(self.form.lanes)
+    def _gathered(self, start: Any, offsets: Any, depth: Any) -> list[Any]:
+        """Copy a strip of a transposed A, whose steps would each take a cache line, and give the copy's tables."""
+        e, column = self.e, ir.VectorType(self.scalar, self.form.rows)
+        step = self.form.rows * self.form.dtype.itemsize
 
-    def _accumulate(self, b: Any, depth: Any, read: Callable[[Any], Iterator[Lanes]]) -> list[Any]:
+        def copy(k: Any) -> None:
+            source, place = e.element(start, e.word(offsets, k)), e.mul(k, I64(step))
+            e.store(e.load(source, typ=column, align=1), e.element(self.copy, place), align=1)
+            e.store(place, e.element(self.copy_offsets, k, I64))
+
+        e.repeat(0, depth, 1, copy)
+        return [self.copy_offsets, *[e.element(self.copy, r, self.scalar) for r in range(self.form.rows)]]
+
+    def _accumulate(self, starts: Sequence[Any], offsets: Any, b: Any, depth: Any) -> list[Any]:
         e, form = self.e, self.form
 
         def step(k: Any, b: Any, *sums: Any) -> list[Any]:
             line = [e.load(e.element(b, v, self.vector), typ=self.vector, align=1) for v in range(form.vectors)]
-            totals, updated = iter(sums), []
-            for factor in read(k):
+            offset, totals, updated = e.word(offsets, k), iter(sums), []
+            for start in starts:
+                element = e.load(e.element(start, offset), typ=self.scalar, align=1)
+                factor = Lanes.of(e, [element], form.dtype).spread(form.lanes)
                 updated += [factor.fma(factor.new(part), factor.new(next(totals))).value for part in line]
             return [e.element(b, self.given.b_depth_stride), *updated]
 

@@ -141,7 +141,7 @@ class Block:
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Every parameter by its structural name, such as `0.weight`."""
-        found = {}
+        found: dict[str, Parameter] = {}
         for path, block in self._descendants(prefix and f"{prefix}."):
             found |= {path + name: parameter for name, parameter in block._reg_params.items()}
         return found

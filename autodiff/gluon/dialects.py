@@ -18,6 +18,6 @@ def of_kind(result: Any, example: Any) -> Any:
     """`result`, an array, a Symbol or a nested list of them, as the kind that `example` is."""
     if isinstance(result, list | tuple):
         return type(result)(of_kind(item, example) for item in result)
-    if result.dialect is example.dialect:
+    if getattr(result, "dialect", example.dialect) is example.dialect:
         return result
     return result.as_np_ndarray() if example.dialect is NUMPY else result.as_nd_ndarray()

@@ -23,7 +23,7 @@ from autodiff.core.errors import (
     UnsupportedError,
 )
 from autodiff.core.modes import modes
-from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, default_dialect, from_data, mark_variable
+from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, Operand, default_dialect, from_data, mark_variable
 from autodiff.engine.operator import Unshaped
 from autodiff.engine.trace_cache import Watchers
 from autodiff.engine.tracer import outside_trace
@@ -31,6 +31,8 @@ from autodiff.engine.tracer import outside_trace
 __all__ = ["Constant", "DeferredInitializationError", "Parameter"]
 
 _UNKNOWN = -1
+
+tensor_types = (Operand,)  # for `isinstance`: every array and Symbol
 
 
 def as_devices(given: Any) -> list[Device]:
@@ -343,3 +345,12 @@ class Constant(Parameter):
         init = initializer.Constant(self.value)
         super().__init__(names[0] if names else name, dtype=own_dtype, init=init, differentiable=False)
         self._learn_shape(self.value.shape)
+
+
+def __getattr__(name: str) -> Any:
+    """Serve `ParameterDict`, which MXNet keeps in this module and which here is built on it."""
+    if name != "ParameterDict":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from autodiff.gluon.parameter_dict import ParameterDict
+
+    return ParameterDict

@@ -99,9 +99,7 @@ class Identity(HybridBlock):
         return x
 
 
-class Lambda(Block):
-    """Wraps a function of arrays, or the name of an operator."""
-
+class _Wrapper(Block):
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
         title = type(self).__name__
@@ -109,11 +107,7 @@ class Lambda(Block):
             raise ArgumentTypeError(f"{title}: expected a function or a name, got {type(function).__name__}.")
         if isinstance(function, str) and not any(hasattr(F, function) for F in (ndarray, numpy, numpy_extension)):
             raise ArgumentError(f"{title}: there is no operator {function!r} in nd, np or npx.")
-        self._function = function
-
-    def forward(self, *args: Any) -> Any:
-        """The function's result."""
-        return self._apply(ndarray, *args)
+        self._function: Any = function
 
     def _apply(self, F: Any, *args: Any) -> Any:
         name = self._function
@@ -126,10 +120,16 @@ class Lambda(Block):
         return str(getattr(self._function, "__name__", self._function))
 
 
-class HybridLambda(Lambda, HybridBlock):
-    """Wraps `function(x)`, Gluon 1.x's `function(F, x)`, or the name of an operator."""
+class Lambda(_Wrapper):
+    """Wraps a function of arrays, or the name of an operator."""
 
-    forward = HybridBlock.forward
+    def forward(self, *args: Any) -> Any:
+        """The function's result."""
+        return self._apply(ndarray, *args)
+
+
+class HybridLambda(_Wrapper, HybridBlock):
+    """Wraps `function(x)`, Gluon 1.x's `function(F, x)`, or the name of an operator."""
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(function, prefix)
@@ -138,7 +138,7 @@ class HybridLambda(Lambda, HybridBlock):
     def hybrid_forward(self, F: Any, *args: Any) -> Any:
         """The function's result."""
         takes_namespace = self._required[:1] == ("F",) or len(self._required) == len(args) + 1
-        return self._apply(F, F, *args) if takes_namespace else self._apply(F, *args)
+        return of_kind(self._function(F, *args), args[0]) if takes_namespace else self._apply(F, *args)
 
 
 def _required_arguments(function: Callable[..., Any]) -> tuple[str, ...]:

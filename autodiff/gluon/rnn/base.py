@@ -70,7 +70,8 @@ class RecurrentCell(Block):
         if states is None:
             batch_size = steps[0].shape[0] if isinstance(steps[0], Array) else 0
             states = of_kind(self.begin_state(batch_size=batch_size, func=zeros_for(timeline.F, steps[0], 0)), steps[0])
-        outputs, history = [], []
+        outputs = []
+        history: list[Any] = []  # the states after each step that may be some sample's last
         for step in steps:
             output, states = self(step, states)
             outputs.append(output)

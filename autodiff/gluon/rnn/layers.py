@@ -18,9 +18,10 @@ _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 class _RNNLayer(HybridBlock):
     """Its parameters are named by direction (`l` or `r`), layer and role, as in `l0_i2h_weight`."""
 
+    _mode: str
+
     def __init__(
         self,
-        mode: str,
         hidden_size: int,
         num_layers: int = 1,
         layout: str = "TNC",
@@ -31,18 +32,20 @@ class _RNNLayer(HybridBlock):
         h2h_weight_initializer: Any = None,
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
+        *,
         projection_size: int | None = None,
         h2r_weight_initializer: Any = None,
         state_clip_min: float | None = None,
         state_clip_max: float | None = None,
         state_clip_nan: bool = False,
         dtype: Any = "float32",
-        *,
         use_sequence_length: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._mode, self._gates, self._dir = mode, _GATES[mode], 2 if bidirectional else 1
+        if self._mode != "lstm" and (projection_size or (state_clip_min, state_clip_max) != (None, None)):
+            raise ArgumentError(f"{type(self).__name__}: only LSTM has a projection and clipping. Leave them out.")
+        self._gates, self._dir = _GATES[self._mode], 2 if bidirectional else 1
         self._hidden_size = options.count(self, "hidden_size", hidden_size)
         self._num_layers = options.count(self, "num_layers", num_layers)
         self._projection_size = options.count(self, "projection_size", projection_size) if projection_size else None
@@ -155,25 +158,22 @@ class RNN(_RNNLayer):
         dtype: Any = "float32",
         **kwargs: Any,
     ) -> None:
-        mode = "rnn_" + options.choice(self, "activation", activation, ["relu", "tanh"])
+        self._mode = "rnn_" + options.choice(self, "activation", activation, ["relu", "tanh"])
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         sizes = hidden_size, num_layers, layout, dropout, bidirectional, input_size
-        super().__init__(mode, *sizes, *inits, dtype=dtype, **kwargs)
+        super().__init__(*sizes, *inits, dtype=dtype, **kwargs)
 
 
 class LSTM(_RNNLayer):
     """Long short-term memory layers, with `dropout` between them, over inputs laid out "TNC" or "NTC".
 
-    `layer(x)` gives the outputs, and `layer(x, [h, c])` the outputs and the final states. After `hidden_size` come
-    `num_layers`, `layout`, `dropout`, `bidirectional`, `input_size`, the initializers and `projection_size`.
+    `layer(x)` gives the outputs, and `layer(x, [h, c])` the outputs and the final states.
     """
 
-    def __init__(self, hidden_size: int, *args: Any, **kwargs: Any) -> None:
-        super().__init__("lstm", hidden_size, *args, **kwargs)
+    _mode = "lstm"
 
 
 class GRU(_RNNLayer):
-    """Gated recurrent units. Make and call it as `LSTM`, with one state and no projection."""
+    """Gated recurrent units. Make and call it as `LSTM`, with one state and neither projection nor clipping."""
 
-    def __init__(self, hidden_size: int, *args: Any, **kwargs: Any) -> None:
-        super().__init__("gru", hidden_size, *args, **kwargs)
+    _mode = "gru"

@@ -1,0 +1,127 @@
+"""What the recorded scenarios leave out: options that MXNet lacks on a CPU, randomness and mistakes."""
+
+import numpy as np
+import pytest
+
+import autodiff as mx
+from autodiff import autograd, nd
+from autodiff.gluon import nn
+from tests.gluon.support import compiled, ready, sequence
+from tests.support import assert_close, values
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda layout: nn.Conv2D(4, (2, 3), groups=2, layout=layout),
+        lambda layout: nn.Conv2DTranspose(4, (2, 3), 2, groups=2, layout=layout),
+        lambda layout: nn.AvgPool2D(layout=layout),
+        lambda layout: nn.GlobalMaxPool2D(layout),
+    ],
+)
+def test_channels_last_agrees_with_channels_first(make):
+    first, last, x = ready(make("NCHW")), ready(make("NHWC")), nd.array(values(1, 6, 4, 5))
+    expected = first(x).transpose((0, 2, 3, 1))
+    if hasattr(first, "weight"):
+        last.weight.set_data(first.weight.data().transpose((0, 2, 3, 1)))
+    assert_close(last(x.transpose((0, 2, 3, 1))), expected)
+
+
+def test_transposed_volume_convolution_spreads_each_input_over_its_kernel():
+    layer, x = ready(nn.Conv3DTranspose(1, 2, 2)), values(1, 1, 2, 1, 3)
+    assert_close(layer(nd.array(x)), np.kron(x, layer.weight.data().asnumpy()))
+
+
+def test_silu_and_the_gradient_of_selu():
+    x = nd.array([-2, 1])
+    assert_close(nn.SiLU()(x), [-2 / (1 + np.e**2), 1 / (1 + 1 / np.e)])
+    x.attach_grad()
+    with autograd.record():
+        y = nn.SELU()(x)
+    y.backward()
+    assert_close(x.grad, [1.0507010 * 1.6732632 / np.e**2, 1.0507010])
+
+
+def test_dropout_acts_only_in_training_and_shares_its_mask_along_axes(space):
+    layer, x = compiled(nn.Dropout(0.5, axes=(0,))), space.ones((2, 40))
+    assert_close(layer(x), x)
+    with autograd.train_mode():
+        y = layer(x).asnumpy()
+    assert set(y.ravel()) == {0, 2}
+    assert_close(y[0], y[1])
+
+
+def test_batch_norm_predicts_with_the_statistics_that_training_left():
+    layer, x = compiled(ready(nn.BatchNorm(momentum=0, epsilon=0))), values(4, 2)
+    with autograd.train_mode():
+        layer(nd.array(x))
+    assert_close(layer(nd.array(x[:1])), (x[:1] - x.mean(0)) / x.std(0))
+
+
+def test_group_norm_with_in_channels_has_a_gain_for_each_channel():
+    layer = ready(nn.GroupNorm(2, in_channels=4))
+    layer.beta.set_data([1, 2, 3, 4])
+    assert_close(layer(nd.ones((1, 4))), [[1, 2, 3, 4]])
+
+
+@pytest.mark.parametrize("layer", [lambda: nn.Embedding(3, 1, sparse_grad=True), lambda: nn.SparseEmbedding(3, 1)])
+def test_sparse_embedding_has_a_dense_gradient(layer):
+    layer = ready(layer())
+    with autograd.record():
+        y = layer(nd.array([2, 0, 2]))
+    y.backward()
+    assert_close(layer.weight.grad(), [[1], [0], [2]])
+
+
+def test_float64_input_meets_float32_weights():
+    net, x = ready(sequence(nn.Conv1D(2, 1), nn.BatchNorm(), nn.LayerNorm(), nn.Dense(2))), values(2, 2, 3)
+    assert_close(net(mx.np.array(x)), net(mx.np.array(x, dtype="float64")))
+
+
+@pytest.mark.parametrize("kind", [nn.Lambda, nn.HybridLambda])
+@pytest.mark.parametrize("function", ["relu", lambda x: x * (x > 0), lambda x, floor=0: x * (x > floor)])
+def test_lambda_takes_a_name_or_a_function(kind, function, space):
+    y = kind(function)(space.array([-1, 2]))
+    assert (type(y), y.tolist()) == (type(space.array([0])), [0, 2])
+
+
+def test_hybrid_lambda_passes_the_namespace_to_a_function_with_one_more_argument():
+    assert nn.HybridLambda(lambda ops, x, y: ops.maximum(x, y))(nd.ones(1), nd.zeros(1)).item() == 1
+
+
+@pytest.mark.parametrize("kind", [nn.Concatenate, nn.HybridConcatenate, nn.Concurrent])
+def test_branches_are_joined_and_so_are_those_of_a_slice(kind):
+    net = kind(axis=0)
+    net.add(nn.Identity(), nn.HybridLambda("negative"), nn.HybridLambda(lambda x: x * 2))
+    assert net(nd.ones(1)).tolist() == [1, -1, 2]
+    assert net[1:](nd.ones(1)).tolist() == [-1, 2]
+
+
+def test_sequence_hands_further_results_on_and_can_be_sliced():
+    net = sequence(nn.HybridLambda(lambda x: (x, x + 1)), nn.HybridLambda(lambda x, y: x * y), nn.Identity())
+    assert compiled(net)(nd.full(1, 2)).item() == 6
+    assert (len(net), list(net[1:]), type(net[1:])) == (3, [net[1], net[-1]], nn.HybridSequential)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: nn.Dense(0), "Dense: units must be at least 1, got 0"),
+        (lambda: nn.Dense(2.5), "Dense: units must be an integer"),
+        (lambda: nn.Activation("rulu"), "Activation: .*'rulu'"),
+        (lambda: nn.LeakyReLU(-1), "alpha"),
+        (lambda: nn.Dropout(1.5), "between 0 and 1"),
+        (lambda: nn.Conv2D(4, (3, 3, 3)), "Conv2D: kernel_size must be one integer or 2"),
+        (lambda: nn.Conv1D(4, 3, strides=0), "strides must be at least 1"),
+        (lambda: nn.Conv2D(4, 3, groups=3), "groups=3 must divide"),
+        (lambda: nn.MaxPool2D(layout="NCW"), "'NCHW' or 'NHWC'"),
+        (lambda: nn.GroupNorm(0), "num_groups"),
+        (lambda: nn.SyncBatchNorm(num_devices=2), "num_devices=2"),
+        (lambda: nn.HybridLambda("no_such"), "no operator 'no_such'"),
+        (lambda: nn.Sequential().add(print), "must be a Block"),
+        (lambda: ready(nn.Dense(1, in_units=2))(nd.ones((1, 3))), r"\(1, 2\).*\(1, 3\)"),
+    ],
+)
+def test_mistakes_are_named(make, message):
+    with pytest.raises(mx.MXNetError, match=message):
+        make()

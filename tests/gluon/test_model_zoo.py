@@ -1,0 +1,39 @@
+import hashlib
+
+import pytest
+
+import autodiff as mx
+from autodiff import nd
+from autodiff.gluon.model_zoo import model_store, vision
+from tests.support import assert_close
+
+
+def test_every_model_with_published_weights_can_be_named():
+    with pytest.raises(ValueError, match="no model 'lenet'") as caught:
+        vision.get_model("lenet")
+    assert str(caught.value).endswith(f"{', '.join(sorted(model_store._model_sha1))}.")
+
+
+def test_families_take_their_size_as_an_argument():
+    assert [len(stage) for stage in vision.get_resnet(2, 34, classes=5).features[5:9]] == [3, 4, 6, 3]
+    assert len(vision.get_vgg(16, batch_norm=True).collect_params(".*gamma")) == 13
+    assert vision.get_mobilenet(1.5).features[0].weight.shape[0] == 48
+    assert vision.get_mobilenet_v2(1.5).features[-4].weight.shape[0] == 1920
+
+
+def test_pretrained_weights_come_from_a_checked_local_file(tmp_path, monkeypatch):
+    with pytest.raises(mx.MXNetError, match=r"no pretrained weights.*squeezenet1\.1-33ba0f93\.params"):
+        vision.squeezenet1_1(pretrained=True, root=tmp_path)
+    net = vision.squeezenet1_1(classes=2)
+    net.initialize()
+    net.infer_shape(nd.zeros((1, 3, 224, 224)))
+    path = tmp_path / "squeezenet1.1-33ba0f93.params"
+    net.save_parameters(path)
+    with pytest.raises(mx.MXNetError, match="checksum"):
+        vision.squeezenet1_1(pretrained=True, root=tmp_path)
+
+    checksum = hashlib.sha1(path.read_bytes()).hexdigest()
+    monkeypatch.setitem(model_store._model_sha1, "squeezenet1.1", checksum)
+    path.rename(tmp_path / f"squeezenet1.1-{checksum[:8]}.params")
+    loaded = vision.get_model("squeezenet1.1", pretrained=True, ctx=mx.cpu(1), root=tmp_path, classes=2)
+    assert_close(loaded.output[0].weight.data(mx.cpu(1)), net.output[0].weight.data())

@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+
+import autodiff as mx
+from autodiff import autograd, nd
+from autodiff.gluon import Constant, DeferredInitializationError, Parameter, ParameterDict, nn
+from tests.gluon.support import compiled, ready, sequence
+from tests.support import assert_close, values
+
+DEVICES = [mx.cpu(0), mx.cpu(1)]
+
+
+def test_unknown_sizes_are_taken_in_either_spelling_and_shown_by_the_flag():
+    parameter = Parameter(shape=(2, 0, -1))
+    assert parameter.shape == (2, 0, 0)
+    mx.npx.set_np()
+    assert parameter.shape == (2, -1, -1)
+    parameter.shape = (0, 3, 4)
+    assert parameter.shape == (2, 3, 4)
+    with pytest.raises(ValueError, match=r"\(2, 3, 4\).*\(2, 3, 5\)"):
+        parameter.shape = (2, 3, 5)
+
+
+def test_values_are_refused_until_there_are_some():
+    layer = nn.Dense(2)
+    with pytest.raises(mx.MXNetError, match="Call initialize"):
+        layer.weight.data()
+    with pytest.raises(DeferredInitializationError, match="dense0_weight"):
+        ready(layer).weight.data()
+    with pytest.raises(ValueError, match="allow_deferred_init"):
+        Parameter(shape=(0,)).initialize()
+
+
+def test_set_data_completes_a_deferred_parameter_and_then_writes_in_place():
+    weight = ready(nn.Dense(2)).weight
+    weight.set_data(values(2, 3))
+    array = weight.data()
+    weight.set_data(nd.ones((2, 3)))
+    assert weight.data() is array
+    assert_close(array, np.ones((2, 3)))
+
+
+def test_own_initializer_wins_and_a_second_initialize_warns():
+    layer = ready(nn.Dense(1, in_units=1, bias_initializer="ones"), init=mx.init.Constant(3))
+    with pytest.warns(UserWarning, match="force_reinit"):
+        layer.initialize(mx.init.Constant(4))
+    assert (layer.weight.data().item(), layer.bias.data().item()) == (3, 1)
+    assert ready(layer, init=mx.init.Constant(5), force_reinit=True).weight.data().item() == 5
+
+
+def test_arrays_follow_the_latest_input_or_else_the_flag():
+    layer = ready(nn.Dense(2, in_units=2))
+    assert type(layer.weight.data()) is nd.NDArray
+    mx.npx.set_np()
+    assert type(layer.weight.data()) is type(layer.weight.grad()) is mx.np.ndarray
+    layer(nd.ones((1, 2)))
+    assert type(layer.weight.data()) is type(layer.weight.grad()) is nd.NDArray
+
+
+def test_grad_req_may_change_after_compilation():
+    layer = compiled(ready(nn.Dense(1, in_units=1)))
+    for request, expected in (("write", 2), ("add", 4), ("null", None), ("write", 2)):
+        layer.weight.grad_req = request
+        with autograd.record():
+            y = layer(nd.full((1, 1), 2))
+        y.backward()
+        assert (layer.weight._grad and layer.weight.grad().item()) == expected
+    layer.zero_grad()
+    assert layer.weight.grad().item() == layer.bias.grad().item() == 0
+
+
+@pytest.mark.parametrize(("arguments", "name"), [(([1, 2],), "const"), (("table", [1, 2]), "table")])
+def test_constant_keeps_its_value_and_has_no_gradient(arguments, name):
+    constant = Constant(*arguments)
+    constant.initialize(default_init=mx.init.Zero())
+    constant.grad_req = "write"
+    assert (constant.name, constant.grad_req, constant.data().tolist()) == (name, "null", [1, 2])
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_each_device_has_its_own_copy_and_gradient(hybridize):
+    class Scale(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.gain = Parameter(shape=(1,), init="ones")
+
+        def forward(self, x):
+            return x * self.gain.data()
+
+    net = ready(sequence(nn.Dense(1), Scale()), init=mx.init.One(), ctx=DEVICES)
+    net.hybridize(hybridize, strict=True)
+    for value, device in enumerate(DEVICES, 2):
+        with autograd.record():
+            y = net(nd.full((1, 1), value, ctx=device))
+        y.backward()
+        assert y.context == device
+    for parameter in (net[0].weight, net[1].gain):
+        assert [(grad.item(), grad.context) for grad in parameter.list_grad()] == [(2, DEVICES[0]), (3, DEVICES[1])]
+
+
+def test_reset_ctx_moves_parameters_whether_deferred_or_not():
+    layer = ready(nn.Dense(2), device=mx.cpu(0))
+    layer.reset_device(device=mx.cpu(1))
+    assert layer(nd.ones((1, 3), ctx=mx.cpu(1))).context == mx.cpu(1)
+    assert layer.collect_params().list_ctx() == [mx.cpu(1)]
+    with pytest.raises(ValueError, match=r"not on cpu\(0\).*reset_ctx"):
+        layer(nd.ones((1, 3)))
+
+
+def test_private_names_that_libraries_use():
+    parameter = Parameter(shape=(1,))
+    parameter.initialize("ones", DEVICES)
+    parameter.data(DEVICES[1])[:] = 3
+    assert parameter._reduce().item() == 2
+    assert parameter._check_and_get(parameter._grad, DEVICES[1]) is parameter.grad(DEVICES[1])
+    assert parameter._check_and_get(parameter._data, list) is parameter._data
+    assert parameter._uuid == parameter._uuid != Parameter()._uuid
+
+
+def test_sparse_storage_is_refused():
+    with pytest.raises(NotImplementedError, match="row_sparse"):
+        Parameter(stype="row_sparse")
+
+
+def test_get_makes_a_parameter_once_and_checks_later_requests():
+    params = ParameterDict("net_")
+    weight = params.get("weight", shape=(2, 0))
+    assert params.get("weight", shape=(0, 3)) is weight
+    assert (weight.name, weight.shape) == ("net_weight", (2, 3))
+    assert params.get_constant("table", [1]) is params.get_constant("table")
+    with pytest.raises(ValueError, match="float32, not float64"):
+        params.get("weight", dtype="float64")
+    with pytest.raises(ValueError, match="net_other"):
+        params.get_constant("other")
+
+
+def test_update_drops_no_parameter_and_keeps_both_kinds_of_name(numpy_mode):
+    first, second = nn.Dense(1, use_bias=False), nn.Dense(1, use_bias=False)
+    params = first.collect_params()
+    params.update(second.collect_params())
+    assert list(params.values()) == [first.weight, second.weight]
+    assert params["dense1_weight"] is second.weight
+
+
+def test_deleted_parameter_is_gone_under_both_names():
+    params = nn.Dense(1).collect_params()
+    del params["dense0_bias"]
+    assert "bias" not in params and "dense0_bias" not in params and "weight" in params
+    with pytest.raises(KeyError):
+        params["bias"]

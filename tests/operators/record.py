@@ -10,6 +10,13 @@ import autodiff as mx
 RECORDS = []
 
 
+def _mapped(function, item):
+    # Not a closure: its cycle would hold traced arrays, and each trace would then run the garbage collector.
+    if isinstance(item, np.ndarray):
+        return function(item)
+    return type(item)(_mapped(function, x) for x in item) if type(item) in (list, tuple) else item
+
+
 class Call:
     """Arguments. NumPy arrays among them, also in lists, become our arrays; the rest pass as they are."""
 
@@ -17,12 +24,7 @@ class Call:
         self.args, self.kwargs = args, kwargs
 
     def map(self, function):
-        def convert(item):
-            if isinstance(item, np.ndarray):
-                return function(item)
-            return type(item)(map(convert, item)) if type(item) in (list, tuple) else item
-
-        return [convert(x) for x in self.args], {name: convert(x) for name, x in self.kwargs.items()}
+        return list(_mapped(function, self.args)), {name: _mapped(function, x) for name, x in self.kwargs.items()}
 
     @property
     def arrays(self):

@@ -74,14 +74,17 @@ def _split_off(x: Value, axis: int, parts: int) -> Value:
     return P.moveaxis(P.reshape(x, (*x.shape[:axis], parts, -1, *x.shape[axis + 1 :])), axis, 0)
 
 
+def in_panels(b: Value, batch: int, form: ProductForm) -> Value:
+    """`(*batch, *depth, columns)` as `(*batch, panels, *depth, panel width)`, with zeros to fill the last panel."""
+    if b.shape[-1] % form.panel:
+        b = laid_out(P.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, -b.shape[-1] % form.panel)]))
+    return P.moveaxis(P.reshape(b, (*b.shape[:-1], -1, form.panel)), -2, batch)
+
+
 def _panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
     columns = b.shape[-1]
     form = choose_form(row_count, columns, a.dtype)
-    panels = -(-columns // form.panel)
-    if columns % form.panel:
-        b = laid_out(P.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, panels * form.panel - columns)]))
-    b = P.moveaxis(P.reshape(b, (*b.shape[:-1], panels, form.panel)), -2, batch)
-    b = laid_out(b, reach=_NEAR_ROWS if row_count > 2 * form.rows else 2**62)
+    b = laid_out(in_panels(b, batch, form), reach=_NEAR_ROWS if row_count > 2 * form.rows else 2**62)
     b = P.reshape(b, (*b.shape[: batch + 1], -1, form.panel))
     lead = broadcast_shapes(a.shape[:batch], b.shape[:batch])
     a, b = (P.broadcast_to(x, lead + x.shape[batch:]) for x in (a, b))

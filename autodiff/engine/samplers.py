@@ -152,7 +152,7 @@ def from_either(
     sampler = _declare(Sampler, name, NUMPY, title, body, declared, heavy=True)
 
     def call(*parameters: Any, **options: Any) -> Any:
-        fixed = {each: x for each, x in zip(names, parameters, strict=True) if isinstance(x, numbers.Real)}
-        return sampler(*[x for x in parameters if not isinstance(x, numbers.Real)], **fixed, **options)
+        options |= {each: x for each, x in zip(names, parameters, strict=True) if isinstance(x, numbers.Real)}
+        return sampler(*[x for x in parameters if not isinstance(x, numbers.Real)], **options)
 
     return call

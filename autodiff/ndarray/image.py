@@ -31,10 +31,10 @@ __all__ = [
 Interp: TypeAlias = Literal[0, 1, 2, 3, 4]  # nearest, linear, cubic, area, Lanczos
 
 _HEIGHT, _WIDTH = -3, -2
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 # The principal components of ImageNet's colours, as columns, and their sizes (Krizhevsky et al., 2012).
-_COMPONENTS = ((-0.5675, 0.7192, 0.4009), (-0.5808, -0.0045, -0.8140), (-0.5836, -0.6948, 0.4203))
-_COMPONENT_SIZES = (55.46, 4.794, 1.148)
+COMPONENTS = ((-0.5675, 0.7192, 0.4009), (-0.5808, -0.0045, -0.8140), (-0.5836, -0.6948, 0.4203))
+COMPONENT_SIZES = (55.46, 4.794, 1.148)
 
 
 def _image_operator(body: Any) -> Operator:
@@ -223,7 +223,7 @@ def random_flip_top_bottom(data: Value, p: float = 0.5, *, key: Key) -> Value:
 
 
 def _grey(x: Value) -> Value:
-    return x if x.shape[-1] == 1 else P.matmul(x, P.constant(np.array(_LUMA)[:, None], x.dtype))
+    return x if x.shape[-1] == 1 else P.matmul(x, P.constant(np.array(LUMA)[:, None], x.dtype))
 
 
 def _brightness(x: Value, factor: Value) -> Value:
@@ -308,7 +308,7 @@ def random_color_jitter(
 
 
 def _lighting(x: Value, alpha: Value) -> Value:
-    shifts = P.constant(np.multiply(_COMPONENTS, _COMPONENT_SIZES), x.dtype)
+    shifts = P.constant(np.multiply(COMPONENTS, COMPONENT_SIZES), x.dtype)
     return x if x.shape[-1] == 1 else x + P.matmul(shifts, alpha)
 
 

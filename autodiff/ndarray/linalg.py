@@ -160,7 +160,7 @@ def _shifted(matrices: Value, offset: int) -> Value:
 
 
 def _triangle_positions(size: int, offset: int, lower: bool) -> list[Value]:
-    rows, columns = np.tril_indices(size) if offset < 0 or (lower and not offset) else np.triu_indices(size)
+    rows, columns = np.tril_indices(size)[:: 1 if offset < 0 or (lower and not offset) else -1]
     return [P.constant(rows + max(-offset, 0), INT64), P.constant(columns + max(offset, 0), INT64)]
 
 
@@ -180,7 +180,7 @@ def makediag(A: Value, offset: int = 0) -> Value:
 
 @_routine()
 def extracttrian(A: Value, offset: int = 0, lower: bool = True) -> Value:
-    """A triangle's entries, row by row. A positive `offset` means the upper one, and a negative one the lower."""
+    """The lower triangle row by row, or the upper one column by column. The sign of `offset` overrules `lower`."""
     rows, columns = _triangle_positions(_band_size(A, offset), offset, lower)
     return P.take(P.reshape(A, (*A.shape[:-2], A.shape[-1] ** 2)), rows * A.shape[-1] + columns, -1)
 

@@ -70,7 +70,7 @@ def shuffle(data: Value, *, key: Key) -> Value:
     outputs=lambda get_prob, **_: 1 + get_prob,
 )
 def sample_categorical(
-    data: Value, shape: Ints | None = None, get_prob: bool = False, dtype: DataType = INT32, *, key: Key
+    data: Value, shape: Ints | None = None, get_prob: bool = False, *, dtype: DataType = INT32, key: Key
 ) -> Value | list[Value]:
     """A block of `shape` outcomes for each line of probabilities; `get_prob` adds their log-probabilities."""
     probabilities, shape = D.normalized("data", data), P.full(shape or (), 0, dtype).shape
@@ -85,7 +85,7 @@ def sample_categorical(
 
 
 @operator("_random_multinomial", LEGACY, title="nd.sample_multinomial")
-def multinomial_counts(n: Value, p: Value, shape: Ints | None = None, dtype: DataType = FLOAT32, *, key: Key) -> Value:
+def multinomial_counts(n: Value, p: Value, shape: Ints | None = None, *, dtype: DataType = FLOAT32, key: Key) -> Value:
     """How often each outcome comes up in `n` draws, in a block of `shape` for each line of probabilities `p`."""
     probabilities, batch, shape = D.normalized("p", p), p.shape[:-1], shape or ()
     if n.shape != batch and (n.size, batch) != (1, ()):

@@ -21,9 +21,9 @@ from autodiff.primitives import linalg as L
 from autodiff.primitives.linalg import LinAlgError
 
 __all__ = [
-    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv",
-    "lstsq", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "outer",
-    "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace", "vecdot",
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
+    "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "outer", "pinv",
+    "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace", "vecdot",
     "vector_norm",
 ]  # fmt: skip
 
@@ -339,5 +339,7 @@ def trace(a: Value, offset: int = 0) -> Value:
 @operator("_npi_vecdot", NUMPY)
 def vecdot(a: Value, b: Value, axis: int = -1) -> Value:
     """The dot products of vectors along `axis`, broadcast over the other axes."""
+    if P.moveaxis(a, axis, 0).shape[0] != P.moveaxis(b, axis, 0).shape[0]:
+        raise ShapeError(f"shapes {a.shape} and {b.shape} differ on axis {axis}. Give vectors of one length.")
     rows, columns = L.as_rows(P.moveaxis(a, axis, -1)), P.expand_dims(P.moveaxis(b, axis, -1), -1)
     return P.squeeze(P.matmul(rows, columns), (-2, -1))

@@ -6,7 +6,7 @@ Samples of continuous distributions carry gradients to their parameters, except 
 from __future__ import annotations
 
 import numbers
-from typing import Any
+from typing import Any, Literal
 
 from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes
@@ -217,7 +217,9 @@ def multinomial(n: int, pvals: Value, size: Ints | None = None, *, key: Key) -> 
 
 
 @operator("_npi_multivariate_normal", NUMPY)
-def multivariate_normal(mean: Value, cov: Value, size: Ints | None = None, *, key: Key) -> Value:
+def multivariate_normal(
+    mean: Value, cov: Value, size: Ints | None = None, check_valid: Literal["raise"] = "raise", *, key: Key
+) -> Value:
     """Normal vectors with a positive definite covariance. `size` comes before the parameters' own leading axes."""
     if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
         raise ShapeError(f"mean has shape {mean.shape} and cov has shape {cov.shape}. Give (..., n) and (..., n, n).")

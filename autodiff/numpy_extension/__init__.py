@@ -9,6 +9,7 @@ from autodiff.numpy_extension import image as image
 from autodiff.numpy_extension import random as random
 from autodiff.numpy_extension.general import *
 from autodiff.numpy_extension.network import *
+from autodiff.numpy_extension.random import scalar_poisson, tensor_poisson
 from autodiff.numpy_extension.semantics import *
 
 

@@ -20,6 +20,8 @@ __all__ = ["bernoulli", "categorical", "multinomial", "normal_n", "seed", "unifo
 
 categorical = numpy_twin(sampling.sample_categorical, "random.categorical", "_npx__random_categorical")
 multinomial = numpy_twin(sampling.multinomial_counts, "random.multinomial", "_npx__random_multinomial")
+scalar_poisson = numpy_twin(sampling.random_poisson, "scalar_poisson")
+tensor_poisson = numpy_twin(sampling.sample_poisson, "tensor_poisson")
 _normal_n = samplers.from_either("_npi_normal_n", "npx.random.normal_n", D.normal, "loc", "scale", batched=True)
 _uniform_n = samplers.from_either(
     "_npi_uniform_n", "npx.random.uniform_n", D.uniform, "low", "high", gradient=False, batched=True

@@ -34,7 +34,12 @@ for name, log_density, sample, parameters in [
     Record(
         f"nd.random_pdf_{name}",
         density(log_density),
-        [Call(sample, *parameters), Call(abs(sample), *parameters, is_log=True)],
+        [
+            Call(sample, *parameters),
+            Call(
+                positive(2, 3) if sample is not COUNTS else abs(COUNTS).astype("float32") + 1, *parameters, is_log=True
+            ),
+        ],
         bad=[(Call(sample.T, *parameters), "must begin"), (Call(sample, *parameters[:-1], -parameters[-1]), "must be")],
     )
 

@@ -145,7 +145,9 @@ def trmm(a, b, transpose=False, rightside=False, lower=True, alpha=1, first=np.a
 
 
 def triangle(size, offset=0, lower=True):
-    return np.triu_indices(size, offset) if offset > 0 or not (offset or lower) else np.tril_indices(size, offset)
+    return (
+        np.tril_indices(size, -offset)[::-1] if offset > 0 or not (offset or lower) else np.tril_indices(size, offset)
+    )
 
 
 def maketrian(a, offset=0, lower=True):

@@ -1,0 +1,126 @@
+"""Write docs/operators.md from the operators' test records: `python -m tools.list_operators`."""
+
+import collections
+import textwrap
+from pathlib import Path
+from unittest import mock
+
+import autodiff as mx
+from autodiff.engine.operator import Operator
+from autodiff.engine.routine import seeded_gradients
+from autodiff.engine.tracer import dry_run
+from autodiff.primitives import Kind
+from autodiff.primitives.program import Program
+from tests.operators import records  # noqa: F401
+from tests.operators.record import RECORDS
+from tools.mxnet_names import MXNET_NAMES, find
+
+ROOT = Path(__file__).parent.parent
+SPACES = sorted(
+    {path.rpartition(".")[0] for path in MXNET_NAMES if "rray." not in path}, key=lambda x: (x[:2] == "nd", x)
+)
+WAYS = ("compiled", "host", "eager")
+
+INTRODUCTION = """\
+# Operators
+
+`np` and `npx` operators follow NumPy's rules; `nd` operators follow those of MXNet 1.x. `help()` on any of them gives
+its arguments, and [migrating.md](migrating.md) lists where results differ from MXNet's.
+
+| Column | Value | Meaning |
+|---|---|---|
+| Hybridized | compiled | It becomes machine code, fused with its neighbours. |
+| | host | Some of it runs in NumPy or SciPy, for some or all arguments. The rest of the block stays compiled. |
+| | eager | The result's shape depends on values, so a block that calls it runs eagerly. |
+| Gradient | yes | It has a gradient, which can be differentiated again. |
+| | no | It has none, or one that is always zero. |
+
+`python -m tools.list_operators` writes this page from what each operator's sample calls do. To compare those calls
+with MXNet itself, run `python -m tools.differential --mxnet PYTHON`, where `PYTHON` is an interpreter that has MXNet.
+"""
+
+
+def runs_on_host(program):
+    for step in program.steps:
+        primitive, inner = step.primitive, [x for x in step.params.values() if isinstance(x, Program)]
+        has_kernel = not step.inputs or step.inputs[0].dtype.kind in getattr(primitive, "kinds", "biuf")
+        if primitive.kind is Kind.HOST or not has_kernel or any(map(runs_on_host, inner)):
+            return True
+    return False
+
+
+def has_gradient(routine):
+    wanted = (True,) * len(routine.program.inputs)
+    try:
+        return bool(seeded_gradients(routine.program, wanted, tuple(range(routine.visible)))[1])
+    except mx.MXNetError:
+        return False
+
+
+def facts_of(record):
+    """Yield a function, how it runs when hybridized, and whether it has a gradient, for each of a record's calls."""
+    specialize = Operator.specialize
+
+    def noting(operator, *args):
+        found = specialize(operator, *args)
+        called.append((operator, found.routine))
+        return found
+
+    for call in record.samples:
+        called, inputs = [], list(map(record.array, call.arrays))
+        with mock.patch.object(Operator, "specialize", noting), dry_run(), mx.autograd.pause(record.training):
+            call.on(record.function, inputs)
+        on_host = any(runs_on_host(routine.program) for _, routine in called)
+        way = WAYS.index("eager" if not record.compiles else "host" if on_host else "compiled")
+        yield find(record.path) or record.function, way, bool(called) and has_gradient(called[-1][1])
+        if len(called) == 1:  # a wrapper's operator may be public under another name
+            yield called[0][0], way, has_gradient(called[0][1])
+
+
+def identity(function):
+    """What aliases and twins have in common."""
+    return getattr(function, "body", function)
+
+
+def listed(names):
+    return " ".join(f"`{name}`" for name in sorted(names, key=str.lower))
+
+
+def section(space, facts):
+    module, rows, others = find(space), collections.defaultdict(list), []
+    for name in dir(module):
+        function = getattr(module, name)
+        if not name.startswith("_") and callable(function) and identity(function) in facts:
+            way, gradient = max(x for x, _ in facts[identity(function)]), any(x for _, x in facts[identity(function)])
+            rows[way, not gradient].append(name)
+        elif f"{space}.{name}" in MXNET_NAMES:
+            others.append(name)
+    lines = [f"## `{space}`", "", "| Hybridized | Gradient | Operators |", "|---|---|---|"]
+    lines += [
+        f"| {WAYS[way]} | {'no' if none else 'yes'} | {listed(names)} |" for (way, none), names in sorted(rows.items())
+    ]
+    return [*lines, "", *([textwrap.fill(f"Also: {listed(others)}.", 120), ""] if others else [])]
+
+
+def absent():
+    missing = collections.defaultdict(list)
+    for path in MXNET_NAMES:
+        if find(path) is None:
+            space, _, name = path.rpartition(".")
+            missing[space].append(name)
+    rows = [f"| `{space}` | {listed(names)} |" for space, names in missing.items()]
+    total = f"Of the {len(MXNET_NAMES)} functions and methods that MXNet 1.9.1 and 2.0.0b1 have in these places"
+    count = sum(map(len, missing.values()))
+    return ["## Absent names", "", f"{total}, {count} are absent.", "", "| Place | Names |", "|---|---|", *rows, ""]
+
+
+def page():
+    facts = collections.defaultdict(list)
+    for record in RECORDS:
+        for function, way, gradient in facts_of(record):
+            facts[identity(function)].append((way, gradient))
+    return "\n".join([INTRODUCTION, *[line for space in SPACES for line in section(space, facts)], *absent()])
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/operators.md").write_text(page())

@@ -16,7 +16,8 @@ from autodiff.runtime.target import current_target
 Labels = Sequence[Hashable]
 
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
-_TILES = {16: ((6, 2), (8, 1), (4, 2), (2, 4), (1, 4)), 32: ((6, 4), (8, 2), (8, 1), (4, 4), (2, 4), (1, 4))}
+# More than six rows would run x86 out of address registers.
+_TILES = {16: ((6, 2), (6, 1), (4, 2), (2, 4), (1, 4)), 32: ((6, 4), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4))}
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
 _NEAR_ROWS = 256  # bytes between B's rows up to which packing gains nothing

@@ -13,6 +13,7 @@ from autodiff.core.dtypes import INT64, Data
 from autodiff.kernels.forms import PRODUCT_MOST_DEPTH, PRODUCT_MOST_ROWS, PRODUCT_ROW_AXES, ProductArguments
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
+_CACHED_BYTES = 2 << 20  # operands up to this size are not worth prefetching
 _ROWS = 144
 # Tiles are halved until there are this many, unless that would take them below this many cycles.
 _SPLITS = ((8, 12_000), (32, 300_000))
@@ -70,7 +71,7 @@ def tile_product(product: Product) -> Launch:
     tall, wide = even_tile(row_count, _ROWS, form.rows), even_tile(columns, _BLOCK_BYTES // (block * unit), form.panel)
     for wanted, least in _SPLITS:
         while (tiles := batch_count * -(-row_count // tall) * -(-columns // wide)) < wanted and cycles / tiles > 2 * least:
-            if wide > form.panel and (wide > 2 * tall or tall <= 2 * form.rows):
+            if wide > form.panel and (wide > 2 * tall or tall <= 2 * form.rows or row_count <= _ROWS // 2):
                 wide = even_tile(columns, wide // 2, form.panel) if wide > 2 * form.panel else form.panel
             elif tall > 2 * form.rows:
                 tall = even_tile(row_count, tall // 2, form.rows)
@@ -88,7 +89,11 @@ def tile_product(product: Product) -> Launch:
     ]
     gather = int(rows[0][1] == 1 and wide > form.panel and len(offsets) > 1 and abs(offsets[1]) * unit > 64)
     b_strides = (b.strides[-2] * unit, b.strides[-3] * unit)
-    given = ProductArguments(depth, len(offsets), period_stride * unit, block, *b_strides, gather)
+    ahead = block * b_strides[0] if depth > block else streams[1].steps[0] * unit
+    strips, streamed = -(-math.prod(row_tiles) // form.rows), b.buffer.size * unit > _CACHED_BYTES
+    share = -(-block * b_strides[0] // strips) if streamed and strips > 3 and b.strides[-2] == form.panel else 0
+    distant = int(a.buffer.size * unit > _CACHED_BYTES and 2 * a.buffer.size > batch_count * row_count * depth)
+    given = ProductArguments(depth, len(offsets), period_stride * unit, block, *b_strides, ahead, share, distant, gather)
     arguments = [*given, *[axis[k] * unit for k in (1, 2) for axis in rows]]
     summary = f"product {batch_count} x [{row_count}, {depth}] @ [{depth}, {columns}]"
     work = Work(summary, 2 * batch_count * row_count * columns * depth, 0, product.origins)

@@ -51,6 +51,10 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.call(self.module.globals.get(name) or ir.Function(self.module, signature, name), arguments)
 
+    def prefetch(self, address: Any) -> None:
+        """Ask for a cache line in the second level. Any address will do."""
+        self.named("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(2), I32(1)])
+
     def smaller(self, a: Any, b: Any) -> Any:
         """The smaller of two signed integers."""
         return self.select(self.icmp_signed("<", a, b), a, b)

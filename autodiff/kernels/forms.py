@@ -98,4 +98,7 @@ class ProductArguments(NamedTuple):
     block: int  # the depth of one pass
     b_depth_stride: int
     b_panel_stride: int
+    b_ahead: int  # from a pass's part of B to the next pass's, which the strips prefetch between them
+    b_share: int  # the bytes of each panel that one strip asks for
+    a_ahead: int  # 1 if each strip should prefetch the next one's rows of A
     gather: int  # 1 if strips of adjacent rows are worth copying first

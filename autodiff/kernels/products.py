@@ -22,6 +22,8 @@ from autodiff.kernels.forms import (
 )
 from autodiff.kernels.lanes import Lanes, scalar_type
 
+_LINE = 64  # bytes
+
 
 def generate(form: ProductForm) -> str:
     """The IR of the kernel that `form` describes."""
@@ -35,8 +37,10 @@ class _Generator:
         self.vector = ir.VectorType(self.scalar, form.lanes)
         self.a, self.b, self.c, self.offsets = (e.element(e.tile_word(k), 0) for k in range(4))
         self.columns = e.tile_word(4)
+        panels = e.udiv(e.add(self.columns, I64(form.panel - 1)), I64(form.panel))
+        self.round = e.mul(panels, I64(_LINE // form.dtype.itemsize))
         self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
-        self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for _ in range(2))
+        self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + 2 * form.rows) for _ in range(2))
         self.copy = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
         self.copy_offsets = e.stack(I64, PRODUCT_MOST_DEPTH)
         self.spill = e.stack(self.scalar, form.rows * form.panel)
@@ -81,7 +85,7 @@ class _Generator:
 
         (rows,) = walk(PRODUCT_ROW_AXES - 1, I64(0), I64(0), I64(0))
         last = [e.word(table, e.sub(rows, I64(1))) for table in (self.a_rows, self.c_rows)]
-        for extra in range(self.form.rows):
+        for extra in range(2 * self.form.rows):
             note(e.add(rows, I64(extra)), *last)
         return rows
 
@@ -92,23 +96,44 @@ class _Generator:
         adjacent = e.icmp_signed("==", self.given.gather, I64(1))
         for r in range(1, form.rows):
             adjacent = e.and_(adjacent, e.icmp_signed("==", e.sub(starts[r], starts[0]), I64(r * form.dtype.itemsize)))
+        table = offsets
         offsets, *starts = e.either(
             adjacent,
             lambda: self._gathered(e.element(a, starts[0]), offsets, depth),
             lambda: [offsets, *[e.element(a, start) for start in starts]],
         )
 
-        def panel(column: Any, b: Any) -> list[Any]:
-            sums = self._accumulate(starts, offsets, b, depth)
+        def panel(column: Any, b: Any, turn: Any) -> list[Any]:
             c, left = e.element(self.c, column, self.scalar), e.sub(self.columns, column)
+            self._prefetch(a, table, depth, c, row, turn)
+            with e.if_then(e.icmp_signed(">", self.given.b_share, I64(0))):
+                e.repeat(0, self.given.b_share, _LINE, lambda at: e.prefetch(e.element(e.element(b, ahead), at)))
+            sums = self._accumulate(starts, offsets, b, depth)
             e.either(
                 e.icmp_signed(">=", left, I64(form.panel)),
                 lambda: self._store_whole(sums, c, row, first),
                 lambda: self._store_part(sums, c, row, e.smaller(I64(form.rows), e.sub(rows, row)), left, first),
             )
-            return [e.element(b, self.given.b_panel_stride)]
+            return [e.element(b, self.given.b_panel_stride), e.add(turn, I64(_LINE // form.dtype.itemsize))]
 
-        e.repeat(0, self.columns, form.panel, panel, [b])
+        ahead = e.add(self.given.b_ahead, e.mul(e.udiv(row, I64(form.rows)), self.given.b_share))
+        e.repeat(0, self.columns, form.panel, panel, [b, I64(0)])
+
+    def _prefetch(self, a: Any, offsets: Any, depth: Any, c: Any, row: Any, turn: Any) -> None:
+        """Ask for this panel's lines of C, and its share of the next strip of A."""
+        e, form = self.e, self.form
+        for r in range(form.rows):
+            line = e.element(c, e.word(self.c_rows, e.add(row, I64(r))))
+            for at in range(0, form.panel * form.dtype.itemsize, _LINE):
+                e.prefetch(e.element(line, at))
+        following = [e.element(a, e.word(self.a_rows, e.add(row, I64(form.rows + r)))) for r in range(form.rows)]
+
+        def lines(k: Any) -> None:
+            for start in following:
+                e.prefetch(e.element(start, e.word(offsets, k)))
+
+        with e.if_then(e.icmp_signed("<", turn, e.mul(depth, self.given.a_ahead))):
+            e.repeat(turn, depth, self.round, lines)
 
     def _gathered(self, start: Any, offsets: Any, depth: Any) -> list[Any]:
         """Copy a strip of a transposed A, whose steps would each take a cache line, and give the copy's tables."""

@@ -14,9 +14,11 @@ from autodiff.ndarray.grouped_updates import (
     multi_adabelief_update,
     multi_adamw_update,
     multi_lamb_update,
+    multi_lans_update,
     multi_mp_adabelief_update,
     multi_mp_adamw_update,
     multi_mp_lamb_update,
+    multi_mp_lans_update,
 )
 from autodiff.ndarray.regions import ROIAlign
 from autodiff.ndarray.updates import adabelief_update, adamw_update, mp_adabelief_update, mp_adamw_update

@@ -174,7 +174,7 @@ def while_loop(
     max_iterations: int | None = None,
     name: str | None = None,
 ) -> tuple[Any, Any]:
-    """Run `func(*loop_vars) -> (outputs, new loop_vars)` while `cond(*loop_vars)` holds, at most `max_iterations` times.
+    """Run `func(*loop_vars) -> (outputs, loop_vars)` while `cond(*loop_vars)` holds, up to `max_iterations` times.
 
     Gives the outputs stacked and padded with zeros to `max_iterations` rows, and the last loop variables.
     Compiled, the loop always takes the time of `max_iterations` steps.

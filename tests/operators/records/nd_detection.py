@@ -1,0 +1,100 @@
+import numpy as np
+
+from tests.operators.record import Call
+from tests.operators.recorded import RecordedByMXNet
+from tests.support import positive, values
+
+
+def boxes(*shape, seed=0):
+    """Corners from 0 to 1, of boxes that overlap often."""
+    low = positive(*shape, 2, seed=seed) / 4
+    return np.concatenate([low, low + positive(*shape, 2, seed=seed + 1) / 3], -1)
+
+
+def whole(*shape, below):
+    return (np.argsort(values(*shape), None).reshape(shape) % below).astype("float32")
+
+
+IMAGES = values(2, 4, 5, 6)
+# Integers, so that finite differences leave them alone.
+ROIS = np.array([[1, 0, 0, 11, 9], [0, 3, 1, 8, 6], [0, 5, 5, 6, 6], [1, -7, 7, 3, 19]])
+BAD_ROIS = [
+    (Call(IMAGES, ROIS + 1, (2, 2), 1), "image index below 2"),
+    (Call(IMAGES, ROIS * [1, 1, 1, 1, 10**9], (2, 2), 1), "corners within"),
+    (Call(IMAGES, ROIS[:, 1:], (2, 2), 1), "5 numbers"),
+    (Call(IMAGES, ROIS, (0, 2), 1), "pooled_size must hold"),
+]
+
+
+RecordedByMXNet("nd.ROIPooling", [Call(IMAGES, ROIS, (2, 3), 0.5)], bad=BAD_ROIS)
+RecordedByMXNet(
+    "nd.contrib.ROIAlign",
+    [
+        Call(IMAGES, ROIS, (2, 3), 0.5),
+        Call(IMAGES, ROIS, (2, 2), 0.5, sample_ratio=2, aligned=True),
+        Call(IMAGES, ROIS, (2, 1), 0.5, position_sensitive=True),
+    ],
+    bad=[*BAD_ROIS, (Call(IMAGES, ROIS, (3, 1), 1, position_sensitive=True), "shared among 3 bins")],
+)
+RecordedByMXNet(
+    "nd.contrib.box_iou",
+    [Call(boxes(2, 3), boxes(4)), Call(boxes(3), boxes(4) * np.float32([2, 2, 1, 1]), format="center")],
+    bad=[(Call(boxes(3), values(3, 5)), "4 numbers")],
+    derivatives=0,
+)
+DETECTIONS = np.concatenate([whole(2, 12, 1, below=3) - 1, positive(2, 12, 1, seed=4), boxes(2, 12)], -1)
+RecordedByMXNet(
+    "nd.contrib.box_nms",
+    [
+        Call(DETECTIONS, overlap_thresh=0.3, valid_thresh=0.4, topk=8, out_format="center"),
+        Call(DETECTIONS[0], overlap_thresh=0.2, id_index=0),
+        Call(DETECTIONS, id_index=0, background_id=0, force_suppress=True, in_format="center"),
+    ],
+    bad=[(Call(DETECTIONS, coord_start=3), "no rows with a box at 3")],
+    derivatives=0,  # a nudge makes equal classes unequal
+)
+RecordedByMXNet(
+    "nd.contrib.bipartite_matching",
+    [Call(values(2, 4, 3), threshold=0.6), Call(values(3, 4), is_ascend=True, threshold=0.3)],
+    derivatives=0,
+)
+ENCODED = (whole(2, 5, below=3) - 1, whole(2, 5, below=3), boxes(2, 5), boxes(2, 3), values(4), positive(4))
+RecordedByMXNet(
+    "nd.contrib.box_encode",
+    [Call(*ENCODED)],
+    bad=[(Call(ENCODED[0], ENCODED[1] + 3, *ENCODED[2:]), "out of range")],
+    derivatives=0,
+)
+RecordedByMXNet(
+    "nd.contrib.box_decode",
+    [Call(values(2, 5, 4), boxes(1, 5)), Call(values(2, 5, 4), boxes(1, 5), 0.1, 0.2, 0.5, 0.9, 0.4, "corner")],
+    bad=[(Call(values(2, 5, 4), boxes(1, 4)), r"shape \(1, 5, 4\)")],
+    derivatives=0,
+)
+RecordedByMXNet(
+    "nd.contrib.MultiBoxPrior",
+    [
+        Call(values(1, 1, 2, 3), sizes=(0.7, 0.2), ratios=(2, 1, 0.5)),
+        Call(values(1, 1, 2, 3), clip=True, steps=(0.3, 0.2), offsets=(0.1, 0.6)),
+    ],
+    bad=[(Call(IMAGES, ratios=(0,)), "positive ratios")],
+    derivatives=0,
+)
+ANCHORS, OBJECTS = boxes(1, 16), np.concatenate([whole(3, 3, 1, below=2), boxes(3, 3)], -1)
+OBJECTS[1, 1:] = OBJECTS[2] = -1
+RecordedByMXNet(
+    "nd.contrib.MultiBoxTarget",
+    [
+        Call(ANCHORS, OBJECTS, values(3, 3, 16)),
+        Call(ANCHORS, OBJECTS, values(3, 3, 16), 0.6, -3, negative_mining_ratio=1.5, negative_mining_thresh=0.4),
+    ],
+    bad=[(Call(ANCHORS, OBJECTS, values(3, 3, 15)), "cls_pred has shape")],
+    derivatives=0,
+)
+PREDICTIONS = (positive(2, 3, 16) / 2, values(2, 64), ANCHORS)
+RecordedByMXNet(
+    "nd.contrib.MultiBoxDetection",
+    [Call(*PREDICTIONS, threshold=0.4, nms_threshold=0.3), Call(*PREDICTIONS, clip=False, force_suppress=True)],
+    bad=[(Call(*PREDICTIONS, background_id=3), "background_id 3"), (Call(*PREDICTIONS, variances=(1,)), "4 numbers")],
+    derivatives=0,
+)

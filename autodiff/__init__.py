@@ -1,6 +1,6 @@
 """An eager autograd engine with Gluon and a compiling `hybridize()`: `import autodiff as mx`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autodiff import autograd, ndarray, numpy, numpy_extension, random
 from autodiff import ndarray as nd
@@ -20,4 +20,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 install_public_paths()
-__getattr__ = submodule_importer(__name__)
+_submodule = submodule_importer(__name__)
+
+
+def __getattr__(name: str) -> Any:
+    """A subpackage, or a class from one, imported when it is first used."""
+    return _submodule("attribute").AttrScope if name == "AttrScope" else _submodule(name)

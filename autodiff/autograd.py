@@ -15,8 +15,8 @@ from autodiff.engine.array import Array
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label
 
 __all__ = [
-    "Function", "backward", "grad", "is_recording", "is_training", "mark_variables", "pause", "predict_mode", "record",
-    "set_recording", "set_training", "train_mode",
+    "Function", "backward", "get_symbol", "grad", "is_recording", "is_training", "mark_variables", "pause",
+    "predict_mode", "record", "set_recording", "set_training", "train_mode",
 ]  # fmt: skip
 
 
@@ -116,6 +116,13 @@ def grad(
         result = type(variable)(np.array(data, order="C"), variable._device, link)
         results.append(_constant_of(result, variable) if create_graph and link is None else result)
     return results[0] if isinstance(variables, Array) else results
+
+
+def get_symbol(x: Any) -> Any:
+    """The recorded operator calls that computed the array `x`, as a Symbol."""
+    from autodiff.symbol.from_tape import symbol_of
+
+    return symbol_of(x)
 
 
 class _Constant(Entry):

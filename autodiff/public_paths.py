@@ -12,6 +12,11 @@ from typing import Any
 
 # A path below `autodiff`, and the module that it stands for. What lies below a path follows it.
 PUBLIC_PATHS = {
+    "attribute": "symbol.attributes",
+    "callback": "legacy.callback",
+    "executor": "symbol.executor",
+    "context": "device",
+    "error": "core.errors",
     "gluon.contrib.nn": "gluon.nn",
     "gluon.contrib.rnn": "gluon.rnn",
     "gluon.nn.basic_layers": "gluon.nn",
@@ -19,16 +24,26 @@ PUBLIC_PATHS = {
     "gluon.rnn.conv_rnn_cell": "gluon.rnn",
     "gluon.rnn.rnn_cell": "gluon.rnn",
     "gluon.rnn.rnn_layer": "gluon.rnn",
+    "gluon.contrib.data": "gluon.data.sampler",
+    "image.image": "image",
+    "img": "image",
     "init": "initializer",
     "io": "legacy.io",
     "kv": "kvstore",
     "metric": "legacy.metric",
+    "mod": "legacy.module",
+    "model": "legacy.model",
+    "module": "legacy.module",
     "nd": "ndarray",
     "nd.op": "ndarray",
     "ndarray.op": "ndarray",
     "np": "numpy",
     "npx": "numpy_extension",
+    "sym": "symbol",
     "operator": "ndarray.custom",
+    "optimizer.contrib": "optimizer.adaptive",
+    "optimizer.optimizer": "optimizer",
+    "test_utils": "testing",
 }
 
 

@@ -18,6 +18,7 @@ from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
 from autodiff.engine.nesting import Opaque, flatten, mutable_containers, same_items, unflatten
 from autodiff.engine.tracer import Tracer, users_line
+from autodiff.primitives.value import Spec
 
 MOST_SIGNATURES = 128
 
@@ -51,6 +52,7 @@ class TraceCache:
         self.calls: dict[Any, list[CachedCall]] = {}
         self.eager: dict[Any, str] = {}  # why these signatures are not compiled
         self.latest: CachedCall | None = None  # the one traced last
+        self.example: Any = None  # for export: the structure, kinds of array and semantics of the latest new call
         self._epoch = 0
         self._running_eagerly = 0
         self._retried: dict[Any, None] = {}
@@ -99,6 +101,8 @@ class TraceCache:
             self._running_eagerly -= 1
 
     def _trace(self, key: Any, function: Callable[..., Any], arguments: Any, arrays: list[Array]) -> Any:
+        kinds = [(type(x), Spec(x.shape, x._data.dtype), x._device) for x in arrays]
+        self.example = (flatten(arguments, []), kinds, {"np_shape": modes.np_shape, "np_array": modes.np_array})
         tracer, epoch = Tracer(self.title, self.strict, self), self._epoch
         with switched(tracer=tracer):
             try:

@@ -4,6 +4,7 @@ from autodiff.gluon import loss, metric, nn, rnn
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.parameter import Constant, DeferredInitializationError, Parameter, tensor_types
 from autodiff.gluon.parameter_dict import ParameterDict
+from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.gluon.trainer import Trainer
 from autodiff.public_paths import submodule_importer as _submodule_importer
 

@@ -19,19 +19,23 @@ from autodiff.engine.graph import Source
 from autodiff.engine.nesting import is_immutable
 from autodiff.engine.trace_cache import TraceCache, Watchers
 from autodiff.engine.tracer import dry_run
+from autodiff.formats.atomic import Path
+from autodiff.gluon import exporting, on_symbols
 from autodiff.gluon.children import Children, warn_of_hidden_blocks
 from autodiff.gluon.hooks import HookHandle
 from autodiff.gluon.naming import NameScope, new_scope
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
+from autodiff.gluon.parameter_files import BlockFiles
 from autodiff.gluon.summary import summarize
+from autodiff.symbol import Symbol
 
 __all__ = ["Block", "HybridBlock"]
 
 _MISSING = object()
 
 
-class Block:
+class Block(BlockFiles):
     """A layer or a model. Subclass it, assign children and parameters as attributes, and define `forward`.
 
     `prefix` and `params` are Gluon 1.x's ways to name parameters and to share them.
@@ -317,6 +321,13 @@ class HybridBlock(Block):
         self.hybridize(**options)
         self(x, *args)
 
+    def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+        """Write `path-symbol.json` and `path-0000.params` for `SymbolBlock.imports` or MXNet, and give both paths.
+
+        Hybridize and call the block first. Its array arguments are named `data`, or `data0`, `data1` and so on.
+        """
+        return exporting.export(self, path, epoch, remove_amp_cast)
+
     def _source(self) -> Source | None:
         """Where the user's `forward` starts."""
         for method in (type(self).hybrid_forward, type(self).forward):
@@ -333,6 +344,8 @@ class HybridBlock(Block):
         self._watchers.notify("drops its graphs")
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not (args and isinstance(args[0], Array)) and isinstance(first_operand(args), Symbol):
+            return on_symbols.call_on_symbols(self, args, kwargs)
         if self._cache is None or modes.tracer is not None:
             return self._run(*args, **kwargs)
         return self._cache.call(self._run_watching, args, kwargs)
@@ -371,6 +384,8 @@ class HybridBlock(Block):
     def forward(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         """Compute the block's result; by default with `hybrid_forward`."""
         first = first_operand((x, *args))
+        if isinstance(first, Symbol):
+            return on_symbols.hybrid_forward_on_symbols(self, first, (x, *args), kwargs)
         device = first._device if isinstance(first, Array) else None
         params = {name: parameter._argument(device) for name, parameter in self._reg_params.items()}
         return self.hybrid_forward(ndarray, x, *args, **kwargs, **params)

@@ -50,6 +50,7 @@ class Parameter:
 
     _is_prefixed = False  # whether a `ParameterDict` named it after its block
     _trainer: Any = None
+    _var: Any = None
 
     def __init__(
         self,
@@ -270,6 +271,12 @@ class Parameter:
         return list(self._ctx_list)
 
     list_device = list_ctx
+
+    def var(self) -> Any:
+        """The Symbol that stands for it: the same variable each time."""
+        from autodiff.gluon.on_symbols import parameter_symbol
+
+        return parameter_symbol(self, default_dialect())
 
     def set_data(self, data: Any) -> None:
         """Overwrite its values on every device."""

@@ -8,11 +8,12 @@ from typing import Any
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon.parameter import Constant, Parameter
+from autodiff.gluon.parameter_files import DictFiles
 
 __all__ = ["ParameterDict"]
 
 
-class ParameterDict(dict[str, Parameter]):
+class ParameterDict(dict[str, Parameter], DictFiles):
     """Parameters by name. Lookups take prefixed names (`dense0_weight`) and structural ones (`0.weight`) alike."""
 
     def __init__(self, prefix: str = "", shared: Mapping[str, Parameter] | None = None) -> None:

@@ -8,6 +8,7 @@ from autodiff.gluon.nn.dense import *
 from autodiff.gluon.nn.normalization import *
 from autodiff.gluon.nn.pooling import *
 from autodiff.gluon.nn.rearranging import *
+from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.public_paths import submodule_importer as _submodule_importer
 
 __getattr__ = _submodule_importer(__name__)

@@ -1,0 +1,235 @@
+"""Saving and loading parameters. A load checks everything first, so one that fails changes nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from autodiff import ndarray
+from autodiff.core.dtypes import Data, Shape
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.engine.array import Array
+from autodiff.formats import kinds
+from autodiff.formats.array_files import load_named_arrays
+from autodiff.formats.atomic import Path
+from autodiff.gluon.parameter import Parameter, as_devices
+
+DtypeSource = Literal["current", "saved"]
+
+
+def without_roles(stored: Mapping[str, Any]) -> dict[str, Data]:
+    """Values by name, without the `arg:` and `aux:` that an export puts before them."""
+    values = (x._read() if isinstance(x, Array) else np.asarray(x) for x in stored.values())
+    return {re.sub("^(arg|aux):", "", name): data for name, data in zip(stored, values, strict=True)}
+
+
+def _listed(names: Iterable[str]) -> str:
+    listed = list(map(repr, names))
+    return ", ".join(listed[:8]) + (f" and {len(listed) - 8} more" if len(listed) > 8 else "")
+
+
+def _fits(parameter: Parameter, shape: Shape) -> bool:
+    known = parameter._shape
+    return known is None or (len(known) == len(shape) and all(a in (b, -1) for a, b in zip(known, shape, strict=True)))
+
+
+def assign(
+    targets: Mapping[str, Parameter],
+    stored: dict[str, Data],
+    ctx: Any,
+    allow_missing: bool,
+    ignore_extra: bool,
+    cast_dtype: bool = False,
+    dtype_source: DtypeSource = "current",
+    other_shapes: Mapping[Parameter, Iterable[Shape]] | None = None,
+) -> None:
+    """Give parameters the values stored under any one of their names. `stored` is emptied on the way."""
+    if dtype_source not in ("current", "saved"):
+        raise ArgumentError(f"dtype_source must be 'current' or 'saved', got {dtype_source!r}.")
+    devices = None if ctx is None else as_devices(ctx)
+    chosen = {parameter: name for name, parameter in targets.items() if name in stored}
+    missing = {parameter: name for name, parameter in reversed(list(targets.items())) if parameter not in chosen}
+    extra = [name for name in stored if name not in targets]
+    if missing and not allow_missing:
+        raise ArgumentError(
+            f"there are no values for {_listed(reversed(missing.values()))}{f'; it has {_listed(extra)}' * bool(extra)}. "
+            "Build the network that was saved, or pass allow_missing=True."
+        )
+    if extra and not ignore_extra:
+        raise ArgumentError(f"there is no parameter for {_listed(extra)}. Pass ignore_extra=True to skip them.")
+    for parameter, name in chosen.items():
+        shape, dtype = stored[name].shape, stored[name].dtype
+        if not _fits(parameter, shape) and shape not in (other_shapes or {}).get(parameter, ()):
+            raise ShapeError(
+                f"{name!r} has shape {shape}, and its parameter has {parameter.shape}. Build the network that was saved."
+            )
+        if dtype != parameter.dtype and not cast_dtype:
+            raise ArgumentTypeError(
+                f"{name!r} has dtype {dtype}, and its parameter has {parameter.dtype}. Pass cast_dtype=True."
+            )
+    for parameter, name in chosen.items():
+        _load(parameter, stored.pop(name), devices, keep_dtype=dtype_source == "current")
+
+
+def _load(parameter: Parameter, values: Data, devices: Any, keep_dtype: bool) -> None:
+    layout = (values.shape, parameter.dtype if keep_dtype else values.dtype, devices or parameter._ctx_list)
+    if parameter._data is not None and layout == (parameter._shape, parameter.dtype, parameter._ctx_list):
+        parameter.set_data(values)  # its arrays stay the same objects
+        return
+    parameter._shape, parameter._dtype, parameter._ctx_list = *layout[:2], layout[2] or as_devices(None)
+    parameter._install(values)
+
+
+def _saved_names(block: Any) -> dict[str, Parameter]:
+    """Structural names, with those of a fused recurrent layer as Gluon 1.x has them in files."""
+    found = {}
+    for path, member in block._descendants():
+        for name, parameter in member._reg_params.items():
+            if hasattr(member, "_packing_order") and (parts := re.fullmatch(r"([lr])(\d+)_(\w+)", name)):
+                side, layer, role = parts.groups()
+                name = f"_unfused.{layer}.{f'{side}_cell.' * (member._dir == 2)}{role}"
+            found[path + name] = parameter
+    return found
+
+
+def _namings(block: Any) -> list[dict[str, Parameter]]:
+    """Each way in which files name a block's parameters."""
+    by_name = {parameter.name: parameter for parameter in block.collect_params().values()}
+    graphs = [(path, member) for path, member in block._descendants() if hasattr(member, "_variables")]
+    in_graphs = {path + name: parameter for path, member in graphs for name, parameter in member._variables.items()}
+    return [
+        _saved_names(block) | block._collect_params_with_prefix() | in_graphs,
+        dict(block.collect_params()),
+        by_name,
+        {name.removeprefix(block.prefix): parameter for name, parameter in by_name.items()},
+    ]
+
+
+def _split_fused(block: Any, stored: dict[str, Data]) -> None:
+    """Cut the one vector in which Gluon 2.0 saves a recurrent layer into that layer's matrices."""
+    for path, member in block._descendants():
+        if hasattr(member, "_packing_order") and f"{path}rnn_param" in stored:
+            flat = stored.pop(f"{path}rnn_param")
+            shapes = {name: member._reg_params[name]._shape for name in member._packing_order()}
+            rows = sum(shape[0] for shape in shapes.values() if -1 in shape)  # whose width is the input's
+            width = (flat.size - sum(math.prod(shape) for shape in shapes.values() if -1 not in shape)) // (rows or 1)
+            shapes = {name: tuple(max(width, 1) if n == -1 else n for n in shape) for name, shape in shapes.items()}
+            edges = list(itertools.accumulate(map(math.prod, shapes.values()), initial=0))
+            if flat.shape != (edges[-1],):
+                raise ShapeError(f"'{path}rnn_param' has shape {flat.shape}, which does not fit {member!r}.")
+            for (name, shape), (start, stop) in zip(shapes.items(), itertools.pairwise(edges), strict=True):
+                stored[path + name] = flat[start:stop].reshape(shape)
+
+
+def _group_shapes(block: Any, stored: Mapping[str, Data]) -> dict[Parameter, list[Shape]]:
+    """A GroupNorm has a scale for each group in Gluon 1.x and for each channel in 2.0, and takes either."""
+    found = {}
+    for _, member in block._descendants():
+        if groups := getattr(member, "_kwargs", {}).get("num_groups"):
+            any_width = [x.shape for x in stored.values() if x.ndim == 1 and not x.size % groups]
+            found |= {x: any_width if x._shape == (groups,) else [(groups,)] for x in member._reg_params.values()}
+    return found
+
+
+class BlockFiles:
+    """The methods of `Block` that save and load its parameters."""
+
+    def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
+        """Save the values under structural names such as `0.weight`; with `deduplicate`, a shared one only once."""
+        named = _saved_names(self)
+        if deduplicate:
+            named = {name: parameter for parameter, name in {x: name for name, x in named.items()}.items()}
+        ndarray.save(filename, {name: parameter.list_data()[0] for name, parameter in named.items()})
+
+    def load_parameters(
+        self,
+        filename: Path,
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: DtypeSource = "current",
+        *,
+        device: Any = None,
+    ) -> None:
+        """Load what `save_parameters` or `export` wrote, in either generation of Gluon.
+
+        With `cast_dtype`, values of another dtype take the parameter's, or with `dtype_source="saved"` it takes theirs.
+        """
+        stored = load_named_arrays(filename)
+        with kinds.naming(filename):
+            self._load_values(stored, ctx or device, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def load_dict(
+        self,
+        param_dict: Mapping[str, Any],
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: DtypeSource = "current",
+        *,
+        device: Any = None,
+    ) -> None:
+        """As `load_parameters`, from a dict of arrays."""
+        self._load_values(dict(param_dict), ctx or device, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def _load_values(self, given: dict[str, Any], *options: Any) -> None:
+        stored = without_roles(given)
+        given.clear()
+        _split_fused(self, stored)
+        targets = max(_namings(self), key=lambda naming: len(naming.keys() & stored.keys()))
+        assign(targets, stored, *options, other_shapes=_group_shapes(self, stored))  # type: ignore[misc]
+
+    def save_params(self: Any, filename: Path) -> None:
+        """Save under prefixed names, as Gluon did before `save_parameters`."""
+        self.collect_params().save(filename, strip_prefix=self.prefix)
+
+    load_params = load_parameters
+
+
+class DictFiles:
+    """The methods of `ParameterDict` that save and load it."""
+
+    def save(self: Any, filename: Path, strip_prefix: str = "") -> None:
+        """Save the values under their keys, less `strip_prefix`."""
+        if strangers := [name for name in self if not name.startswith(strip_prefix)]:
+            raise ArgumentError(f"ParameterDict.save: {_listed(strangers)} do not start with {strip_prefix!r}.")
+        ndarray.save(filename, {name.removeprefix(strip_prefix): x.list_data()[0] for name, x in self.items()})
+
+    def load(
+        self,
+        filename: Path,
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        restore_prefix: str = "",
+        cast_dtype: bool = False,
+        dtype_source: DtypeSource = "current",
+    ) -> None:
+        """Load values whose names, after `restore_prefix`, are its keys. See `Block.load_parameters`."""
+        stored = load_named_arrays(filename)
+        self.load_dict(stored, ctx, allow_missing, ignore_extra, restore_prefix, filename, cast_dtype, dtype_source)
+
+    def load_dict(
+        self: Any,
+        param_dict: Mapping[str, Any],
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        restore_prefix: str = "",
+        filename: Path | None = None,
+        cast_dtype: bool = False,
+        dtype_source: DtypeSource = "current",
+    ) -> None:
+        """As `load`, from a dict of arrays. `filename` is for error messages."""
+        stored = {restore_prefix + name: values for name, values in without_roles(param_dict).items()}
+        targets = dict(self) | {name: self[name] for name in stored if name in self}
+        with kinds.naming(filename) if filename else contextlib.nullcontext():
+            assign(targets, stored, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)

@@ -1,0 +1,56 @@
+"""The Symbol of a recorded computation."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from autodiff.core.errors import AutogradError
+from autodiff.engine.array import Array
+from autodiff.engine.graph import Graph, Node, Output
+from autodiff.engine.operator import Operator
+from autodiff.engine.tape import Entry, Leaf, Link, is_live
+from autodiff.symbol.composer import SYMBOL_TYPES
+from autodiff.symbol.nodes import outputs_of, placed_inputs, substituted, walk
+
+
+def _call(entry: Entry, given: list[Output]) -> list[Output]:
+    operator, graph = entry.operator, entry.attrs.get("graph")
+    if isinstance(graph, Graph):
+        return substituted(graph.outputs, dict(zip(graph.variables, given, strict=False)))
+    if not isinstance(operator, Operator):
+        raise AutogradError(f"get_symbol: {operator.title} is not an operator, so no graph can hold it.")
+    takes_key = operator.signature.key and entry.routine and entry.routine.program.inputs[-1].dtype.name == "uint64"
+    return outputs_of(
+        Node(operator, placed_inputs(operator, entry.attrs, given[: -1 if takes_key else None]), entry.attrs)
+    )
+
+
+def symbol_of(array: Array) -> Any:
+    """The calls that the tape holds for `array`. What they started from become variables `var0`, `var1`..."""
+    if not isinstance(array, Array) or not is_live(array._link):
+        raise AutogradError(
+            "get_symbol: this is no array on the tape. Compute it inside `with autograd.record():` from arrays "
+            "with attach_grad(), and ask before backward frees the tape."
+        )
+    assert array._link
+    found: set[Entry] = set()
+    pending: list[Link | None] = [array._link]
+    while pending:
+        link = pending.pop()
+        if link and is_live(link) and isinstance(link[0], Entry) and link[0] not in found:
+            found.add(link[0])
+            pending += link[0].sources
+    results: dict[Entry | Leaf, list[Output]] = {}
+
+    def value(link: Link | None) -> Output:
+        if link is None or not is_live(link):
+            return Output(Node(None))
+        return results.setdefault(link[0], [Output(Node(None))])[link[1]]
+
+    for entry in sorted(found, key=lambda entry: entry.time):
+        results[entry] = _call(entry, list(map(value, entry.sources)))
+    outputs, variables, calls = [value(array._link)], itertools.count(), itertools.count()
+    for node in walk(outputs):
+        node.name = f"node_{next(calls)}" if node.operator else f"var{next(variables)}"
+    return SYMBOL_TYPES[array.dialect](outputs)

@@ -21,30 +21,41 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _decode(old: Shape, codes: Shape) -> list[int]:
+def _decode(old: Shape, codes: Shape, meanings: dict[int, str]) -> list[int]:
     """The sizes that reshape codes stand for; -1 is left to be inferred."""
-    sizes, axis, pending = [], 0, iter(codes)
+    sizes: list[int] = []
+    axes, pending = iter(old), iter(codes)
     for code in pending:
-        if code == -2:
-            sizes += old[axis:]
-            axis = len(old)
-            continue
-        if code == -3:
-            sizes.append(old[axis] * old[axis + 1])
-            axis += 1
-        elif code == -4:
-            first, second = next(pending), next(pending)
-            first, second = (
-                old[axis] // second if first == -1 else first,
-                old[axis] // first if second == -1 else second,
-            )
-            if first * second != old[axis] or first < 0:
-                raise ValueError(code)
-            sizes += [first, second]
-        else:
-            sizes.append(old[axis] if code == 0 else code)
-        axis += 1
+        match meanings.get(code):
+            case "keep":
+                sizes.append(next(axes))
+            case "rest":
+                sizes += axes
+            case "merge":
+                sizes.append(next(axes) * next(axes))
+            case "drop":
+                if next(axes) != 1:
+                    raise ValueError(code)
+            case "split":
+                whole, first, second = next(axes), next(pending), next(pending)
+                pair = whole // second if first == -1 else first, whole // first if second == -1 else second
+                if math.prod(pair) != whole or min(pair) < 0:
+                    raise ValueError(code)
+                sizes += pair
+            case _:
+                sizes.append(code)
+                next(axes, None)
     return sizes
+
+
+def reshape_by_codes(data: Value, codes: Shape, reverse: bool, meanings: dict[int, str]) -> Value:
+    """`data` in the shape that `codes` spell, for a dialect that gives them these `meanings`."""
+    step = -1 if reverse else 1
+    try:
+        sizes = _decode(data.shape[::step], codes[::step], meanings)[::step]
+    except (StopIteration, ValueError, ZeroDivisionError):
+        raise ShapeError(f"the codes {codes} do not fit shape {data.shape}. See this operator's help.") from None
+    return P.reshape(data, sizes)
 
 
 @operator("Reshape", LEGACY, aliases=("reshape",))
@@ -60,14 +71,7 @@ def Reshape(
     if target_shape and not shape:
         sizes = [size or -1 for size in target_shape]
         return P.reshape(data, [*data.shape[:1], *sizes[1:]] if keep_highest else sizes)
-    step = -1 if reverse else 1
-    try:
-        sizes = _decode(data.shape[::step], shape[::step])[::step]
-    except (IndexError, StopIteration, ValueError, ZeroDivisionError):
-        raise ShapeError(
-            f"the codes {shape} do not fit shape {data.shape}. See the list of codes in help(nd.reshape)."
-        ) from None
-    return P.reshape(data, sizes)
+    return reshape_by_codes(data, shape, reverse, {0: "keep", -2: "rest", -3: "merge", -4: "split"})
 
 
 reshape = Reshape

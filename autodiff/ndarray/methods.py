@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from autodiff.engine.array import LEGACY, NUMPY, Operand
+from autodiff.core.dtypes import as_dtype
+from autodiff.engine.array import LEGACY, NUMPY, Array, Operand
 from autodiff.engine.indexing import Indexing
 from autodiff.ndarray import (
     creation,
@@ -13,6 +14,7 @@ from autodiff.ndarray import (
     ordering,
     products,
     reductions,
+    resizing,
     selection,
     slicing,
     softmaxes,
@@ -63,8 +65,8 @@ class LegacyMethods(Operand):
     sort, argsort, topk = ordering.sort, ordering.argsort, ordering.topk
     zeros_like, ones_like, shape_array = creation.zeros_like, creation.ones_like, creation.shape_array
     size_array = creation.size_array
-    softmax, log_softmax = softmaxes.softmax, softmaxes.log_softmax
-    copy = creation.identity
+    softmax, log_softmax, softmin = softmaxes.softmax, softmaxes.log_softmax, softmaxes.softmin
+    copy, pad = creation.identity, resizing.pad
 
     def __matmul__(self, other: Any) -> Any:
         return NotImplemented if getattr(other, "dialect", None) is NUMPY else products.dot(self, other)
@@ -75,7 +77,8 @@ class LegacyMethods(Operand):
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         """The elements in another dtype; without `copy`, this array if it has that dtype."""
-        return self if not copy and getattr(self, "dtype", None) == dtype else creation.Cast(self, dtype)
+        kept = not copy and isinstance(self, Array) and self._data.dtype == as_dtype(dtype)
+        return self if kept else creation.Cast(self, dtype)
 
     def broadcast_like(self, other: Any, *args: Any, **kwargs: Any) -> Any:
         """A copy repeated to the shape of `other`."""

@@ -6,7 +6,8 @@ from typing import Any
 
 from autodiff.engine.array import LEGACY
 from autodiff.engine.methods import MovableArray
-from autodiff.ndarray import creation, manipulation
+from autodiff.engine.operator import Operator
+from autodiff.ndarray import creation, manipulation, slicing
 from autodiff.ndarray.methods import INDEXING, LegacyMethods
 
 __all__ = ["NDArray", "waitall"]
@@ -17,6 +18,7 @@ class NDArray(LegacyMethods, MovableArray):
 
     __slots__ = ()
     _indexing, _copy = INDEXING, creation.identity
+    writable = True
 
     @property
     def dtype(self) -> Any:
@@ -31,6 +33,36 @@ class NDArray(LegacyMethods, MovableArray):
     def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> Any:
         """A view in another shape, which may use the codes of `nd.reshape`."""
         return manipulation.reshape_view(self, sizes[0] if len(sizes) == 1 else sizes or shape, reverse)
+
+    def _rearranged(self, operator: Operator, inplace: bool, *args: Any, **kwargs: Any) -> Any:
+        if not inplace or not self.size:
+            return operator(self, *args, **kwargs)
+        routine = operator.specialize_call(*operator.signature.bind((self, *args), kwargs)).routine
+        return self.reshape(routine.program.outputs[0].shape)
+
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+        """All axes but the first merged into one: a copy, or with `inplace` a view."""
+        return self._rearranged(manipulation.Flatten, inplace, **kwargs)
+
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+        """An axis of size 1 inserted: a copy, or with `inplace` a view."""
+        return self._rearranged(manipulation.expand_dims, inplace, axis, **kwargs)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+        """Axes of size 1 removed: a copy, or with `inplace` a view."""
+        return self._rearranged(manipulation.squeeze, inplace, axis, **kwargs)
+
+    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any = ()) -> Any:
+        """Write `rhs` over the elements that `slice` would read, and return this array."""
+        return slicing.slice_assign(self, rhs, begin, end, step, out=self)
+
+    def slice_assign_scalar(self, value: Any, begin: Any, end: Any, step: Any = ()) -> Any:
+        """Write the number `value` over the elements that `slice` would read, and return this array."""
+        return slicing.slice_assign_scalar(self, value, begin, end, step, out=self)
+
+    def tostype(self, stype: str) -> Any:
+        """A copy in the storage type "default", which is the only one."""
+        return creation.cast_storage(self, stype)
 
     def __repr__(self) -> str:
         return f"\n{self._read()}\n<NDArray {'x'.join(map(str, self.shape))} @{self._device}>"

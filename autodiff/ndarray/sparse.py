@@ -12,10 +12,6 @@ __all__ = ["BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray"]
 _REFUSAL = "sparse storage is not supported. Use dense arrays, whose stype is 'default'."
 
 
-class _AbsentError(UnsupportedError, AttributeError):
-    """A name of MXNet's `nd.sparse`, which `hasattr` reports as missing."""
-
-
 def dense(stype: Any, asker: str | None = None) -> str:
     """The storage type "default", or an error if `stype` asks for another."""
     if stype in (None, "default"):
@@ -42,4 +38,6 @@ class RowSparseNDArray(BaseSparseNDArray):
 
 
 def __getattr__(name: str) -> NoReturn:
-    raise _AbsentError(f"nd.sparse.{name}: {_REFUSAL}")
+    from autodiff.ndarray.contrib.unsupported import missing  # contrib is built on this module
+
+    missing("nd", f"sparse.{name}")

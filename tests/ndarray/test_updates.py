@@ -1,0 +1,77 @@
+"""The optimizer update operators, against what MXNet gave."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autodiff as mx
+from autodiff import nd
+from tests.ndarray.update_cases import GROUPED, SINGLE, run
+from tests.support import assert_close
+
+FIXTURE = np.load(Path(__file__).parent.parent / "fixtures" / "update_operators.npz")
+
+
+def first_result(name):
+    """What MXNet returned for a call in `SINGLE`, in the shape of its weight."""
+    weight = SINGLE[name][0][0]
+    return FIXTURE[name][: weight.size].reshape(weight.shape).astype(str(FIXTURE[f"{name}/dtypes"])[0])
+
+
+@pytest.mark.parametrize("name", SINGLE | GROUPED)
+def test_results_and_states_are_mxnets(name):
+    arrays = run(nd, name)
+    expected = np.split(FIXTURE[name], np.cumsum([array.size for array in arrays[:-1]]))
+    if name in ("contrib.adamw_update", "contrib.adabelief_update"):  # MXNet leaves its working in `grad`
+        expected[2] = SINGLE[name][0][1].ravel()
+    if name == "mp_lamb_update_phase2":  # MXNet forgets to step `weight32`
+        assert_close(arrays[0].ravel(), arrays.pop().ravel())
+        arrays.append(expected[-1])
+    assert "".join(array.dtype.char for array in arrays) == FIXTURE[f"{name}/dtypes"]
+    for array, reference in zip(arrays, expected, strict=True):
+        assert_close(array.ravel(), reference)
+
+
+def test_out_steps_the_weight_in_place():
+    weight, mom = nd.ones(3), nd.zeros(3)
+    view = weight[1:]
+    for _ in range(2):
+        assert nd.sgd_mom_update(weight, nd.ones(3), mom, lr=0.25, momentum=0.5, out=weight) is weight
+    assert (view.tolist(), mom.tolist()) == ([0.375] * 2, [-0.375] * 3)
+
+
+def test_the_float32_copy_keeps_steps_too_small_for_float16():
+    weight, copy = nd.ones(1, dtype="float16"), nd.ones(1)
+    for _ in range(8):
+        nd.mp_sgd_update(weight, nd.ones(1, dtype="float16"), copy, lr=2**-13, out=weight)
+    assert weight.item() == copy.item() == 1 - 2**-10
+
+
+@pytest.mark.parametrize("scale", [0, np.inf, np.nan])
+def test_adamw_skips_a_step_whose_scale_overflowed(scale):
+    weight, mean, var = nd.ones(2), nd.ones(2), nd.ones(2)
+    nd.contrib.adamw_update(weight, nd.ones(2) * 3, mean, var, scale, lr=1, eta=1, wd=0.1, out=weight)
+    assert weight.tolist() == mean.tolist() == var.tolist() == [1, 1]
+
+
+def test_rmsprop_takes_the_keywords_of_both_generations():
+    def step(**settings):
+        return nd.rmspropalex_update(*[nd.full(2, x) for x in (1, 2, 3, 0.5, 1)], lr=0.1, **settings).tolist()
+
+    assert step(rho=0.5, momentum=0.3) == step(gamma1=0.5, gamma2=0.3) != step()
+
+
+def test_a_miscounted_group_changes_nothing():
+    mom = nd.zeros(2)
+    with pytest.raises(mx.MXNetError, match=r"nd.multi_sgd_mom_update: there are 2 weights"):
+        nd.multi_sgd_mom_update(*[nd.ones(2), nd.ones(2), mom] * 2, lrs=[1], wds=[0, 0], num_weights=2)
+    assert mom.tolist() == [0, 0]
+
+
+def test_reset_arrays_and_accumulated_finiteness():
+    x, verdict = nd.array([1, np.inf]), nd.ones(1)
+    nd.all_finite(x, init_output=False, out=verdict)
+    nd.reset_arrays(x, num_arrays=1)
+    assert nd.all_finite(x, init_output=False, out=verdict).item() == 0
+    assert nd.all_finite(x, out=verdict).item() == 1

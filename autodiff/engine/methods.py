@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from autodiff.core.devices import Device, usable
 from autodiff.core.errors import ArgumentTypeError, ShapeError
+from autodiff.core.storage import expose
 from autodiff.engine.array import Array
 from autodiff.engine.indexing import Indexing
 from autodiff.engine.operator import Operator
@@ -26,6 +27,26 @@ class MovableArray(Array):
 
     def __copy__(self) -> Any:
         return self.copyto(self._device)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        data = self._read("shares an array's memory")
+        if not options.get("copy"):
+            expose(data)
+        return data.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._read("shares an array's memory").__dlpack_device__()
+
+    def to_dlpack_for_write(self) -> Any:
+        """A DLPack capsule over this array's memory."""
+        return self.__dlpack__()
+
+    to_dlpack_for_read = to_dlpack_for_write
+
+    def drop_grad(self) -> None:
+        """Undo `attach_grad`, freeing the gradient buffer."""
+        if self._leaf:
+            self._link = None
 
     def copyto(self, other: Array | Device) -> Any:
         """Copy into the array `other`, converting the dtype, or to a new array on the device `other`."""

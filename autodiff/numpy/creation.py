@@ -8,11 +8,11 @@ import numpy as onp
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT32, INT64, UINT64, as_dtype
+from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
-from autodiff.core.storage import expose
 from autodiff.engine.array import NUMPY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
+from autodiff.ndarray import sharing
 from autodiff.numpy.declaration import is_number, np_operator, require_default
 from autodiff.numpy.manipulation import broadcast_to
 from autodiff.primitives import Value
@@ -50,16 +50,7 @@ def asarray(obj: Any, dtype: Any = None, device: Any = None, copy: bool | None =
 
 def from_dlpack(x: Any) -> Any:
     """An array from any object with `__dlpack__`. It shares the memory if that is contiguous and writable."""
-    if not hasattr(x, "__dlpack__"):
-        raise ArgumentTypeError(f"np.from_dlpack: a {type(x).__name__} has no __dlpack__ method. Use np.array.")
-    data = onp.from_dlpack(x)
-    if not (data.flags.c_contiguous and data.flags.writeable):
-        return array(data)
-    data = data.view(as_dtype(data.dtype))
-    expose(data)
-    shared = NUMPY.array_type(data, usable(None))
-    shared._aliased = True
-    return shared
+    return sharing.from_dlpack(x).as_np_ndarray()
 
 
 def genfromtxt(fname: Any, dtype: Any = FLOAT32, *args: Any, ctx: Any = None, device: Any = None, **kwargs: Any) -> Any:
@@ -176,6 +167,11 @@ def copy(a: Value) -> Value:
 def astype(data: Value, dtype: DataType) -> Value:
     """A copy in another dtype."""
     return P.cast(data, dtype)
+
+
+def as_float64(x: Any) -> Any:
+    """A number as it is, and anything else as a float64 array; a list does not pass through float32."""
+    return x if is_number(x) else astype(onp.array(x, FLOAT64) if isinstance(x, list | tuple) else x, FLOAT64)
 
 
 positive = real = copy  # no dtype is complex

@@ -11,7 +11,6 @@ import numpy as onp
 
 from autodiff.core.dtypes import BOOL, FLOAT32
 from autodiff.core.modes import modes
-from autodiff.core.storage import expose
 from autodiff.engine.array import NUMPY
 from autodiff.engine.methods import MovableArray
 from autodiff.numpy import creation, dispatch, manipulation, products
@@ -67,21 +66,6 @@ class ndarray(NumpyMethods, MovableArray):
 
     def __array_namespace__(self, api_version: str | None = None) -> Any:
         return sys.modules["autodiff.numpy"]
-
-    def __dlpack__(self, **options: Any) -> Any:
-        data = self._read("shares an array's memory")
-        if not options.get("copy"):
-            expose(data)
-        return data.__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return self._read("shares an array's memory").__dlpack_device__()
-
-    def to_dlpack_for_write(self) -> Any:
-        """A DLPack capsule over this array's memory."""
-        return self.__dlpack__()
-
-    to_dlpack_for_read = to_dlpack_for_write
 
     def __repr__(self) -> str:
         data = self._read()

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff import compiler
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
-from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Link
+from autodiff.engine.tape import WRITTEN, ZERO, Cotangent, Entry, Label, Link
 from autodiff.primitives.differentiation import gradients
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
@@ -103,36 +103,32 @@ class Routine:
 
     def pull(
         self, entry: Entry, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
-    ) -> list[Cotangent | None]:
+    ) -> dict[int, Cotangent]:
         """The backward step of one of this routine's entries."""
-        sources = entry.sources
         if self.reach is None:
-            pulled: list[Any] = [ZERO] * len(sources)
+            pulled = dict.fromkeys(range(len(entry.sources)), ZERO)
         else:
-            reached = set().union(*[self.reach[position] for position in cotangents])
-            pulled = [ZERO if position in reached else None for position in range(len(sources))]
+            pulled = {position: ZERO for result in cotangents for position in self.reach[result]}
         present = tuple(sorted([position for position, given in cotangents.items() if given is not ZERO]))
         if present:
-            seeds = [cotangents[position] for position in present]
             try:
-                for position, grad in self._gradients(entry, present, seeds, targets, create_graph):
-                    pulled[position] = grad
+                pulled.update(self._gradients(entry, present, [cotangents[at] for at in present], targets, create_graph))
             except MXNetError as error:
                 raise error.within(entry.operator.title) from None
         return pulled
 
     def _gradients(
         self, entry: Entry, present: Positions, seeds: list[Cotangent], targets: dict[int, Data], create_graph: bool
-    ) -> list[tuple[int, Cotangent]]:
+    ) -> dict[int, Cotangent]:
         routine, reads, gives = self.pullback(wanted_by(entry.sources), present)
         entry.require_unchanged(reads)
         values = [*[entry.saved[position] for position in reads], *[data for data, _ in seeds]]
         if not create_graph:
-            return [(position, (grad, None)) for position, grad in zip(gives, routine.interpreter(values), strict=True)]
+            return {position: (grad, None) for position, grad in zip(gives, routine.interpreter(values), strict=True)}
         links = [*entry.sources, *[(entry, position) for position in range(self.visible)]]
         label = Label(f"_backward_{entry.operator.name}", entry.operator.dialect, entry.operator.title)
         grads, step = routine.record(label, {}, values, [*[links[at] for at in reads], *[link for _, link in seeds]])
-        return [(position, (grads[index], (step, index))) for index, position in enumerate(gives)]
+        return {position: (grads[index], (step, index)) for index, position in enumerate(gives)}
 
 
 class CompiledRoutine(Routine):
@@ -144,6 +140,7 @@ class CompiledRoutine(Routine):
         super().__init__(program, visible, reach)
         self.steady = steady
         self._pairs: dict[tuple[Flags, Positions], compiler.Plan] = {}
+        self._complete: dict[compiler.Plan, int] = {}  # Plans that give every gradient from one result's cotangent
         self._usual = tuple(x for x in range(visible) if program.outputs[x].dtype.kind == "f")
 
     @cached_property
@@ -160,6 +157,9 @@ class CompiledRoutine(Routine):
             except MXNetError:
                 seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
             plan = self._pairs[wanted, present] = compiler.compile_program(self.program, seeds, grads)
+            reached = set().union(*[self.reach[at] if self.reach else range(len(wanted)) for at in present])
+            if len(present) == 1 and grads and all(at in grads for at in reached if wanted[at]):
+                self._complete[plan] = present[0]
         return plan
 
     def run(self, values: Sequence[Data]) -> list[Data]:
@@ -167,21 +167,35 @@ class CompiledRoutine(Routine):
         return self.plan.run(values)
 
     def record(
-        self, label: Label, attrs: dict[str, Any], values: Sequence[Data], sources: Sequence[Link | None]
+        self, label: Label, attrs: dict[str, Any], values: Sequence[Data], sources: Sequence[Link | None], wanted: Flags = ()
     ) -> tuple[list[Data], Entry]:
         """Run the forward half, and make a tape entry that holds its activations."""
-        plan = self.training_plan(wanted_by(sources), self._usual)
+        wanted = wanted or wanted_by(sources)
+        plan = self._pairs.get((wanted, self._usual)) or self.training_plan(wanted, self._usual)
         outputs, lease = plan.forward(values)
-        saved = [*values, *[data if at in plan.reads else None for at, data in enumerate(outputs, len(values))]]
+        saved = [*values, *outputs]
+        for position in plan.unread_outputs:
+            saved[position] = None
         return outputs, Entry(label, attrs, sources, saved, self, lease)
 
     def pullback(self, wanted: Flags, present: Positions, reuse_results: bool = False) -> Pullback:
         """As for any routine, but from the inputs alone, since results are saved only if the Plan needs them."""
         return super().pullback(wanted, present, reuse_results)
 
+    def pull(
+        self, entry: Entry, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
+    ) -> dict[int, Cotangent]:
+        """The backward step of one of this routine's entries. The commonest case skips all bookkeeping."""
+        plan = entry.lease.plan
+        seed = cotangents.get(self._complete.get(plan, -1), ZERO)
+        if seed is ZERO or len(cotangents) > 1 or create_graph:
+            return super().pull(entry, cotangents, targets, create_graph)
+        entry.require_unchanged(plan.reads)
+        return _run_backward(plan, entry.saved, entry.lease, [np.asarray(seed[0], order="C")], targets)
+
     def _gradients(
         self, entry: Entry, present: Positions, seeds: list[Cotangent], targets: dict[int, Data], create_graph: bool
-    ) -> list[tuple[int, Cotangent]]:
+    ) -> dict[int, Cotangent]:
         plan = self.training_plan(wanted_by(entry.sources), present)
         if create_graph or not plan.gradients:
             return super()._gradients(entry, present, seeds, targets, create_graph)
@@ -194,8 +208,21 @@ class CompiledRoutine(Routine):
             entry.require_unchanged(self.pullback(wanted_by(entry.sources), present).reads)
             outputs, lease = plan.forward(inputs)
             saved = [*inputs, *outputs]
-        grads = plan.backward(saved, lease, [np.asarray(data, order="C") for data, _ in seeds], targets)
-        return [(position, (grad, None)) for position, grad in zip(plan.gradients, grads, strict=True)]
+        return _run_backward(plan, saved, lease, [np.asarray(data, order="C") for data, _ in seeds], targets)
+
+
+def _run_backward(
+    plan: compiler.Plan, saved: Sequence[Any], lease: Any, seeds: list[Data], targets: dict[int, Data]
+) -> dict[int, Cotangent]:
+    pulled, grads = dict.fromkeys(plan.gradients, WRITTEN), []
+    for position, spec in plan.gradients.items():
+        grad = targets.get(position)
+        if grad is None:
+            grad = np.empty(*spec)
+            pulled[position] = (grad, None)
+        grads.append(grad)
+    plan.backward(saved, lease, seeds, grads)
+    return pulled
 
 
 def wanted_by(sources: Sequence[Link | None]) -> Flags:
@@ -209,7 +236,9 @@ def seeded_gradients(program: Program, wanted: Flags, present: Positions) -> tup
     seeds = [placeholder(*result.spec) for result in results]
     chosen = [position for position, flag in enumerate(wanted) if flag]
     others = [x for x, flag in zip(program.inputs, wanted, strict=True) if not flag]
-    grads = gradients(results, seeds, [program.inputs[position] for position in chosen], others)
+    # The other outputs are listed too, so that a gradient that needs one reads it instead of computing it again.
+    heads, cotangents = [*results, *program.outputs], [*seeds, *[None] * len(program.outputs)]
+    grads = gradients(heads, cotangents, [program.inputs[position] for position in chosen], others)
     return seeds, {position: grad for position, grad in zip(chosen, grads, strict=True) if grad is not None}
 
 

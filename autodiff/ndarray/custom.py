@@ -77,7 +77,7 @@ class CustomOpProp:
 
 
 _Prop = TypeVar("_Prop", bound=type[CustomOpProp])
-_REGISTERED: dict[str, type[CustomOpProp]] = {}
+_REGISTERED: dict[str, Callable[..., CustomOpProp]] = {}
 
 
 def register(reg_name: str) -> Callable[[_Prop], _Prop]:
@@ -126,7 +126,7 @@ def _results(prop: CustomOpProp, op_type: str, training: bool, given: dict[str, 
 
 
 @functools.lru_cache(maxsize=512)
-def _declared(kind: type[CustomOpProp], op_type: str, options: tuple[tuple[str, str], ...]) -> Operator:
+def _declared(kind: Callable[..., CustomOpProp], op_type: str, options: tuple[tuple[str, str], ...]) -> Operator:
     prop = kind(**dict(options))
     count, states = len(prop.list_arguments()), tuple(prop.list_auxiliary_states())
     names = (*prop.list_arguments(), *states)

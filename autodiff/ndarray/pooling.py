@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
@@ -62,7 +61,7 @@ def _average(images: Value, moves: Sequence[P.Window], with_padding: bool) -> Va
     total, counts = P.sum_pool(P.widened(images), moves), _covered(images.shape[2:], moves, with_padding)
     if all(len(set(axis)) == 1 for axis in counts):
         return total * (1 / max(math.prod(axis[0] for axis in counts), 1))
-    return total * P.constant(1 / np.maximum(functools.reduce(np.multiply.outer, counts), 1), total.dtype)
+    return total * P.constant(1 / np.maximum(math.prod(np.ix_(*counts)), 1), total.dtype)
 
 
 def _power_mean(images: Value, moves: Sequence[P.Window], power: int | None) -> Value:

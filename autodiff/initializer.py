@@ -24,8 +24,8 @@ __all__ = [
 # The method that fills an array whose name has this ending.
 _FILLERS = {
     "weight": "_init_weight", "bias": "_init_bias", "gamma": "_init_gamma", "beta": "_init_beta",
-    "moving_mean": "_init_zero", "running_mean": "_init_zero", "moving_avg": "_init_zero", "moving_inv_var": "_init_zero",
-    "moving_var": "_init_one", "running_var": "_init_one",
+    "moving_mean": "_init_zero", "running_mean": "_init_zero", "moving_avg": "_init_zero",
+    "moving_inv_var": "_init_zero", "moving_var": "_init_one", "running_var": "_init_one",
 }  # fmt: skip
 
 

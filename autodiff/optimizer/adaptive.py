@@ -138,7 +138,7 @@ def _unless_rate_is_zero(new: list[Value], old: list[Value], s: Scalars) -> list
 
 @register
 class Ftrl(RuleOptimizer):
-    """Follow the regularised leader (McMahan et al., 2013), with an L1 penalty of `lamda1`. A scheduler keeps its rate."""
+    """Follow the regularised leader (McMahan et al., 2013), with L1 penalty `lamda1`. A scheduler keeps its rate."""
 
     def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

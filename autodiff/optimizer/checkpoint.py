@@ -66,7 +66,7 @@ def restore(optimizer: Optimizer, content: bytes, names: Mapping[str, Index] | N
     if names and old_names:
         if len(names) != len(old_names):
             raise FormatError(
-                f"the states were saved for {len(old_names)} parameters, not {len(names)}. Load them for the same model."
+                f"the states were saved for {len(old_names)} parameters, not {len(names)}. Use the same model."
             )
         # Automatic names, and so the sorted order, change when a model is built again; its own order does not.
         order = old_names if old_names.keys() == names.keys() else names

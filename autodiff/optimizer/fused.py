@@ -13,6 +13,7 @@ from autodiff.core import dtypes
 from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.random_keys import keys
+from autodiff.core.storage import storage_of, tick
 from autodiff.engine.array import Array
 from autodiff.optimizer.base import Index, Optimizer
 from autodiff.primitives import Value
@@ -127,6 +128,7 @@ class BoundUpdate:
             read.append(grad._read())
             self._layout.append(tuple(Spec(data.shape, data.dtype) for data in (read[-1], *own)))
         self._arrays = written + read
+        self._storages = list(map(storage_of, written))
         self._rows: list[int] = []
 
     def __call__(self) -> None:
@@ -147,7 +149,10 @@ class BoundUpdate:
         if rows != self._rows:
             self._plan, self._rows = self._find_plan(rows, list(table[0])), rows
         arrays = [*self._arrays, np.array([list(numbers.values()) for numbers in table], FLOAT64)]
-        self._plan.update([*arrays, keys.draw(len(rows))] if optimizer._draws else arrays)
+        now = tick()
+        for storage in self._storages:
+            storage.written_at = now
+        self._plan.run([*arrays, keys.draw(len(rows))] if optimizer._draws else arrays)
 
     def _find_plan(self, rows: list[int], names: list[str]) -> compiler.Plan:
         plans, key = self._optimizer._plans, (self._optimizer.state_count(), *self._layout, *rows)

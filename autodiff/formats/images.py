@@ -1,0 +1,65 @@
+"""Image files to arrays of height, width and channels, and back, with Pillow."""
+
+from __future__ import annotations
+
+import importlib
+import io
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dtypes import UINT8, Data
+from autodiff.core.errors import ArgumentError, FormatError, UnsupportedError
+
+# Pillow knows more formats, but reads some of them by starting other programs.
+_READABLE = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_WRITABLE = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
+
+
+def _pillow(module: str) -> Any:
+    try:
+        return importlib.import_module(f"PIL.{module}")
+    except ImportError:
+        raise UnsupportedError("image files need Pillow. Run `pip install 'autodiff[image]'`.") from None
+
+
+def decode(content: bytes, flag: int = 1, source: str = "the data") -> Data:
+    """The pixels as uint8: in RGB (`flag` 1) or grey (0), turned upright as EXIF says; or as they are stored (-1)."""
+    if flag not in (-1, 0, 1):
+        raise ArgumentError(f"flag must be 1 for colour, 0 for grey or -1 for as stored, got {flag!r}.")
+    pillow = _pillow("Image")
+    try:
+        image = pillow.open(io.BytesIO(content), formats=_READABLE)
+        if flag >= 0:
+            _pillow("ImageOps").exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):  # 16 bits, which converting would clip
+            image = pillow.fromarray((np.asarray(image) >> 8).astype(UINT8))
+        stored = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+        pixels = np.array(image.convert({-1: stored, 0: "L", 1: "RGB"}[flag]))
+    except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as cause:
+        reason = f"it is none of {', '.join(_READABLE)}" if "identify" in str(cause) else cause
+        raise FormatError(f"{source} cannot be read as an image: {reason}.") from None
+    return np.atleast_3d(pixels)
+
+
+def encode(pixels: Data, extension: str, quality: int) -> bytes:
+    """The bytes of an image file. `quality` is JPEG's, from 1 to 100, or PNG's compression, from 0 to 9."""
+    kind, pixels = _WRITABLE.get(extension.lower()), np.atleast_3d(pixels)
+    if kind is None or pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise ArgumentError(
+            f"cannot write shape {pixels.shape} as {extension!r}. "
+            f"Give a height, a width and 1, 3 or 4 channels, and one of {', '.join(_WRITABLE)}."
+        )
+    if pixels.dtype != UINT8:
+        pixels = np.clip(np.rint(pixels), 0, 255).astype(UINT8)
+    pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., : 3 if kind == "JPEG" else 4]
+    stream = io.BytesIO()
+    _pillow("Image").fromarray(pixels).save(stream, kind, quality=quality, compress_level=min(quality, 9))
+    return stream.getvalue()
+
+
+def swap_red_and_blue(pixels: Data) -> Data:
+    """RGB as BGR, or the reverse; grey and alpha stay."""
+    if pixels.ndim != 3 or pixels.shape[2] < 3:
+        return pixels
+    return pixels.take([2, 1, 0, *range(3, pixels.shape[2])], axis=2)

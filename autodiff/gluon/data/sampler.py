@@ -1,0 +1,108 @@
+"""Samplers, which say in what order a dataset is read."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from autodiff.core.errors import ArgumentError
+from autodiff.core.random_keys import keys
+
+__all__ = ["BatchSampler", "FilterSampler", "IntervalSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+
+LastBatch = Literal["keep", "discard", "rollover"]
+
+
+class Sampler:
+    """The base class. A subclass defines `__iter__`, which gives indexes, and `__len__`."""
+
+    def __iter__(self) -> Iterator[Any]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__.")
+
+
+class SequentialSampler(Sampler):
+    """`length` indexes in order, from `start`."""
+
+    def __init__(self, length: int, start: int = 0) -> None:
+        self._length, self._start = length, start
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self._start, self._start + self._length))
+
+    def __len__(self) -> int:
+        return self._length
+
+
+class RandomSampler(Sampler):
+    """The indexes below `length`, in a new order each time.
+
+    Once `numpy.random.seed` has been called the order follows it, and is MXNet's; until then it follows `random.seed`.
+    """
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+
+    def __iter__(self) -> Iterator[int]:
+        numpy_is_seeded = np.random.get_bit_generator().seed_seq is None  # seeding drops the entropy it began with
+        generator: Any = np.random if numpy_is_seeded else np.random.default_rng(keys.draw(1))
+        return iter(generator.permutation(self._length).tolist())
+
+    def __len__(self) -> int:
+        return self._length
+
+
+class _Listed(Sampler):
+    _indices: list[int]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._indices)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+
+class FilterSampler(_Listed):
+    """The indexes of the samples for which `fn` is true."""
+
+    def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
+        self._indices = [index for index in range(len(dataset)) if fn(dataset[index])]
+
+
+class IntervalSampler(_Listed):
+    """Every `interval`-th index from 0, and with `rollover` then from 1, from 2 and so on."""
+
+    def __init__(self, length: int, interval: int, rollover: bool = True) -> None:
+        if not 1 <= interval <= length:
+            raise ArgumentError(f"IntervalSampler: interval must be from 1 to the length, {length}, got {interval}.")
+        starts = range(interval if rollover else 1)
+        self._indices = [index for start in starts for index in range(start, length, interval)]
+
+
+class BatchSampler(Sampler):
+    """Lists of `batch_size` indexes. A short last one is kept, discarded, or rolled over into the next epoch."""
+
+    def __init__(self, sampler: Any, batch_size: int, last_batch: LastBatch = "keep") -> None:
+        if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
+            raise ArgumentError(f"BatchSampler: batch_size must be a positive integer, got {batch_size!r}.")
+        if last_batch not in ("keep", "discard", "rollover"):
+            raise ArgumentError(
+                f"BatchSampler: last_batch must be 'keep', 'discard' or 'rollover', not {last_batch!r}."
+            )
+        self._sampler, self._batch_size, self._last_batch = sampler, int(batch_size), last_batch
+        self._prev: list[Any] = []
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        indexes, self._prev = itertools.chain(self._prev, self._sampler), []
+        while batch := list(itertools.islice(indexes, self._batch_size)):
+            if len(batch) == self._batch_size or self._last_batch == "keep":
+                yield batch
+            elif self._last_batch == "rollover":
+                self._prev = batch
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self._prev) + len(self._sampler), self._batch_size)
+        return whole + (rest > 0 and self._last_batch == "keep")

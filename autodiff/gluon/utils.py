@@ -1,0 +1,85 @@
+"""What MXNet keeps in `gluon.utils`: sharing a batch among devices, clipping gradients, and downloads."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Sequence
+from os import replace as replace_file
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.devices import Device
+from autodiff.core.dtypes import FLOAT32
+from autodiff.core.errors import ArgumentError, AxisError, ShapeError
+from autodiff.core.modes import modes, quiet
+from autodiff.core.storage import note_write
+from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
+from autodiff.gluon.block import HookHandle
+from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
+
+__all__ = [
+    "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known", "split_and_load",
+    "split_data",
+]  # fmt: skip
+
+
+def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[Any]:
+    """`data` in `num_slice` parts along `batch_axis`. Without `even_split`, the first parts may be one longer."""
+    if not -data.ndim <= batch_axis < data.ndim:
+        raise AxisError(f"split_data: an array of shape {data.shape} has no axis {batch_axis}.")
+    size = data.shape[batch_axis]
+    if num_slice < 1 or (even_split and size % num_slice):
+        raise ShapeError(
+            f"split_data: {size} samples do not make {num_slice} equal parts. "
+            "Use a batch size that is a multiple of the number of parts, or even_split=False."
+        )
+    ends = [part * (size // num_slice) + min(part, size % num_slice) for part in range(num_slice + 1)]
+    leading = (slice(None),) * (batch_axis % data.ndim)
+    return [data[(*leading, slice(start, stop))] for start, stop in itertools.pairwise(ends)]
+
+
+def split_and_load(data: Any, ctx_list: Sequence[Device], batch_axis: int = 0, even_split: bool = True) -> list[Any]:
+    """A part of `data`, which may be a NumPy array or a list, on each device."""
+    if not ctx_list:
+        raise ArgumentError("split_and_load: the list of devices is empty. Give at least [cpu()].")
+    if not isinstance(data, Array):
+        keeps_dtype = default_dialect() is NUMPY and isinstance(data, np.ndarray)
+        data = from_data(data, data.dtype if keeps_dtype else FLOAT32, default_dialect(), ctx_list[0])
+    parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
+    return [part.to_device(device) for part, device in zip(parts, ctx_list, strict=True)]
+
+
+def _squared_length(data: Any) -> float:
+    return float(np.einsum("i,i", data.ravel(), data.ravel(), dtype=float))  # float32 would overflow first
+
+
+def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: bool = True) -> Any:
+    """Scale `arrays` in place so that together they are no longer than `max_norm`, and return their length before.
+
+    With `check_isfinite` that is a float, and a warning says if it is not finite; without, it is an array.
+    """
+    arrays = list(arrays)
+    if not arrays or any(array._data.dtype.kind != "f" for array in arrays):
+        raise ArgumentError("clip_global_norm: give at least one array, and only arrays of floats.")
+    values = [array._read("clips gradients") for array in arrays]
+    length = math.sqrt(quiet().run(sum, map(_squared_length, values)))
+    if check_isfinite and not math.isfinite(length):
+        warnings.warn(f"clip_global_norm: the length is {length}, so clipping cannot repair it.", stacklevel=2)
+    if (scale := max_norm / (length + 1e-8)) < 1:
+        for array, data in zip(arrays, values, strict=True):
+            array._require_writable(recorded=False)
+            note_write(data)
+            quiet().run(np.multiply, data, np.float32(scale) if data.itemsize < 8 else scale, out=data)
+    first = arrays[0]
+    lone = length if first.dialect is NUMPY else [length]
+    return length if check_isfinite else from_data(lone, first.dtype, first.dialect, first.device)
+
+
+def shape_is_known(shape: Sequence[int] | None) -> bool:
+    """Whether no size is unknown: -1, or without NumPy shapes also 0."""
+    if shape is None:
+        return False
+    return all(size >= 0 for size in shape) if modes.np_shape else bool(shape) and all(size > 0 for size in shape)

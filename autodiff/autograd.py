@@ -130,8 +130,8 @@ class _Constant(Entry):
 
     __slots__ = ()
 
-    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> list[Any]:
-        return [ZERO]
+    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> dict[int, Cotangent]:
+        return {0: ZERO}
 
 
 def _constant_of(result: Array, variable: Array) -> Array:
@@ -203,7 +203,7 @@ class _FunctionEntry(Entry):
         self.inputs = [(x.shape, x._data.dtype) if isinstance(x, Array) else None for x in inputs]
         self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
 
-    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> list[Any]:
+    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> dict[int, Cotangent]:
         title = self.operator.title
         if create_graph:
             raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")
@@ -227,7 +227,7 @@ class _FunctionEntry(Entry):
                 raise ShapeError(
                     f"{title}.backward gave {got} for input {position}, which needs an array of {spec[0]}."
                 )
-        return pulled
+        return dict(enumerate(pulled))
 
     def release(self) -> None:
         super().release()

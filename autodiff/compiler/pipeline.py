@@ -68,11 +68,12 @@ def compile_program(
     plan = _finish([constant, forward, backward], program)
     plan.outputs, plan.gradients = [x.spec for x in program.outputs], {at: x.spec for at, x in grads.items()}
     plan.reads = sorted({*[at for at in plan.reads if at < edge], *_saved_by_eager(program, whole)})
+    plan.unread_outputs = [at for at in range(len(program.inputs), edge) if at not in plan.reads]
     return plan
 
 
 def compile_update(program: Program) -> Plan:
-    """The Plan that writes each output of `program` over the input in the same position."""
+    """The Plan that writes each output of `program` over the input in the same position, without a pause."""
     joint = optimize(program)
     places = [S.dense(Buffer(x.size, x.dtype, FIRST_ARRAY + at), x.shape) for at, x in enumerate(program.inputs)]
     # Every new value is whole before an old one goes; fusion then removes the copies that are safe to remove.
@@ -81,9 +82,7 @@ def compile_update(program: Program) -> Plan:
     statements = scheduler.schedule([*joint.inputs, *joint.steps], [target for _, target in pairs])
     for (x, new), old in zip(pairs, places, strict=False):
         statements += [S.Loop(x.shape, [S.Store(old, S.load(new))])] if x.size else []
-    plan = _finish([[], statements, []], program, atomic=True)
-    plan.overwrites = len(pairs)
-    return plan
+    return _finish([[], statements, []], program, atomic=True)
 
 
 def _saved_by_eager(forward: Program, whole: Program) -> list[int]:
@@ -145,7 +144,7 @@ def _finish(sections: list[list[Statement]], reference: Program, atomic: bool = 
         steady_size=steady_size,
         steady=_slots(_used(constant)),
         reads=_slots(_used(backward)),
-        overwrites=0,
+        unread_outputs=[],
         constants=assembler.constants,
     )
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from autodiff.runtime.table import Table
 
 # A frame is: the call's arena, the steady arena, inputs, outputs, and in a backward pass cotangents and gradients.
 ARENA, STEADY_ARENA, FIRST_ARRAY = range(3)
+
+_WRITTEN_AT = attrgetter("written_at")
 
 
 class Lease:
@@ -40,7 +44,7 @@ class Plan:
     """
 
     forward_table: Table
-    backward_table: Table | None
+    backward_table: Table
     steady_table: Table | None
     outputs: list[Spec]
     gradients: dict[int, Spec]  # by the position of their input
@@ -48,17 +52,17 @@ class Plan:
     steady_size: int
     steady: list[int]  # the inputs that the steady table reads
     reads: list[int]  # the inputs and outputs that the backward pass needs unchanged
-    overwrites: int  # how many of its first inputs an update changes
+    unread_outputs: list[int]  # counted after the inputs, as in `reads`
     constants: list[Data]
     _steady_state: tuple[Any, ...] = field(default=((), None, None), init=False)
 
     def _steady_arena(self, values: Sequence[Data], table: Table) -> Data:
         """Packed weights and the like, made again whenever a steady input was written. Calls may share it."""
         storages, clock, arena = self._steady_state
-        if clock == sum([x.written_at for x in storages]) and not (storage.exposed and self._any_exposed(values)):
+        if clock == sum(map(_WRITTEN_AT, storages)) and not (storage.exposed and self._any_exposed(values)):
             return arena
         storages = [storage.storage_of(values[position]) for position in self.steady]
-        clock, arena = sum([x.written_at for x in storages]), arenas.allocate(self.steady_size)
+        clock, arena = sum(map(_WRITTEN_AT, storages)), arenas.allocate(self.steady_size)
         table.run((None, arena, *values))
         self._steady_state = (storages, clock, arena)
         return arena
@@ -68,7 +72,7 @@ class Plan:
 
     def run(self, values: Sequence[Data]) -> list[Data]:
         """The outputs, in new arrays."""
-        outputs = [np.empty(shape, dtype) for shape, dtype in self.outputs]
+        outputs = [*starmap(np.empty, self.outputs)]
         steady = self.steady_table and self._steady_arena(values, self.steady_table)
         arena = arenas.borrow(self.arena_size)
         self.forward_table.run((arena, steady, *values, *outputs))
@@ -77,19 +81,10 @@ class Plan:
 
     def forward(self, values: Sequence[Data]) -> tuple[list[Data], Lease]:
         """The outputs, and what `backward` needs besides the inputs and outputs in `reads`."""
-        outputs, lease = [np.empty(shape, dtype) for shape, dtype in self.outputs], Lease(self)
+        outputs, lease = [*starmap(np.empty, self.outputs)], Lease(self)
         self.forward_table.run((lease.arena, None, *values, *outputs))
         return outputs, lease
 
-    def backward(self, saved: Sequence[Any], lease: Lease, seeds: Sequence[Data], targets: dict[int, Data]) -> list[Data]:
-        """The gradients, written to `targets` where those are given. It can be repeated."""
-        assert self.backward_table
-        grads = [targets[at] if at in targets else np.empty(*spec) for at, spec in self.gradients.items()]
+    def backward(self, saved: Sequence[Any], lease: Lease, seeds: Sequence[Data], grads: Sequence[Data]) -> None:
+        """Write the gradients to `grads`. It can be repeated."""
         self.backward_table.run((lease.arena, None, *saved, *seeds, *grads))
-        return grads
-
-    def update(self, values: Sequence[Data]) -> None:
-        """Overwrite the first inputs with the outputs, without a pause in between."""
-        for written in values[: self.overwrites]:
-            storage.note_write(written)
-        self.run(values)

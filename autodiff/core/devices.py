@@ -7,6 +7,7 @@ import threading
 from typing import Any
 
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from autodiff.core.modes import modes
 
 _TYPE_IDS = {"cpu": 1, "gpu": 2, "cpu_pinned": 3, "cpu_shared": 5}
 _known: dict[tuple[str, int], Device] = {}
@@ -45,21 +46,21 @@ class Device:
         return f"{self.device_type}({self.device_id})"
 
     def __enter__(self) -> Device:
-        _defaults.stack += (usable(self),)
+        modes.device, _outer.devices = usable(self), (*_outer.devices, modes.device)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _defaults.stack = _defaults.stack[:-1]
+        modes.device, _outer.devices = _outer.devices[-1], _outer.devices[:-1]
 
 
 CPU = Device("cpu")
 
 
-class _Defaults(threading.local):
-    stack: tuple[Device, ...] = (CPU,)
+class _Outer(threading.local):
+    devices: tuple[Device | None, ...] = ()
 
 
-_defaults = _Defaults()
+_outer = _Outer()
 
 
 def cpu(device_id: int = 0) -> Device:
@@ -84,7 +85,7 @@ def num_gpus() -> int:
 
 def current_device() -> Device:
     """This thread's default device."""
-    return _defaults.stack[-1]
+    return modes.device or CPU
 
 
 def usable(device: Any) -> Device:

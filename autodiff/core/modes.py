@@ -17,6 +17,7 @@ class Modes(threading.local):
     training = False
     np_shape = False  # legacy operators may return 0-d arrays
     np_array = False  # arrays made from no input are `np.ndarray`
+    device: Any = None  # that of the innermost `with device:` block
     tracer: Any = None  # if set, operators are handed to its `record` instead of running
 
 
@@ -34,15 +35,17 @@ class switched(contextlib.ContextDecorator):
         return switched(**self._settings)  # calls from several threads must not share `_before`
 
     def __enter__(self) -> None:
-        own = vars(modes)
-        self._before.append({name: own[name] for name in self._settings if name in own})
-        own.update(self._settings)
+        own = modes.__dict__
+        self._before.append(own.copy())
+        own |= self._settings
 
     def __exit__(self, *exception: object) -> None:
-        own = vars(modes)
+        own, before = modes.__dict__, self._before.pop()
         for name in self._settings:
-            del own[name]
-        own.update(self._before.pop())
+            if name in before:
+                own[name] = before[name]
+            else:
+                del own[name]
 
 
 def set_numpy_semantics(**settings: bool) -> None:

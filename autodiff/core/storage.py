@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -54,10 +55,14 @@ def note_write(data: Data) -> None:
     storage_of(data).written_at = tick()
 
 
-def written_since(data: Data, time: int) -> bool:
-    """Whether the memory behind `data` changed after `time`."""
-    storage = _records.get(id(data if data.base is None else owner_of(data)))
-    return storage is not None and storage.written_at > time
+def first_written_since(arrays: Sequence[Data], positions: Iterable[int], time: int) -> int | None:
+    """The first of these positions whose array changed after `time`."""
+    for position in positions:
+        data = arrays[position]
+        storage = _records.get(id(data if data.base is None else owner_of(data)))
+        if storage is not None and storage.written_at > time:
+            return position
+    return None
 
 
 def expose(data: Data) -> None:

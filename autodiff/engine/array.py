@@ -19,12 +19,13 @@ from autodiff.core.errors import (
     ShapeError,
     UnsupportedError,
 )
-from autodiff.core.modes import modes, quiet, switched
+from autodiff.core.modes import modes, quiet
 from autodiff.core.storage import expose, note_write
 from autodiff.engine.backward import Sweep
 from autodiff.engine.tape import Cotangent, Label, Leaf, Link, is_live
 
 GRAD_REQUESTS = ("write", "add", "null")
+ARRAY_TYPES: set[type] = set()  # the subclasses of Array
 
 
 class Dialect:
@@ -75,6 +76,9 @@ class Array(Operand):
         self._device = device
         self._link = link
         self._aliased = False  # whether it is a view or has had one
+
+    def __init_subclass__(cls) -> None:
+        ARRAY_TYPES.add(cls)
 
     @property
     def shape(self) -> Shape:
@@ -289,12 +293,11 @@ def start_sweep(heads: Sequence[Array], head_grads: Sequence[Any], create_graph:
         if given is None:
             seed = np.empty(data.shape, data.dtype)
             seed.fill(1)
-        else:
-            seed = np.asarray(given._read() if isinstance(given, Array) else given, data.dtype)
-            if seed.shape != data.shape and not seed.size == data.size == 1:
-                raise ShapeError(
-                    f"backward: a head gradient of shape {seed.shape} needs its head's shape, {data.shape}."
-                )
+            seeds.append((head._link, (seed, None)))
+            continue
+        seed = np.array(given, data.dtype)  # a copy, since it may be a buffer that this pass overwrites
+        if seed.shape != data.shape and not seed.size == data.size == 1:
+            raise ShapeError(f"backward: a head gradient of shape {seed.shape} needs its head's shape, {data.shape}.")
         fits = (
             create_graph and isinstance(given, Array) and (given.shape, given._data.dtype) == (data.shape, data.dtype)
         )
@@ -305,5 +308,9 @@ def start_sweep(heads: Sequence[Array], head_grads: Sequence[Any], create_graph:
 def backward(heads: Sequence[Array], head_grads: Sequence[Any], retain_graph: bool, train_mode: bool) -> None:
     """Fill the gradient buffers of the variables that `heads` depend on."""
     sweep = start_sweep(heads, head_grads, create_graph=False)
-    with switched(recording=False, training=train_mode):
+    before = modes.recording, modes.training
+    modes.recording, modes.training = False, train_mode
+    try:
         sweep.into_leaves(retain_graph)
+    finally:
+        modes.recording, modes.training = before

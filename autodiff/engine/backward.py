@@ -12,11 +12,13 @@ import numpy as np
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import quiet
-from autodiff.core.storage import note_write, owner_of
+from autodiff.core.storage import tick
 from autodiff.engine.routine import Routine
-from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf, Link
+from autodiff.engine.tape import WRITTEN, ZERO, Cotangent, Entry, Label, Leaf, Link
 from autodiff.primitives.program import Program
 from autodiff.primitives.value import Spec
+
+_TIME = operator.attrgetter("time")
 
 
 class Sweep:
@@ -26,34 +28,38 @@ class Sweep:
         self._addition, self._create_graph = addition, create_graph
         self._arrived: dict[Entry | Leaf, dict[int, Cotangent]] = {}
         self._uses: dict[Entry | Leaf, int] = {}
-        self._entries = self._collect([link for link, _ in heads])
-        self._head_memory = [owner_of(data) for _, (data, _) in heads]
+        self._entries: list[Entry] = []
         for link, cotangent in heads:
+            self._collect((link,), 0)
             self._deliver(link, cotangent)
+        for entry in self._entries:  # which grows meanwhile
+            self._collect(entry.sources, entry.time)
+        self._entries.sort(key=_TIME, reverse=True)
 
-    def _collect(self, links: list[Link]) -> list[Entry]:
-        uses, entries = self._uses, []
-        pending: list[tuple[Link, int]] = [(link, 0) for link in links]
-        while pending:
-            (node, _), reader_time = pending.pop()
-            if isinstance(node, Entry) and node.released_at:
-                if node.released_at < reader_time:
-                    continue  # it was a constant already when it was used
-                raise AutogradError(
-                    f"{node.operator.title}: an earlier backward pass freed this part of the tape. "
-                    "Give that pass retain_graph=True, or record the computation again."
-                )
-            uses[node] = uses.get(node, 0) + 1
-            if uses[node] == 1 and isinstance(node, Entry):
-                entries.append(node)
-                pending += [(source, node.time) for source in node.sources if source is not None]
-        return sorted(entries, key=operator.attrgetter("time"), reverse=True)
+    def _collect(self, links: Sequence[Link | None], read_at: int) -> None:
+        uses = self._uses
+        for link in links:
+            if link is not None:
+                node = link[0]
+                if node in uses:
+                    uses[node] += 1
+                elif isinstance(node, Leaf):
+                    uses[node] = 1
+                elif not node.released_at:
+                    uses[node] = 1
+                    self._entries.append(node)
+                elif node.released_at > read_at:  # else it was a constant already when it was read
+                    raise AutogradError(
+                        f"{node.operator.title}: an earlier backward pass freed this part of the tape. "
+                        "Give that pass retain_graph=True, or record the computation again."
+                    )
 
     def _deliver(self, link: Link, cotangent: Cotangent) -> None:
         node, index = link
-        arrived = self._arrived.setdefault(node, {})
-        earlier = arrived.get(index, ZERO)
-        if earlier is ZERO:
+        arrived = self._arrived.get(node)
+        if arrived is None:
+            self._arrived[node] = {index: cotangent}
+        elif (earlier := arrived.get(index, ZERO)) is ZERO:
             arrived[index] = cotangent
         elif cotangent is not ZERO:
             arrived[index] = self._add(earlier, cotangent)
@@ -68,19 +74,20 @@ class Sweep:
     def _pull(self, entry: Entry, targets: dict[int, Data]) -> None:
         cotangents = self._arrived.pop(entry, None)
         if cotangents:
-            for source, pulled in zip(entry.sources, entry.pull(cotangents, targets, self._create_graph), strict=True):
-                if pulled is not None and source is not None and source[0] in self._uses:
-                    self._deliver(source, pulled)
+            sources: Any = entry.sources
+            for position, pulled in entry.pull(cotangents, targets, self._create_graph).items():
+                if pulled is WRITTEN:
+                    sources[position][0].fresh = True
+                elif sources[position] is not None and sources[position][0] in self._uses:
+                    self._deliver(sources[position], pulled)
 
     def _targets(self, entry: Entry) -> dict[int, Data]:
         """The gradient buffers that only this entry fills, so a compiled backward can write straight to them."""
-        targets = {}
-        for position, source in enumerate(entry.sources):
-            if source and isinstance(leaf := source[0], Leaf) and leaf.request == "write" and self._uses[leaf] == 1:
-                buffer = leaf.grad._data
-                if buffer.base is None and not any([buffer is memory for memory in self._head_memory]):
-                    note_write(buffer)
-                    targets[position] = buffer
+        targets, uses, now = {}, self._uses, tick()
+        for position in entry.lease.plan.gradients:
+            leaf = entry.sources[position][0]  # type: ignore[index]
+            if isinstance(leaf, Leaf) and uses[leaf] == 1 and leaf.request == "write":
+                targets[position], leaf.storage.written_at = leaf.grad._data, now
         return targets
 
     def into_leaves(self, retain_graph: bool) -> None:
@@ -113,12 +120,11 @@ class Sweep:
 def _store(leaf: Leaf, cotangent: Cotangent) -> None:
     buffer, grad = leaf.grad._data, 0 if cotangent is ZERO else cotangent[0]
     leaf.fresh = True
-    if grad is not buffer:
-        note_write(buffer)
-        if leaf.request == "add":
-            quiet().run(np.add, buffer, grad, buffer)
-        else:
-            buffer[...] = grad
+    leaf.storage.written_at = tick()
+    if leaf.request == "add":
+        quiet().run(np.add, buffer, grad, buffer)
+    else:
+        buffer[...] = grad
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data
-from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import note_write
 from autodiff.engine.array import Array, default_dialect
@@ -19,6 +19,8 @@ from autodiff.engine.routine import CompiledRoutine
 from autodiff.engine.tape import Label
 from autodiff.engine.tracer import Tracer
 from autodiff.primitives.value import Spec
+
+_DATA, _LINK = operator.attrgetter("_data"), operator.attrgetter("_link")
 
 
 class _Made(NamedTuple):
@@ -57,24 +59,26 @@ class CachedCall:
         self._records = any(made.recorded for made in self._made)
         program, self._keys, self._updated, reach = self.graph.lower(self.specs)
         steady = () if self._updated else tuple(range(argument_count, len(self.specs)))
+        self._updated = self._updated[::-1]  # their new values come off the end of the outputs
+        self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(self._keys)
         self.routine = CompiledRoutine(program, len(self._made), reach, steady)
 
     def fits(self) -> bool:
         """Whether the same captured arrays want gradients as when it was traced."""
-        return not modes.recording or [array._link is None for array in self.captured] == self._untracked
+        return [array._link is None for array in self.captured] == self._untracked
 
-    def __call__(self, arguments: list[Array], drawn: list[Data] | None = None) -> Any:
+    def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> Any:
         """Replay, with new random keys unless the trace has `drawn` them."""
         arrays = arguments + self.captured
-        values = [array._data for array in arrays]
+        values = [*map(_DATA, arrays)]
         if self._keys:
             values.append(np.array(drawn) if drawn else keys.draw(self._keys))
         if self._records:
-            sources = [array._link for array in arrays] + [None] * (len(values) - len(arrays))
-            outputs, entry = self.routine.record(self._label, self._attrs, values, sources)
+            sources = [*map(_LINK, arrays), None] if self._keys else [*map(_LINK, arrays)]
+            outputs, entry = self.routine.record(self._label, self._attrs, values, sources, self._wanted)
         else:
             outputs, entry = self.routine.plan.run(values), None
-        for position in reversed(self._updated):
+        for position in self._updated:
             note_write(values[position])
             values[position][...] = outputs.pop()
         if self._description is None and outputs:

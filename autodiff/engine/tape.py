@@ -18,6 +18,7 @@ Link: TypeAlias = "tuple[Entry | Leaf, int]"  # which result of which entry
 Cotangent: TypeAlias = "tuple[Data, Link | None]"  # a gradient, itself recorded under `create_graph`
 
 ZERO: Any = object()  # a cotangent known to be zero, so nothing is computed from it
+WRITTEN: Any = object()  # a cotangent that went straight into its variable's buffer
 
 
 class Label:
@@ -34,10 +35,11 @@ class Label:
 class Leaf:
     """A variable: the place where gradients arrive."""
 
-    __slots__ = ("fresh", "grad", "request")
+    __slots__ = ("fresh", "grad", "request", "storage")
 
     def __init__(self, grad: Array, request: str) -> None:
         self.grad, self.request = grad, request
+        self.storage = storage.storage_of(grad._data)
         self.fresh = False  # whether a backward pass wrote `grad` since an optimizer last used it
 
 
@@ -70,20 +72,19 @@ class Entry:
 
     def pull(
         self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
-    ) -> Sequence[Cotangent | None]:
-        """A cotangent for each source, from those of some outputs. Gradients may be written to `targets`."""
+    ) -> dict[int, Cotangent]:
+        """Cotangents by the position of their source, from those of some outputs. Gradients may be written to `targets`."""
         routine = self.routine or self.operator.specialize_for(self.saved[: len(self.sources)], self.attrs)
         return routine.pull(self, cotangents, targets, create_graph)
 
     def require_unchanged(self, positions: Sequence[int]) -> None:
         """Refuse to go on if one of these saved values was overwritten."""
-        for position in positions:
-            if storage.written_since(self.saved[position], self.time):
-                role = "an input" if position < len(self.sources) else "the result"
-                raise AutogradError(
-                    f"{self.operator.title}: its gradient needs {role} of shape {self.saved[position].shape}, "
-                    "which was overwritten in place after the call. Write to a copy, or call backward first."
-                )
+        position = storage.first_written_since(self.saved, positions, self.time)
+        if position is not None:
+            raise AutogradError(
+                f"{self.operator.title}: its gradient needs a saved array of shape {self.saved[position].shape}, "
+                "which was overwritten in place after the call. Write to a copy, or call backward first."
+            )
 
     def release(self) -> None:
         """Free what was saved. Later calls see this entry's results as constants."""

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.devices import current_device
 from autodiff.core.errors import HybridizeError, HybridizeWarning
 from autodiff.core.modes import modes, switched
-from autodiff.engine.array import Array
+from autodiff.engine.array import ARRAY_TYPES, Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
 from autodiff.engine.nesting import Opaque, flatten, mutable_containers, same_items, unflatten
@@ -75,23 +74,20 @@ class TraceCache:
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Give what `function(*args, **kwargs)` gives."""
-        recording = modes.recording
-        if len(args) == 1 and isinstance(args[0], Array) and not kwargs:
-            arrays, description = [args[0]], None
-        else:
+        arrays, recording = [*args], modes.recording
+        key: tuple[Any, ...] = (recording, modes.training, modes.np_shape, modes.np_array, modes.device)
+        if kwargs or not ARRAY_TYPES.issuperset(map(type, args)):
             try:
-                description = flatten((args, kwargs), arrays := [])
+                key += (flatten((args, kwargs), arrays := []),)
             except Opaque as opaque:
                 self._give_up(f"{self.title} cannot be compiled: an argument is a {opaque}, which may change unseen.")
                 return function(*args, **kwargs)
-        signature = [description, recording, modes.training, modes.np_shape, modes.np_array, current_device()]
         for array in arrays:
             data = array._data if type(array._data) is np.ndarray else array._read()
-            signature += (type(array), data.shape, data.dtype, array._device, recording and array._link is None)
-        key = tuple(signature)
+            key += (type(array), data.shape, data.dtype, array._device, recording and array._link is None)
         for cached in self.calls.get(key, ()):
-            if cached.fits():
-                return cached(arrays)
+            if not recording or cached.fits():
+                return cached.replay(arrays)
         self._running_eagerly += 1
         try:
             if key in self.eager:
@@ -119,7 +115,7 @@ class TraceCache:
         if self._epoch == epoch:
             _remember(self.calls, key, [cached, *self.calls.get(key, ())[:3]])
         self.latest = cached
-        return cached(arrays, tracer.keys)
+        return cached.replay(arrays, tracer.keys)
 
     def _call_on_stand_ins(
         self, tracer: Tracer, function: Callable[..., Any], arguments: Any, arrays: list[Array]

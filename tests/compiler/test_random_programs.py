@@ -39,4 +39,6 @@ def test_passes_and_plans_keep_values_and_gradients(seed):
     saved = [x if at in training.reads else None for at, x in enumerate(arrays + outputs)]
     for _ in range(2):
         assert_all_close(inference.run(arrays), expected[:2])
-        assert_all_close(outputs + training.backward(saved, lease, cotangents, {}), expected)
+        found = [np.full(x.shape, np.nan) for x in grads.values()]
+        training.backward(saved, lease, cotangents, found)
+        assert_all_close(outputs + found, expected)

@@ -43,9 +43,14 @@ class Assembler:
     def assemble(self, steps: Iterable[Any]) -> list[Joined | HostCall]:
         """The steps, ready for a Table."""
         calls = list(self._unrolled(steps, {}))
-        shareable = [isinstance(x, KernelCall) and x.seconds > _WORTH_SHARING and any(s > t for s, t in x.grid) for x in calls]
+        shareable = [
+            isinstance(x, KernelCall) and x.seconds > _WORTH_SHARING and any(s > t for s, t in x.grid) for x in calls
+        ]
         large = sum(x.seconds for x, flag in zip(calls, shareable, strict=True) if flag) > _WORTH_WAKING
-        return [x if isinstance(x, HostCall) else Joined([x], large and flag) for x, flag in zip(calls, shareable, strict=True)]
+        return [
+            x if isinstance(x, HostCall) else Joined([x], large and flag)
+            for x, flag in zip(calls, shareable, strict=True)
+        ]
 
     def _unrolled(self, steps: Iterable[Any], iterations: dict[Repeat, int]) -> Iterator[Any]:
         for step in steps:
@@ -72,7 +77,10 @@ class Assembler:
             assert len(launch.streams) + len(launch.grid) <= layout.MOST_ARGUMENTS
             self._libraries[launch] = linker.load(launch.form, functools.partial(kernel_source, launch.form))
         operands = [
-            Operand(*self._locate(buffer, offset, iterations), steps if buffer is NOWHERE else [x * buffer.dtype.itemsize for x in steps])
+            Operand(
+                *self._locate(buffer, offset, iterations),
+                steps if buffer is NOWHERE else [x * buffer.dtype.itemsize for x in steps],
+            )
             for buffer, offset, steps in launch.streams
         ]
         return KernelCall(self._libraries[launch], launch.grid, operands, launch.arguments, launch.seconds, launch.work)

@@ -51,7 +51,9 @@ def _forward(x: Value, w: Value, moves: Moves, groups: int) -> Value:
     patches, labels = _patches(x, moves, groups)
     if groups > 1 and w.shape[1] == 1:  # depthwise: vectors run along the channels, and taps are a short sum
         weights = laid_out(arranged(weights, ["g", "f", "c", *taps], [*taps, "g", "f"]))
-        y = P.reduce_sum(arranged(patches, labels, ["n", *places, *taps, "g", "f"]) * weights, range(-2 - len(taps), -2))
+        y = P.reduce_sum(
+            arranged(patches, labels, ["n", *places, *taps, "g", "f"]) * weights, range(-2 - len(taps), -2)
+        )
     else:
         y = expand_contraction(patches, labels, weights, ["g", "f", "c", *taps], out)
     return P.moveaxis(laid_out(P.reshape(y, (*y.shape[:-2], w.shape[0]))), -1, 1)
@@ -101,7 +103,9 @@ def _backward_data(y: Value, w: Value, moves: Moves, groups: int, space: Shape) 
     for choice in itertools.product(*per_axis):
         inputs, taps, windows = zip(*choice, strict=True)
         if once:
-            windows = tuple(x._replace(before=x.before - a, after=x.after - b) for x, (a, b) in zip(windows, widths, strict=True))
+            windows = tuple(
+                x._replace(before=x.before - a, after=x.after - b) for x, (a, b) in zip(windows, widths, strict=True)
+            )
         part = _forward(source, P.sliced(swapped, dict(enumerate(taps, 2))), windows, groups)
         parts.append((part, P.region([range(shape[0]), range(shape[1]), *inputs])))
     if parts[0][0].shape == shape:

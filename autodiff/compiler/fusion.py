@@ -27,8 +27,16 @@ def fuse(statements: Iterable[Statement]) -> list[Statement]:
             statement = in_memory_order(statement)
         reads, writes = statement.reads(), statement.writes()
         if isinstance(statement, Loop):
-            earliest = max(barrier, *[last_write.get(x, 0) for x in reads + writes], *[last_read.get(x, 0) for x in writes])
-            neighbours = {table[x] for x in reads if x.size * 4 >= math.prod(statement.shape) for table in (last_write, last_read) if x in table}
+            earliest = max(
+                barrier, *[last_write.get(x, 0) for x in reads + writes], *[last_read.get(x, 0) for x in writes]
+            )
+            neighbours = {
+                table[x]
+                for x in reads
+                if x.size * 4 >= math.prod(statement.shape)
+                for table in (last_write, last_read)
+                if x in table
+            }
             for candidate in sorted((at for at in neighbours if at >= earliest), reverse=True):
                 host = fused[candidate]
                 if isinstance(host, Loop) and (merged := _merged(host, statement)):
@@ -107,7 +115,9 @@ def drop_unread(statements: list[Statement], read: set[Buffer]) -> list[Statemen
         if isinstance(statement, Repeat):
             statement.body = drop_unread(statement.body, read)
         elif isinstance(statement, Loop):
-            statement.stores = [x for x in statement.stores if not x.access.buffer.is_scratch or x.access.buffer in read]
+            statement.stores = [
+                x for x in statement.stores if not x.access.buffer.is_scratch or x.access.buffer in read
+            ]
             if not statement.stores:
                 continue
         read.update(buffer.root for buffer in statement.reads())

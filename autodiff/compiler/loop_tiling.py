@@ -27,8 +27,8 @@ _RUN = 64  # elements of each operand that a tile should find side by side
 _LITERALS = (0, 1, -1, 2, 0.5)
 
 
-def tile_loop(loop: Loop) -> list[Launch]:
-    """The launches that run `loop`."""
+def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
+    """The launches that run `loop`; with `flush`, denormals may count as zero."""
     loop = _coalesced(loop)
     shape, accesses, nodes = loop.shape, list(dict.fromkeys(loop.accesses())), S.nodes(loop.roots())
     folds = [store for store in loop.stores if store.fold]
@@ -63,9 +63,14 @@ def tile_loop(loop: Loop) -> list[Launch]:
     results = tuple(map(body.result, loop.stores))
     steps = tuple(_step(strides[order.index(vector)]) for _, strides in body.streams)
     ragged = shape[vector] % width != 0
-    form = LoopForm(width, ragged, kept, len(reduced), vector in reduced, steps, tuple(body.lines), results)
+    flush = flush and current_target().triple.startswith("x86")
+    form = LoopForm(width, ragged, kept, len(reduced), vector in reduced, flush, steps, tuple(body.lines), results)
     streams = [
-        Stream(buffer, offset, (partial_steps.get(buffer) or [s * a.tile for s, a in zip(strides, grid, strict=True)])[::-1])
+        Stream(
+            buffer,
+            offset,
+            (partial_steps.get(buffer) or [s * a.tile for s, a in zip(strides, grid, strict=True)])[::-1],
+        )
         for (buffer, strides), offset in body.streams.items()
     ]
     arguments = [stride * _unit(buffer) for buffer, strides in body.streams for stride in strides] + body.arguments
@@ -127,7 +132,9 @@ def _tiles(
     return tiles
 
 
-def _in_two_stages(loop: Loop, grid: list[Axis], kept: int, across: bool) -> tuple[Loop, list[Loop], dict[Buffer, list[int]]]:
+def _in_two_stages(
+    loop: Loop, grid: list[Axis], kept: int, across: bool
+) -> tuple[Loop, list[Loop], dict[Buffer, list[int]]]:
     """The loop writing one partial result for each tile, the loops that combine those, and the partials' steps."""
     shape = (*loop.shape[:kept], *[axis.count for axis in grid[kept:]])
     order = None if across else [*range(kept, len(shape)), *range(kept)]
@@ -136,12 +143,16 @@ def _in_two_stages(loop: Loop, grid: list[Axis], kept: int, across: bool) -> tup
         if store.fold:
             dtype = store.value.dtype
             partial = S.fresh(shape, FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype, order)
-            steps[partial.buffer] = [s * (grid[axis].tile if axis < kept else 1) for axis, s in enumerate(partial.strides)]
+            steps[partial.buffer] = [
+                s * (grid[axis].tile if axis < kept else 1) for axis, s in enumerate(partial.strides)
+            ]
             terms = S.load(partial)
             if store.fold.rounds and dtype.kind == "f" and dtype != FLOAT64:
                 terms = S.apply(P.PRIMITIVES["cast"], FLOAT64, terms, dtype=FLOAT64)
             later.append(store._replace(value=terms))
-            store = store._replace(access=partial._replace(strides=(*partial.strides[:kept], *[0] * (len(shape) - kept))))
+            store = store._replace(
+                access=partial._replace(strides=(*partial.strides[:kept], *[0] * (len(shape) - kept)))
+            )
         stores.append(store)
     return Loop(loop.shape, stores, loop.origins), [Loop(shape, later, loop.origins)], steps
 

@@ -10,7 +10,9 @@ from autodiff.compiler.statements import Buffer
 from autodiff.runtime.arenas import ALIGNMENT
 
 
-def plan_memory(steps: Sequence[Any], lasting: Collection[Buffer], elsewhere: Collection[Buffer] = ()) -> tuple[dict[Buffer, int], int]:
+def plan_memory(
+    steps: Sequence[Any], lasting: Collection[Buffer], elsewhere: Collection[Buffer] = ()
+) -> tuple[dict[Buffer, int], int]:
     """A byte offset for each scratch buffer that `steps` use, and the arena's size.
 
     Buffers in `lasting` are never reused, and those in `elsewhere` have a place already.

@@ -41,12 +41,16 @@ def _weighted(weights: Sequence[float], terms: Sequence[Expr]) -> Expr:
         parts = sorted(parts, key=lambda part: part[0] < 0)
         sign = -1 if parts[0][0] < 0 else 1
         return sign, functools.reduce(
-            lambda total, part: S.apply(P.add if part[0] * sign > 0 else P.subtract, dtype, total, part[1]), parts[1:], parts[0][1]
+            lambda total, part: S.apply(P.add if part[0] * sign > 0 else P.subtract, dtype, total, part[1]),
+            parts[1:],
+            parts[0][1],
         )
 
     groups = []
     for size in sorted({abs(weight) for weight in weights} - {0}):
         sign, total = signed_sum([pair for pair in zip(weights, terms, strict=True) if abs(pair[0]) == size])
-        groups.append((sign, total) if size == 1 else (1, S.apply(P.multiply, dtype, total, S.number(sign * size, dtype))))
+        groups.append(
+            (sign, total) if size == 1 else (1, S.apply(P.multiply, dtype, total, S.number(sign * size, dtype)))
+        )
     sign, total = signed_sum(groups)
     return total if sign > 0 else S.apply(P.negative, dtype, total)

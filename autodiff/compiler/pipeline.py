@@ -38,7 +38,10 @@ def optimize(program: Program) -> Program:
 
 
 def compile_program(
-    program: Program, seeds: Sequence[Value] = (), grads: Mapping[int, Value] | None = None, steady: Collection[int] = ()
+    program: Program,
+    seeds: Sequence[Value] = (),
+    grads: Mapping[int, Value] | None = None,
+    steady: Collection[int] = (),
 ) -> Plan:
     """The Plan of `program`.
 
@@ -73,7 +76,10 @@ def compile_program(
 
 
 def compile_update(program: Program) -> Plan:
-    """The Plan that writes each output of `program` over the input in the same position, without a pause."""
+    """The Plan that writes each output of `program` over the input in the same position, without a pause.
+
+    Denormals may count as zero: an optimizer's running means decay into them, and they are several times slower.
+    """
     joint = optimize(program)
     places = [S.dense(Buffer(x.size, x.dtype, FIRST_ARRAY + at), x.shape) for at, x in enumerate(program.inputs)]
     # Every new value is whole before an old one goes; fusion then removes the copies that are safe to remove.
@@ -82,7 +88,7 @@ def compile_update(program: Program) -> Plan:
     statements = scheduler.schedule([*joint.inputs, *joint.steps], [target for _, target in pairs])
     for (x, new), old in zip(pairs, places, strict=False):
         statements += [S.Loop(x.shape, [S.Store(old, S.load(new))])] if x.size else []
-    return _finish([[], statements, []], program, atomic=True)
+    return _finish([[], statements, []], program, is_update=True)
 
 
 def _saved_by_eager(forward: Program, whole: Program) -> list[int]:
@@ -107,12 +113,15 @@ def _split_steady(statements: list[Statement], inputs: set[Buffer]) -> tuple[lis
     return [x for x in statements if x in steady], [x for x in statements if x not in steady]
 
 
-def _tiled(statements: list[Statement]) -> list[Any]:
+def _tiled(statements: list[Statement], flush: bool) -> list[Any]:
     steps: list[Any] = []
     for statement in statements:
+        if isinstance(statement, S.Loop):
+            steps += tile_loop(statement, flush)
+            continue
         if isinstance(statement, S.Repeat):
-            statement.body = _tiled(statement.body)
-        steps += tile_loop(statement) if isinstance(statement, S.Loop) else [tile_product(statement)] if isinstance(statement, S.Product) else [statement]
+            statement.body = _tiled(statement.body, flush)
+        steps.append(tile_product(statement) if isinstance(statement, S.Product) else statement)
     return steps
 
 
@@ -124,16 +133,18 @@ def _slots(buffers: set[Buffer]) -> list[int]:
     return sorted(x.slot - FIRST_ARRAY for x in buffers if x.slot is not None and x is not S.NOWHERE)
 
 
-def _finish(sections: list[list[Statement]], reference: Program, atomic: bool = False) -> Plan:
+def _finish(sections: list[list[Statement]], reference: Program, is_update: bool = False) -> Plan:
     """Fuse, tile, place and assemble the steady, forward and backward statements."""
     read: set[Buffer] = set()
-    backward, forward, constant = (_tiled(drop_unread(fuse(section), read)) for section in reversed(sections))
+    backward, forward, constant = (
+        _tiled(drop_unread(fuse(section), read), is_update) for section in reversed(sections)
+    )
     steady_offsets, steady_size = plan_memory(constant, lasting=_used(forward))
     saved = _used(backward) & {x.root for step in forward for x in step.writes()}
     offsets, size = plan_memory(forward + backward, lasting=saved, elsewhere=steady_offsets)
     places = {x: (STEADY_ARENA, at) for x, at in steady_offsets.items()} | {x: (ARENA, at) for x, at in offsets.items()}
     assembler = Assembler(places, functools.partial(_explain_check, reference))
-    first, main, last = (Table(assembler.assemble(steps), atomic) for steps in (constant, forward, backward))
+    first, main, last = (Table(assembler.assemble(steps), atomic=is_update) for steps in (constant, forward, backward))
     return Plan(
         forward_table=main,
         backward_table=last,

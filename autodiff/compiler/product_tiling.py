@@ -70,7 +70,9 @@ def tile_product(product: Product) -> Launch:
     cycles = batch_count * max(row_count, 4) * max(columns, form.panel) * (depth + 16) / (2 * form.lanes)
     tall, wide = even_tile(row_count, _ROWS, form.rows), even_tile(columns, _BLOCK_BYTES // (block * unit), form.panel)
     for wanted, least in _SPLITS:
-        while (tiles := batch_count * -(-row_count // tall) * -(-columns // wide)) < wanted and cycles / tiles > 2 * least:
+        while (
+            tiles := batch_count * -(-row_count // tall) * -(-columns // wide)
+        ) < wanted and cycles / tiles > 2 * least:
             if wide > form.panel and (wide > 2 * tall or tall <= 2 * form.rows or row_count <= _ROWS // 2):
                 wide = even_tile(columns, wide // 2, form.panel) if wide > 2 * form.panel else form.panel
             elif tall > 2 * form.rows:
@@ -93,7 +95,9 @@ def tile_product(product: Product) -> Launch:
     strips, streamed = -(-math.prod(row_tiles) // form.rows), b.buffer.size * unit > _CACHED_BYTES
     share = -(-block * b_strides[0] // strips) if streamed and strips > 3 and b.strides[-2] == form.panel else 0
     distant = int(a.buffer.size * unit > _CACHED_BYTES and 2 * a.buffer.size > batch_count * row_count * depth)
-    given = ProductArguments(depth, len(offsets), period_stride * unit, block, *b_strides, ahead, share, distant, gather)
+    given = ProductArguments(
+        depth, len(offsets), period_stride * unit, block, *b_strides, ahead, share, distant, gather
+    )
     arguments = [*given, *[axis[k] * unit for k in (1, 2) for axis in rows]]
     summary = f"product {batch_count} x [{row_count}, {depth}] @ [{depth}, {columns}]"
     work = Work(summary, 2 * batch_count * row_count * columns * depth, 0, product.origins)

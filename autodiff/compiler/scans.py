@@ -26,7 +26,9 @@ def optimize_scans(program: Program, optimize: Callable[[Program], Program]) -> 
         fixed = invariants_read([*body.outputs, *body.checks], body.inputs[:edge], body.inputs[edge:])
         outside = Program(body.inputs[edge:], fixed)(*inputs[edge:])
         inside = Program([*body.inputs[:edge], *fixed], body.outputs, body.checks)
-        return P.SCAN(*value.inputs[: loop.states], *inputs[loop.states : edge], *outside, loop=replace(loop, body=inside))
+        return P.SCAN(
+            *value.inputs[: loop.states], *inputs[loop.states : edge], *outside, loop=replace(loop, body=inside)
+        )
 
     return program.rewrite(rule)
 
@@ -47,5 +49,11 @@ def _pruned_bodies(program: Program) -> dict[Loop, Program]:
         kept = wanted.get(loop, set()).union(range(loop.states))
         outputs = [x if index in kept else P.constant(False) for index, x in enumerate(loop.body.outputs)]
         bodies[loop] = body = Program(loop.body.inputs, outputs, loop.body.checks)
-        live.update(x for at, (x, used) in enumerate(zip(step.inputs, body.used_inputs(), strict=True)) if used or at < loop.states)
-    return {step.params["loop"]: step.params["loop"].body for step in program.steps if step.primitive.kind is Kind.LOOP} | bodies
+        live.update(
+            x
+            for at, (x, used) in enumerate(zip(step.inputs, body.used_inputs(), strict=True))
+            if used or at < loop.states
+        )
+    return {
+        step.params["loop"]: step.params["loop"].body for step in program.steps if step.primitive.kind is Kind.LOOP
+    } | bodies

@@ -104,7 +104,11 @@ class Scheduler:
             self.statements.append(S.Loop(shape, stores, [self._origin]))
 
     def _spread(self, value: Value, shape: Shape) -> Expr:
-        expr = self.expr(value) if value.shape == shape else _viewed(self.expr(value), value.shape, P.BROADCAST, shape=shape)
+        expr = (
+            self.expr(value)
+            if value.shape == shape
+            else _viewed(self.expr(value), value.shape, P.BROADCAST, shape=shape)
+        )
         assert expr
         return expr
 
@@ -112,7 +116,9 @@ class Scheduler:
         kind = value.primitive.kind
         if kind is Kind.VIEW:
             return
-        has_kernel = kind is not Kind.ELEMENTWISE or value.inputs[-1].dtype.kind in getattr(value.primitive, "kinds", "biuf")
+        has_kernel = kind is not Kind.ELEMENTWISE or value.inputs[-1].dtype.kind in getattr(
+            value.primitive, "kinds", "biuf"
+        )
         expr = (_RULES.get(kind, Scheduler._host) if has_kernel else Scheduler._host)(self, value)
         if isinstance(expr, list):
             self._parts[value] = expr
@@ -166,7 +172,11 @@ class Scheduler:
             self._write(region.of(value).shape, within(target, shape, region), shown)
         for part, region in zip(parts, value.params["regions"], strict=True):
             place, expr = within(target, shape, region), self.expr(part)
-            self._write(part.shape, place, S.apply(P.add, value.dtype, S.load(place), expr) if value.params["accumulate"] else expr)
+            self._write(
+                part.shape,
+                place,
+                S.apply(P.add, value.dtype, S.load(place), expr) if value.params["accumulate"] else expr,
+            )
         return S.load(target)
 
     def _indexed(self, whole: Placed, index: Value, axis: int, shape: Shape) -> tuple[Access, Expr, S.Lookup]:
@@ -253,9 +263,14 @@ class Scheduler:
             if emitted not in stacks and P.uniform_value(emitted) is None:
                 stacks[emitted] = S.fresh((length, *emitted.shape), emitted.dtype)
                 targets.append((emitted, slab(stacks[emitted], int)))
-            results.append(S.load(stacks[emitted]) if emitted in stacks else S.number(P.uniform_value(emitted) or 0, emitted.dtype))
+            results.append(
+                S.load(stacks[emitted]) if emitted in stacks else S.number(P.uniform_value(emitted) or 0, emitted.dtype)
+            )
         used = loop.groups(body.used_inputs())[1]
-        inputs += [S.load(slab(self.stored(x), int)) if needed else self.expr(x) for x, needed in zip(sequences, used, strict=True)]
+        inputs += [
+            S.load(slab(self.stored(x), int)) if needed else self.expr(x)
+            for x, needed in zip(sequences, used, strict=True)
+        ]
         inputs += [S.load(self.stored(x)) for x in fixed]
         repeat.body = Scheduler(body, inputs, targets).schedule([*body.inputs, *body.steps], [x for _, x in targets])
         self.statements.append(repeat)
@@ -319,4 +334,4 @@ def _worth_storing(expr: Expr, shape: Shape, demand: float) -> bool:
     nodes = S.nodes([expr])
     cost = sum(node.detail[0].cost if node.op is Op.APPLY else 8 * len(node.inputs) for node in nodes)
     streams = {node.access for node in nodes if node.op is Op.LOAD and 2 * node.access.extent(shape) > math.prod(shape)}
-    return len(nodes) > _MOST_NODES or (demand > 1.01 and (len(streams) > 1 or cost > (_CHEAP if demand < 8 else 1)))
+    return len(nodes) > _MOST_NODES or (demand > 1.01 and (len(streams) > 1 or cost > (_CHEAP if demand < 8 else 0)))

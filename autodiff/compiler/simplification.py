@@ -77,13 +77,17 @@ def _elementwise(value: Value) -> Value:
     if None not in numbers:
         operands = [np.array(number, x.dtype) for number, x in zip(numbers, value.inputs, strict=True)]
         with contextlib.suppress(ValueError):  # such as a negative integer power, which a check reports
-            return P.broadcast_to(P.constant(quiet().run(value.primitive.evaluate, *operands, **value.params)), value.shape)
+            return P.broadcast_to(
+                P.constant(quiet().run(value.primitive.evaluate, *operands, **value.params)), value.shape
+            )
     if value.primitive is P.multiply and 1 in numbers:
         return P.broadcast_to(value.inputs[1 - numbers.index(1)], value.shape)
     if value.primitive is P.divide and numbers[1] == 1:
         return P.broadcast_to(value.inputs[0], value.shape)
     if any(x.primitive is P.BROADCAST for x in value.inputs):  # compute first, and repeat afterwards
-        small = value.primitive(*[x.inputs[0] if x.primitive is P.BROADCAST else x for x in value.inputs], **value.params)
+        small = value.primitive(
+            *[x.inputs[0] if x.primitive is P.BROADCAST else x for x in value.inputs], **value.params
+        )
         small.origin = value.origin
         return P.broadcast_to(small, value.shape)
     return value

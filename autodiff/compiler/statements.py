@@ -90,7 +90,9 @@ class Expr:
 
     __slots__ = ("access", "detail", "dtype", "inputs", "op", "weight")
 
-    def __init__(self, op: Op, dtype: DType, inputs: tuple[Expr, ...] = (), access: Any = None, detail: Any = None) -> None:
+    def __init__(
+        self, op: Op, dtype: DType, inputs: tuple[Expr, ...] = (), access: Any = None, detail: Any = None
+    ) -> None:
         self.op, self.dtype, self.inputs, self.access, self.detail = op, dtype, inputs, access, detail
         self.weight: int = 1 + sum([x.weight for x in inputs])  # its size as a tree
 
@@ -186,7 +188,10 @@ class Loop:
 
     def remapped(self, shape: Shape, move: Callable[[Access], Access | None]) -> Loop | None:
         """The same work over another shape, or None if `move` cannot express an access in it."""
-        targets, roots = [move(store.access) for store in self.stores], mapped(self.roots(), lambda node: move(node.access))
+        targets, roots = (
+            [move(store.access) for store in self.stores],
+            mapped(self.roots(), lambda node: move(node.access)),
+        )
         if roots is None or None in targets:
             return None
         new = iter(roots)
@@ -198,7 +203,9 @@ class Loop:
 
     def permuted(self, order: list[int]) -> Loop:
         """The same work over these axes; those left out must have size 1."""
-        loop = self.remapped(tuple(self.shape[a] for a in order), lambda x: x._replace(strides=tuple([x.strides[a] for a in order])))
+        loop = self.remapped(
+            tuple(self.shape[a] for a in order), lambda x: x._replace(strides=tuple([x.strides[a] for a in order]))
+        )
         assert loop
         return loop
 

@@ -39,7 +39,9 @@ _LEAST_ELEMENTS = 2**15  # below this an eager call runs in NumPy, and must get 
 
 def best_tile(image: Shape, filters: int, moves: Moves) -> int | None:
     """The output tile with which this convolution is fastest, or None if the direct sum is."""
-    if [(move.size, move.stride, move.dilation) for move in moves] != [(3, 1, 1)] * 2 or math.prod(image) < _LEAST_ELEMENTS:
+    if [(move.size, move.stride, move.dilation) for move in moves] != [(3, 1, 1)] * 2 or math.prod(
+        image
+    ) < _LEAST_ELEMENTS:
         return None
     pairs, counts = image[1] * filters, [move.count(size) for move, size in zip(moves, image[2:], strict=True)]
 
@@ -69,7 +71,10 @@ def _by_tile(x: Value) -> Value:
 
 def _tiles(x: Value, moves: Moves, tile: int) -> Value:
     """The windows that whole output tiles read: `(row, column, image, tile row, tile column, channel)`."""
-    filled = [move._replace(after=move.after + -move.count(size) % tile) for move, size in zip(moves, x.shape[2:], strict=True)]
+    filled = [
+        move._replace(after=move.after + -move.count(size) % tile)
+        for move, size in zip(moves, x.shape[2:], strict=True)
+    ]
     image = P.moveaxis(laid_out(P.moveaxis(P.padded(x, filled), 1, -1)), -1, 1)
     return P.transpose(P.windows(image, [Window(tile + move.size - 1, tile) for move in moves]), (4, 5, 0, 2, 3, 1))
 

@@ -52,6 +52,8 @@ class Parameter:
     _trainer: Any = None
     _var: Any = None
 
+    _generation = 0  # counts changes to any parameter's arrays or gradients, so a Trainer need not look at each
+
     def __init__(
         self,
         name: str = "weight",
@@ -139,6 +141,7 @@ class Parameter:
             self._attach_gradients()
 
     def _attach_gradients(self) -> None:
+        Parameter._generation += 1
         with outside_trace():
             for array in self._data or ():
                 if self._grad_req == "null" or self._dtype.kind != "f":
@@ -329,6 +332,12 @@ class Parameter:
         if arr_list is None:
             raise MXNetError(f"Parameter {self.name!r} has no such arrays. Check its grad_req.")
         return arr_list if ctx is list else arr_list[self._ctx_list.index(self.data(ctx).device)]
+
+    def _load_init(self, data: Any, ctx: Any, cast_dtype: bool = False, dtype_source: Any = "current") -> None:
+        """Take loaded values, whether or not it was initialised."""
+        from autodiff.gluon.parameter_files import assign, without_roles
+
+        assign({self.name: self}, without_roles({self.name: data}), ctx, False, False, cast_dtype, dtype_source)
 
     def _reduce(self) -> Any:
         """The mean of its copies, on the first CPU device."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from autodiff import kvstore as kvstores
@@ -15,6 +16,8 @@ from autodiff.optimizer import checkpoint
 
 __all__ = ["Trainer"]
 
+_FRESH = attrgetter("fresh")
+
 
 class Trainer:
     """Updates `params` from their gradients with `optimizer`, a name or an instance.
@@ -25,6 +28,8 @@ class Trainer:
 
     # Code written for MXNet reads these to learn that no key-value store is waiting to be set up.
     _kv_initialized, _kvstore, _params_to_init = True, None, ()
+
+    _usual: tuple[int, list[Any]] = (-1, [])  # when the latest step reached every parameter, and their leaves
 
     def __init__(
         self,
@@ -105,6 +110,14 @@ class Trainer:
         self._optimizer.rescale_grad = self._scale / float(batch_size)
 
     def _update(self, ignore_stale_grad: bool = False, reduced: bool = True) -> None:
+        generation, leaves = self._usual
+        if generation == Parameter._generation and all(map(_FRESH, leaves)) and self._updaters[0].repeat():
+            for leaf in leaves:
+                leaf.fresh = False
+        else:
+            self._update_afresh(ignore_stale_grad, reduced)
+
+    def _update_afresh(self, ignore_stale_grad: bool, reduced: bool) -> None:
         indexes, weights, grads, leaves, replicated = [], [], [], [], []
         for index, parameter in enumerate(self._params):
             copies = parameter._data
@@ -129,6 +142,8 @@ class Trainer:
         self._updaters[0].update_all(indexes, grads, weights)
         for leaf in leaves:
             leaf.fresh = False
+        whole = not replicated and len(leaves) == sum(parameter._grad_req != "null" for parameter in self._params)
+        self._usual = (Parameter._generation if whole else -1, leaves)
         for first, *others in replicated:
             with switched(recording=False):
                 for other in others:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -54,6 +55,21 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
     def prefetch(self, address: Any) -> None:
         """Ask for a cache line in the second level. Any address will do."""
         self.named("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(2), I32(1)])
+
+    @contextlib.contextmanager
+    def denormals_as_zero(self) -> Iterator[None]:
+        """Run the code emitted meanwhile in x86's flushing modes, and restore the thread's own after it."""
+        control = self.stack(I32, 1)
+        self.named("llvm.x86.sse.stmxcsr", ir.VoidType(), [control])
+        before = self.load(control, typ=I32)
+
+        def set_to(bits: Any) -> None:
+            self.store(bits, control)
+            self.named("llvm.x86.sse.ldmxcsr", ir.VoidType(), [control])
+
+        set_to(self.or_(before, I32(0x8040)))
+        yield
+        set_to(before)
 
     def smaller(self, a: Any, b: Any) -> Any:
         """The smaller of two signed integers."""

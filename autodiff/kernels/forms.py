@@ -65,6 +65,7 @@ class LoopForm(NamedTuple):
     kept: int
     reduced: int
     across_reduced: bool  # whether the vectorised axis is a reduced one
+    flush: bool  # whether denormals count as zero, where the CPU has such a mode
     steps: tuple[Step, ...]
     lines: tuple[Line, ...]
     results: tuple[Result, ...]

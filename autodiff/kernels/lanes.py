@@ -97,7 +97,9 @@ class Lanes:
         return self if self.width == width else self.shuffled([0] * width)
 
     def _converted(self, instruction: str, dtype: DType) -> Lanes:
-        return self.new(getattr(self.emitter, instruction)(self.value, ir.VectorType(scalar_type(dtype), self.width)), dtype)
+        return self.new(
+            getattr(self.emitter, instruction)(self.value, ir.VectorType(scalar_type(dtype), self.width)), dtype
+        )
 
     def view(self, dtype: DType) -> Lanes:
         """The same bits as another dtype."""
@@ -109,7 +111,9 @@ class Lanes:
 
     def to_memory(self) -> Lanes:
         """The elements as they are stored."""
-        return half.narrow(self.new(self.value, FLOAT32)) if self.dtype == FLOAT16 else self.cast(stored_dtype(self.dtype))
+        return (
+            half.narrow(self.new(self.value, FLOAT32)) if self.dtype == FLOAT16 else self.cast(stored_dtype(self.dtype))
+        )
 
     def rounded(self) -> Lanes:
         """The value that storing and loading would give, which differs only for float16."""
@@ -198,7 +202,13 @@ class Lanes:
         return self ^ (1 if self.dtype == BOOL else -1)
 
     def __abs__(self) -> Lanes:
-        return self.call("fabs") if self.dtype.kind == "f" else (self < 0).select(-self, self) if self.dtype.kind == "i" else self
+        return (
+            self.call("fabs")
+            if self.dtype.kind == "f"
+            else (self < 0).select(-self, self)
+            if self.dtype.kind == "i"
+            else self
+        )
 
     __add__ = __radd__ = _arithmetic("fadd", "add", "or_")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul", "and_")

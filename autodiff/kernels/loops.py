@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,19 +49,26 @@ class _Generator:
 
     def emit(self) -> str:
         starts = [self.e.tile_word(k) for k in range(len(self.form.steps))]
-        self._kept([self.e.element(x, 0) if k in self.itemsizes else x for k, x in enumerate(starts)], 0, self.form.width)
+        with self.e.denormals_as_zero() if self.form.flush else contextlib.nullcontext():
+            self._kept(
+                [self.e.element(x, 0) if k in self.itemsizes else x for k, x in enumerate(starts)], 0, self.form.width
+            )
         return self.e.finish()
 
     def _stride(self, operand: int, axis: int) -> Any:
         step = self.form.steps[operand] if axis == self.vector_axis else Step.ANY
-        return {Step.NONE: I64(0), Step.UNIT: I64(self.itemsizes.get(operand, 1))}.get(step, self.strides[operand][axis])
+        return {Step.NONE: I64(0), Step.UNIT: I64(self.itemsizes.get(operand, 1))}.get(
+            step, self.strides[operand][axis]
+        )
 
     def _moved(self, addresses: Addresses, axis: int, index: Any) -> Addresses:
         e = self.e
         offsets = [e.mul(index, self._stride(k, axis), flags=["nsw"]) for k in range(len(addresses))]
         return [e.add(x, by) if x.type == I64 else e.element(x, by) for x, by in zip(addresses, offsets, strict=True)]
 
-    def _along_vectors(self, visit: Callable[..., Sequence[Any] | None], wide: list[Any], narrow: list[Any]) -> list[Any]:
+    def _along_vectors(
+        self, visit: Callable[..., Sequence[Any] | None], wide: list[Any], narrow: list[Any]
+    ) -> list[Any]:
         """Call `visit(width, index, *carried)` over the vectorised axis; whole vectors and the rest carry their own."""
         e, width, extent = self.e, self.form.width, self.extents[self.vector_axis]
 
@@ -79,7 +87,9 @@ class _Generator:
         elif axis == self.vector_axis:
             self._along_vectors(lambda w, i: self._kept(self._moved(addresses, axis, i), axis + 1, w), [], [])
         else:
-            self.e.repeat(0, self.extents[axis], 1, lambda i: self._kept(self._moved(addresses, axis, i), axis + 1, width))
+            self.e.repeat(
+                0, self.extents[axis], 1, lambda i: self._kept(self._moved(addresses, axis, i), axis + 1, width)
+            )
 
     def _reduce(self, addresses: Addresses, width: int) -> None:
         """Run the reduced axes for one place in the kept ones, and store the totals."""
@@ -120,7 +130,9 @@ class _Generator:
             if line.op is Op.APPLY:
                 primitive, params = line.detail
                 widest = max(values[x].width for x in line.inputs)
-                inputs = [self.numbers[x][widest] if x in self.numbers else values[x].spread(widest) for x in line.inputs]
+                inputs = [
+                    self.numbers[x][widest] if x in self.numbers else values[x].spread(widest) for x in line.inputs
+                ]
                 values.append(primitive.kernel(*inputs, **dict(params)).rounded())
             elif line.op is Op.LOAD:
                 values.append(self._load(line, addresses, width, values))
@@ -137,7 +149,11 @@ class _Generator:
         return [_combine(r, x.new(total), x).value for r, total, x in zip(self.folds, totals, terms, strict=True)]
 
     def _position(self, place: Place, addresses: Addresses, width: int) -> Lanes:
-        first = addresses[place.operand] if place.shift is None else self.e.add(addresses[place.operand], self._argument(place.shift))
+        first = (
+            addresses[place.operand]
+            if place.shift is None
+            else self.e.add(addresses[place.operand], self._argument(place.shift))
+        )
         start = Lanes.of(self.e, [first], INT64)
         if self.form.steps[place.operand] is Step.NONE:
             return start
@@ -152,7 +168,9 @@ class _Generator:
         if place.index is not None and place.scale is not None:
             # Indexes are checked before they get here; clamping also covers an array that changes meanwhile.
             index = values[place.index].cast(UINT64)
-            scale, highest = (Lanes.of(e, [self._argument(place.scale + k)], UINT64).spread(index.width) for k in (0, 1))
+            scale, highest = (
+                Lanes.of(e, [self._argument(place.scale + k)], UINT64).spread(index.width) for k in (0, 1)
+            )
             offsets = (index < highest).select(index, highest) * scale
             extra = [offsets.lane(lane) for lane in range(offsets.width)]
             if len(extra) == 1:

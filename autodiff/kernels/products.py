@@ -184,7 +184,10 @@ class _Generator:
             target = e.element(c, e.word(self.c_rows, e.add(row, r)))
 
             def one(column: Any) -> None:
-                total, at = e.load(e.element(source, column, self.scalar), typ=self.scalar), e.element(target, column, self.scalar)
+                total, at = (
+                    e.load(e.element(source, column, self.scalar), typ=self.scalar),
+                    e.element(target, column, self.scalar),
+                )
                 e.store(e.select(first, total, e.fadd(total, e.load(at, typ=self.scalar, align=1))), at, align=1)
 
             e.repeat(0, columns, 1, one)

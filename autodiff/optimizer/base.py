@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from autodiff import registry
@@ -17,6 +18,9 @@ Index: TypeAlias = int | str  # how an optimizer knows a weight
 def as_lists(index: Any, *others: Any) -> list[Any]:
     """The arguments of `update` as lists, whether they were given for one weight or for several."""
     return [index, *others] if isinstance(index, list | tuple) else [[item] for item in (index, *others)]
+
+
+_FACTORS = attrgetter("lr_mult", "wd_mult")
 
 
 class Optimizer:
@@ -101,6 +105,14 @@ class Optimizer:
             return parameter.lr_mult, parameter.wd_mult
         name = self.idx2name.get(index, index)
         return tuple(table.get(index, table.get(name, 1.0)) for table in (self.lr_mult, self.wd_mult))
+
+    def _all_multipliers(self, indexes: Sequence[Index]) -> list[tuple[float, ...]]:
+        if self.param_dict and type(self)._multipliers is Optimizer._multipliers:
+            try:
+                return [*map(_FACTORS, map(self.param_dict.__getitem__, indexes))]
+            except KeyError:
+                pass
+        return [*map(self._multipliers, indexes)]
 
     def _update_count(self, index: Any) -> None:
         for one in as_lists(index)[0]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -109,7 +110,7 @@ class BoundUpdate:
         grads: Sequence[Array],
         states: Sequence[Any],
     ) -> None:
-        self._optimizer, self._indexes = optimizer, indexes
+        self._optimizer, self._indexes, self._states = optimizer, indexes, states
         name = type(optimizer).__name__
         if not len(indexes) == len(weights) == len(grads) == len(states):
             raise ArgumentError(f"{name}: give one index, gradient and state for each of the {len(weights)} weights.")
@@ -129,30 +130,33 @@ class BoundUpdate:
             self._layout.append(tuple(Spec(data.shape, data.dtype) for data in (read[-1], *own)))
         self._arrays = written + read
         self._storages = list(map(storage_of, written))
-        self._rows: list[int] = []
+        self._expected: Any = None  # the multipliers and counts for which the rows still hold
+        self._plan: compiler.Plan | None = None
 
     def __call__(self) -> None:
         """Make one step."""
-        optimizer = self._optimizer
-        counts, begin, multipliers = optimizer._index_update_count, optimizer.begin_num_update, optimizer._multipliers
-        # Weights with equal multipliers and counts share one row of run-time scalars.
-        groups: dict[Any, int] = {}
-        rows, leaders = [], []
-        for index in self._indexes:
-            count = counts[index] = counts.get(index, begin) + 1
-            row = groups.setdefault((multipliers(index), count), len(leaders))
-            if row == len(leaders):
-                leaders.append(index)
-                optimizer.num_update = max(optimizer.num_update, count)
-            rows.append(row)
-        table = [optimizer.scalars(index, counts[index]) for index in leaders]
-        if rows != self._rows:
-            self._plan, self._rows = self._find_plan(rows, list(table[0])), rows
-        arrays = [*self._arrays, np.array([list(numbers.values()) for numbers in table], FLOAT64)]
+        optimizer, indexes = self._optimizer, self._indexes
+        counts, multipliers = optimizer._index_update_count, optimizer._all_multipliers(indexes)
+        before = [*map(counts.get, indexes, repeat(optimizer.begin_num_update))]
+        after = [count + 1 for count in before]
+        if (multipliers, before) != self._expected:
+            self._regroup(list(zip(multipliers, after, strict=True)))
+        self._expected = (multipliers, after)
+        counts.update(zip(indexes, after, strict=False))
+        optimizer.num_update = max(optimizer.num_update, *after)
+        table = [optimizer.scalars(indexes[at], after[at]) for at in self._leaders]
+        plan = self._plan = self._plan or self._find_plan(self._rows, list(table[0]))
+        arrays = [*self._arrays, np.array([[*numbers.values()] for numbers in table], FLOAT64)]
         now = tick()
         for storage in self._storages:
             storage.written_at = now
-        self._plan.run([*arrays, keys.draw(len(rows))] if optimizer._draws else arrays)
+        plan.run([*arrays, keys.draw(len(indexes))] if optimizer._draws else arrays)
+
+    def _regroup(self, settings: list[Any]) -> None:
+        """Weights with equal multipliers and counts share one row of run-time scalars."""
+        groups: dict[Any, int] = {}
+        self._rows = [groups.setdefault(setting, len(groups)) for setting in settings]
+        self._leaders, self._plan = list(map(settings.index, groups)), None
 
     def _find_plan(self, rows: list[int], names: list[str]) -> compiler.Plan:
         plans, key = self._optimizer._plans, (self._optimizer.state_count(), *self._layout, *rows)

@@ -34,10 +34,11 @@ class Updater:
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
         self._bound: BoundUpdate | None = None
-        self._bound_to: tuple[Any, list[Any]] = (None, [])  # settings that must stay equal, objects that must stay
+        self._bound_to: tuple[list[Index], list[Any]] = ([], [])  # the latest update's indexes and arrays
+        self._bound_settings: tuple[Any, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_bound": None}
+        return vars(self) | {"_bound": None, "_bound_to": ([], []), "_bound_settings": ()}
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         """Update a weight in place. Each argument may instead be a list, for several weights."""
@@ -45,22 +46,25 @@ class Updater:
 
     def update_all(self, indexes: Sequence[Index], grads: Sequence[Array], weights: Sequence[Array]) -> None:
         """Update several weights in place; with a built-in optimizer, as one compiled call."""
-        if self._bound is not None:
-            (settings, objects), (bound_settings, bound_objects) = (
-                self._identify(indexes, grads, weights),
-                self._bound_to,
-            )
-            if settings == bound_settings and all(map(operator.is_, objects, bound_objects)):
-                self._bound()
-                return
+        arrays = [array._data for array in (*grads, *weights)]
+        if self._bound_to[0] == list(indexes) and all(map(operator.is_, arrays, self._bound_to[1])) and self.repeat():
+            return
+        self._bound, self._bound_to = None, (list(indexes), arrays)
         if indexes:
             with switched(recording=False):
                 self._update_afresh(list(indexes), list(grads), list(weights))
 
-    def _identify(self, indexes: Sequence[Index], grads: Sequence[Array], weights: Sequence[Array]) -> Any:
+    def repeat(self) -> bool:
+        """Make the latest update again on the same arrays; False if the optimizer or a state has changed since."""
+        if self._bound is None or self._settings() != self._bound_settings:
+            return False
+        self._bound()
+        return True
+
+    def _settings(self) -> tuple[Any, ...]:
         optimizer: Any = self.optimizer
-        objects = [*map(self.states.get, indexes), *[array._data for array in (*grads, *weights)]]
-        return (optimizer, optimizer.state_count(), optimizer.multi_precision, len(objects), *indexes), objects
+        states = map(id, map(self.states.get, self._bound_to[0]))  # the bound update keeps those states alive
+        return (optimizer, getattr(optimizer, "state_count", int)(), optimizer.multi_precision, *states)
 
     def _update_afresh(self, indexes: list[Index], grads: list[Array], weights: list[Array]) -> None:
         optimizer = self.optimizer
@@ -70,7 +74,7 @@ class Updater:
         if isinstance(optimizer, RuleOptimizer) and not _overrides(optimizer, _HOOKS):
             states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]
             self._bound = BoundUpdate(optimizer, indexes, weights, grads, states)
-            self._bound_to = self._identify(indexes, grads, weights)
+            self._bound_settings = self._settings()
             self._bound()
             return
         columns = (indexes, weights, grads, [self.states[index] for index in indexes])

@@ -59,7 +59,16 @@ def _chunk_count(call: KernelCall) -> int:
 
 
 def _words(call: KernelCall, action: int, chunks: range, joined: int) -> list[int]:
-    words = [0, action, call.library.addresses[0], chunks.start, chunks.stop, len(call.grid), len(call.operands), joined]
+    words = [
+        0,
+        action,
+        call.library.addresses[0],
+        chunks.start,
+        chunks.stop,
+        len(call.grid),
+        len(call.operands),
+        joined,
+    ]
     for size, tile in call.grid:
         words += (-(-size // tile), size, tile)
     for slot, offset, steps in call.operands:

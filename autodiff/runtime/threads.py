@@ -56,7 +56,9 @@ class Pool:
 
     def __init__(self) -> None:
         _require_known_object_layout()
-        self._library = linker.load("replay loop", lambda: importlib.import_module(f"{__package__}.replay_loop").generate())
+        self._library = linker.load(
+            "replay loop", lambda: importlib.import_module(f"{__package__}.replay_loop").generate()
+        )
         self._size = thread_count() - 1
         self._words = np.zeros(L.WORKER_RECORDS + L.WORKER_RECORD * self._size, np.int64)
         self._threads: list[threading.Thread] = []

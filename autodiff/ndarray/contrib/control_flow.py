@@ -93,8 +93,8 @@ def _as_node(
 
     def call(graphs: list[Any], captured: list[Any]) -> list[Any]:
         operands = [*inputs, *captured]
-        held = {name: Subgraph(graph, _has_scalars(operands[0])) for name, graph in zip(bodies, graphs, strict=True)}
-        results = node(*operands, **attrs | held)
+        attrs.update(zip(bodies, [Subgraph(graph, _has_scalars(operands[0])) for graph in graphs], strict=True))
+        results = node(*operands, **attrs)
         return list(results) if isinstance(results, list) else [type(results)([x]) for x in results._outputs]
 
     if not all(isinstance(x, Array) for x in inputs):

@@ -13,6 +13,7 @@ from autodiff.core.errors import ArgumentTypeError, MXNetError
 from autodiff.core.modes import switched
 from autodiff.engine.operator import Operator
 from autodiff.engine.ufuncs import Binary
+from autodiff.numpy.declaration import Function
 from autodiff.symbol.attributes import checked, take_annotations
 from autodiff.symbol.composer import Request, current_composer
 from autodiff.symbol.symbol import Symbol
@@ -30,7 +31,10 @@ def symbolic(function: Callable[..., Any], hint: str | None) -> Callable[..., An
     def call(*args: Any, name: str | None = None, attr: Any = None, **kwargs: Any) -> Any:
         composer, request = current_composer(), Request(name, hint, checked(attr) | take_annotations(kwargs))
         with switched(tracer=composer), composer.requesting(request):
-            result = _apply(function, args, kwargs) if isinstance(function, Operator) else function(*args, **kwargs)
+            if isinstance(function, Operator) and not isinstance(function, Function):  # which binds for itself
+                result = _apply(function, args, kwargs)
+            else:
+                result = function(*args, **kwargs)
         for count, step in enumerate(request.nodes[:-1] if name else ()):
             step.name = f"{step.name}_step{count}"
         return result

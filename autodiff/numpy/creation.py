@@ -171,7 +171,7 @@ def astype(data: Value, dtype: DataType) -> Value:
 
 def as_float64(x: Any) -> Any:
     """A number as it is, and anything else as a float64 array; a list does not pass through float32."""
-    return x if is_number(x) else astype(onp.array(x, FLOAT64) if isinstance(x, list | tuple) else x, FLOAT64)
+    return x if is_number(x) else array(x, FLOAT64) if isinstance(x, list | tuple) else astype(x, FLOAT64)
 
 
 positive = real = copy  # no dtype is complex

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as onp
@@ -13,7 +13,7 @@ import numpy as onp
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axis
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
-from autodiff.engine.array import NUMPY
+from autodiff.engine.array import NUMPY, Array
 from autodiff.engine.attributes import Number, Parsed, literal, parser_for
 from autodiff.engine.operator import Operator, Traits
 from autodiff.primitives import Value
@@ -103,11 +103,28 @@ def _nested(value: Any, depth: int = 2) -> Any:
 
 Numbers: TypeAlias = Annotated[Any, Parsed(_nested, "a number, or numbers in tuples")]
 Unused: TypeAlias = Literal[None]  # an attribute that MXNet's files carry, always as None
+Off: TypeAlias = Literal[0, False]  # likewise a flag that is never set
 
 
 def is_number(value: Any) -> bool:
     """Whether `value` is a Python or NumPy scalar."""
     return isinstance(value, numbers.Real | onp.bool_)
+
+
+def call_on_all(operator: Operator, arrays: Any, **options: Any) -> Any:
+    """Call an operator of any number of inputs on a sequence of arrays, or on the rows of one."""
+    inputs = list(arrays) if isinstance(arrays, Iterable) else None
+    if inputs is None or any(x is None for x in inputs):
+        given = type(arrays).__name__ if inputs is None else "None among them"
+        raise ArgumentTypeError(f"{operator.title}: expected a sequence of arrays, got {given}.")
+    return operator(inputs, **options)
+
+
+def rows_of(title: str, stacked: Any) -> tuple[Any, ...]:
+    """An index with an array for each axis of some array, from those arrays stacked."""
+    if not isinstance(stacked, Array):
+        raise UnsupportedError(f"{title}: a Symbol does not know how many axes it has. Call it on an array.")
+    return tuple(stacked)
 
 
 def flat(x: Value) -> Value:

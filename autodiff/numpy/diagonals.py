@@ -11,7 +11,7 @@ from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT32, INT64, Data, Shape
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.attributes import DataType, Ints
-from autodiff.numpy.declaration import Numbers, flat, np_operator
+from autodiff.numpy.declaration import Numbers, flat, np_operator, rows_of
 from autodiff.primitives import Value
 
 __all__ = [
@@ -124,7 +124,7 @@ def _diag_indices_from(data: Value) -> Value:
 
 def diag_indices_from(arr: Any) -> tuple[Any, ...]:
     """The index that selects the main diagonal of `arr`."""
-    return tuple(_diag_indices_from(arr))
+    return rows_of("np.diag_indices_from", _diag_indices_from(arr))
 
 
 def diagonal_of(x: Value, offset: int, axis1: int, axis2: int) -> Value:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from autodiff import primitives as P
 from autodiff.core.dtypes import BOOL
 from autodiff.core.errors import ArgumentError, ShapeError
-from autodiff.numpy.declaration import is_number, np_operator
+from autodiff.numpy.declaration import call_on_all, is_number, np_operator
 from autodiff.numpy.diagonals import diagonal_of
 from autodiff.primitives import Value
 
@@ -146,4 +146,4 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False) -> Any:
         pairs = len(operands) // 2 * 2
         arrays, subscripts = operands[:pairs:2], ",".join(map(_spelled, operands[1::2]))
         subscripts += "".join("->" + _spelled(result) for result in operands[pairs:])
-    return _einsum(list(arrays), subscripts=subscripts, optimize=int(bool(optimize)), out=out)
+    return call_on_all(_einsum, arrays, subscripts=subscripts, optimize=int(bool(optimize)), out=out)

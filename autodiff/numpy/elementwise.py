@@ -31,13 +31,20 @@ __all__ = [
 Pairwise = Callable[[Term, Term], Value]
 
 
+class _Ufunc(Binary):
+    """A function of two arrays, whose parameters have NumPy's names."""
+
+    def __call__(self, x1: Any, x2: Any, out: Any = None, *, name: str | None = None) -> Any:
+        return super().__call__(x1, x2, out, name=name)
+
+
 def _unary(name: str, function: Callable[[Value], Value], doc: str, **traits: Any) -> Unary:
     return Unary(f"np.{name}", f"_npi_{name}", NUMPY, function, doc, **traits)
 
 
 def _binary(name: str, function: Pairwise, doc: str, ordered: bool = False, **options: Any) -> Binary:
     names = (f"_npi_{name}", f"_npi_{name}_scalar", f"_npi_r{name}_scalar" if ordered else None)
-    return Binary(f"np.{name}", names, NUMPY, function, doc, **options)
+    return _Ufunc(f"np.{name}", names, NUMPY, function, doc, **options)
 
 
 def _rounding(function: Callable[[Value], Value]) -> Callable[[Value], Value]:

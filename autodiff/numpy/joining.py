@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as onp
 
@@ -14,7 +14,7 @@ from autodiff.core.dtypes import BOOL, FLOAT64, INT64
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeError, ShapeError
 from autodiff.engine.attributes import Ints, Number
 from autodiff.engine.operator import Operator
-from autodiff.numpy.declaration import Unused, along_or_flat, flat, is_number, np_operator
+from autodiff.numpy.declaration import Off, Unused, along_or_flat, call_on_all, flat, is_number, np_operator
 from autodiff.numpy.manipulation import with_depth, with_rank
 from autodiff.numpy.selection import take
 from autodiff.primitives import Value, sorting
@@ -26,14 +26,15 @@ __all__ = [
 
 
 @np_operator()
-def _concatenate(*data: Value, dim: int | None = 1) -> Value:
-    """Arrays joined along `dim`, or flattened and joined if it is None."""
-    return P.concatenate(list(map(flat, data)), 0) if dim is None else P.concatenate(data, dim)
+def _concatenate(*data: Value, dim: int | None = 1, axis: int | None = 1) -> Value:
+    """Arrays joined along `dim`, or flattened and joined if it is None. MXNet 1.x stores it as `axis`."""
+    along = dim if axis == 1 else axis
+    return P.concatenate(list(map(flat, data)), 0) if along is None else P.concatenate(data, along)
 
 
 def concatenate(seq: Iterable[Any], axis: int | None = 0, out: Any = None) -> Any:
     """Arrays joined along an existing axis, or flattened and joined if `axis` is None."""
-    return _concatenate(list(seq), dim=axis, out=out)
+    return call_on_all(_concatenate, seq, dim=axis, out=out)
 
 
 concat = concatenate
@@ -52,7 +53,7 @@ def _stack(*data: Value, axis: int = 0) -> Value:
 
 def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None) -> Any:
     """Arrays of one shape joined along a new axis."""
-    return _stack(list(arrays), axis=axis, out=out)
+    return call_on_all(_stack, arrays, axis=axis, out=out)
 
 
 @np_operator()
@@ -63,7 +64,7 @@ def _vstack(*data: Value) -> Value:
 
 def vstack(arrays: Iterable[Any], out: Any = None) -> Any:
     """Arrays joined along axis 0; a vector is a row."""
-    return _vstack(list(arrays), out=out)
+    return call_on_all(_vstack, arrays, out=out)
 
 
 row_stack = vstack
@@ -77,7 +78,7 @@ def _hstack(*data: Value, dim: Unused = None) -> Value:
 
 def hstack(arrays: Iterable[Any]) -> Any:
     """Arrays joined along axis 1, or vectors end to end."""
-    return _hstack(list(arrays))
+    return call_on_all(_hstack, arrays)
 
 
 @np_operator()
@@ -88,7 +89,7 @@ def _dstack(*data: Value) -> Value:
 
 def dstack(arrays: Iterable[Any]) -> Any:
     """Arrays joined along axis 2, after `atleast_3d`."""
-    return _dstack(list(arrays))
+    return call_on_all(_dstack, arrays)
 
 
 @np_operator()
@@ -99,7 +100,7 @@ def _column_stack(*data: Value) -> Value:
 
 def column_stack(tup: Iterable[Any]) -> Any:
     """Arrays joined along axis 1; a vector is a column."""
-    return _column_stack(list(tup))
+    return call_on_all(_column_stack, tup)
 
 
 def _parts(data: Value, starts: Iterable[int], axis: int) -> list[Value]:
@@ -111,15 +112,13 @@ def _part_count(indices: Ints, sections: int, **_: Any) -> int:
 
 
 @np_operator(outputs=_part_count)
-def _split(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Literal[0] = 0, sections: int = 0) -> list[Value]:
+def _split(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Off = 0, sections: int = 0) -> list[Value]:
     """Equal parts, or parts that start at `indices`."""
     return _parts(data, indices, axis) if indices else P.split(data, sections, axis)
 
 
 @np_operator(outputs=_part_count)
-def _array_split(
-    data: Value, indices: Ints, axis: int = 1, squeeze_axis: Literal[0] = 0, sections: int = 0
-) -> list[Value]:
+def _array_split(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Off = 0, sections: int = 0) -> list[Value]:
     """Nearly equal parts, or parts that start at `indices`."""
     if not indices and sections < 1:
         raise ArgumentError(f"cannot split into {sections} parts. Ask for 1 or more.")
@@ -128,7 +127,7 @@ def _array_split(
 
 
 @np_operator(outputs=_part_count)
-def _hsplit(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Literal[0] = 0, sections: int = 0) -> list[Value]:
+def _hsplit(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Off = 0, sections: int = 0) -> list[Value]:
     """Parts along axis 1, or along a vector. The stored `axis` has no meaning."""
     return list(_split.body(data, indices, int(data.ndim > 1), sections=sections))
 

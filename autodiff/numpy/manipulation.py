@@ -12,7 +12,7 @@ from autodiff.core.axes import broadcast_shapes, normalize_axes, normalize_axis
 from autodiff.core.dtypes import INT64
 from autodiff.core.errors import ArgumentError, AxisError, ShapeError
 from autodiff.engine.attributes import Ints
-from autodiff.numpy.declaration import along_or_flat, flat, np_operator
+from autodiff.numpy.declaration import along_or_flat, call_on_all, flat, np_operator
 from autodiff.primitives import Value
 
 __all__ = [
@@ -165,7 +165,7 @@ def _broadcast_arrays(*data: Value, count: int) -> list[Value]:
 
 def broadcast_arrays(*args: Any) -> list[Any]:
     """The arrays, each stretched to the shape that they broadcast to together."""
-    return list(_broadcast_arrays(list(args), count=len(args))) if args else []
+    return list(call_on_all(_broadcast_arrays, args, count=len(args))) if args else []
 
 
 @np_operator()
@@ -238,18 +238,26 @@ def tile(A: Value, reps: Ints) -> Value:
     return tiled(A, reps)
 
 
-@np_operator(name="_npi_repeats", aliases=("_npi_repeat", "_np_repeat"))
-def repeat(a: Value, repeats: Ints, axis: int | None = None) -> Value:
-    """Each slice along `axis`, or each element, repeated; `repeats` is one count, or one for each."""
-    a, axis = along_or_flat(a, axis)
-    before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+@np_operator(title="repeat", aliases=("_npi_repeat", "_np_repeat"))
+def _repeats(data: Value, repeats: Ints, axis: int | None = None) -> Value:
+    """Each slice repeated by its own count, or all by one."""
+    data, axis = along_or_flat(data, axis)
+    before, size, after = data.shape[:axis], data.shape[axis], data.shape[axis + 1 :]
     _require_counts(repeats)
     if len(repeats) == 1:
-        copies = P.broadcast_to(P.expand_dims(a, axis + 1), (*before, size, *repeats, *after))
+        copies = P.broadcast_to(P.expand_dims(data, axis + 1), (*before, size, *repeats, *after))
         return P.reshape(copies, (*before, size * repeats[0], *after))
     if len(repeats) != size:
-        raise ShapeError(f"{len(repeats)} counts do not fit axis {axis} of shape {a.shape}. Give 1 or {size}.")
-    return P.take(a, P.constant(onp.repeat(onp.arange(size), onp.array(repeats, INT64)), INT64), axis)
+        raise ShapeError(f"{len(repeats)} counts do not fit {size} slices. Give one count, or one for each.")
+    return P.take(data, P.constant(onp.repeat(onp.arange(size), onp.array(repeats, INT64)), INT64), axis)
+
+
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    """Each slice along `axis`, or each element, repeated; `repeats` is one count, or one for each."""
+    if not axis:
+        return _repeats(a, repeats, axis)
+    # MXNet 2.0's operator is right only on axis 0, and an exported graph must run there too.
+    return swapaxes(_repeats(swapaxes(a, 0, axis), repeats, 0), 0, axis)
 
 
 @np_operator()

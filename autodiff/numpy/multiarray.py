@@ -38,7 +38,7 @@ class ndarray(NumpyMethods, MovableArray):
         """`slice_assign` with one number."""
         return self.slice_assign(value, begin, end, step)
 
-    def __imatmul__(self, other: Any) -> Any:
+    def __imatmul__(self, other: Any) -> Any:  # type: ignore[misc]
         # The gradient needs the old elements, so a recorded call reads a copy.
         return products.matmul(self.copy() if modes.recording else self, other, out=self)
 

@@ -9,7 +9,7 @@ from autodiff import primitives as P
 from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, DType, Scalar
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.attributes import DataType, Ints, Number
-from autodiff.numpy.declaration import np_operator
+from autodiff.numpy.declaration import Off, np_operator
 from autodiff.numpy.manipulation import broadcast_arrays, reshape
 from autodiff.primitives import Value
 
@@ -24,7 +24,7 @@ def arange(
     dtype: DataType | None = None,
     *,
     repeat: Literal[1] = 1,
-    infer_range: Literal[0] = 0,
+    infer_range: Off = 0,
 ) -> Value:
     """Evenly spaced values in `[start, stop)`, or in `[0, start)`; float32 by default."""
     start, stop = (0, start) if stop is None else (start, stop)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as onp
@@ -12,7 +13,8 @@ from autodiff.core.axes import dense_strides, normalize_axis
 from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
 from autodiff.engine.attributes import DataType, Ints
-from autodiff.numpy.declaration import along_or_flat, is_number, np_operator
+from autodiff.numpy.creation import as_float64
+from autodiff.numpy.declaration import along_or_flat, is_number, np_operator, rows_of
 from autodiff.numpy.manipulation import ravel
 from autodiff.primitives import Value, sorting
 
@@ -66,7 +68,7 @@ def _nonzero(x: Value) -> Any:
 
 def nonzero(a: Any) -> tuple[Any, ...]:
     """The positions of the elements that are not zero, as an index array for each axis."""
-    return tuple(_nonzero(a).T)
+    return rows_of("np.nonzero", _nonzero(a).T)
 
 
 def flatnonzero(a: Any) -> Any:
@@ -89,7 +91,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
     if order not in ("C", "F"):
         raise ArgumentError(f"np.unravel_index: order must be 'C' or 'F', got {order!r}.")
     direction = 1 if order == "C" else -1
-    sizes = (shape,) if is_number(shape) else tuple(shape)
+    sizes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
     rows = _unravel_index(indices, sizes[::direction])
     return tuple(rows[axis] for axis in range(len(sizes)))[::direction]
 
@@ -133,8 +135,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
     Outside them it is `left` and `right`, by default the end values, unless it repeats with a `period`.
     """
-    at = {"x_scalar": x, "x_is_scalar": True} if is_number(x) else {"x": x}
-    return _interp(xp, fp, left=left, right=right, period=period, **at)
+    at = {"x_scalar": x, "x_is_scalar": True} if is_number(x) else {"x": as_float64(x)}
+    return _interp(as_float64(xp), as_float64(fp), left=left, right=right, period=period, **at)
 
 
 @np_operator(dynamic=True, outputs=lambda axis, **wanted: 1 + sum(wanted.values()))

@@ -12,7 +12,7 @@ from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT64, INT64, DType, floating
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
 from autodiff.engine.attributes import DataType, Floats, Ints
-from autodiff.numpy.creation import astype
+from autodiff.numpy.creation import as_float64
 from autodiff.numpy.declaration import flat, is_number, np_operator
 from autodiff.numpy.fallback import in_numpy
 from autodiff.numpy.ranges import evenly_spaced
@@ -131,10 +131,6 @@ def _percentile(
     return percentile_of(a, P.constant(q_scalar, FLOAT64) if q is None else q, axis, interpolation, keepdims)
 
 
-def _as_float64(q: Any) -> Any:
-    return q if is_number(q) else astype(onp.array(q, FLOAT64) if isinstance(q, list | tuple) else q, FLOAT64)
-
-
 def percentile(
     a: Any,
     q: Any,
@@ -148,7 +144,7 @@ def percentile(
 
     Between two elements, `interpolation` is "linear", "lower", "higher", "midpoint" or "nearest".
     """
-    given = {"q_scalar" if is_number(q) else "q": _as_float64(q)}
+    given = {"q_scalar" if is_number(q) else "q": as_float64(q)}
     return _percentile(a, axis=axis, interpolation=interpolation, keepdims=keepdims, out=out, **given)
 
 
@@ -162,7 +158,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Any:
     """As `percentile`, with `q` from 0 to 1."""
-    return percentile(a, _as_float64(q) * 100, axis, out, overwrite_input, interpolation, keepdims)
+    return percentile(a, as_float64(q) * 100, axis, out, overwrite_input, interpolation, keepdims)
 
 
 def median(

@@ -100,9 +100,9 @@ def test_numpys_functions_keep_gradients_and_compile():
         "sum(m, where=m > 0)", "diff(v, prepend=1)", "add(i, 1, dtype='float64')", "multiply.outer(v, v)", "sinc(v)",
         "sort(m, 0, 'stable')", "take(v, i + 4, 0, None, 'wrap')", "reshape(m, (4, 3), order='F')", "left_shift(i, 1)",
         "percentile(v, 40, method='hazen')", "histogram(m, 'auto')", "histogram(v, 2, weights=v)", "shape(m)",
-        "linalg.norm(m)", "maximum.reduce(m)", "divmod(v, 0.3)", "copy(m, 'F')", "ravel(m, 'F')", "zeros_like(m, shape=2)",
+        "linalg.norm(m)", "maximum.reduce(m)", "divmod(v, 0.3)", "copy(m, 'F')", "ravel(m, 'F')",
         "linspace(v, v + 1, 3)", "pad(v, 1, 'mean')", "full_like(m, v)", "var(m, ddof=0.5)", "fft.fftshift(v)",
-        "clip(v, min=0)", "roll(m, i[:2], (0, 1))",
+        "clip(v, min=0)", "zeros_like(m, shape=2)", "roll(m, i[:2], (0, 1))",
     ],
 )  # fmt: skip
 def test_numpys_functions_give_numpys_values(call):

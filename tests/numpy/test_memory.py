@@ -78,11 +78,11 @@ def test_in_place_updates_of_an_intermediate_compile():
 @pytest.mark.parametrize(
     "call",
     [
-        "exp(x, out)", "add(x, 1, out)", "around(x, 1, out)", "clip(x, 0, 1, out)", "dot(x, x, out)", "matmul(x, x, out)",
+        "exp(x, out)", "add(x, 1, out)", "around(x, 1, out)", "clip(x, 0, 1, out)", "dot(x, x, out)",
         "sum(x[None], 0, None, out)", "mean(x[None], 0, None, out)", "max(x[None], 0, out)", "cumsum(x, 0, None, out)",
         "std(np.stack([x, -x]), 0, None, out)", "concatenate([x[:1], x[1:]], 0, out)", "stack([x[1], x[0]], 0, out)",
         "median(x[None], 0, out)", "einsum('ij->ji', x, out=out)", "take(x, [1, 0], 0, out=out)",
-        "cumprod(x, 0, out=out)",
+        "matmul(x, x, out)", "cumprod(x, 0, out=out)",
     ],
 )  # fmt: skip
 def test_out_receives_the_result(call):

@@ -23,13 +23,14 @@ def unary(name, make=values, *more, reference=None, **options):
 def binary(name, make=values, *more, reference=None, **options):
     samples = [
         Call(make(2, 1, 9), make(3, 1, seed=1)),
-        Call(make(5), 0.7),
+        Call(x1=make(5), x2=0.7),
         Call(1.3, make(5)),
         Call(make(), make(0, 2)),
         *more,
     ]
     bad = [(Call(make(2, 3), make(4)), r"\(2, 3\).* do not broadcast")]
-    Record(f"np.{name}", reference or getattr(np, name), samples, bad, **options)
+    ufunc = reference or getattr(np, name)
+    Record(f"np.{name}", lambda x1, x2: ufunc(x1, x2), samples, bad, **options)
 
 
 def on_integers(name, reference=None):

@@ -35,7 +35,7 @@ like_numpy(
 like_numpy("tile", [Call(M, 2), Call(V, (2, 1, 2)), Call(V, 0), Call(values(), ())], [(Call(V, -1), "negative")])
 like_numpy(
     "repeat",
-    [Call(M, 2), Call(M, 2, -1), Call(M, [2, 0, 1], 0), Call(values(), 3)],
+    [Call(M, 2), Call(M, 2, -1), Call(M, [2, 0, 1, 1], 1), Call(values(), [3])],
     [(Call(V, [1, 2]), "do not fit"), (Call(V, -1), "negative")],
 )
 like_numpy("resize", [Call(V, (3, 3)), Call(M, 2), Call(values(0), 2)], [(Call(V, -1), "negative")])
@@ -43,7 +43,7 @@ like_numpy("resize", [Call(V, (3, 3)), Call(M, 2), Call(values(0), 2)], [(Call(V
 like_numpy(
     "concatenate",
     [Call([M, values(1, 4)]), Call([M, values(3, 0), M], -1), Call([M, V], None)],
-    [(Call([M, V]), "cannot join"), (Call([]), "nothing to join")],
+    [(Call([M, V]), "cannot join"), (Call([]), "nothing to join"), (Call([M, None]), "None"), (Call(3), "got int")],
 )
 like_numpy("stack", [Call([M, -M], -1), Call([values(), values(seed=1)])], [(Call([M, V]), "must be equal")])
 like_numpy("vstack", [Call([M, V])], [(Call([M, values(3)]), "cannot join")])

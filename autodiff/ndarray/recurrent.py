@@ -38,7 +38,7 @@ class _Cell(NamedTuple):
 _Advance: TypeAlias = Callable[[_Cell, Value, list[Value]], list[Value]]
 
 
-def _layout(
+def parameter_layout(
     features: int, mode: Mode, size: int, layers: int, directions: int, projection: int | None
 ) -> dict[tuple[int, str], Shape]:
     """The shape of each cell's parameters, in the order of the flat vector: all weights, then all biases."""
@@ -69,7 +69,7 @@ def _weights(
         raise ArgumentError(
             f"projection_size must be positive, and is for 'lstm' only; got {projection_size} for {mode!r}."
         )
-    layout = _layout(data[2], mode, state_size, num_layers, 1 + bidirectional, projection_size)
+    layout = parameter_layout(data[2], mode, state_size, num_layers, 1 + bidirectional, projection_size)
     leading = (num_layers * (1 + bidirectional), data[1])
     shapes = {"parameters": (sum(map(math.prod, layout.values())),), "state": (*leading, projection_size or state_size)}
     return shapes | ({"state_cell": (*leading, state_size)} if mode == "lstm" else {})
@@ -173,7 +173,7 @@ def RNN(
     (steps, batch, features), directions = data.shape, 1 + bidirectional
     dtype, lengths = floating(P.common_dtype(data, parameters)), lengths_in_use(sequence_length, use_sequence_length)
     outputs = P.widened(P.cast(data, dtype))
-    layout = _layout(features, mode, state_size, num_layers, directions, projection_size)
+    layout = parameter_layout(features, mode, state_size, num_layers, directions, projection_size)
     cells = _unpacked(P.cast(parameters, outputs.dtype), layout)
     states = [P.split(P.cast(x, outputs.dtype), len(cells), 0) for x in (state, state_cell) if x is not None]
     live = []

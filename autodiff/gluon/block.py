@@ -21,6 +21,7 @@ from autodiff.engine.trace_cache import TraceCache, Watchers
 from autodiff.engine.tracer import dry_run
 from autodiff.formats.atomic import Path
 from autodiff.gluon import exporting, on_symbols
+from autodiff.gluon.call_formats import _flatten, _regroup, format_of  # noqa: F401 (libraries import them from here)
 from autodiff.gluon.children import Children, warn_of_hidden_blocks
 from autodiff.gluon.hooks import HookHandle
 from autodiff.gluon.naming import NameScope, new_scope
@@ -144,11 +145,14 @@ class Block(BlockFiles):
             yield from child._descendants(f"{path}{name}.")
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
-        """Every parameter by its structural name, such as `0.weight`."""
+        """Every parameter by the structural name that files have for it, such as `0.weight`."""
         found: dict[str, Parameter] = {}
         for path, block in self._descendants(prefix and f"{prefix}."):
-            found |= {path + name: parameter for name, parameter in block._reg_params.items()}
+            found |= {path + block._name_in_files(name): parameter for name, parameter in block._reg_params.items()}
         return found
+
+    def _name_in_files(self, attribute: str) -> str:
+        return attribute
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
         """The parameters of this block and all below it, or those with a name that matches the regex `select`.
@@ -291,6 +295,8 @@ class HybridBlock(Block):
     """A block that can be compiled. It defines `forward(x)`, or Gluon 1.x's `hybrid_forward(F, x, **params)`."""
 
     _cache: TraceCache | None = None
+    _in_format: Any = None  # how the arguments and results of the latest traced call were nested
+    _out_format: Any = None
 
     def hybridize(
         self,
@@ -354,11 +360,16 @@ class HybridBlock(Block):
         if modes.tracer is not None:
             for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
                 block._watchers.note_use()
-        return self._run(*args, **kwargs)
+        output = self._run(*args, **kwargs)
+        vars(self).update(_in_format=format_of(args), _out_format=format_of(output))
+        return output
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         first = first_operand(args)
-        if isinstance(first, Array) and first._device is not current_device():
+        if isinstance(first, Symbol):
+            with self.name_scope():
+                return super()._run(*args, **kwargs)
+        if first is not None and first._device is not current_device():
             with first._device:  # so that `param.data()` and `F.zeros` go with the input
                 return super()._run(*args, **kwargs)
         return super()._run(*args, **kwargs)
@@ -402,3 +413,12 @@ def first_operand(args: Any) -> Any:
         if isinstance(found, Operand):
             return found
     return None
+
+
+def __getattr__(name: str) -> Any:
+    """Serve `SymbolBlock`, which MXNet keeps in this module and which here is built on it."""
+    if name != "SymbolBlock":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from autodiff.gluon.symbol_block import SymbolBlock
+
+    return SymbolBlock

@@ -76,5 +76,4 @@ def parameter_symbol(parameter: Parameter, dialect: Dialect) -> Any:
 def hybrid_forward_on_symbols(block: Any, like: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call `hybrid_forward` with `F = sym`."""
     params = {name: parameter_symbol(parameter, like.dialect) for name, parameter in block._reg_params.items()}
-    with block.name_scope():
-        return block.hybrid_forward(symbol, *args, **kwargs, **params)
+    return block.hybrid_forward(symbol, *args, **kwargs, **params)

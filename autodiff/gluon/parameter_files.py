@@ -86,25 +86,14 @@ def _load(parameter: Parameter, values: Data, devices: Any, keep_dtype: bool) ->
     parameter._install(values)
 
 
-def _saved_names(block: Any) -> dict[str, Parameter]:
-    """Structural names, with those of a fused recurrent layer as Gluon 1.x has them in files."""
-    found = {}
-    for path, member in block._descendants():
-        for name, parameter in member._reg_params.items():
-            if hasattr(member, "_packing_order") and (parts := re.fullmatch(r"([lr])(\d+)_(\w+)", name)):
-                side, layer, role = parts.groups()
-                name = f"_unfused.{layer}.{f'{side}_cell.' * (member._dir == 2)}{role}"
-            found[path + name] = parameter
-    return found
-
-
 def _namings(block: Any) -> list[dict[str, Parameter]]:
     """Each way in which files name a block's parameters."""
     by_name = {parameter.name: parameter for parameter in block.collect_params().values()}
+    attributes = {path + name: x for path, member in block._descendants() for name, x in member._reg_params.items()}
     graphs = [(path, member) for path, member in block._descendants() if hasattr(member, "_variables")]
     in_graphs = {path + name: parameter for path, member in graphs for name, parameter in member._variables.items()}
     return [
-        _saved_names(block) | block._collect_params_with_prefix() | in_graphs,
+        block._collect_params_with_prefix() | attributes | in_graphs,
         dict(block.collect_params()),
         by_name,
         {name.removeprefix(block.prefix): parameter for name, parameter in by_name.items()},
@@ -140,9 +129,9 @@ def _group_shapes(block: Any, stored: Mapping[str, Data]) -> dict[Parameter, lis
 class BlockFiles:
     """The methods of `Block` that save and load its parameters."""
 
-    def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
+    def save_parameters(self: Any, filename: Path, deduplicate: bool = False) -> None:
         """Save the values under structural names such as `0.weight`; with `deduplicate`, a shared one only once."""
-        named = _saved_names(self)
+        named = self._collect_params_with_prefix()
         if deduplicate:
             named = {name: parameter for parameter, name in {x: name for name, x in named.items()}.items()}
         ndarray.save(filename, {name: parameter.list_data()[0] for name, parameter in named.items()})

@@ -19,6 +19,7 @@ from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
 from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.call_formats import _regroup
 from autodiff.gluon.exporting import write_model
 from autodiff.gluon.on_symbols import parameter_symbol
 from autodiff.gluon.parameter import Parameter
@@ -167,6 +168,8 @@ class SymbolBlock(HybridBlock):
         inputs = self._named(args)
         first = inputs[self._input_names[0]]
         results = self._evaluate(inputs, first) if isinstance(first, Array) else self._compose(inputs, first)
+        if self._out_format is not None:
+            return _regroup(results, self._out_format)
         return results if len(results) > 1 else results[0]
 
     def _evaluate(self, inputs: dict[str, Any], first: Array) -> list[Any]:

@@ -233,13 +233,13 @@ def names(block):
 
 
 def blueprint(mx, name):
-    """A digest of a zoo model's names, and of the windows and wiring of its graph."""
+    """A digest of a zoo model's names, and of the name and shape of every value in its graph."""
     with mx.name.NameManager():
         net = mx.gluon.model_zoo.vision.get_model(name)
         graph = net(mx.sym.var("data"))
     shapes = graph.get_internals().infer_shape(data=(1, 3, 299, 299) if "inception" in name else (1, 3, 224, 224))[1]
-    values = [[name, list(shape)] for name, shape in zip(graph.get_internals().list_outputs(), shapes, strict=True)]
-    return hashlib.sha256(json.dumps([names(net), values]).encode()).hexdigest()
+    values = [[key, list(shape)] for key, shape in zip(graph.get_internals().list_outputs(), shapes, strict=True)]
+    return hashlib.sha256(json.dumps([names(net), sorted(values)]).encode()).hexdigest()
 
 
 ZOO = [

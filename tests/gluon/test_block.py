@@ -224,6 +224,28 @@ def test_optimize_for_compiles_and_refuses_other_backends():
         net.hybridize(backend="TensorRT")
 
 
+def test_flatten_and_regroup_use_the_formats_of_mxnet():
+    x, pair = nd.ones(1), mx.sym.Group([mx.sym.var("a"), mx.sym.var("b")])
+    leaves, fmt = gluon.block._flatten([x, [x, None], (x,), pair], "input")
+    assert (list(map(id, leaves)), fmt) == (list(map(id, [x, x, None, x, pair])), [0, [0, -1], [0], 2])
+    assert gluon.block._regroup([1, 2, None, 3, 4, 5], fmt) == [1, [2, None], [3], [4, 5]]
+    with pytest.raises(ValueError, match="too few"):
+        gluon.block._regroup([1], fmt)
+    with pytest.raises(ValueError, match="input holds a int"):
+        gluon.block._flatten([1], "input")
+
+
+def test_formats_of_a_call_give_an_imported_block_the_same_nesting(tmp_path):
+    cell, arguments = compiled(ready(rnn.LSTMCell(2))), (nd.ones((1, 3)), [nd.ones((1, 2))] * 2)
+    expected = cell(*arguments)
+    assert cell._in_format == cell._out_format == [0, [0, 0]]
+    graph, values = cell.export(tmp_path / "cell")
+    imported = gluon.SymbolBlock.imports(graph, ["data0", "data1", "data2"], values)
+    imported._in_format, imported._out_format = cell._in_format, cell._out_format
+    _, (_, memory) = imported(*arguments)
+    assert_close(memory, expected[1][1])
+
+
 def test_repr_shows_the_tree():
     net = sequence(sequence(nn.Conv2D(4, 3, 2, 1, groups=2, in_channels=6, use_bias=False)), rnn.LSTM(3, 2))
     assert repr(net).splitlines() == [
@@ -240,6 +262,7 @@ def test_repr_shows_the_tree():
     ("path", "name"),
     [
         ("block", "HybridBlock"),
+        ("block", "SymbolBlock"),
         ("parameter", "ParameterDict"),
         ("parameter", "tensor_types"),
         ("nn.basic_layers", "BatchNorm"),

@@ -117,6 +117,12 @@ def test_private_names_that_libraries_use():
     assert parameter._uuid == parameter._uuid != Parameter()._uuid
 
 
+def test_load_init_needs_no_initialize():
+    parameter = Parameter(shape=(0,))
+    parameter._load_init(nd.array([1, 2], dtype="float64"), mx.cpu(1), cast_dtype=True)
+    assert (parameter.data(mx.cpu(1)).tolist(), parameter.dtype) == ([1, 2], np.float32)
+
+
 def test_sparse_storage_is_refused():
     with pytest.raises(NotImplementedError, match="row_sparse"):
         Parameter(stype="row_sparse")

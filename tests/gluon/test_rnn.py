@@ -48,6 +48,14 @@ def test_symbolic_begin_states_can_be_variables():
     assert [state.name for state in states] == ["cell_begin_state_0", "cell_begin_state_1"]
 
 
+def test_unroll_from_symbolic_zeros_of_unknown_batch_size():
+    cell, x = ready(rnn.ZoneoutCell(rnn.LSTMCell(2), 0.1, 0.1)), nd.array(values(3, 2, 4))
+    expected = cell.unroll(2, x, merge_outputs=True)[0]
+    data, zeros = mx.sym.var("data"), cell.begin_state(batch_size=0, func=mx.sym.zeros)
+    graph = cell.unroll(2, data, zeros, merge_outputs=True)[0]
+    assert_close(mx.gluon.SymbolBlock(graph, data, cell.collect_params())(x), expected)
+
+
 def test_layer_with_sequence_lengths_agrees_with_its_cells():
     layer = ready(rnn.GRU(2, bidirectional=True, input_size=3, use_sequence_length=True), init=mx.init.Normal(1))
     cell = rnn.BidirectionalCell(rnn.GRUCell(2), rnn.GRUCell(2))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from autodiff.core.errors import ArgumentError, ShapeError
@@ -72,6 +73,11 @@ class _RNNLayer(HybridBlock):
     def _packing_order(self) -> list[str]:
         """The order of the parameters in the operator's one vector: all weights, then all biases."""
         return sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+
+    def _name_in_files(self, attribute: str) -> str:
+        """Gluon 1.x saves the layer as if it were a stack of cells."""
+        parts = re.fullmatch(r"([lr])(\d+)_(\w+)", attribute)
+        return f"_unfused.{parts[2]}.{f'{parts[1]}_cell.' * (self._dir == 2)}{parts[3]}" if parts else attribute
 
     def state_info(self, batch_size: int = 0) -> list[StateInfo]:
         """The shape, layout and dtype of each state."""

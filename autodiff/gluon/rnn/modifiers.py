@@ -109,12 +109,13 @@ class _Remembering(ModifierCell):
     def _recall(self, key: str, make: Callable[[], Any]) -> Any:
         if key not in self._memory:
             self._memory[key] = make()
-        elif modes.tracer is not None and type(self._memory[key]._data) is np.ndarray:
+        elif modes.tracer is not None and type(getattr(self._memory[key], "_data", None)) is np.ndarray:
             modes.tracer.materialize(f"uses what {type(self).__name__} remembers of an earlier call")
         return self._memory[key]
 
-    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self._run(*args, **kwargs)  # one step cannot be replayed; the wrapped cell is compiled by itself
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        """Compile the wrapped cell. A step of this one depends on the steps before, so it cannot be replayed."""
+        self.base_cell.hybridize(active, **kwargs)
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         """The output and the next states."""

@@ -55,8 +55,7 @@ class BasicBlockV1(_Unit):
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         """The unit's result."""
-        y = self.body(x)
-        return F.Activation((x if self.downsample is None else self.downsample(x)) + y, act_type="relu")
+        return F.Activation(self.body(x) + (x if self.downsample is None else self.downsample(x)), act_type="relu")
 
 
 class BottleneckV1(BasicBlockV1):

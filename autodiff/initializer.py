@@ -7,18 +7,19 @@ import logging
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
 from autodiff import ndarray, registry
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.formats.atomic import Path
+from autodiff.ndarray import recurrent
 from autodiff.numpy import random
 
 __all__ = [
     "Bilinear", "Constant", "FusedRNN", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed", "Normal",
-    "One", "Orthogonal", "Uniform", "Xavier", "Zero", "alias", "create", "register",
+    "One", "Orthogonal", "RNNFused", "Uniform", "Xavier", "Zero", "alias", "create", "register",
 ]  # fmt: skip
 
 # The method that fills an array whose name has this ending.
@@ -232,8 +233,41 @@ class LSTMBias(Initializer):
         arr[...] = np.repeat([0, self.forget_bias, 0, 0], arr.size // 4)
 
 
+class _OfFlatRNN(Initializer):
+    """Fills the one vector that holds all the parameters of `RNN`, piece by piece."""
+
+    def __init__(self, sizes: tuple[Any, int, int, int, int | None], **kwargs: Any) -> None:
+        if sizes[0] not in get_args(recurrent.Mode):
+            raise ArgumentError(f"{type(self).__name__}: got mode={sizes[0]!r}. Use one of {get_args(recurrent.Mode)}.")
+        super().__init__(**kwargs)
+        self._sizes = sizes
+
+    def _init_weight(self, name: str, arr: Any) -> None:
+        base, wider = (sum(map(math.prod, recurrent.parameter_layout(n, *self._sizes).values())) for n in (0, 1))
+        inputs, extra = divmod(arr.size - base, wider - base or 1)
+        self._require_shape(inputs > 0 and not extra, name, arr, f"the parameters of {self._kwargs}")
+        overall = getattr(name, "global_init", None)
+        overall = Uniform() if overall in (None, self) else overall
+        pieces = []
+        for (_, role), shape in recurrent.parameter_layout(inputs, *self._sizes).items():
+            init, parts = self._plan(role, shape)
+            for _ in range(parts):
+                piece = type(arr)(np.zeros((shape[0] // parts, *shape[1:]), arr.dtype), arr.device)
+                create(init or overall)._init_weight(name, piece)
+                pieces.append(piece.asnumpy().ravel())
+        arr[...] = np.concatenate(pieces).reshape(arr.shape)
+
+    def _plan(self, role: str, shape: tuple[int, ...]) -> tuple[Any, int]:
+        """The initializer of a piece such as "i2h_weight", and the number of parts that it fills one by one."""
+        raise NotImplementedError
+
+
+def _as_json(init: Initializer | str | None) -> str | None:
+    return init.dumps() if isinstance(init, Initializer) else init
+
+
 @register
-class FusedRNN(Initializer):
+class FusedRNN(_OfFlatRNN):
     """Fills the flat parameters of `RNN`: each gate's matrices by `init`, or by the overall initializer for None."""
 
     def __init__(
@@ -245,33 +279,46 @@ class FusedRNN(Initializer):
         bidirectional: bool = False,
         forget_bias: float = 1.0,
     ) -> None:
-        gates = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
-        if mode not in gates:
-            raise ArgumentError(f"FusedRNN: got mode={mode!r}. Use one of {', '.join(gates)}.")
-        self._init = init and create(init)
-        sizes = {"num_hidden": num_hidden, "num_layers": num_layers, "bidirectional": bidirectional}
-        super().__init__(init=self._init and self._init.dumps(), mode=mode, forget_bias=forget_bias, **sizes)
-        self._hidden, self._layers, self._gates, self._directions = (
-            num_hidden,
-            num_layers,
-            gates[mode],
-            1 + bidirectional,
-        )
-        self._bias = [0, forget_bias, 0, 0] if mode == "lstm" else [0] * self._gates
+        options = {"num_hidden": num_hidden, "num_layers": num_layers, "mode": mode, "bidirectional": bidirectional}
+        sizes = (mode, num_hidden, num_layers, 1 + bidirectional, None)
+        super().__init__(sizes, init=_as_json(init), forget_bias=forget_bias, **options)
+        self._init, self._bias = init, LSTMBias(forget_bias) if mode == "lstm" else Zero()
 
-    def _init_weight(self, name: str, arr: Any) -> None:
-        hidden, directions = self._hidden, self._directions
-        bias = np.tile(np.repeat(self._bias, hidden), 2 * directions * self._layers)
-        known_widths = [hidden] * directions + [hidden * directions, hidden] * directions * (self._layers - 1)
-        inputs, extra = divmod((arr.size - bias.size) / (self._gates * hidden) - sum(known_widths), directions)
-        self._require_shape(inputs > 0 and not extra, name, arr, f"the parameters of {self._kwargs}")
-        widths = [int(inputs), hidden] * directions + known_widths[directions:]
-        init, pieces = self._init or getattr(name, "global_init", None) or Uniform(), []
-        for width in np.repeat(widths, self._gates):
-            matrix = type(arr)(np.zeros((hidden, width), arr.dtype), arr.device)
-            (Uniform() if init is self else init)._init_weight(name, matrix)
-            pieces.append(matrix.asnumpy().ravel())
-        arr[...] = np.concatenate([*pieces, bias]).reshape(arr.shape)
+    def _plan(self, role: str, shape: tuple[int, ...]) -> tuple[Any, int]:
+        return (self._bias, 1) if role.endswith("bias") else (self._init, shape[0] // self._sizes[1])
+
+
+@register
+class RNNFused(_OfFlatRNN):
+    """Gluon 2.0's `FusedRNN`, with an initializer for each kind of piece. Biases are zero by default."""
+
+    def __init__(
+        self,
+        mode: str,
+        num_layers: int,
+        state_size: int,
+        bidirectional: bool = False,
+        projection_size: int | None = None,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = None,
+        h2h_bias_initializer: Any = None,
+        h2r_weight_initializer: Any = None,
+    ) -> None:
+        self._inits = {
+            "i2h_weight": i2h_weight_initializer,
+            "h2h_weight": h2h_weight_initializer,
+            "i2h_bias": i2h_bias_initializer or "zeros",
+            "h2h_bias": h2h_bias_initializer or "zeros",
+            "h2r_weight": h2r_weight_initializer,
+        }
+        options = {"mode": mode, "num_layers": num_layers, "state_size": state_size, "bidirectional": bidirectional}
+        options |= {f"{role}_initializer": _as_json(init) for role, init in self._inits.items()}
+        sizes = (mode, state_size, num_layers, 1 + bidirectional, projection_size)
+        super().__init__(sizes, projection_size=projection_size, **options)
+
+    def _plan(self, role: str, shape: tuple[int, ...]) -> tuple[Any, int]:
+        return self._inits[role], 1
 
 
 class _Chooser(Initializer):

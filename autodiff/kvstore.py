@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -22,7 +21,7 @@ _LOCAL_KINDS = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "l
 def total(arrays: Sequence[Array]) -> Any:
     """The sum of arrays of one shape, as a new array on the first one's device."""
     first, *others = (array._read() for array in arrays)
-    summed = quiet().run(functools.reduce, np.add, others, first)
+    summed = quiet().run(lambda: sum(others, first))
     return type(arrays[0])(np.array(summed, first.dtype), arrays[0].device)
 
 

@@ -7,10 +7,11 @@ from autodiff.image.augmenters import *
 from autodiff.image.geometry import *
 from autodiff.image.geometry import _get_interp_method
 from autodiff.image.reading import *
+from autodiff.public_paths import submodule_importer as _submodule_importer
 
 
 def __getattr__(name: str) -> Any:
     """`ImageIter`, which lives with the other iterators of 1.x."""
     if name == "ImageIter":
         return importlib.import_module("autodiff.legacy.io.images").ImageIter
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _submodule_importer(__name__)(name)

@@ -38,7 +38,7 @@ def dump(
     optimizer: Optimizer, states: dict[Index, Any], with_settings: bool, names: Mapping[str, Index] | None = None
 ) -> bytes:
     """The bytes of a states file. `names` gives the index of each weight, in the model's own order."""
-    saved = {
+    saved: dict[str, Any] = {
         "optimizer": type(optimizer).__name__,
         "states": states,
         "counts": optimizer._index_update_count,

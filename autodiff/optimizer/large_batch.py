@@ -57,7 +57,7 @@ class LARS(SGD):
         own = {"momentum": momentum, "eta": self.eta, "epsilon": self.epsilon, "scaled": self._multipliers(index)[2]}
         return super().scalars(index, count) | own
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:  # type: ignore[misc]
+    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
         """SGD's step, at a rate in proportion to the weight's size over the gradient's."""
         size, slope = _norm(weight), _norm(grad)
         trust = s["eta"] * size / (slope + s["wd"] * size + s["epsilon"])

@@ -85,7 +85,7 @@ class Pad:
         dtype = self._dtype or np.result_type(*{array.dtype for array in arrays if array.size} or [arrays[0].dtype])
         batch = np.full((len(arrays), *sizes), self._val, dtype)
         for position, array in enumerate(arrays):
-            batch[(position, *map(slice, array.shape))] = array
+            batch[position, ...][tuple(map(slice, array.shape))] = array
         return batch_of(batch, data[0])
 
 

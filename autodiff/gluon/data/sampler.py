@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import numbers
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
@@ -47,8 +46,9 @@ class RandomSampler(Sampler):
         self._length = length
 
     def __iter__(self) -> Iterator[int]:
-        numpy_is_seeded = np.random.get_bit_generator().seed_seq is None  # seeding drops the entropy it began with
-        generator: Any = np.random if numpy_is_seeded else np.random.default_rng(keys.draw(1))
+        generator: Any = np.random
+        if generator.get_bit_generator().seed_seq is not None:  # seeding drops the entropy that it began with
+            generator = np.random.default_rng(keys.draw(1))
         return iter(generator.permutation(self._length).tolist())
 
     def __len__(self) -> int:
@@ -86,13 +86,13 @@ class BatchSampler(Sampler):
     """Lists of `batch_size` indexes. A short last one is kept, discarded, or rolled over into the next epoch."""
 
     def __init__(self, sampler: Any, batch_size: int, last_batch: LastBatch = "keep") -> None:
-        if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
+        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise ArgumentError(f"BatchSampler: batch_size must be a positive integer, got {batch_size!r}.")
         if last_batch not in ("keep", "discard", "rollover"):
             raise ArgumentError(
                 f"BatchSampler: last_batch must be 'keep', 'discard' or 'rollover', not {last_batch!r}."
             )
-        self._sampler, self._batch_size, self._last_batch = sampler, int(batch_size), last_batch
+        self._sampler, self._batch_size, self._last_batch = sampler, batch_size, last_batch
         self._prev: list[Any] = []
 
     def __iter__(self) -> Iterator[list[Any]]:

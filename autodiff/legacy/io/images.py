@@ -72,7 +72,7 @@ class _ImageBatches(BatchSource):
         self.seq = images.keys[size * part[0] // part[1] : size * (part[0] + 1) // part[1]] if part[1] > 0 else []
         if len(shape) != 4 or min(shape) < 1 or shape[1] not in (1, 3) or part[0] < 0 or not self.seq:
             raise ArgumentError(
-                f"{type(self).__name__}: got batches of shape {tuple(shape)} from part {part[0]} of {part[1]} of {size} "
+                f"{type(self).__name__}: got batches of shape {tuple(shape)} from part {part[0]}/{part[1]} of {size} "
                 "images. Give a batch_size, a data_shape of (1 or 3, height, width), and a part that has images."
             )
         super().__init__(shape[0])

@@ -1,0 +1,171 @@
+import colorsys
+import io
+
+import numpy as np
+import pytest
+
+import autodiff as mx
+from autodiff.gluon.data import vision
+from autodiff.gluon.data.vision import transforms
+from tests.data import scenarios
+from tests.data.scenarios import PIXELS, png, write_images
+from tests.recorded import matches_mxnet
+from tests.support import assert_close
+
+Image = pytest.importorskip("PIL.Image")
+test_matches_mxnet = matches_mxnet(scenarios, "data", 1e-5)
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+def encoded(picture, kind="PNG", **options):
+    stream = io.BytesIO()
+    picture.save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def test_variants_of_a_file_read_alike():
+    grey, upright = PIXELS[..., 0], Image.Exif()
+    upright[0x0112] = 6
+    variants = [
+        encoded(Image.fromarray(grey)),
+        encoded(Image.fromarray(grey), "BMP"),
+        encoded(Image.fromarray(grey).convert("P")),
+        encoded(Image.fromarray(grey).convert("RGBA")),
+        encoded(Image.fromarray(grey.astype("uint16") * 257)),
+        encoded(Image.fromarray(np.rot90(grey)), exif=upright),
+    ]
+    for content in variants:
+        np.testing.assert_array_equal(mx.image.imdecode(content).asnumpy(), np.dstack([grey] * 3), strict=True)
+        np.testing.assert_array_equal(mx.image.imdecode(content, 0).asnumpy(), grey[..., None])
+
+
+def test_packed_images_are_bgr():
+    record = mx.recordio.pack_img((0, 1, 0, 0), PIXELS, img_fmt=".png")
+    np.testing.assert_array_equal(mx.recordio.unpack_img(record)[1], PIXELS)
+    np.testing.assert_array_equal(Image.open(io.BytesIO(mx.recordio.unpack(record)[1])), PIXELS[..., ::-1])
+    assert mx.recordio.unpack_img(mx.recordio.pack_img((0, 1, 0, 0), np.full((8, 8), 90)))[1].tolist() == [[90] * 8] * 8
+
+
+def test_folders_lists_and_records_as_datasets(tmp_path):
+    for name, shift in [("b/1.PNG", 1), ("a/0.png", 0), ("a/._0.png", 9), ("a/notes.txt", 9), (".cache/0.png", 9)]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(png(PIXELS + shift))
+    with pytest.warns(UserWarning, match=r"notes\.txt"):
+        folders = vision.ImageFolderDataset(tmp_path)
+    assert folders.synsets == ["a", "b"]
+    (tmp_path / "all.lst").write_bytes(b"0\t0\ta/0.png\r\n5\t1.0\tb/1.PNG\r\n")
+    lists = [vision.ImageListDataset(tmp_path, rows) for rows in ("all.lst", [[0, "a/0.png"], [[1], "b/1.PNG"]])]
+    for dataset in (folders, *lists, vision.ImageRecordDataset(write_images(mx, tmp_path, 2))):
+        assert [float(label) for _, label in dataset] == [0, 1]
+        np.testing.assert_array_equal(dataset[1][0].asnumpy(), PIXELS + 1)
+    (batch,) = mx.image.ImageIter(3, (3, 7, 10), path_imglist=tmp_path / "all.lst", path_root=tmp_path)
+    assert (batch.label[0].tolist(), batch.pad) == ([0, 1, 0], 1)
+
+
+def labels_of_epochs(iterator):
+    return [[[*batch.label[0].tolist(), batch.pad] for batch in iterator] + [iterator.reset()][:0] for _ in range(2)]
+
+
+def test_last_batches_and_parts(tmp_path):
+    common = {"path_imgrec": write_images(mx, tmp_path, 3), "data_shape": (1, 2, 2), "batch_size": 2}
+    assert labels_of_epochs(mx.io.ImageRecordIter(**common, round_batch=False)) == [[[0, 1, 0], [2, 0, 1]]] * 2
+    assert labels_of_epochs(mx.io.ImageRecordIter(**common, num_parts=2, part_index=1)) == [[[1, 2, 0]]] * 2
+    rolling = mx.image.ImageIter(**common, last_batch_handle="roll_over")
+    assert labels_of_epochs(rolling) == [[[0, 1, 0]], [[2, 0, 0], [1, 2, 0]]]
+
+
+def test_record_iterator_follows_its_seeds(tmp_path):
+    common = {"path_imgrec": write_images(mx, tmp_path), "data_shape": (3, 4, 4), "batch_size": 5, "shuffle": True}
+    common |= {"rand_crop": True, "rand_mirror": True, "pad": 1, "brightness": 0.5, "pca_noise": 0.1, "dtype": "uint8"}
+    first, same, other = (next(mx.io.ImageRecordIter(**common, seed=seed, seed_aug=seed)) for seed in (1, 1, 2))
+    assert first.data[0].tolist() == same.data[0].tolist() != other.data[0].tolist()
+    assert first.label[0].tolist() == (first.index - 10).tolist() != other.label[0].tolist()
+    assert (sorted(first.index), first.data[0].dtype) == ([10, 11, 12, 13, 14], np.uint8)
+
+
+def test_random_crops_reach_every_place_and_report_it():
+    picture, places = mx.nd.array(PIXELS), set()
+    for _ in range(60):
+        part, (x, y, width, height) = mx.image.random_crop(picture, (8, 6))
+        assert_close(part, PIXELS[y : y + height, x : x + width])
+        places.add((x, y))
+    assert places == {(x, y) for x in range(3) for y in range(2)}
+    part, (_, _, width, height) = mx.image.random_size_crop(picture, (2, 3), (0.26, 0.26), (2, 2))
+    assert (part.shape, width, height) == ((3, 2, 3), 6, 3)
+
+
+@pytest.mark.parametrize(
+    ("jitters", "neutral"),
+    [
+        ((mx.image.BrightnessJitterAug, transforms.RandomBrightness), 0),
+        ((mx.image.ContrastJitterAug, transforms.RandomContrast), (PIXELS @ LUMA).mean()),
+        ((mx.image.SaturationJitterAug, transforms.RandomSaturation), (PIXELS @ LUMA)[..., None]),
+    ],
+)
+def test_a_jitter_scales_distances_from_something_neutral(jitters, neutral):
+    for jitter in jitters:
+        before, after = PIXELS - neutral, jitter(0.4)(mx.nd.array(PIXELS)).asnumpy() - neutral
+        factor = np.vdot(after, before) / np.vdot(before * 1.0, before)
+        assert 1e-3 < abs(factor - 1) <= 0.4
+        assert_close(after, before * factor, 1e-5)
+
+
+def test_hue_and_lighting():
+    picture = mx.nd.array(PIXELS)
+    turned = mx.image.HueJitterAug(0.5)(picture).asnumpy()
+    assert_close(turned @ LUMA, PIXELS @ LUMA, 1e-5)
+    assert abs(turned - PIXELS).max() > 1
+    before, after = (colorsys.rgb_to_hsv(*x[0, 0].tolist()) for x in (picture, transforms.RandomHue(0.1)(picture)))
+    assert 0 < abs(after[0] - before[0]) <= 0.1
+    for lighting in (mx.image.LightingAug(0.1), transforms.RandomLighting(0.1)):
+        shift = lighting(picture).asnumpy() - PIXELS
+        assert shift.std((0, 1)).max() < 1e-3 < abs(shift).max()
+
+
+@pytest.mark.parametrize("array", [mx.nd.array, mx.np.array])
+def test_chances(array):
+    picture = array(PIXELS, dtype="float32")
+    changes = [
+        (transforms.RandomFlipLeftRight, PIXELS[:, ::-1]),
+        (transforms.RandomFlipTopBottom, PIXELS[::-1]),
+        (transforms.RandomGray, np.dstack([PIXELS @ LUMA] * 3)),
+        (lambda p: transforms.RandomApply([transforms.Normalize(1)], p), PIXELS - 1.0),
+        (lambda p: transforms.HybridRandomApply(transforms.Normalize(1), p), PIXELS - 1.0),
+        (lambda p: transforms.RandomRotation((180, 180), rotate_with_proba=p), PIXELS[:, ::-1, ::-1]),
+    ]
+    for make, changed in changes:
+        for chance, expected in ((0, PIXELS), (1, changed)):
+            result, label = make(chance)(picture, "label")
+            assert (type(result), label) == (type(picture), "label")
+            assert_close(result, expected)
+
+
+def test_a_compiled_pipeline_draws_what_the_eager_one_does():
+    steps = [transforms.CenterCrop(6), transforms.RandomResizedCrop(4), transforms.Cast(), transforms.RandomGray()]
+    pipeline, results = transforms.HybridCompose([*steps, transforms.RandomColorJitter(0.2), transforms.ToTensor()]), []
+    for compiled in (False, True):
+        pipeline.hybridize(compiled, strict=True)
+        mx.random.seed(5)
+        results.append([pipeline(mx.nd.array(PIXELS)).asnumpy() for _ in range(3)])
+    assert_close(results[1], results[0], 1e-4)
+    assert results[0][0].shape == (3, 4, 4) and not np.allclose(*results[0][:2])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: mx.image.imdecode(b"text"), "none of JPEG"),
+        (lambda x: mx.image.imdecode(png(PIXELS)[:80]), "truncated"),
+        (lambda x: mx.image.imdecode("a.jpg"), "imread"),
+        (lambda x: mx.image.fixed_crop(x, 8, 0, 3, 3), "10 by 7"),
+        (lambda x: mx.image.imresize(x, 2, 2, 7), "interp"),
+        (lambda x: mx.image.imresize(PIXELS, 2, 2), r"nd\.array"),
+        (lambda x: mx.image.imrotate(x.astype("uint8"), 3), "float32"),
+        (lambda x: transforms.RandomGray(2), "probability"),
+        (lambda x: mx.io.ImageRecordIter(path_imgrec="", data_shape=(3, 2, 2), batch_size=1, random_h=9), "random_h"),
+        (lambda x: mx.image.ImageIter(2, (3, 2, 2)), "0 images"),
+    ],
+)
+def test_bad_calls(call, message):
+    with pytest.raises(mx.MXNetError, match=message):
+        call(mx.nd.array(PIXELS))

@@ -1,0 +1,157 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import autodiff as mx
+from tests.recorded import matches_mxnet
+from tests.support import assert_close, values
+from tests.training import scenarios
+
+test_matches_mxnet = matches_mxnet(scenarios, "training", 1e-4)
+
+
+def after(optimizer, grads, start=None, index=0):
+    weight, updater = mx.nd.array(values(3) if start is None else start), mx.optimizer.get_updater(optimizer)
+    for grad in grads:
+        updater(index, mx.nd.array(grad), weight)
+    return weight.asnumpy()
+
+
+GRADS = [values(3, seed=seed) for seed in (1, 2, 3, 4)]
+
+
+def test_update_takes_one_weight_or_lists():
+    sgd = mx.optimizer.SGD(learning_rate=0.5, momentum=0.9)
+    weights, grad = [mx.nd.ones(3) for _ in range(3)], mx.nd.array(GRADS[0])
+    states = [sgd.create_state(index, weight) for index, weight in enumerate(weights)]
+    sgd.update(0, weights[0], grad, states[0])
+    sgd.update([1, 2], weights[1:], [grad, grad], states[1:])
+    for weight, state in zip(weights, states, strict=True):
+        assert_close(weight, 1 - 0.5 * GRADS[0])
+        assert_close(state, -0.5 * GRADS[0])
+
+
+def test_keywords_of_both_generations_agree():
+    old = mx.optimizer.RMSProp(gamma1=0.5, gamma2=0.3, centered=True)
+    new = mx.optimizer.create("RMSProp", rho=0.5, momentum=0.3, centered=True)
+    assert_close(after(new, GRADS), after(old, GRADS))
+    assert_close(
+        after(mx.optimizer.AdaGrad(epsilon=2), GRADS[:1]), values(3) - 0.01 * GRADS[0] / np.sqrt(GRADS[0] ** 2 + 2)
+    )
+
+
+@pytest.mark.parametrize(("index", "rate", "decay"), [(0, 3, 0.5), (1, 1, 0), (2, 2, 4)])
+def test_multipliers_by_name_and_index(index, rate, decay):
+    sgd = mx.optimizer.SGD(learning_rate=1, wd=0.5, param_idx2name={0: "a_weight", 1: "a_bias", 2: "b_bias"})
+    sgd.set_lr_mult({"a_weight": 3, 2: 2})
+    sgd.set_wd_mult({"b_bias": 8})
+    assert_close(after(sgd, GRADS[:1], index=index), values(3) - rate * (GRADS[0] + decay * values(3)))
+
+
+class OneAtATime(mx.optimizer.Optimizer):
+    def update(self, index, weight, grad, state):
+        self._update_count(index)
+        weight[:] -= self._get_lr(index) * grad
+
+
+class InLists(mx.optimizer.Optimizer):
+    def step(self, indices, weights, grads, states):
+        self._update_count(indices)
+        for weight, grad, rate in zip(weights, grads, self._get_lrs(indices), strict=True):
+            weight[:] -= rate * grad
+
+
+class Wrapping(mx.optimizer.SGD):
+    def update(self, index, weight, grad, state):
+        super().update(index, weight, grad * 2, state)
+
+
+@pytest.mark.parametrize("kind", [mx.optimizer.SGD, OneAtATime, InLists, Wrapping])
+@pytest.mark.parametrize("master", [False, True])
+def test_small_steps_in_float16_need_a_master_copy(kind, master):
+    mx.optimizer.Optimizer.register(kind)
+    optimizer = mx.optimizer.create(kind.__name__, learning_rate=1e-4, multi_precision=master)
+    weight, updater = mx.nd.ones(2, dtype="float16"), mx.optimizer.Updater(optimizer)
+    for _ in range(20):
+        updater([0], [mx.nd.ones(2, dtype="float16")], [weight])
+    expected = 1 - master * 20e-4 * (2 if kind is Wrapping else 1)
+    assert weight.tolist() == [np.float16(expected)] * 2
+    assert optimizer.num_update == 20
+
+
+def test_langevin_noise_has_the_rate_as_its_variance_and_follows_the_seed():
+    runs = []
+    for seed in (1, 1, 2):
+        mx.random.seed(seed)
+        runs.append(after(mx.optimizer.SGLD(learning_rate=0.25), [np.full(4000, 8)], np.zeros(4000)))
+    assert (runs[0].mean(), runs[0].var()) == pytest.approx((-1, 0.25), abs=0.03)
+    assert np.array_equal(runs[0], runs[1]) and not np.array_equal(runs[0], runs[2])
+
+
+def test_lbsgd_steps_by_the_mean_of_several_gradients():
+    def optimizer():
+        return mx.optimizer.LBSGD(batch_scale=2, warmup_epochs=1, updates_per_epoch=4, learning_rate=0.1)
+
+    assert_close(after(optimizer(), GRADS[:1]), values(3))
+    steps = 1.5 * np.mean(GRADS[:2], 0) + 2 * np.mean(GRADS[2:], 0)
+    assert_close(after(optimizer(), GRADS), values(3) - 0.1 * steps)
+
+
+def test_nadam_moves_a_weight_alike_however_many_others_there_are():
+    weights, updater = [mx.nd.array(values(3)) for _ in range(2)], mx.optimizer.Updater(mx.optimizer.Nadam())
+    for grad in GRADS:
+        updater([0, 1], [mx.nd.array(grad)] * 2, weights)
+    assert_close(weights[1], after(mx.optimizer.Nadam(), GRADS))
+
+
+@pytest.mark.parametrize(("name", "rate", "grad"), [("ftml", 0, 1), ("ftrl", 0, 1), ("adamax", 1, 0), ("lans", 1, 0)])
+def test_a_zero_rate_or_gradient_leaves_the_weight(name, rate, grad):
+    assert_close(after(mx.optimizer.create(name, learning_rate=rate), [np.full(3, grad)]), values(3))
+
+
+def test_settings_can_change_between_updates():
+    sgd, weight, grad = mx.optimizer.SGD(learning_rate=1), mx.nd.zeros(1), mx.nd.ones(1)
+    updater = mx.optimizer.Updater(sgd)
+    updater(0, grad, weight)
+    sgd.momentum, sgd.clip_gradient = 0.5, 0.5
+    updater(0, grad, weight)
+    updater(0, grad, weight)
+    updater.states[0] = mx.nd.array([8])
+    updater(0, grad, weight)
+    assert weight.item() == -1 - 0.5 - 0.75 + 3.5
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_used_updater_can_be_copied(duplicate):
+    updater, weight = mx.optimizer.Updater(mx.optimizer.Adam()), mx.nd.array(values(3))
+    updater(0, mx.nd.array(GRADS[0]), weight)
+    duplicate(updater)(0, mx.nd.array(GRADS[1]), weight)
+    assert_close(weight, after(mx.optimizer.Adam(), GRADS[:2]))
+
+
+def test_a_schedule_can_be_read_in_any_order():
+    schedule = mx.lr_scheduler.FactorScheduler(2, 0.5, base_lr=1)
+    assert [schedule(update) for update in (7, 1, 3)] == [0.125, 1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: mx.optimizer.create("adamm"), "no optimizer 'adamm'"),
+        (lambda: mx.optimizer.Adam(momentum=0.9), "Adam.*momentum"),
+        (lambda: mx.optimizer.SGD().update(0, mx.nd.ones(3), mx.nd.ones(2), None), r"SGD.*\(3,\).*\(2,\)"),
+        (lambda: mx.optimizer.Adam().update(0, mx.nd.ones(3), mx.nd.ones(3), None), "create_state"),
+        (lambda: mx.optimizer.SGD().update(0, mx.nd.ones(3, dtype="int32"), mx.nd.ones(3), None), "int32"),
+        (lambda: after(mx.optimizer.Optimizer(), GRADS), "Define update or step"),
+        (lambda: after(mx.optimizer.contrib.GroupAdaGrad(), GRADS), "matrices"),
+        (lambda: mx.optimizer.SGD(lr_scheduler=mx.lr_scheduler.PolyScheduler(5)).set_learning_rate(1), "scheduler"),
+        (lambda: mx.lr_scheduler.MultiFactorScheduler([5, 5]), "rising"),
+        (lambda: mx.lr_scheduler.FactorScheduler(0), "at least 1"),
+        (lambda: mx.lr_scheduler.CosineScheduler(9, warmup_mode="cubic"), "cubic"),
+    ],
+)
+def test_bad_calls(call, message):
+    with pytest.raises(mx.MXNetError, match=message):
+        call()

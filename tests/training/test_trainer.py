@@ -1,0 +1,194 @@
+import copy
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autodiff as mx
+from autodiff import compiler, gluon
+from tests.support import assert_close, values
+
+DEVICES = [mx.cpu(0), mx.cpu(1)]
+X = values(4, 2)
+
+
+def model(ctx=None, first_number=0):
+    net = gluon.nn.Sequential()
+    for number, (units, in_units) in enumerate([(3, 2), (1, 3)], first_number):
+        net.add(gluon.nn.Dense(units, in_units=in_units, use_bias=False, prefix=f"dense{number}_"))
+    net.initialize(ctx=ctx)
+    for layer in net:
+        layer.weight.set_data(values(*layer.weight.shape))
+    return net
+
+
+def backward(net, devices=DEVICES[:1]):
+    with mx.autograd.record():
+        losses = [net(part) ** 2 for part in gluon.utils.split_and_load(X, devices)]
+    mx.autograd.backward(losses)
+
+
+def train(net, trainer, steps, devices=DEVICES[:1]):
+    for _ in range(steps):
+        backward(net, devices)
+        trainer.step(len(X))
+    return np.concatenate([layer.weight.data(devices[-1]).asnumpy().ravel() for layer in net])
+
+
+def scheduled(net, name="adam", **options):
+    schedule = mx.lr_scheduler.FactorScheduler(1, 0.5)
+    return gluon.Trainer(net.collect_params(), name, {"learning_rate": 0.1, "lr_scheduler": schedule, **options})
+
+
+def test_a_step_is_one_plan_whatever_the_rate_and_batch_size(monkeypatch):
+    net = model()
+    trainer, programs, compile_update = gluon.Trainer(net.collect_params(), "sgd"), [], compiler.compile_update
+    monkeypatch.setattr(compiler, "compile_update", lambda program: programs.append(program) or compile_update(program))
+    for rate, batch_size in [(0.1, 4), (0.02, 3)]:
+        backward(net)
+        expected = net[0].weight.data() - rate / batch_size * net[0].weight.grad()
+        trainer.set_learning_rate(rate)
+        trainer.step(batch_size)
+        assert_close(net[0].weight.data(), expected)
+    assert len(programs) == 1
+
+
+def test_a_shared_parameter_is_updated_once():
+    net = model()
+    backward(net)
+    weight = net[0].weight
+    expected = weight.data() - 0.01 * weight.grad()
+    gluon.Trainer({"a": weight, "b": weight}, "sgd").step(1)
+    assert_close(weight.data(), expected)
+
+
+def test_stale_gradients_are_refused_or_skipped():
+    net = model()
+    trainer = gluon.Trainer(net.collect_params(), "sgd")
+    with mx.autograd.record():
+        net[0](mx.nd.array(X)).backward()
+    with pytest.raises(mx.MXNetError, match=r"dense1_weight.*ignore_stale_grad"):
+        trainer.step(1)
+    assert_close(net[0].weight.data(), values(3, 2))
+    trainer.step(1, ignore_stale_grad=True)
+    trainer.step(1, ignore_stale_grad=True)
+    assert_close(net[0].weight.data(), values(3, 2) - 0.01 * X.sum(0))
+    assert_close(net[1].weight.data(), values(1, 3))
+
+
+def test_two_devices_train_as_one():
+    one, two, by_halves = model(), model(DEVICES), model(DEVICES)
+    expected = train(one, scheduled(one), 2)
+    assert_close(train(two, scheduled(two), 2, DEVICES), expected)
+    trainer = scheduled(by_halves)
+    for _ in range(2):
+        backward(by_halves, DEVICES)
+        trainer.allreduce_grads()
+        assert_close(*by_halves[0].weight.list_grad())
+        trainer.update(len(X))
+    assert_close(train(by_halves, trainer, 0, DEVICES), expected)
+
+
+def test_training_goes_on_after_a_cast_a_reset_and_a_copy():
+    plain, net = model(), model()
+    trainer = scheduled(net)
+    train(net, trainer, 1)
+    net.cast("float64")
+    backward(net)
+    trainer.step(len(X))
+    net.cast("float32")
+    net, trainer = copy.deepcopy((net, trainer))
+    assert_close(train(net, trainer, 1), train(plain, scheduled(plain), 3))
+
+
+class Remembering(mx.optimizer.Optimizer):
+    calls = 0
+
+    def create_state(self, index, weight):
+        return {"sum": mx.nd.zeros_like(weight), "more": [np.float32(1), np.ones(2), None]}
+
+    def update(self, index, weight, grad, state):
+        self._update_count(index)
+        self.calls += 1
+        state["sum"] += grad
+        weight -= state["sum"] * (0.01 / self.calls)
+
+
+mx.optimizer.register(Remembering)
+
+
+@pytest.mark.parametrize(("name", "options"), [("adam", {}), ("lars", {"momentum": 0.9}), ("remembering", {})])
+def test_states_resume_exactly_even_when_names_sort_differently(tmp_path, name, options):
+    net, again = model(), model(first_number=9)
+    trainer, resumed = scheduled(net, name, **options), scheduled(again, name, **options, learning_rate=7, wd=1)
+    train(net, trainer, 2)
+    trainer.save_states(tmp_path / "states")
+    for layer, source in zip(again, net, strict=True):
+        layer.weight.set_data(source.weight.data())
+    resumed.load_states(tmp_path / "states")
+    assert resumed.learning_rate == 0.05
+    if name == "remembering":  # its arithmetic depends on the order of its calls
+        assert resumed.optimizer.calls == 4
+        assert_close(resumed._updaters[0].states[1]["sum"], trainer._updaters[0].states[0]["sum"])
+    else:
+        np.testing.assert_array_equal(train(again, resumed, 2), train(net, trainer, 2))
+
+
+def test_a_file_in_the_first_format_still_loads():
+    updater = mx.optimizer.Updater(mx.optimizer.SGD())
+    updater.set_states((Path(__file__).parent.parent / "fixtures" / "sgd_format_1.states").read_bytes())
+    assert (updater.optimizer.momentum, updater.optimizer.num_update) == (0.5, 1)
+    assert updater.states[0].tolist() == [-0.25, -0.5]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: pickle.dumps({0: None}), "pickle"),
+        (lambda content: b"", "not a file of optimizer states"),
+        (lambda content: content[:-1], "cut short"),
+        (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "damaged"),
+        (lambda content: content[:8] + b"\x02" + content[9:], "format 2"),
+    ],
+)
+def test_damaged_states_are_refused(damage, message):
+    updater = mx.optimizer.Updater(mx.optimizer.SGD())
+    with pytest.raises(mx.MXNetError, match=message):
+        updater.set_states(damage(updater.get_states()))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda net: scheduled(net, "sgd"), "with Adam, but this optimizer has SGD"),
+        (lambda net: gluon.Trainer(net.collect_params(), "adam"), "FactorScheduler"),
+        (lambda net: scheduled(net[0]), "2 parameters, not 1"),
+    ],
+)
+def test_states_of_another_setup_are_refused(tmp_path, make, message):
+    scheduled(model()).save_states(tmp_path / "states")
+    with pytest.raises(mx.MXNetError, match=message):
+        make(model()).load_states(tmp_path / "states")
+
+
+def without_kvstore(params):
+    net = model(DEVICES)
+    train(net, gluon.Trainer(net.collect_params(), "sgd", kvstore=None), 1, DEVICES)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda params: gluon.Trainer(model(), "sgd"), "collect_params"),
+        (lambda params: gluon.Trainer(params, "sgd", kvstore="dist_sync"), "dist_sync"),
+        (lambda params: gluon.Trainer(params, "sgd", compression_params={"type": "2bit"}), "compression"),
+        (lambda params: gluon.Trainer(params, mx.optimizer.SGD(), {"wd": 1}), "built already"),
+        (lambda params: gluon.Trainer(params, "sgd").step(0), "positive"),
+        (lambda params: gluon.Trainer([gluon.Parameter("w")], "sgd").step(1), "not initialised"),
+        (without_kvstore, "drift apart"),
+    ],
+)
+def test_bad_calls(call, message):
+    with pytest.raises(mx.MXNetError, match=message):
+        call(model().collect_params())

@@ -40,15 +40,15 @@ class NDArray(LegacyMethods, MovableArray):
         routine = operator.specialize_call(*operator.signature.bind((self, *args), kwargs)).routine
         return self.reshape(routine.program.outputs[0].shape)
 
-    def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:
         """All axes but the first merged into one: a copy, or with `inplace` a view."""
         return self._rearranged(manipulation.Flatten, inplace, **kwargs)
 
-    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Any:
         """An axis of size 1 inserted: a copy, or with `inplace` a view."""
         return self._rearranged(manipulation.expand_dims, inplace, axis, **kwargs)
 
-    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
         """Axes of size 1 removed: a copy, or with `inplace` a view."""
         return self._rearranged(manipulation.squeeze, inplace, axis, **kwargs)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
+import numpy as np
+
 from autodiff import primitives as P
 from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, floating
 from autodiff.core.errors import ArgumentError, ShapeError
@@ -13,7 +15,7 @@ from autodiff.engine.attributes import DataType, Floats
 from autodiff.engine.operator import operator
 from autodiff.ndarray.manipulation import flat_unless
 from autodiff.ndarray.reductions import as_indexes
-from autodiff.primitives import Value, sorting
+from autodiff.primitives import Value, ranking, sorting
 
 __all__ = ["argsort", "histogram", "sort", "topk"]
 
@@ -48,7 +50,7 @@ def topk(
     size = lines.shape[axis]
     if k > size:
         raise ArgumentError(f"k is {k}, but there are only {size} elements to choose from in shape {data.shape}.")
-    best = P.slice_axis(sorting.argsort(lines, axis, descending=not is_ascend), axis, 0, k if k > 0 else size)
+    best = ranking.first_sorted(lines, axis, k if k > 0 else size, descending=not is_ascend)
     if ret_typ == "mask":
         return P.reshape(P.scatter(P.zeros_like(lines), best, P.cast(1, data.dtype), axis), data.shape)
     values, indexes = P.gather(lines, best, axis), as_indexes(best, size, dtype)
@@ -95,6 +97,6 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, **kwargs: Any) -> Any:
 
     Equal bins cover `range`, which is that of `a` by default. Only the last bin includes its upper edge.
     """
-    if isinstance(bins, Operand | list | tuple) or getattr(bins, "ndim", 0):
+    if isinstance(bins, Operand | list | tuple) or np.ndim(bins) > 0:
         return _histogram(a, bins, **kwargs)
     return _histogram(a, bin_cnt=bins, range=range, **kwargs)

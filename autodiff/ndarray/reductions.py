@@ -10,7 +10,7 @@ import numpy as np
 
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
-from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, DType, floating, limits
+from autodiff.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, floating, limits
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Operator, operator
@@ -110,19 +110,31 @@ def as_indexes(indexes: Value, bound: int, dtype: DType = FLOAT32) -> Value:
     return P.cast(indexes, next(exact, FLOAT64))
 
 
+def _positions(found: Value, data: Value, axis: int | None) -> Value:
+    dtype = FLOAT32 if data.dtype.kind == "b" else data.dtype
+    return as_indexes(found, data.size if axis is None else data.shape[axis], dtype)
+
+
+def _position(locate: Callable[..., Value], data: Value, axis: int | None, keepdims: bool) -> Value:
+    found = locate(data, axis, keepdims)
+    return as_indexes(
+        found, data.size if axis is None else data.shape[axis], FLOAT32 if data.dtype == BOOL else data.dtype
+    )
+
+
 @operator("argmax", LEGACY)
 def argmax(data: Value, axis: int | None = None, keepdims: bool = False) -> Value:
-    """The position, as a float, of the first largest element along `axis` or in the flattened array."""
-    return as_indexes(P.argmax(data, axis, keepdims), data.size if axis is None else data.shape[axis])
+    """The position, in the dtype of `data`, of the first largest element along `axis` or of them all."""
+    return _positions(P.argmax(data, axis, keepdims), data, axis)
 
 
 @operator("argmin", LEGACY)
 def argmin(data: Value, axis: int | None = None, keepdims: bool = False) -> Value:
-    """The position, as a float, of the first smallest element along `axis` or in the flattened array."""
-    return as_indexes(P.argmin(data, axis, keepdims), data.size if axis is None else data.shape[axis])
+    """The position, in the dtype of `data`, of the first smallest element along `axis` or of them all."""
+    return _positions(P.argmin(data, axis, keepdims), data, axis)
 
 
 @operator("argmax_channel", LEGACY)
 def argmax_channel(data: Value) -> Value:
     """`argmax` along axis 1."""
-    return as_indexes(P.argmax(data, 1), data.shape[1])
+    return _positions(P.argmax(data, 1), data, 1)

@@ -23,6 +23,7 @@ def test_operators_keep_the_dtype(dtype):
         (nd.logical_xor(x - 1, 1), [0, 1, 0, 0]),
         (x.round().clip(2, 3), [3, 2, 2, 3]),
         (x.sum(0), [5, 8]),
+        (x.argmax(1), [0, 1]),
         (nd.cumsum(x), [3, 4, 6, 13]),
         (nd.dot(x, x), [11, 10, 20, 51]),
         (x.sort(is_ascend=False), [3, 1, 7, 2]),
@@ -84,6 +85,16 @@ def test_indexes_widen_rather_than_round():
     assert nd.arange(2050).topk(dtype="float16").item() == 2049
     indexes = placeholder((1,), np.dtype("int64"))
     assert [as_indexes(indexes, 2**24 + extra).dtype for extra in (1, 2)] == [np.float32, np.float64]
+
+
+@pytest.mark.parametrize("is_ascend", [False, True])
+def test_topk_of_long_lines_breaks_ties_and_ranks_nans_as_a_stable_sort(is_ascend):
+    random = np.random.default_rng(0)
+    data = random.integers(0, 40, (64, 6)).astype("float32")
+    data[random.random(data.shape) < [0, 0, 0.03, 0.5, 0.97, 1]] = np.nan
+    keys = np.nan_to_num(data, nan=99) * (1 if is_ascend else -1)
+    found = nd.array(data).topk(0, 4, is_ascend=is_ascend)
+    assert found.tolist() == keys.argsort(0, kind="stable")[:4].tolist()
 
 
 def test_third_derivative_of_gammaln():

@@ -26,8 +26,8 @@ for name in ("max", "min"):
     reduction(name, has_identity=False)
     Record(
         f"nd.arg{name}",
-        lambda x, name=name, **how: getattr(np, f"arg{name}")(x, **how) * 1.0,
-        [Call(X), Call(X, axis=-2, keepdims=True)],
+        lambda x, name=name, **how: getattr(np, f"arg{name}")(x, **how).astype(x.dtype),
+        [Call(X), Call((X * 99).astype("int32"), axis=0), Call(X, axis=-2, keepdims=True)],
         [NO_AXIS, (Call(values(0)), "are empty")],
         derivatives=0,
     )
@@ -111,7 +111,13 @@ Record("nd.argsort", lambda *how: argsort(*how) * 1.0, [Call(X, 0), Call(TIES, N
 Record(
     "nd.topk",
     topk,
-    [Call(TIES, k=2), Call(X, 1, 2, "both"), Call(X, 0, 0, "value", True), Call(X, None, 5, "mask")],
+    [
+        Call(TIES, k=2),
+        Call(X, 1, 2, "both"),
+        Call(X, 0, 0, "value", True),
+        Call(X, None, 5, "mask"),
+        Call(values(2, 32), k=2, ret_typ="both"),
+    ],
     [(Call(X, k=5), "only 4 elements"), (Call(X, ret_typ="values"), "one of")],
 )
 Record(

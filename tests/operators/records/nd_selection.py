@@ -29,7 +29,7 @@ Record(
     [Call(MATRIX, STRAY), Call(MATRIX, STRAY.astype("float32") + 0.5, keepdims=True, mode="wrap")],
     [(Call(MATRIX, STRAY, 0), "one for each line")],
 )
-Record("nd.batch_take", pick, [Call(MATRIX, STRAY)], [(Call(MATRIX, PAIRS), "one for each line")])
+Record("nd.batch_take", pick, [Call(MATRIX, STRAY.astype("int32"))], [(Call(MATRIX, PAIRS), "one for each line")])
 Record(
     "nd.take",
     lambda x, index, axis=0, mode="clip": x.take(index, axis, mode=mode),
@@ -38,8 +38,8 @@ Record(
 )
 Record(
     "nd.fill_element_0index",
-    lambda x, value, index: written(x, (range(len(x)), index), value),
-    [Call(MATRIX, values(3), PAIRS[1])],
+    lambda x, value, index: written(x, (range(len(x)), index.astype(int)), value),
+    [Call(MATRIX, values(3), PAIRS[1].astype("float32") + 0.5)],
     [(Call(MATRIX, values(3), STRAY), TOO_FAR), (Call(MATRIX, values(2), STRAY), "an index a row")],
 )
 Record(

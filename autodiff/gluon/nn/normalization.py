@@ -96,7 +96,8 @@ class SyncBatchNorm(BatchNorm):
                 f"SyncBatchNorm: statistics cannot be shared by num_devices={num_devices}. "
                 "Keep the whole batch on one device, which uses every core."
             )
-        super().__init__(kwargs.pop("axis", 1), *args, **kwargs | {"in_channels": in_channels})
+        kwargs["in_channels"] = in_channels
+        super().__init__(kwargs.pop("axis", 1), *args, **kwargs)
 
 
 class _AxisNorm(_Norm):

@@ -130,12 +130,11 @@ class _RNNLayer(HybridBlock):
             num_layers=self._num_layers,
             bidirectional=self._dir == 2,
             p=self._dropout,
-            state_outputs=states is not None,
+            state_outputs=True,
             **self._clipping,
         )
-        if states is None:
-            return of_kind(swapped(results), inputs)
-        return of_kind((swapped(results[0]), [results[1 + index] for index in range(len(infos))]), inputs)
+        outputs, *final = results
+        return of_kind(swapped(outputs) if states is None else (swapped(outputs), final), inputs)
 
     def _describe(self) -> str:
         width = max(self._reg_params["l0_i2h_weight"].shape[1], 0)

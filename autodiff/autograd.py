@@ -114,7 +114,9 @@ def grad(
             raise AutogradError(f"autograd.grad: the heads were not computed from variable {position}. Leave it out.")
         data, link = (np.zeros_like(variable._data), None) if cotangent is ZERO else cotangent
         result = type(variable)(np.array(data, order="C"), variable._device, link)
-        results.append(_constant_of(result, variable) if create_graph and link is None else result)
+        if create_graph:
+            result._link = (_Gradient(Label("_gradient", variable.dialect), {}, [link, variable._link], ()), 0)
+        results.append(result)
     return results[0] if isinstance(variables, Array) else results
 
 
@@ -125,18 +127,15 @@ def get_symbol(x: Any) -> Any:
     return symbol_of(x)
 
 
-class _Constant(Entry):
-    """A gradient that does not change with its variable, so the next derivative is zero."""
+class _Gradient(Entry):
+    """Links a gradient to its variable, so that if it does not change with it, the next derivative is zero."""
 
     __slots__ = ()
 
-    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> dict[int, Cotangent]:
-        return {0: ZERO}
-
-
-def _constant_of(result: Array, variable: Array) -> Array:
-    result._link = (_Constant(Label("_backward_constant", variable.dialect), {}, [variable._link], ()), 0)
-    return result
+    def pull(
+        self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
+    ) -> dict[int, Cotangent]:
+        return {0: cotangents[0], 1: ZERO}
 
 
 class Function:
@@ -203,7 +202,9 @@ class _FunctionEntry(Entry):
         self.inputs = [(x.shape, x._data.dtype) if isinstance(x, Array) else None for x in inputs]
         self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
 
-    def pull(self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool) -> dict[int, Cotangent]:
+    def pull(
+        self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
+    ) -> dict[int, Cotangent]:
         title = self.operator.title
         if create_graph:
             raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")

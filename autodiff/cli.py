@@ -12,6 +12,7 @@ from autodiff import __version__
 # A command, its module and its summary. The module is imported only to run that command. It has
 # `add_arguments(parser)`, and `main(arguments)`, which may return an exit status.
 COMMANDS = {
+    "demo": ("autodiff.demo", "train a hybridized network on handwritten digits"),
     "inspect": ("autodiff.formats.summary", "summarise a symbol's JSON or a file of arrays"),
     "run": ("autodiff.compat", "run a script that imports mxnet, without editing it"),
 }

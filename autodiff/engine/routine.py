@@ -112,7 +112,9 @@ class Routine:
         present = tuple(sorted([position for position, given in cotangents.items() if given is not ZERO]))
         if present:
             try:
-                pulled.update(self._gradients(entry, present, [cotangents[at] for at in present], targets, create_graph))
+                pulled.update(
+                    self._gradients(entry, present, [cotangents[at] for at in present], targets, create_graph)
+                )
             except MXNetError as error:
                 raise error.within(entry.operator.title) from None
         return pulled
@@ -167,7 +169,12 @@ class CompiledRoutine(Routine):
         return self.plan.run(values)
 
     def record(
-        self, label: Label, attrs: dict[str, Any], values: Sequence[Data], sources: Sequence[Link | None], wanted: Flags = ()
+        self,
+        label: Label,
+        attrs: dict[str, Any],
+        values: Sequence[Data],
+        sources: Sequence[Link | None],
+        wanted: Flags = (),
     ) -> tuple[list[Data], Entry]:
         """Run the forward half, and make a tape entry that holds its activations."""
         wanted = wanted or wanted_by(sources)

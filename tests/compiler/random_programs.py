@@ -19,12 +19,16 @@ class Builder:
         self.inputs, self.arrays, self.values = [], [], []
 
     def shape(self):
-        return [0 if self.random.random() < 0.02 else self.random.choice(SIZES) for _ in range(self.random.randint(0, 4))]
+        return [
+            0 if self.random.random() < 0.02 else self.random.choice(SIZES) for _ in range(self.random.randint(0, 4))
+        ]
 
     def new(self, shape, bound=None):
         if math.prod(shape) > MOST_ELEMENTS:
             raise mx.MXNetError("too large")
-        data = self.data.normal(size=shape).astype(self.dtype) if bound is None else self.data.integers(bound, size=shape)
+        data = (
+            self.data.normal(size=shape).astype(self.dtype) if bound is None else self.data.integers(bound, size=shape)
+        )
         self.arrays.append(np.asarray(data))
         self.inputs.append(P.placeholder(tuple(shape), self.arrays[-1].dtype))
         return self.inputs[-1]
@@ -45,7 +49,9 @@ class Builder:
     def windows(self, rank):
         r = self.random
         usual = [P.Window(3, 1, 1, 1)] * rank
-        other = [P.Window(r.randint(1, 3), r.randint(1, 3), r.randint(0, 2), r.randint(0, 2), r.randint(1, 2)) for _ in usual]
+        other = [
+            P.Window(r.randint(1, 3), r.randint(1, 3), r.randint(0, 2), r.randint(0, 2), r.randint(1, 2)) for _ in usual
+        ]
         return r.choice([usual, other, other])
 
     def unary(self, x):
@@ -96,7 +102,11 @@ class Builder:
 
     def matmul(self, x):
         shape = [*x.shape[:-2][: self.random.choice([0, 9])], *x.shape[-1:], self.random.choice(SIZES)]
-        weight = self.new(shape) if self.random.random() < 0.5 else P.swapaxes(self.new([*shape[:-2], *shape[:-3:-1]]), -1, -2)
+        weight = (
+            self.new(shape)
+            if self.random.random() < 0.5
+            else P.swapaxes(self.new([*shape[:-2], *shape[:-3:-1]]), -1, -2)
+        )
         return P.matmul(x, self.random.choice([weight, weight, P.swapaxes(x, -1, -2)])) * 0.2
 
     def take(self, x):
@@ -105,7 +115,9 @@ class Builder:
         shape = [self.random.choice([1, extent] if at != axis else [1, 5, 20]) for at, extent in enumerate(x.shape)]
         index = P.as_index(self.new(shape, size), size) if size else P.iota(0)
         taken = P.gather(x, index, axis)
-        return self.random.choice([taken, P.scatter(x, index, P.tanh(taken) * self.new(taken.shape), axis, self.random.random() < 0.5)])
+        return self.random.choice(
+            [taken, P.scatter(x, index, P.tanh(taken) * self.new(taken.shape), axis, self.random.random() < 0.5)]
+        )
 
     def convolve(self, x):
         groups = self.random.choice([1, 1, 1, x.shape[1] if x.ndim > 2 and x.shape[1] else 1, 2])
@@ -132,8 +144,26 @@ class Builder:
         return self.random.choice([*last, *emitted, emitted[0] + last[1]])
 
     def build(self):
-        kinds = [self.unary, self.binary, self.binary, self.reduce, self.extreme, self.transpose, self.reshape, self.slice]
-        kinds += [self.broadcast, self.pad, self.join, self.gates, self.overwrite, self.normalize, self.matmul, self.take]
+        kinds = [
+            self.unary,
+            self.binary,
+            self.binary,
+            self.reduce,
+            self.extreme,
+            self.transpose,
+            self.reshape,
+            self.slice,
+        ]
+        kinds += [
+            self.broadcast,
+            self.pad,
+            self.join,
+            self.gates,
+            self.overwrite,
+            self.normalize,
+            self.matmul,
+            self.take,
+        ]
         kinds += [self.convolve, self.convolve, self.pool, self.scan]
         length = self.random.randint(2, 9)
         while len(self.values) < length:

@@ -1,0 +1,3 @@
+"""`autodiff demo`: train a hybridized network on real data, and compare it with the eager one."""
+
+from autodiff.demo.training import add_arguments, main

@@ -1,0 +1,269 @@
+import gc
+import threading
+import weakref
+
+import numpy as onp
+import pytest
+
+import autodiff as mx
+from autodiff import autograd, nd, np
+from tests.support import assert_close, values
+
+both_dialects = pytest.mark.parametrize("F", [np, nd], ids=["np", "nd"])
+
+
+def variable(data, grad_req="write", F=np):
+    x = F.array(data, dtype=data.dtype)
+    x.attach_grad(grad_req)
+    return x
+
+
+@both_dialects
+@pytest.mark.parametrize(("grad_req", "factor"), [("write", 1), ("add", 2), ("null", 0)])
+def test_grad_req(F, grad_req, factor):
+    data = values(2, 3)
+    x = variable(data, grad_req, F)
+    for _ in range(2):
+        with autograd.record():
+            y = x * x + x
+        y.backward()
+    assert_close(x.grad, factor * (2 * data + 1))
+
+
+@both_dialects
+def test_derivatives_of_any_order(F):
+    data = values(4, dtype="float64")
+    x = variable(data, F=F)
+    with autograd.record():
+        y = F.exp(2 * x)
+        for order in range(1, 6):
+            y = autograd.grad(y, x, create_graph=True)
+            assert_close(y, 2**order * onp.exp(2 * data))
+    assert not x.grad.asnumpy().any()
+
+
+def test_the_derivative_of_a_constant_gradient_is_zero():
+    x = variable(values(3))
+    with autograd.record():
+        slope = autograd.grad(3 * x, x, create_graph=True)
+    assert_close(autograd.grad(slope, x), onp.zeros(3))
+
+
+def test_grad_of_an_intermediate_and_of_an_unused_variable():
+    data = values(3)
+    x, unused = variable(data), variable(data)
+    with autograd.record():
+        h = x * 2
+        y = h * h
+    assert_close(autograd.grad(y, [h, x], retain_graph=True), [4 * data, 8 * data])
+    with pytest.raises(mx.MXNetError, match="variable 1"):
+        autograd.grad(y, [x, unused])
+
+
+def test_several_heads_with_their_gradients_and_marked_buffers():
+    data, head = values(3), values(3, seed=1)
+    x, buffer = np.array(data), np.zeros(3)
+    autograd.mark_variables([x], [buffer])
+    with autograd.record():
+        heads = [x * 2, x * x, x]
+    autograd.backward(heads, [np.array(head), None, None])
+    assert_close(buffer, 2 * head + 2 * data + 1)
+
+
+def test_a_second_backward_needs_retain_graph():
+    x = variable(values(3))
+    with autograd.record():
+        y = np.tanh(x)
+        first, second = y * 2, y * 3
+    first.backward(retain_graph=True)
+    first.backward()
+    for head in (first, second):
+        with pytest.raises(mx.MXNetError, match="retain_graph=True"):
+            head.backward()
+
+
+def test_a_state_from_a_finished_pass_is_a_constant():
+    data = values(3)
+    w, state = variable(data), np.ones(3)
+    for power in range(3):
+        with autograd.record():
+            state = state * w
+        state.backward()
+        assert_close(w.grad, data**power)
+
+
+def test_detach_and_pause_stop_gradients():
+    data = values(3)
+    x = variable(data)
+    with autograd.record():
+        with autograd.pause():
+            paused = x * x
+        y = x * x.detach() + x * paused
+    y.backward()
+    assert_close(x.grad, data + data**2)
+
+
+def test_no_gradient_is_computed_through_a_zero():
+    x = variable(onp.zeros(2, "float32"))
+    x.grad[:] = 5
+    with autograd.record():
+        y = (np.sqrt(x) > 1).astype("float32")
+    y.backward()
+    assert_close(x.grad, onp.zeros(2))
+
+
+def test_tape_entries_keep_their_operator_and_dialect():
+    for F, names in ((np, ["_np_reshape", "_npi_getitem", "_npi_add"]), (nd, ["Reshape", "_getitem", "broadcast_add"])):
+        x = variable(values(2, 3), F=F)
+        with autograd.record():
+            entry = F.reshape((x + x)[0], (3, 1))._link[0]
+        for name in names:
+            assert (entry.operator.name, entry.operator.dialect) == (name, x.dialect)
+            entry = entry.sources[0][0]
+
+
+def test_a_long_chain_needs_no_recursion():
+    x = variable(onp.ones(1))
+    with autograd.record():
+        y = dropped = x
+        for _ in range(100_000):
+            y, dropped = y * 1.00001, -dropped
+    del dropped  # nor does freeing one
+    y.backward()
+    assert x.grad.item() == pytest.approx(1.00001**100_000)
+
+
+def test_modes_nest_and_belong_to_their_thread():
+    seen = []
+
+    def look():
+        seen.append((autograd.is_recording(), autograd.is_training()))
+
+    with autograd.record():
+        look()
+        thread = threading.Thread(target=look)
+        thread.start()
+        thread.join()
+        with autograd.predict_mode():
+            look()
+        with autograd.pause(), autograd.train_mode():
+            look()
+    look()
+    assert seen == [(True, True), (False, False), (True, False), (False, True), (False, False)]
+
+
+def test_numpy_semantics_switch():
+    @mx.use_np
+    def inside():
+        return mx.is_np_array(), nd.ones(3).sum().shape
+
+    thread = threading.Thread(target=mx.npx.set_np)
+    thread.start()
+    thread.join()
+    assert (mx.is_np_array(), nd.ones(3).sum().shape) == (False, (1,))
+    assert inside() == (True, ())
+    assert not mx.is_np_shape()
+
+
+@pytest.mark.parametrize("size", [3, 10_000])
+@pytest.mark.parametrize("through_view", [False, True])
+def test_an_overwritten_saved_value_is_refused_only_if_needed(size, through_view):
+    x, other = variable(values(size)), np.ones(size)
+    with autograd.record():
+        total, product = x + other, x * other
+    (other[:2] if through_view else other)[...] = 7
+    total.backward()
+    with pytest.raises(mx.MXNetError, match=r"np\.multiply: .*overwritten"):
+        product.backward()
+
+
+def test_memory_shared_with_another_library_is_copied_when_saved():
+    x, other = variable(values(3)), np.ones(3)
+    shared = onp.asarray(other, copy=False)
+    with autograd.record():
+        y = x * other
+    shared[:] = 7
+    y.backward()
+    assert_close(x.grad, onp.ones(3))
+
+
+@both_dialects
+def test_writes_while_recording(F):
+    data = values(3)
+    x, total = variable(data, F=F), F.ones(3) * 2
+    with autograd.record():
+        total *= x
+        for target in (x, total):
+            with pytest.raises(mx.MXNetError, match="cannot be changed in place"):
+                target += 1
+        with pytest.raises(mx.MXNetError, match="shares its memory"):
+            F.zeros((2, 3))[0][:] = x
+    total.backward()
+    assert_close(x.grad, onp.full(3, 2.0))
+
+
+def test_the_tape_has_no_cycles():
+    x = variable(values(3))
+    gc.disable()
+    try:
+        with autograd.record():
+            y = np.exp(np.tanh(x))
+        memory = weakref.ref(y._data)
+        del y
+        assert memory() is None
+    finally:
+        gc.enable()
+
+
+class SumAndProduct(autograd.Function):
+    def forward(self, x, y):
+        self.save_for_backward(x, y)
+        return x + y, x * y
+
+    def backward(self, of_sum, of_product):
+        x, y = self.saved_tensors
+        return of_sum + of_product * y, of_sum + of_product * x
+
+
+@both_dialects
+def test_function(F):
+    x, y, function = variable(values(3), F=F), variable(values(3, seed=1), F=F), SumAndProduct()
+    with autograd.record():
+        _, product = function(x, y)
+    product.backward()
+    assert_close(x.grad, y)
+    assert_close(y.grad, x)
+    with pytest.raises(mx.MXNetError, match="new instance"):
+        function(x, y)
+
+
+def test_a_function_that_fails_leaves_the_modes_alone():
+    class Wrong(SumAndProduct):
+        def backward(self, *grads):
+            return np.ones(7), None
+
+    with autograd.record(train_mode=False):
+        y, _ = Wrong()(variable(values(3)), np.ones(3))
+        with pytest.raises(ValueError, match=r"Wrong.backward gave \(7,\) for input 0"):
+            y.backward()
+        assert (autograd.is_recording(), autograd.is_training()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "pattern"),
+    [
+        (lambda: np.ones(2).backward(), RuntimeError, "attach_grad"),
+        (lambda: variable(values(2)).backward(np.ones(3)), ValueError, r"\(3,\).*\(2,\)"),
+        (lambda: np.ones(2).attach_grad("sometimes"), ValueError, "sometimes"),
+        (lambda: np.ones(2, "int32").attach_grad(), TypeError, "astype"),
+        (lambda: np.ones((2, 3)) @ np.ones((4, 5)), ValueError, r"np.matmul: .*\(2, 3\) @ \(4, 5\)"),
+        (lambda: np.ones(2)[2], IndexError, "index 2"),
+        (lambda: np.ones(2).sum(axis=1), IndexError, "axis 1"),
+        (lambda: np.ones(2).sum(axes=1), TypeError, "Did you mean axis"),
+        (lambda: np.ones(2, ctx=mx.gpu()), NotImplementedError, "no GPU back end"),
+    ],
+)
+def test_errors_are_ours_and_the_builtin_kind(call, kind, pattern):
+    with pytest.raises(kind, match=pattern) as caught:
+        call()
+    assert isinstance(caught.value, mx.MXNetError)

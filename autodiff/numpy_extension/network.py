@@ -32,7 +32,6 @@ convolution = numpy_twin(nd.Convolution, "convolution")
 ctc_loss = numpy_twin(nd.CTCLoss, "ctc_loss")
 dropout = numpy_twin(nd.Dropout, "dropout")
 embedding = numpy_twin(nd.Embedding, "embedding")
-group_norm = numpy_twin(nd.GroupNorm, "group_norm")
 instance_norm = numpy_twin(nd.InstanceNorm, "instance_norm")
 interleaved_matmul_encdec_qk = numpy_twin(nd.contrib.interleaved_matmul_encdec_qk, "interleaved_matmul_encdec_qk")
 interleaved_matmul_encdec_valatt = numpy_twin(
@@ -69,10 +68,11 @@ numpy_twin(flow_operators.cond_node, "cond")
 numpy_twin(flow_operators.foreach_node, "foreach")
 numpy_twin(flow_operators.while_loop_node, "while_loop")
 
-# MXNet 2.0 gave these three other keywords and defaults than 1.x, so each takes both.
+# MXNet 2.0 gave these other keywords and defaults than 1.x, so each takes both.
 _batch_norm = numpy_twin(nd.BatchNorm, "batch_norm")
 _deconvolution = numpy_twin(nd.Deconvolution, "deconvolution")
 _fully_connected = numpy_twin(nd.FullyConnected, "fully_connected")
+_group_norm = numpy_twin(nd.GroupNorm, "group_norm")
 _OLD_KEYWORDS = {"x": "data", "running_mean": "moving_mean", "running_var": "moving_var"}
 
 
@@ -94,3 +94,10 @@ def fully_connected(x: Any = None, weight: Any = None, bias: Any = None, num_hid
     """`nd.FullyConnected`, which by default adds a bias if it is given one."""
     defaults = {"data": x, "no_bias": bias is None}
     return _fully_connected(weight=weight, bias=bias, num_hidden=num_hidden, **defaults | kwargs)
+
+
+def group_norm(
+    data: Any, gamma: Any, beta: Any, num_groups: int = 1, eps: float = 1e-3, *args: Any, **kwargs: Any
+) -> Any:
+    """`nd.GroupNorm`, with a larger `eps` by default."""
+    return _group_norm(data, gamma, beta, num_groups, eps, *args, **kwargs)

@@ -92,3 +92,8 @@ def test_families_left_out_say_so(space, name):
     assert not hasattr(space, name)
     with pytest.raises(NotImplementedError, match="not supported"):
         getattr(space, name)
+
+
+def test_npx_group_norm_has_the_default_eps_of_mxnet_2():
+    result = mx.npx.group_norm(mx.np.array([[[-0.03, 0.03]]]), mx.np.ones(1), mx.np.zeros(1))
+    assert result[0, 0, 1].item() == pytest.approx(0.03 / (0.03**2 + 1e-3) ** 0.5)

@@ -111,15 +111,8 @@ def as_indexes(indexes: Value, bound: int, dtype: DType = FLOAT32) -> Value:
 
 
 def _positions(found: Value, data: Value, axis: int | None) -> Value:
-    dtype = FLOAT32 if data.dtype.kind == "b" else data.dtype
+    dtype = FLOAT32 if data.dtype == BOOL else data.dtype
     return as_indexes(found, data.size if axis is None else data.shape[axis], dtype)
-
-
-def _position(locate: Callable[..., Value], data: Value, axis: int | None, keepdims: bool) -> Value:
-    found = locate(data, axis, keepdims)
-    return as_indexes(
-        found, data.size if axis is None else data.shape[axis], FLOAT32 if data.dtype == BOOL else data.dtype
-    )
 
 
 @operator("argmax", LEGACY)

@@ -50,9 +50,7 @@ def main():
             costs = (statistics.median(times or [0]), 1, sum(x.flops for x in notes), sum(x.bytes for x in notes))
             row[:] = map(sum, zip(row, costs, strict=True))
     products = sum(seconds for seconds, _, flops, _ in rows.values() if flops)
-    print(
-        f"instructions: {sum(row[0] for row in rows.values()) * 1e3:.3f} ms, products among them: {products * 1e3:.3f} ms"
-    )
+    print(f"instructions: {sum(row[0] for row in rows.values()) * 1e3:.3f} ms, products: {products * 1e3:.3f} ms")
     for name, (seconds, count, flops, moved) in sorted(rows.items(), key=lambda item: -item[1][0])[: args.top]:
         rate = f"{(flops or moved) / (seconds or 1) / 1e9:6.0f} {'GFLOP/s' if flops else 'GB/s   '}"
         print(f"{seconds * 1e3:9.3f} ms {count:4}x {rate}  {name}")

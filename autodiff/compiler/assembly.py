@@ -63,7 +63,8 @@ class Assembler:
     def _locate(self, buffer: Buffer, offset: int, iterations: dict[Repeat, int]) -> tuple[int, int]:
         """A slot, and a byte offset in it."""
         while isinstance(buffer, Slab):
-            buffer, offset = buffer.parent, offset + buffer.start(iterations[buffer.repeat])
+            offset += buffer.start(iterations[buffer.repeat])
+            buffer = buffer.parent
         if buffer is NOWHERE:
             return layout.NO_SLOT, offset
         if buffer.data is not None and buffer not in self._places:

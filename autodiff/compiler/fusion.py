@@ -69,7 +69,7 @@ def _merged(earlier: Loop, later: Loop) -> Loop | None:
     first, second = earlier, _reshaped(later, earlier)
     if second is None:
         first, second = _reshaped(earlier, later), later  # type: ignore[assignment]
-    if first is None or any(store.index for store in first.stores + second.stores):
+    if first is None or any(store.position for store in first.stores + second.stores):
         return None
     if len({tuple(map(bool, store.access.strides)) for store in first.stores + second.stores if store.fold}) > 1:
         return None

@@ -32,7 +32,7 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
     loop = _coalesced(loop)
     shape, accesses, nodes = loop.shape, list(dict.fromkeys(loop.accesses())), S.nodes(loop.roots())
     folds = [store for store in loop.stores if store.fold]
-    sequential = next((store for store in loop.stores if store.fold or store.index), None)
+    sequential = next((store for store in loop.stores if store.fold or store.position), None)
     fixed = [axis for axis in range(len(shape)) if sequential and not sequential.access.strides[axis]]
     reduced, serial = (fixed, []) if folds else ([], fixed)
 
@@ -53,7 +53,8 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
 
     order = sorted(range(len(shape)), key=lambda axis: (axis in reduced, axis == vector))
     grid = [Axis(shape[axis], tiles[axis]) for axis in order]
-    loop, later = loop.permuted(order), []
+    loop = loop.permuted(order)
+    later: list[Loop] = []
     partial_steps: dict[Buffer, list[int]] = {}
     kept = len(shape) - len(reduced)
     if any(axis.count > 1 for axis in grid[kept:]):
@@ -167,7 +168,7 @@ class _Body:
         self._known: dict[Any, int] = {}
 
     def result(self, store: Store) -> Result:
-        line, index = self._line(store.value), store.index and self._line(store.index)
+        line, index = self._line(store.value), self._line(store.position) if store.position else None
         return Result(line, self._place(store.access, index, store.lookup), store.access.buffer.dtype, store.fold)
 
     def _argument(self, *values: int) -> int:

@@ -197,7 +197,7 @@ class Scheduler:
         expr = self.expr(updates)
         if value.params["accumulate"]:
             expr = S.apply(P.add, value.dtype, Expr(Op.LOAD, value.dtype, (position,), line, lookup), expr)
-        self._loop(updates.shape, [Store(line, expr, index=position, lookup=lookup)])
+        self._loop(updates.shape, [Store(line, expr, position=position, lookup=lookup)])
         return S.load(target)
 
     def _check(self, value: Value) -> Expr:

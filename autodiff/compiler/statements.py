@@ -154,7 +154,7 @@ class Store(NamedTuple):
     access: Access
     value: Expr
     fold: Fold | None = None
-    index: Expr | None = None  # for a scatter, with its `lookup`
+    position: Expr | None = None  # for a scatter, with its `lookup`
     lookup: Lookup | None = None
 
 
@@ -168,7 +168,7 @@ class Loop:
 
     def roots(self) -> list[Expr]:
         """What it computes."""
-        return [x for store in self.stores for x in (store.value, store.index) if x is not None]
+        return [x for store in self.stores for x in (store.value, store.position) if x is not None]
 
     def loads(self) -> list[Expr]:
         """Its reads of memory."""
@@ -196,7 +196,7 @@ class Loop:
             return None
         new = iter(roots)
         stores = [
-            store._replace(access=target, value=next(new), index=store.index and next(new))  # type: ignore[arg-type]
+            store._replace(access=target, value=next(new), position=store.position and next(new))  # type: ignore[arg-type]
             for store, target in zip(self.stores, targets, strict=True)
         ]
         return Loop(shape, stores, self.origins)

@@ -41,7 +41,8 @@ class _Learner:
 
 
 def _median_seconds(call: Callable[[], Any]) -> float:
-    times, stop = [], time.perf_counter() + 0.3
+    times: list[float] = []
+    stop = time.perf_counter() + 0.3
     while len(times) < 5 or time.perf_counter() < stop:
         start = time.perf_counter()
         call()

@@ -83,9 +83,10 @@ class Sweep:
 
     def _targets(self, entry: Entry) -> dict[int, Data]:
         """The gradient buffers that only this entry fills, so a compiled backward can write straight to them."""
+        sources: Any = entry.sources
         targets, uses, now = {}, self._uses, tick()
         for position in entry.lease.plan.gradients:
-            leaf = entry.sources[position][0]  # type: ignore[index]
+            leaf = sources[position][0]
             if isinstance(leaf, Leaf) and uses[leaf] == 1 and leaf.request == "write":
                 targets[position], leaf.storage.written_at = leaf.grad._data, now
         return targets

@@ -83,7 +83,7 @@ class CachedCall:
             values[position][...] = outputs.pop()
         if self._description is None and outputs:
             kind, device, _ = self._made[0]
-            return kind(outputs[0], device, entry and (entry, 0))
+            return kind(outputs[0], device, (entry, 0) if entry else None)
         results = [
             kind(outputs[position], device, (entry, position) if entry and recorded else None)
             for position, (kind, device, recorded) in enumerate(self._made)

@@ -22,8 +22,9 @@ class Opaque(Exception):
 
 def is_immutable(value: Any) -> bool:
     """Whether `value` can be told from any other by its description."""
+    arrays: list[Array] = []
     try:
-        flatten(value, arrays := [])
+        flatten(value, arrays)
     except Opaque:
         return False
     return not arrays and not isinstance(value, list | dict)

@@ -130,7 +130,9 @@ class Operator(Label):
     def _as_arrays(self, inputs: list[Any], attrs: Attrs) -> list[Any]:
         """Make arrays of plain data, and give parameters that have no shape yet the one they need here."""
         floats = [x._data.dtype for x in inputs if isinstance(x, Array) and x._data.dtype.kind == "f"]
-        arrays = [x if x is None or isinstance(x, Array) else _plain_input(x, floats, self.dialect) for x in inputs]
+        arrays: list[Any] = [
+            x if x is None or isinstance(x, Array) else _plain_input(x, floats, self.dialect) for x in inputs
+        ]
         for position, array in enumerate(arrays):
             if array is not None and isinstance(array._data, Unshaped):
                 shapes = self.traits.weights(arrays[0].shape, **attrs) if self.traits.weights and position else {}
@@ -171,8 +173,8 @@ class Operator(Label):
             note_write(values[position])
             values[position][...] = outputs.pop()
         if listed:
-            return [make(data, device, entry and (entry, index)) for index, data in enumerate(outputs)]
-        result = make(outputs[0], device, entry and (entry, 0))
+            return [make(data, device, (entry, index) if entry else None) for index, data in enumerate(outputs)]
+        result = make(outputs[0], device, (entry, 0) if entry else None)
         if offset is not None:
             result._aliased = arrays[0]._aliased = True
         return result

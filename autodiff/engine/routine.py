@@ -180,7 +180,7 @@ class CompiledRoutine(Routine):
         wanted = wanted or wanted_by(sources)
         plan = self._pairs.get((wanted, self._usual)) or self.training_plan(wanted, self._usual)
         outputs, lease = plan.forward(values)
-        saved = [*values, *outputs]
+        saved: list[Any] = [*values, *outputs]
         for position in plan.unread_outputs:
             saved[position] = None
         return outputs, Entry(label, attrs, sources, saved, self, lease)

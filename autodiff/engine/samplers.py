@@ -42,7 +42,10 @@ class Sampler(Operator):
         """Call the operator."""
         if isinstance(out, Array):
             given = self.signature.positional[: len(args)]
-            for name, value in ("size" if self.dialect is NUMPY else "shape", out.shape), ("dtype", out.dtype):
+            for name, value in (
+                ("size" if "size" in self.signature.parsers else "shape", out.shape),
+                ("dtype", out.dtype),
+            ):
                 if name not in given and kwargs.get(name) is None:
                     kwargs[name] = value
         return super().__call__(*args, out=out, **kwargs)

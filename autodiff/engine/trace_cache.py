@@ -135,8 +135,9 @@ class TraceCache:
     def _finish(self, key: Any, tracer: Tracer, held: list[Any], count: int) -> CachedCall | None:
         """The call to replay, or None if `held`, the function's result, was materialised instead."""
         source = self.source
+        results: list[Array] = []
         try:
-            description = flatten(held[0], results := [])
+            description = flatten(held[0], results)
         except Opaque as opaque:
             tracer.materialize(f"returns a {opaque}", source)
             return None

@@ -180,7 +180,7 @@ class Tracer:
         if call is None or self.escape:
             return operator.execute(inputs, attrs, device)
 
-        node = self._node(operator, [x and x.output for x in given], attrs, recorded)
+        node = self._node(operator, [x.output if x else None for x in given], attrs, recorded)
         node.name, key = name, keys.draw(1).reshape(()) if call.random else None
         self.keys += [] if key is None else [key]
         specs = [value.spec for value in call.routine.program.outputs[: call.routine.visible]]

@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
     operand: int
     shift: int | None = None  # the argument that holds a byte offset
-    index: int | None = None  # the line that computes an index
+    moved_by: int | None = None  # the line that computes an index
     scale: int | None = None  # the argument that holds the index's stride; the next one holds its highest value
 
 

@@ -165,9 +165,9 @@ class _Generator:
         e, step, first = self.e, self.form.steps[place.operand], addresses[place.operand]
         first = first if place.shift is None else e.element(first, self._argument(place.shift))
         extra = []
-        if place.index is not None and place.scale is not None:
+        if place.moved_by is not None and place.scale is not None:
             # Indexes are checked before they get here; clamping also covers an array that changes meanwhile.
-            index = values[place.index].cast(UINT64)
+            index = values[place.moved_by].cast(UINT64)
             scale, highest = (
                 Lanes.of(e, [self._argument(place.scale + k)], UINT64).spread(index.width) for k in (0, 1)
             )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dtypes import BOOL
-from autodiff.primitives.promotion import calls, cast, elementwise, where
+from autodiff.primitives.promotion import Elementwise, calls, cast, elementwise, where
 from autodiff.primitives.value import Term, Value
 
 add = elementwise("add", np.add, operator.add, lambda g, out, x, y: [g, g])
@@ -19,7 +19,7 @@ divide = elementwise(
 )
 negative = elementwise("negative", np.negative, operator.neg, lambda g, out, x: [-g], domain="number")
 absolute = elementwise("absolute", np.absolute, abs, lambda g, out, x: [g * sign(x)])
-sign = elementwise(
+sign: Elementwise = elementwise(
     "sign",
     np.sign,
     lambda x: x.equals(x).select((x > 0).cast(x.dtype) - (x < 0).cast(x.dtype), x),
@@ -84,7 +84,7 @@ floor_divide = elementwise("floor_divide", np.floor_divide, _floor_divide_kernel
 floor = elementwise("floor", np.floor, calls("floor"), domain="real")
 ceil = elementwise("ceil", np.ceil, calls("ceil"), domain="real")
 trunc = elementwise("trunc", np.trunc, calls("trunc"), domain="real")
-rint = elementwise("rint", np.rint, calls("rint"), domain="real")
+rint: Elementwise = elementwise("rint", np.rint, calls("rint"), domain="real")
 
 less = elementwise("less", np.less, operator.lt, predicate=True)
 less_equal = elementwise("less_equal", np.less_equal, operator.le, predicate=True)

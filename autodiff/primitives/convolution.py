@@ -122,7 +122,8 @@ def _apply(primitive: Primitive, x: Value, weight: Value, channels: int, **param
 def _require_rank(x: Value, weight: Value, moves: Sequence[Window]) -> None:
     if not x.ndim == weight.ndim == len(moves) + 2:
         raise ShapeError(
-            f"a {len(moves)}-d kernel needs data and weights with {len(moves) + 2} axes, got {x.shape} and {weight.shape}."
+            f"a {len(moves)}-d kernel needs data and weights with {len(moves) + 2} axes, "
+            f"got {x.shape} and {weight.shape}."
         )
 
 

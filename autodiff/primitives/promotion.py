@@ -85,6 +85,7 @@ class Elementwise(Primitive):
     kinds: str = "biuf"
 
     def __call__(self, *terms: Any, **params: Any) -> Value:
+        """Apply it to values and Python numbers."""
         dtype = common_dtype(*terms)
         if self.domain == "real":
             dtype = dtypes.floating(dtypes.promote(*[t.dtype for t in terms if isinstance(t, Value)] or [dtype]))

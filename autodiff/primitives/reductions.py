@@ -37,8 +37,8 @@ def _kept(x: Value, axes: Shape) -> Spec:
 def _sum(x: Data, axes: Shape) -> Data:
     # NumPy sums pairwise only along the fastest axis; elsewhere a float32 total stalls at 2**24.
     if x.dtype.kind == "f" and (x.size > 256 or x.itemsize == 2):
-        return np.asarray(np.add.reduce(x, axes, FLOAT64, None, True), x.dtype)
-    return np.asarray(np.add.reduce(x, axes, x.dtype, None, True))
+        return np.asarray(np.add.reduce(x, axes, FLOAT64, keepdims=True), x.dtype)
+    return np.asarray(np.add.reduce(x, axes, x.dtype, keepdims=True))
 
 
 def _extreme_vjp(grad: Value, out: Value, x: Value, axes: Shape) -> list[Value]:
@@ -73,19 +73,19 @@ def _reduction(name: str, evaluate: Callable[..., Any], vjp: Callable[..., list[
 _SUM = _reduction("sum", _sum, lambda grad, out, x, axes: [broadcast_to(grad, x.shape)], Fold(add, lambda _: 0, True))
 _PRODUCT = _reduction(
     "product",
-    lambda x, axes: np.multiply.reduce(x, axes, x.dtype, None, True),
+    lambda x, axes: np.multiply.reduce(x, axes, x.dtype, keepdims=True),
     _product_vjp,
     Fold(multiply, lambda _: 1, False),
 )
 _MAX = _reduction(
     "max",
-    lambda x, axes: np.maximum.reduce(x, axes, None, None, True),
+    lambda x, axes: np.maximum.reduce(x, axes, None, keepdims=True),
     _extreme_vjp,
     Fold(maximum, lambda dtype: limits(dtype)[0], False),
 )
 _MIN = _reduction(
     "min",
-    lambda x, axes: np.minimum.reduce(x, axes, None, None, True),
+    lambda x, axes: np.minimum.reduce(x, axes, None, keepdims=True),
     _extreme_vjp,
     Fold(minimum, lambda dtype: limits(dtype)[1], False),
 )

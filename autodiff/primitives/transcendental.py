@@ -45,10 +45,10 @@ expm1 = _real("expm1", np.expm1, lambda x, out: exp(x))
 log2 = _real("log2", np.log2, lambda x, out: 1 / (x * math.log(2)))
 log10 = _real("log10", np.log10, lambda x, out: 1 / (x * math.log(10)))
 sin = _real("sin", np.sin, lambda x, out: cos(x))
-cos = _real("cos", np.cos, lambda x, out: -sin(x))
+cos: Elementwise = _real("cos", np.cos, lambda x, out: -sin(x))
 tan = _real("tan", np.tan, lambda x, out: 1 + out * out)
 sinh = _real("sinh", np.sinh, lambda x, out: cosh(x))
-cosh = _real("cosh", np.cosh, lambda x, out: sinh(x))
+cosh: Elementwise = _real("cosh", np.cosh, lambda x, out: sinh(x))
 arcsin = _real("asin", np.arcsin, lambda x, out: 1 / sqrt((1 - x) * (1 + x)))
 arccos = _real("acos", np.arccos, lambda x, out: -1 / sqrt((1 - x) * (1 + x)))
 arctan = _real("atan", np.arctan, lambda x, out: 1 / (1 + x * x))
@@ -72,7 +72,7 @@ softplus = elementwise(
     domain="real",
     cost=2 * _VECTORISED,
 )
-hypot = elementwise(
+hypot: Elementwise = elementwise(
     "hypot",
     np.hypot,
     calls("hypot"),

@@ -79,7 +79,8 @@ exchange = _native(lambda b, base, index, value: b.atomic_rmw("xchg", _word(b, b
 fetch_add = _native(lambda b, base, index, value: b.atomic_rmw("add", _word(b, base, index), value, "seq_cst"))
 quotient = _native(lambda b, dividend, divisor: b.udiv(dividend, divisor))
 smaller = _native(lambda b, x, y: b.select(b.icmp_signed("<", x, y), x, y))
-swap_if, call, stack_words, operand_address = map(_native, (_swap_if, _call, _stack_words, _operand_address))
+swap_if, call = _native(_swap_if), _native(_call)
+stack_words, operand_address = _native(_stack_words), _native(_operand_address)
 jitted = register_jitable(**_OPTIONS)
 
 

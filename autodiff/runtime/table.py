@@ -29,10 +29,10 @@ class Operand(NamedTuple):
 
 
 class KernelCall(NamedTuple):
-    """A kernel, called once for each tile of a grid. `grid` has a size and a tile size for each axis, innermost first."""
+    """A kernel, called once for each tile of a grid."""
 
     library: Library
-    grid: Sequence[tuple[int, int]]
+    grid: Sequence[tuple[int, int]]  # a size and a tile size for each axis, innermost first
     operands: Sequence[Operand]
     arguments: Sequence[int]
     seconds: float  # an estimate, for one core

@@ -69,7 +69,7 @@ class Pool:
         self._work = ctypes.CFUNCTYPE(word, word, word, word)(self._library.addresses[0])
 
         # CPython's own locks work on every platform, and need no GIL.
-        pause = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+        pause = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
         self._new_lock = ctypes.CFUNCTYPE(word)(_address(ctypes.pythonapi.PyThread_allocate_lock))
         self._acquire = ctypes.CFUNCTYPE(None, word, ctypes.c_int)(_address(ctypes.pythonapi.PyThread_acquire_lock))
         self._release = ctypes.CFUNCTYPE(None, word)(_address(ctypes.pythonapi.PyThread_release_lock))

@@ -52,12 +52,13 @@ def wrong_kind(found: str, expected: str) -> FormatError:
 
 
 @contextlib.contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Put the file's name before the message of any of our errors that the block raises."""
+def naming(path: Path | None) -> Iterator[None]:
+    """Put the file's name, if there is one, before the message of any of our errors that the block raises."""
     try:
         yield
     except MXNetError as error:
-        error.args = (f"{os.fspath(path)}: {error}",)
+        if path is not None:
+            error.args = (f"{os.fspath(path)}: {error}",)
         raise
 
 

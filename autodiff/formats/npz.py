@@ -17,6 +17,7 @@ from autodiff.core.dtypes import SUPPORTED, Data
 from autodiff.core.errors import FormatError
 from autodiff.formats.raw_arrays import BFLOAT16, Cursor, densified
 
+_BFLOAT16_SPELLINGS = ("<b2", [("bfloat16", "<u2")])
 _LONGEST_HEADER = 10_000
 _BEST_DEFLATION = 1032  # no deflated stream expands by more
 
@@ -31,17 +32,17 @@ def read_npy(cursor: Cursor) -> Data:
     try:
         header = ast.literal_eval(text.decode().strip())
         shape, transposed = tuple(map(int, header["shape"])), header["fortran_order"]
-        dtype = BFLOAT16 if header["descr"] == "<b2" else np.dtype(header["descr"])
+        dtype = BFLOAT16 if header["descr"] in _BFLOAT16_SPELLINGS else np.dtype(header["descr"])
     except (SyntaxError, ValueError, TypeError, KeyError, OverflowError, RecursionError, MemoryError):
         raise FormatError(f"an array's header is damaged: {text[:80]!r}.") from None
-    if header["descr"] != "<b2" and dtype.newbyteorder("=") not in SUPPORTED and dtype.str not in ("|S3", "|S10"):
+    if dtype is not BFLOAT16 and dtype.newbyteorder("=") not in SUPPORTED:
         raise FormatError(f"it holds elements of type {dtype}. Only real numbers are loaded, and nothing is unpickled.")
     return cursor.array(shape[::-1], dtype).T.copy() if transposed else cursor.array(shape, dtype)
 
 
 def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
     """The arrays of an archive of `size` bytes, by name."""
-    found = {}
+    found, sparse = {}, []
     try:
         with zipfile.ZipFile(file) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
@@ -50,6 +51,9 @@ def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
             for member in members:
                 if not member.filename.endswith(".npy"):
                     raise FormatError(f"it is a zip archive, and {member.filename!r} is no array. Unpack it first.")
+                if _marks_sparse_array(archive, member):
+                    sparse.append(member.filename.removesuffix("format.npy"))
+                    continue
                 most = member.compress_size * (_BEST_DEFLATION if member.compress_type else 1)
                 with archive.open(member) as stream:
                     found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most)))
@@ -57,28 +61,19 @@ def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as cause:
         raise FormatError(f"it is a truncated or damaged zip archive ({cause}). Copy or download it again.") from None
-    return _with_sparse_joined(found)
-
-
-def _with_sparse_joined(members: dict[str, Data]) -> dict[str, Data]:
-    found = {}
-    for name, data in members.items():
-        folder, slash, part = name.rpartition("/")
-        marker = members.get(f"{folder}{slash}format")
-        if marker is None or marker.dtype.kind != "S":
-            if data.dtype.kind == "S":
-                raise FormatError(f"{name} holds text, and only real numbers are loaded.")
-            found[name] = data
-        elif part == "format":
-            shape, values, indices, indptr = (
-                members.get(folder + slash + part) for part in ("shape", "data", "indices", "indptr")
-            )
-            if shape is None or values is None or indices is None or shape.dtype.kind not in "iu":
-                raise FormatError(f"the sparse array {folder!r} lacks its shape, data or indices.")
-            if marker.tobytes() not in (b"csr", b"row_sparse"):
-                raise FormatError(f"the sparse array {folder!r} has the format {marker.tobytes()!r}. Save it as CSR.")
-            found[folder or "arr_0"] = densified(tuple(shape.reshape(-1).tolist()), values, indices, indptr)
+    for folder in sparse:
+        shape, values, indices = (found.pop(folder + part, None) for part in ("shape", "data", "indices"))
+        if shape is None or values is None or indices is None or shape.dtype.kind not in "iu":
+            raise FormatError(f"the sparse array {folder!r} lacks its shape, data or indices.")
+        dense = densified(tuple(shape.reshape(-1).tolist()), values, indices, found.pop(f"{folder}indptr", None))
+        found[folder.removesuffix("/") or "arr_0"] = dense
     return found
+
+
+def _marks_sparse_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+    """MXNet garbles the header of this member, so only its end is read."""
+    is_short_format = member.filename.rpartition("/")[2] == "format.npy" and member.file_size < _LONGEST_HEADER
+    return is_short_format and archive.read(member).endswith((b"\ncsr", b"\nrow_sparse"))
 
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, Data]) -> None:

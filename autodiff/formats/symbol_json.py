@@ -61,7 +61,7 @@ def parse_graph(text: str | bytes) -> GraphRecord:
 def _field(owner: Any, key: str, kind: type, where: str, default: Any = None) -> Any:
     value = owner.get(key, default) if isinstance(owner, dict) else None
     if not isinstance(value, kind):
-        noun = {list: "list", dict: "object", str: "string"}[kind]
+        noun = {"list": "list", "dict": "object", "str": "string"}[kind.__name__]
         raise FormatError(f"it is not a symbol's JSON: {where} has no {noun} {key!r}.")
     return value
 
@@ -79,7 +79,7 @@ def _edges(owner: Any, key: str, where: str, count: int) -> list[Edge]:
 def _node(given: Any, position: int, count: int) -> NodeRecord:
     name = _field(given, "name", str, f"node {position}")
     where = f"node {name!r}"
-    attrs = {}
+    attrs: dict[str, Any] = {}
     for key in ("attr", "param", "attrs"):
         attrs |= _field(given, key, dict, where, {})
     node = NodeRecord(

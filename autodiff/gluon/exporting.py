@@ -8,20 +8,24 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff import name as names
+from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, HybridizeError, MXNetError, UnsupportedError
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
+from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Graph, Node, Output
 from autodiff.engine.nesting import unflatten
 from autodiff.engine.trace_cache import TraceCache
+from autodiff.engine.tracer import dry_run
 from autodiff.formats.atomic import Path
 from autodiff.gluon.on_symbols import BlockComposer, new_variable
 from autodiff.gluon.parameter import Parameter
@@ -66,12 +70,12 @@ class _Exporter(BlockComposer):
         node.recorded = modes.recording
         return node
 
-    def shapes(self, outputs: Sequence[Output]) -> Shapes:
-        arrays = self.values.items()
-        return Shapes(outputs, {node: x.shape for node, x in arrays}, {node: x._data.dtype for node, x in arrays})
-
     def spec(self, output: Output) -> Spec | None:
-        return self.shapes([output]).spec(output)
+        return _shapes([output], self.values).spec(output)
+
+
+def _shapes(outputs: Sequence[Output], values: Mapping[Node, Array]) -> Shapes:
+    return Shapes(outputs, {k: x.shape for k, x in values.items()}, {k: x._data.dtype for k, x in values.items()})
 
 
 def _leaves(result: Any) -> Iterator[Any]:
@@ -93,44 +97,76 @@ def _rehearsal(recording: bool) -> Iterator[None]:
         keys.state = state
 
 
-def _examples(block: Any, description: Any, kinds: Sequence[Any]) -> tuple[list[Array], list[Any] | None]:
-    """Made-up inputs like those of the latest call, and the eager results for them if the block accepts them."""
-    for low in (1, 0):  # small numbers can also serve as indexes and lengths
-        draw = np.random.default_rng(0).uniform
-        arrays = [kind(np.asarray(draw(low, low + 0.99, x.shape), x.dtype), device) for kind, x, device in kinds]
-        args, kwargs = unflatten(description, iter([array.copy() for array in arrays]))
-        with contextlib.suppress(MXNetError), _rehearsal(recording=False):
-            return arrays, list(_leaves(block._run(*args, **kwargs)))
-    return arrays, None
+def _made_up(kinds: Sequence[Any], more_rows: int = 0) -> list[Array]:
+    """Inputs like those of the latest call. Their numbers are small, so that they also serve as indexes or lengths."""
+    draw, arrays = np.random.default_rng(0).uniform, []
+    for kind, (shape, dtype), device in kinds:
+        sizes = (shape[0] + more_rows, *shape[1:]) if shape else ()
+        arrays.append(kind(np.asarray(draw(1, 1.99, sizes), dtype), device))
+    return arrays
 
 
-def _agrees(exporter: _Exporter, outputs: list[Output], expected: Sequence[Any]) -> bool:
-    graph = Graph(exporter.shapes(outputs).closed())
-    with _rehearsal(recording=False):
-        found = graph.evaluate([exporter.values[node] for node in graph.variables])
-    for ours, eager in zip(map(np.asarray, found), map(np.asarray, expected), strict=False):
-        tolerance = 10 * np.sqrt(np.finfo(eager.dtype).eps) if eager.dtype.kind == "f" else 0
-        scale = np.abs(eager[np.isfinite(eager)].astype(float)).max(initial=0)
-        if (ours.shape, ours.dtype) != (eager.shape, eager.dtype):
-            return False
-        if not np.allclose(ours, eager, rtol=0, atol=tolerance * scale, equal_nan=True):
-            return False
-    return len(found) == len(expected)
+def _eager(function: Callable[[], Any]) -> list[tuple[Spec, Data | None]]:
+    """The results of uncompiled code, without their values if an operator refuses the numbers."""
+    with _rehearsal(recording=False), dry_run():
+        results = list(_leaves(function()))
+        specs = [Spec(x.shape, x._data.dtype) for x in results]
+        try:
+            return [(spec, x._read()) for spec, x in zip(specs, results, strict=True)]
+        except MXNetError:
+            return [(spec, None) for spec in specs]
 
 
-def _composed(block: Any, exporter: _Exporter, description: Any, expected: Sequence[Any]) -> list[Output] | None:
-    """The graph that the block builds from Symbols, if it builds the right one."""
+def _close(found: Data | None, expected: Data | None) -> bool:
+    if found is None or expected is None:
+        return found is expected
+    tolerance = 10 * np.sqrt(np.finfo(expected.dtype).eps) if expected.dtype.kind == "f" else 0
+    scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
+    return np.allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
+
+
+def _agrees(block: Any, description: Any, outputs: list[Output], inputs: Any, others: Mapping[Node, Any]) -> bool:
+    """Whether the graph gives what the block does, for arrays in place of its input variables."""
+    args, kwargs = unflatten(description, iter([array.copy() for array in inputs.values()]))
+    try:
+        expected = _eager(lambda: block._run(*args, **kwargs))
+    except Exception:  # the block itself does not take these shapes
+        return True
+    values = {**others, **inputs}
+    graph = Graph(_shapes(outputs, values).closed())
+    found = _eager(lambda: graph.evaluate([values[node] for node in graph.variables]))
+    same_specs = [spec for spec, _ in found] == [spec for spec, _ in expected]
+    return same_specs and all(_close(x, y) for (_, x), (_, y) in zip(found, expected, strict=True))
+
+
+def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence[Any]) -> list[Output]:
+    """The graph that the block builds from Symbols. It must be right for two batch sizes."""
     symbols = [SYMBOL_TYPES[exporter.values[node].dialect]([Output(node)]) for node in exporter.inputs]
     args, kwargs = unflatten(description, iter(symbols))
-    try:
-        with _rehearsal(recording=True), switched(tracer=exporter):
-            results = _leaves(block._run(*args, **kwargs))
-            outputs = [
-                exporter.output(part, x.dialect) for x in results for part in (x if isinstance(x, Symbol) else [x])
-            ]
-        return outputs if _agrees(exporter, outputs, expected) else None
-    except Exception:  # whatever `forward` does with arrays that Symbols cannot, the trace can
-        return None
+    with _rehearsal(recording=True), switched(tracer=exporter):
+        parts = [x if isinstance(x, Symbol) else [x] for x in _leaves(block._run(*args, **kwargs))]
+        outputs = [exporter.output(x, x.dialect) for part in parts for x in part]
+    for more_rows in (0, 1):
+        inputs = dict(zip(exporter.inputs, _made_up(kinds, more_rows), strict=True))
+        if not _agrees(block, description, outputs, inputs, exporter.values):
+            raise HybridizeError("it computes something else than on arrays")
+    return outputs
+
+
+def _trace(block: Any, description: Any, examples: list[Array], recording: bool) -> CachedCall:
+    def forward(*args: Any, **kwargs: Any) -> list[Any]:
+        # Copies make an output of each result, even of one that is an input, a view or there twice.
+        return [copy.copy(x) for x in _leaves(block._run(*args, **kwargs)) if isinstance(x, Array)]
+
+    cache = TraceCache(type(block).__name__, strict=True, source=block._source())
+    while cache.latest is None:  # a block may set an attribute on its first call
+        try:
+            with _rehearsal(recording):
+                cache.call(forward, *unflatten(description, iter(examples)))
+        except MXNetError:
+            if cache.latest is None:  # otherwise the trace is complete, and only the made-up numbers were refused
+                raise
+    return cache.latest
 
 
 def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
@@ -140,18 +176,15 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
         node.annotations = {"__shape__": str(array.shape), FIXED_SHAPE: str(array.shape)}
         if array._data.dtype.kind == "f":
             array.attach_grad()  # so that only `pause` and `detach` leave a call unrecorded
-    cache = TraceCache(type(block).__name__, strict=True, source=block._source())
     try:
-        with _rehearsal(recording=True):
-            cache.call(
-                lambda *args, **kwargs: _copies(block._run(*args, **kwargs)), *unflatten(description, iter(examples))
-            )
-    except HybridizeError as error:
-        reason = str(error).rpartition(". ")[0].replace("cannot be compiled", "cannot be exported")
-        raise HybridizeError(f"{reason}. A file holds only operators, so write that step with them.") from None
-    if cache.latest is None:
-        return _traced(block, exporter, description)  # the block set an attribute, which it may do once
-    graph, variables = cache.latest.graph, exporter.inputs + list(map(exporter.variable_for, cache.latest.captured))
+        call, recorded = _trace(block, description, examples, recording=True), True
+    except MXNetError:  # as when it writes to an array in place
+        try:
+            call, recorded = _trace(block, description, examples, recording=False), False
+        except HybridizeError as error:
+            reason = str(error).rpartition(". ")[0].replace("cannot be compiled", "cannot be exported")
+            raise HybridizeError(f"{reason}. A file holds only operators, so write that step with them.") from None
+    graph, variables = call.graph, exporter.inputs + list(map(exporter.variable_for, call.captured))
 
     def follow_each_run(old: Node, new: Node) -> None:
         if old.operator and old.training and old.operator.signature.training:
@@ -159,15 +192,11 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
                 raise UnsupportedError(f"export: {old.title} is called in train_mode, which a file cannot say.")
             new.attrs = old.attrs | {"mode": "always"}
         if old.operator:
+            new.recorded = old.recorded or not (recorded or old.operator.name == "_alias")
             new.training, new.name = None, "_".join(filter(None, [old.path.rpartition("/")[2], old.name or "node"]))
 
     outputs = substituted(graph.outputs, dict(zip(graph.variables, map(Output, variables), strict=True)))
     return rewritten(outputs, follow_each_run)
-
-
-def _copies(result: Any) -> list[Any]:
-    """Each array of a result as an output of its own, even one that is an input, a view or there twice."""
-    return [x.copy() if isinstance(x, Array) else x for x in _leaves(result)]
 
 
 def _make_names_unique(outputs: Sequence[Output], inputs: Sequence[Node]) -> None:
@@ -187,20 +216,21 @@ def export(block: Any, path: Path, epoch: int, remove_amp_cast: bool) -> tuple[s
         )
     description, kinds, switches = block._cache.example
     with switched(**switches), names.NameManager(), kinds[0][2] if kinds else contextlib.nullcontext():
-        examples, expected = _examples(block, description, kinds)
+        examples = _made_up(kinds)
         exporter = _Exporter(block, examples)
-        outputs = _composed(block, exporter, description, expected) if expected else None
-        if outputs is None:
+        try:
+            outputs = _composed(block, exporter, description, kinds)
+        except Exception as obstacle:  # whatever `forward` does with arrays that Symbols cannot, the trace can
             outputs = _traced(block, exporter, description)
             shapes = ", ".join(str(array.shape) for array in examples)
             warnings.warn(
-                f"export: {type(block).__name__} uses its inputs in a way that Symbols do not allow, such as reading "
-                f"a shape, so the file serves only inputs of shape {shapes}.",
+                f"export: the file serves only inputs of shape {shapes}, "
+                f"because {type(block).__name__} does not work on Symbols ({str(obstacle).rstrip('.')}).",
                 stacklevel=3,
             )
         _make_names_unique(outputs, exporter.inputs)
         values = {node: x for node, x in exporter.values.items() if node not in exporter.inputs}
-        return write_model(path, epoch, outputs, values, remove_amp_cast, exporter.shapes(outputs).spec)
+        return write_model(path, epoch, outputs, values, remove_amp_cast, _shapes(outputs, exporter.values).spec)
 
 
 def write_model(

@@ -15,7 +15,7 @@ from autodiff.symbol.composer import SYMBOL_TYPES, Composer
 def new_variable(parameter: Parameter, name: str) -> Any:
     """A variable whose attributes describe `parameter`."""
     init = parameter.init if isinstance(parameter.init, str) or parameter.grad_req != "null" else None
-    mults = {"lr_mult": parameter.lr_mult, "wd_mult": parameter.wd_mult}
+    mults: dict[str, Any] = {"lr_mult": parameter.lr_mult, "wd_mult": parameter.wd_mult}
     return symbol.var(name, shape=parameter._shape, dtype=parameter.dtype, init=_spelled(init), **mults)
 
 

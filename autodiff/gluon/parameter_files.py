@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 import re
@@ -57,8 +56,9 @@ def assign(
     missing = {parameter: name for name, parameter in reversed(list(targets.items())) if parameter not in chosen}
     extra = [name for name in stored if name not in targets]
     if missing and not allow_missing:
+        instead = f"; it has {_listed(extra)}" if extra else ""
         raise ArgumentError(
-            f"there are no values for {_listed(reversed(missing.values()))}{f'; it has {_listed(extra)}' * bool(extra)}. "
+            f"there are no values for {_listed(reversed(missing.values()))}{instead}. "
             "Build the network that was saved, or pass allow_missing=True."
         )
     if extra and not ignore_extra:
@@ -67,7 +67,7 @@ def assign(
         shape, dtype = stored[name].shape, stored[name].dtype
         if not _fits(parameter, shape) and shape not in (other_shapes or {}).get(parameter, ()):
             raise ShapeError(
-                f"{name!r} has shape {shape}, and its parameter has {parameter.shape}. Build the network that was saved."
+                f"{name!r} has shape {shape}, and its parameter {parameter.shape}. Build the network that was saved."
             )
         if dtype != parameter.dtype and not cast_dtype:
             raise ArgumentTypeError(
@@ -118,7 +118,7 @@ def _split_fused(block: Any, stored: dict[str, Data]) -> None:
 
 def _group_shapes(block: Any, stored: Mapping[str, Data]) -> dict[Parameter, list[Shape]]:
     """A GroupNorm has a scale for each group in Gluon 1.x and for each channel in 2.0, and takes either."""
-    found = {}
+    found: dict[Parameter, list[Shape]] = {}
     for _, member in block._descendants():
         if groups := getattr(member, "_kwargs", {}).get("num_groups"):
             any_width = [x.shape for x in stored.values() if x.ndim == 1 and not x.size % groups]
@@ -220,5 +220,5 @@ class DictFiles:
         """As `load`, from a dict of arrays. `filename` is for error messages."""
         stored = {restore_prefix + name: values for name, values in without_roles(param_dict).items()}
         targets = dict(self) | {name: self[name] for name in stored if name in self}
-        with kinds.naming(filename) if filename else contextlib.nullcontext():
+        with kinds.naming(filename):
             assign(targets, stored, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)

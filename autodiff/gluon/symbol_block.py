@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 from collections.abc import Mapping, Sequence
@@ -27,25 +26,13 @@ from autodiff.gluon.parameter_files import assign, without_roles
 from autodiff.symbol.composer import current_composer
 from autodiff.symbol.executor import can_compile
 from autodiff.symbol.inference import Shapes, declared_dtype, declared_shape
-from autodiff.symbol.nodes import named_inputs, substituted, variables_of, walk
+from autodiff.symbol.nodes import label_names, substituted, variables_of, walk
 
 __all__ = ["SymbolBlock"]
 
 
 def _grouped(given: Any) -> symbol.Symbol:
     return symbol.Group(map(_grouped, given) if isinstance(given, list | tuple) else [given])
-
-
-def _label_names(outputs: Sequence[Output]) -> set[str]:
-    """The variables that only output layers read, as their labels."""
-    readers: dict[str, list[bool]] = {}
-    for node in walk(outputs):
-        for role, x in named_inputs(node):
-            if node.operator and not x.node.operator:
-                readers.setdefault(str(x.node.name), []).append(
-                    role == "label" and node.operator.name.endswith("Output")
-                )
-    return {name for name, as_label in readers.items() if all(as_label)}
 
 
 def _new_parameter(node: Node, trainable: bool) -> Parameter:
@@ -76,14 +63,14 @@ class SymbolBlock(HybridBlock):
         if any(output.node.operator for output in given._outputs):
             raise ArgumentError(f"SymbolBlock: the inputs must be variables, got {given.list_outputs()}. Use sym.var.")
         self._input_names = given.list_outputs()
-        self._labels = _label_names(self._symbol._outputs) - set(self._input_names)
+        self._labels = label_names(self._symbol._outputs) - set(self._input_names)
         shared = {x._var.name: x for x in (params or {}).values() if x._var is not None}
         self._variables: dict[str, Parameter] = {}
         arguments, states = variables_of(self._symbol._outputs)
         for node in arguments + states:
             if (name := str(node.name)) not in (*self._input_names, *self._labels):
                 found = shared.get(name) or (params[name] if params and name in params else None)
-                self._variables[name] = self._params[name] = found or _new_parameter(node, node not in states)
+                self._variables[name] = self._scope.params[name] = found or _new_parameter(node, node not in states)
         # Gluon 1.x's files name these parameters without what all their names start with.
         common = "" if modes.np_array else os.path.commonprefix(list(self._variables))  # noqa: RUF071
         self._reg_params.update({name.removeprefix(common): x for name, x in self._variables.items()})
@@ -139,7 +126,7 @@ class SymbolBlock(HybridBlock):
                 dtypes[node] = parameter.dtype
                 if parameter._shape is not None:
                     shapes[node] = parameter._shape
-        with kinds.naming(self._origin) if self._origin else contextlib.nullcontext():
+        with kinds.naming(self._origin):
             return Shapes(self._symbol._outputs, shapes, dtypes)
 
     def infer_shape(self, *args: Any) -> None:

@@ -20,7 +20,7 @@ def save(file: Path, arr: Any) -> None:
     """Save one array as `.npy`, or a list or dict of arrays in MXNet's binary format."""
     with atomic_write(file) as stream:
         if isinstance(arr, Array):
-            onp.save(stream, *values_to_save([arr]), allow_pickle=False)
+            onp.save(stream, values_to_save([arr])[0], allow_pickle=False)
         else:
             write_list(stream, arr)
 

@@ -177,7 +177,7 @@ class Executor:
         with switched(recording=False):
             for leaf in leaves:
                 if leaf.request == "write" and not leaf.fresh:
-                    leaf.grad[...] = 0  # type: ignore[index]
+                    leaf.grad[...] = 0
 
     def copy_params_from(
         self,

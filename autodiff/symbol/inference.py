@@ -99,9 +99,9 @@ class Shapes:
         self._sources |= {node: shape for node in nodes if (shape := open_shape(node))}
         self._specs: dict[Output, tuple[Spec, Spec]] = {}
         for node, shape in shapes.items():
-            if FIXED_SHAPE in node.annotations and str(shape) != node.annotations[FIXED_SHAPE]:
+            if (fixed := node.annotations.get(FIXED_SHAPE, str(shape))) != str(shape):
                 raise ShapeError(
-                    f"input {node.name!r} has shape {shape}, and the graph is only for {node.annotations[FIXED_SHAPE]}, "
+                    f"input {node.name!r} has shape {shape}, and the graph is only for {fixed}, "
                     "because its forward depends on the sizes. Export the block again after a call with this shape."
                 )
         self._calls = [node for node in nodes if node.operator]

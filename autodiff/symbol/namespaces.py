@@ -66,7 +66,7 @@ def member(source: ModuleType, name: str, path: str) -> Any:
         raise AttributeError(f"module {path!r} has no attribute {name!r}")
     if not callable(found) or inspect.isclass(found):
         return found
-    if path == "autodiff.symbol.random" or isinstance(found, Binary):
+    if path == "autodiff.symbol.random" or isinstance(found, Binary) or (path, name) == ("autodiff.symbol", "power"):
         return symbolic(found, None)
     return symbolic(found, f"_{name}" if path == "autodiff.symbol" and name in _NAMED_WITH_UNDERSCORE else name)
 

@@ -96,6 +96,18 @@ def variables_of(outputs: Iterable[Output]) -> tuple[list[Node], list[Node]]:
     return [node for node in variables if node not in updated], [node for node in variables if node in updated]
 
 
+def label_names(outputs: Sequence[Output]) -> set[str]:
+    """The variables that only output layers read, as their labels. No result depends on them, only gradients."""
+    labels: set[str] = set()
+    others = {str(output.node.name) for output in outputs if not output.node.operator}
+    for node in walk(outputs):
+        ends = node.operator and node.operator.name.endswith("Output")
+        for role, x in named_inputs(node):
+            if not x.node.operator:
+                (labels if ends and role == "label" else others).add(str(x.node.name))
+    return labels - others
+
+
 def needed_inputs(operator: Operator, attrs: Attrs) -> list[str]:
     """The named inputs that a call with these attributes must have."""
     signature, optional = operator.signature, operator.traits.optional_inputs

@@ -28,9 +28,9 @@ def from_record(graph: GraphRecord) -> list[Output]:
 
     def resolve(edge: Edge) -> Output:
         node = nodes[edge.node]
-        if edge.output >= output_count(node):
+        if edge.output >= (count := output_count(node)):
             raise FormatError(
-                f"the graph is dangling: it reads output {edge.output} of {node.name!r}, which has {output_count(node)}."
+                f"the graph is dangling: it reads output {edge.output} of {node.name!r}, which has {count}."
             )
         return Output(node, edge.output)
 

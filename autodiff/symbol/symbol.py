@@ -61,7 +61,7 @@ class Symbol(legacy_methods.LegacyMethods):
     @property
     def name(self) -> str | None:
         """The name of its node, or None for a group."""
-        return self._node and self._node.name
+        return self._node.name if self._node else None
 
     def __repr__(self) -> str:
         members = ", ".join(str(output.node.name) for output in self._outputs)
@@ -305,7 +305,7 @@ class Symbol(legacy_methods.LegacyMethods):
             file.write(text.encode())
 
 
-class _Symbol(numpy_methods.NumpyMethods, Symbol):
+class _Symbol(numpy_methods.NumpyMethods, Symbol):  # type: ignore[misc]
     """A Symbol with NumPy's operators and methods. Make one with `as_np_ndarray`."""
 
     __slots__ = ()
@@ -353,7 +353,7 @@ def _by_variable(
             f"{caller}: {problem}. The variables are {', '.join(known[:20])}{', ...' * (len(known) > 20)}."
         )
     given = dict(zip(arguments, args, strict=False)) | {
-        x: kwargs[x.name] for x in arguments + states if x.name in kwargs
+        x: kwargs[str(x.name)] for x in arguments + states if x.name in kwargs
     }
     return {node: value for node, value in given.items() if value is not None}
 

@@ -17,7 +17,7 @@ from autodiff.symbol.nodes import chosen_attrs, family, named_inputs, needed_inp
 from autodiff.symbol.portable import SpecOf, portable
 from autodiff.symbol.subgraph_records import BODIES, flow_record
 
-_TARGETS = {False: ("1.9.1", 10901), True: ("2.0.0", 20000)}  # by whether the graph has NumPy shapes
+_TARGETS = {False: ("1.9.1", 10901), True: ("2.0.0beta1", 20000)}  # by whether the graph has NumPy shapes
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -17,6 +16,7 @@ from autodiff.formats.atomic import Path, atomic_write
 from autodiff.legacy import model
 from autodiff.legacy.io import DataBatch, DataDesc
 from autodiff.legacy.module.base_module import BaseModule
+from autodiff.symbol import nodes
 from autodiff.symbol.checkpoints import params_path
 from autodiff.symbol.executor import Executor
 
@@ -60,6 +60,8 @@ class Module(BaseModule):
         for name in {*self.data_names, *self._fixed_param_names, *self._state_names} - set(arguments):
             raise ArgumentError(f"Module: the symbol has no argument {name!r}. It starts with {arguments[:3]}.")
         inputs = {*self.data_names, *self.label_names, *self._state_names}
+        self._unfed_labels = sorted(nodes.label_names(symbol._outputs) - inputs)
+        inputs.update(self._unfed_labels)
         self._param_names = [name for name in dict.fromkeys(arguments) if name not in inputs]
         self.output_names = symbol.list_outputs()
         self._executors: dict[Any, Executor] = {}
@@ -120,11 +122,11 @@ class Module(BaseModule):
             shared_module._require("bind", "init_params")
         donor = shared_module or (self if self.binded else None)
         self._executors = {}
-        self._switch(data_shapes, label_shapes, donor and donor._executor)
+        self._switch(data_shapes, label_shapes, donor._executor if donor else None)
         if shared_module is None and self._loaded:
-            *params, path = self._loaded
-            with kinds.naming(path) if path else contextlib.nullcontext():
-                self._copy_params(*params, allow_missing=False, allow_extra=True)
+            arguments, states, path = self._loaded
+            with kinds.naming(path):
+                self._copy_params(arguments, states, allow_missing=False, allow_extra=True)
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
         self._loaded, self.params_initialized = None, self.params_initialized or shared_module is not None
         if shared_module is not None and shared_module.optimizer_initialized:
@@ -142,8 +144,7 @@ class Module(BaseModule):
             )
             values = shared or (self._loaded[0] if self._loaded else {})
             sizes = {name: x.shape for name, x in values.items() if name in self._param_names}
-            path = self._loaded and self._loaded[2]
-            with kinds.naming(path) if path else contextlib.nullcontext():
+            with kinds.naming(self._loaded[2] if self._loaded else None):
                 executor = self._symbol.simple_bind(
                     self._context[0],
                     self._requests,
@@ -177,10 +178,10 @@ class Module(BaseModule):
 
     def _copy_params(self, arg_params: Any, aux_params: Any, allow_missing: bool, allow_extra: bool) -> set[str]:
         """Copy the given values, and tell whose they were. A dict that is None is not expected to have any."""
-        given = {}
+        given: dict[str, Any] = {}
         for own, values in zip(self._arrays(), (arg_params, aux_params), strict=True):
             missing = [name for name in own if values is not None and name not in values]
-            if missing and not allow_missing and not all(name.endswith("label") for name in missing):
+            if missing and not allow_missing:
                 raise ArgumentError(f"Module: there are no values for {missing[:8]}. Pass allow_missing=True.")
             given |= {name: x for name, x in (values or {}).items() if name in own}
         if not allow_extra:
@@ -211,8 +212,7 @@ class Module(BaseModule):
         fill = initializers.Uniform(0.01) if initializer == "default" else initializer
         for arrays in self._arrays() if fill is not None else ():
             for name in sorted(arrays.keys() - done):
-                if not name.endswith("label"):
-                    fill(initializers.InitDesc(name, attrs.get(name)), arrays[name])
+                fill(initializers.InitDesc(name, attrs.get(name)), arrays[name])
         self.params_initialized = True
 
     def init_optimizer(
@@ -222,7 +222,7 @@ class Module(BaseModule):
         optimizer_params: Any = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
-        """Choose the optimizer. One that is given by name divides gradients by the batch size, unless told otherwise."""
+        """Choose the optimizer. One that is given by name gets `rescale_grad = 1 / batch size` by default."""
         self._require("bind", "init_params")
         if self.optimizer_initialized and not force_init:
             self.logger.warning("Module: it keeps its optimizer. Pass force_init=True for a new one.")
@@ -266,6 +266,8 @@ class Module(BaseModule):
         self._require("bind", "init_params")
         if not self.for_training:
             raise MXNetError("Module.backward: there are no gradients. Bind with for_training=True.")
+        if self._unfed_labels:
+            raise ArgumentError(f"Module.backward: the gradients need {self._unfed_labels}. List them in label_names.")
         self._executor.backward(out_grads)
 
     def update(self) -> None:

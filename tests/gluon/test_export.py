@@ -1,0 +1,172 @@
+import contextlib
+import pickle
+
+import pytest
+
+import autodiff as mx
+from autodiff import nd, sym
+from autodiff.gluon import HybridBlock, SymbolBlock, nn
+from tests.gluon.exportable import BLOCKS, Affine, chain
+from tests.model_files import recorded, unpack
+from tests.support import Apply, assert_close, values
+from tests.symbol import programs
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def imported(prefix, names="data", **options):
+    block = SymbolBlock.imports(f"{prefix}-symbol.json", names, f"{prefix}-0000.params", **options)
+    block.hybridize(strict=True)
+    return block
+
+
+def round_trip(block, folder, *inputs):
+    block.initialize(mx.init.Normal(0.5))
+    block.hybridize(strict=True)
+    block(*inputs)
+    assert block.export(folder / "net") == (f"{folder}/net-symbol.json", f"{folder}/net-0000.params")
+    block.hybridize(False)
+    return imported(folder / "net", "data" if len(inputs) == 1 else [f"data{at}" for at in range(len(inputs))])
+
+
+def first(result):
+    return result[0] if isinstance(result, list | tuple) else result
+
+
+@pytest.mark.parametrize(
+    "generation, name",
+    [*[(at, kind) for at in (1, 2) for kind in programs.GLUON_KINDS], (1, "unrolled"), (2, "indexed")],
+)
+def test_mxnets_exports_give_its_outputs(generation, name, tmp_path):
+    x = (nd if generation == 1 else mx.np).array(programs.draw(2, 4, 3))
+    output = imported(unpack(generation, tmp_path) / name)(x)
+    assert type(output) is type(x)
+    assert_close(output, recorded(generation)[name])
+
+
+@pytest.mark.parametrize("array", [nd.array, mx.np.array], ids=["legacy", "numpy"])
+@pytest.mark.parametrize("name", BLOCKS)
+def test_an_export_serves_another_batch_size_with_mxnets_operators(name, array, tmp_path):
+    (make, shape), _ = BLOCKS[name], mx.npx.set_np() if array is mx.np.array else None
+    block = make()
+    restored, x = round_trip(block, tmp_path, array(values(*shape))), array(values(3, *shape[1:]))
+    restored.hybridize(False)
+    assert_close(first(restored(x)), first(block(x)))
+
+
+def test_exported_names_follow_the_generation(tmp_path):
+    for generation, array in ((1, nd.array), (2, mx.np.array)):
+        mx.npx.set_np(generation == 2, generation == 2)
+        round_trip(programs.gluon_network(mx, "mlp"), tmp_path, array(values(2, 4, 3)))
+        assert (
+            nd.load(tmp_path / "net-0000.params").keys()
+            == nd.load(unpack(generation, tmp_path) / "mlp-0000.params").keys()
+        )
+
+
+def written(x):
+    y = x * 2
+    y[0, 1:] = x[1, :2]
+    y[1][0] = 7
+    return y
+
+
+@pytest.mark.parametrize("function", [lambda x: x.reshape(x.shape[::-1]) * 1, lambda x: x / len(x), written])
+def test_a_forward_that_needs_sizes_is_exported_for_those_alone(function, tmp_path):
+    rows = 2 if function is written else 1  # for one row, `len` of a Symbol happens to be right
+    x = nd.array(values(rows, 3))
+    with pytest.warns(UserWarning, match=rf"only inputs of shape \({rows}, 3\)"):
+        restored = round_trip(Apply(function), tmp_path, x)
+    assert_close(restored(x), function(x))
+    with pytest.raises(ValueError, match=rf"'data' has shape \(4, 3\).*only for \({rows}, 3\)"):
+        restored(nd.ones((4, 3)))
+
+
+@pytest.mark.parametrize("reads_shape", [False, True])
+def test_gradients_stop_where_they_did(reads_shape, tmp_path):
+    def function(x, y):
+        with mx.autograd.pause():
+            frozen = x * x
+        return frozen * x * y.detach() * y + (x.shape[0] if reads_shape else 0)
+
+    x, y = nd.array([2]), nd.array([3])
+    with pytest.warns(UserWarning, match="no attribute .shape") if reads_shape else contextlib.nullcontext():
+        restored = round_trip(Apply(function), tmp_path, x, y)
+    x.attach_grad()
+    y.attach_grad()
+    with mx.autograd.record():
+        restored(x, y).backward()
+    assert (x.grad.item(), y.grad.item()) == (36, 24)
+
+
+def test_export_leaves_no_mark_and_keeps_dropout(tmp_path):
+    net = chain(nn.BatchNorm(), nn.Dropout(0.5), Apply(lambda x: x + 0 * nd.random.uniform()))
+    restored = round_trip(net, tmp_path, nd.ones((8, 8)))
+    net.hybridize(strict=True)
+    with mx.autograd.record():
+        net(nd.array(values(8, 8)))
+    before, state = net[0].running_mean.data().tolist(), mx.core.random_keys.keys.state
+    net.export(tmp_path / "again")
+    assert (before, state) == (net[0].running_mean.data().tolist(), mx.core.random_keys.keys.state)
+    with mx.autograd.train_mode():
+        assert 10 < (restored(nd.array(values(8, 8))) == 0).sum().item() < 54
+
+
+def test_what_cannot_be_exported_says_why(tmp_path):
+    block = Apply(lambda x: x * 2 if x.sum() > 0 else x)
+    with pytest.raises(ValueError, match=r"Call hybridize\(\), then"):
+        block.export(tmp_path / "net")
+    block.hybridize()
+    with pytest.warns(mx.HybridizeWarning):
+        block(nd.ones(2))
+    with pytest.raises(mx.MXNetError, match=r"cannot be exported: its forward reads .*test_export\.py"):
+        block.export(tmp_path / "net")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_imported_checkpoint_needs_no_label_to_predict_and_trains_with_one(tmp_path):
+    prefix, x = unpack(1, tmp_path) / "vision", nd.array(programs.draw(2, 3, 9, 9))
+    predictor, trainee = imported(prefix), imported(prefix, ["data", "softmax_label"])
+    assert_close(pickle.loads(pickle.dumps(predictor))(x), recorded(1)["vision"])
+    with mx.autograd.record():
+        with pytest.raises(mx.MXNetError, match="softmax_label"):
+            predictor(x)
+        trainee(x, nd.array([2, 0])).backward()
+    assert_close(trainee.collect_params()["conv_weight"].grad(), recorded(1)["vision_grad/conv_weight"], 1e-3)
+
+
+def test_a_symbol_block_shares_initialises_nests_and_exports(tmp_path):
+    net, data, x = chain(nn.Dense(3), nn.Activation("tanh"), Affine()), sym.var("data"), nd.array(values(2, 4))
+    net.initialize()
+    expected = net(x)
+    cut = SymbolBlock(net[:2](data), data, net.collect_params())
+    assert list(cut.collect_params().values()) == [net[0].weight, net[0].bias]
+    assert_close(cut(x), expected[1])
+    fresh = chain(SymbolBlock(sym.BatchNorm(sym.FullyConnected(data, num_hidden=2)), data), nn.Dense(1))
+    restored = round_trip(fresh, tmp_path, x)
+    restored.export(tmp_path / "again")
+    assert_close(imported(tmp_path / "again")(x), fresh(x))
+
+
+def test_hybrid_forward_gets_the_namespace_of_its_input():
+    class Which(HybridBlock):
+        def hybrid_forward(self, F, x):
+            return x + (F is sym and isinstance(x, sym.Symbol))
+
+    block = Which()
+    block.hybridize(strict=True)
+    assert block(nd.zeros(1)).item() == 0 and block(sym.var("x")).eval(x=nd.zeros(1))[0].item() == 1
+
+
+def test_parameters_that_do_not_fit_name_their_file(tmp_path):
+    prefix = unpack(1, tmp_path) / "vision"
+    stored = nd.load(f"{prefix}-0000.params")
+    nd.save(f"{prefix}-0000.params", stored | {"arg:conv_bias": nd.ones(5)})
+    with pytest.raises(ValueError, match=r"vision-0000\.params: node 'conv'.*bias has shape \(5,\)"):
+        imported(prefix)(nd.ones((2, 3, 9, 9)))
+    del stored["arg:conv_bias"]
+    nd.save(f"{prefix}-0000.params", stored)
+    with pytest.raises(ValueError, match=r"vision-0000\.params: there are no values for 'conv_bias'"):
+        imported(prefix)
+    with pytest.raises(ValueError, match=r"vision-symbol\.json: it has no input named \['x'\]"):
+        imported(prefix, "x")

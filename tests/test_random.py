@@ -150,6 +150,17 @@ def test_multinomial_counts():
     assert_follows(counts[1, :, 0], stats.binom(8, 0.25))
 
 
+def test_zipfian_candidates():
+    p = onp.diff(onp.log(onp.arange(1, 7))) / onp.log(6)
+    drawn, true_counts, drawn_counts = nd.contrib.rand_zipfian(nd.array([0, 3]), N, 5)
+    assert_frequencies(drawn, p)
+    assert_close(true_counts, N * p[[0, 3]])
+    assert_close(drawn_counts, N * p[drawn.asnumpy()])
+    pairs, draws = (x.asnumpy() for x in nd._internal._sample_unique_zipfian(range_max=5, shape=(1000, 2)))
+    assert_frequencies(pairs @ [5, 1], [(i != j) * p[i] * p[j] / (1 - p[i]) for i in range(5) for j in range(5)])
+    assert_frequencies(draws > 2, [1 - p @ p, p @ p])
+
+
 def test_choice():
     p = [0.125, 0, 0.5, 0.375]
     assert_frequencies(np.random.choice(4, N), [0.25] * 4)

@@ -7,12 +7,12 @@ from unittest import mock
 
 import autodiff as mx
 from autodiff.engine.operator import Operator
-from autodiff.engine.routine import seeded_gradients
 from autodiff.engine.tracer import dry_run
+from autodiff.numpy.fallback import FALLBACKS
 from autodiff.primitives import Kind
 from autodiff.primitives.program import Program
-from tests.operators import records  # noqa: F401
 from tests.operators.record import RECORDS
+from tests.operators.test_operators import applying, run
 from tools.mxnet_names import MXNET_NAMES, find
 
 ROOT = Path(__file__).parent.parent
@@ -31,8 +31,8 @@ its arguments, and [migrating.md](migrating.md) lists where results differ from 
 |---|---|---|
 | Hybridized | compiled | It becomes machine code, fused with its neighbours. |
 | | host | Some of it runs in NumPy or SciPy, for some or all arguments. The rest of the block stays compiled. |
-| | eager | The result's shape depends on values, so a block that calls it runs eagerly. |
-| Gradient | yes | It has a gradient, which can be differentiated again. |
+| | eager | It reads values, or its result's shape depends on them, so a block that calls it runs eagerly. |
+| Gradient | yes | It has a gradient, which can be differentiated again, except that of a gamma sample for its shape. |
 | | no | It has none, or one that is always zero. |
 
 `python -m tools.list_operators` writes this page from what each operator's sample calls do. To compare those calls
@@ -49,10 +49,9 @@ def runs_on_host(program):
     return False
 
 
-def has_gradient(routine):
-    wanted = (True,) * len(routine.program.inputs)
+def has_gradient(record, call):
     try:
-        return bool(seeded_gradients(routine.program, wanted, tuple(range(routine.visible)))[1])
+        return any(grad.asnumpy().any() for grad in run(record, applying(record, call), call.arrays, weigh=True)[1])
     except mx.MXNetError:
         return False
 
@@ -72,9 +71,10 @@ def facts_of(record):
             call.on(record.function, inputs)
         on_host = any(runs_on_host(routine.program) for _, routine in called)
         way = WAYS.index("eager" if not record.compiles else "host" if on_host else "compiled")
-        yield find(record.path) or record.function, way, bool(called) and has_gradient(called[-1][1])
+        gradient = has_gradient(record, call)
+        yield find(record.path) or record.function, way, gradient
         if len(called) == 1:  # a wrapper's operator may be public under another name
-            yield called[0][0], way, has_gradient(called[0][1])
+            yield called[0][0], way, gradient
 
 
 def identity(function):
@@ -88,7 +88,7 @@ def listed(names):
 
 def section(space, facts):
     module, rows, others = find(space), collections.defaultdict(list), []
-    for name in dir(module):
+    for name in getattr(module, "__all__", dir(module)):
         function = getattr(module, name)
         if not name.startswith("_") and callable(function) and identity(function) in facts:
             way, gradient = max(x for x, _ in facts[identity(function)]), any(x for _, x in facts[identity(function)])
@@ -99,7 +99,15 @@ def section(space, facts):
     lines += [
         f"| {WAYS[way]} | {'no' if none else 'yes'} | {listed(names)} |" for (way, none), names in sorted(rows.items())
     ]
-    return [*lines, "", *([textwrap.fill(f"Also: {listed(others)}.", 120), ""] if others else [])]
+    return [
+        *lines,
+        "",
+        *(
+            [textwrap.fill(f"Other functions, most of them built on these: {listed(others)}.", 120), ""]
+            if others
+            else []
+        ),
+    ]
 
 
 def absent():
@@ -116,6 +124,7 @@ def absent():
 
 def page():
     facts = collections.defaultdict(list)
+    facts.update({function: [(WAYS.index("eager"), False)] for function in FALLBACKS.values()})
     for record in RECORDS:
         for function, way, gradient in facts_of(record):
             facts[identity(function)].append((way, gradient))

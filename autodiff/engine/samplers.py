@@ -15,7 +15,7 @@ from autodiff.core.errors import ArgumentTypeError
 from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect
-from autodiff.engine.attributes import DataType, Ints
+from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.operator import Operator, Traits
 from autodiff.engine.signature import Key
 from autodiff.primitives import Value
@@ -87,7 +87,7 @@ def from_numbers(name: str, distribution: Distribution, **defaults: float) -> Op
         return distribution.sample(Noise(key, shape or (), dtype or FLOAT32), dict(zip(defaults, values, strict=True)))
 
     body.__doc__ = distribution.draw.__doc__
-    declared = [*[_positional(each, float, default) for each, default in defaults.items()], _SHAPE, _DTYPE]
+    declared = [*[_positional(each, Number, default) for each, default in defaults.items()], _SHAPE, _DTYPE]
     traits = {"aliases": (f"random_{name}",), "heavy": True}
     return _declare(Sampler, f"_random_{name}", LEGACY, f"nd.random.{name}", body, declared, **traits)
 
@@ -133,12 +133,18 @@ def broadcast_noise(key: Value, size: Shape | None, dtype: DType | None, paramet
 
 
 def from_either(
-    name: str, title: str, distribution: Distribution, *names: str, gradient: bool = True, batched: bool = False
+    name: str,
+    title: str,
+    distribution: Distribution,
+    *names: str,
+    default: float | None = None,
+    gradient: bool = True,
+    batched: bool = False,
 ) -> Callable[..., Any]:
     """A NumPy-mode sampler, called with a number or an array for each parameter, and then keywords.
 
-    As in MXNet's files, a number is an attribute, and the arrays are the inputs in order. With `batched`, the
-    size comes before the parameters' shape.
+    As in MXNet's files, a number is an attribute, whose `default` must be MXNet's, and the arrays are the inputs in
+    order. With `batched`, the size comes before the parameters' shape.
     """
 
     def body(*inputs: Value | None, size: Shape | None, dtype: DType | None, key: Value, **fixed: Any) -> Value:
@@ -151,11 +157,11 @@ def from_either(
 
     body.__doc__ = distribution.draw.__doc__
     declared = [_positional(f"input{position + 1}", Value | None, None) for position in range(len(names))]
-    declared += [*[_named(each, float | None) for each in names], _named("size", Ints | None), _DTYPE]
+    declared += [*[_named(each, float | None, default) for each in names], _named("size", Ints | None), _DTYPE]
     sampler = _declare(Sampler, name, NUMPY, title, body, declared, heavy=True)
 
     def call(*parameters: Any, **options: Any) -> Any:
-        options |= {each: x for each, x in zip(names, parameters, strict=True) if isinstance(x, numbers.Real)}
+        options |= {each: x if isinstance(x, numbers.Real) else None for each, x in zip(names, parameters, strict=True)}
         return sampler(*[x for x in parameters if not isinstance(x, numbers.Real)], **options)
 
     return call

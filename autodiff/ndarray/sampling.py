@@ -97,6 +97,6 @@ def multinomial_counts(n: Value, p: Value, shape: Ints | None = None, *, dtype: 
 
 def sample_multinomial(*args: Any, **kwargs: Any) -> Any:
     """Outcomes for `(data, shape, get_prob)`, as in MXNet 1.x; counts for two arrays `(n, p, shape)`, as in 2.0."""
-    if "p" in kwargs or (len(args) > 1 and isinstance(args[1], Operand)):
+    if kwargs.keys() & {"n", "p"} or (len(args) > 1 and isinstance(args[1], Operand)):
         return multinomial_counts(*args, **kwargs)
     return sample_categorical(*args, **kwargs)

@@ -13,11 +13,12 @@ from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import FLOAT64, INT64
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.engine.array import NUMPY
-from autodiff.engine.attributes import DataType, Ints
+from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import Traits, numpy_twin, operator
 from autodiff.engine.samplers import Sampler, from_either, seed
 from autodiff.engine.signature import Key
 from autodiff.ndarray import sampling
+from autodiff.numpy.selection import take
 from autodiff.primitives import Value, linalg
 from autodiff.primitives import distributions as D
 from autodiff.primitives.sorting import argsort
@@ -34,8 +35,8 @@ _lognormal = from_either("_npi_lognormal", "np.random.lognormal", D.lognormal, "
 _logistic = from_either("_npi_logistic", "np.random.logistic", D.logistic, "loc", "scale")
 _gumbel = from_either("_npi_gumbel", "np.random.gumbel", D.gumbel, "loc", "scale")
 _laplace = from_either("_npi_laplace", "np.random.laplace", D.laplace, "loc", "scale", gradient=False)
-_exponential = from_either("_npi_exponential", "np.random.exponential", D.exponential, "scale")
-_rayleigh = from_either("_npi_rayleigh", "np.random.rayleigh", D.rayleigh, "scale")
+_exponential = from_either("_npi_exponential", "np.random.exponential", D.exponential, "scale", default=1)
+_rayleigh = from_either("_npi_rayleigh", "np.random.rayleigh", D.rayleigh, "scale", default=1)
 _weibull = from_either("_npi_weibull", "np.random.weibull", D.weibull, "a")
 _pareto = from_either("_npi_pareto", "np.random.pareto", D.pareto, "a")
 _power = from_either("_npi_powerd", "np.random.power", D.power, "a", gradient=False)
@@ -43,6 +44,7 @@ _gamma = from_either("_npi_gamma", "np.random.gamma", D.gamma, "shape", "scale")
 _beta = from_either("_npi_beta", "np.random.beta", D.beta, "a", "b")
 _chisquare = from_either("_npi_chisquare", "np.random.chisquare", D.chisquare, "df")
 _f = from_either("_npi_f", "np.random.f", D.fisher, "dfnum", "dfden")
+_randint = Sampler("_npi_random_randint", NUMPY, sampling.random_randint.body, "np.random.randint", Traits())
 _shuffle = numpy_twin(sampling.shuffle, "random.shuffle", "_npi_shuffle")
 _shuffle.title = "np.random.shuffle"
 
@@ -140,19 +142,12 @@ def randn(*size: int, **kwargs: Any) -> Any:
     return normal(0.0, 1.0, size, **kwargs)
 
 
-def _integers(low: int, high: int, *, size: Ints | None = None, dtype: DataType | None = None, key: Key) -> Value:
-    """Whole numbers spread evenly over `[low, high)`."""
-    return D.integers(D.Noise(key, size or (), dtype or INT64), low, high)
-
-
-_randint = Sampler("_npi_randint", NUMPY, _integers, "np.random.randint", Traits())
-
-
 def randint(
     low: int, high: int | None = None, size: Any = None, dtype: Any = None, ctx: Any = None, **kwargs: Any
 ) -> Any:
     """Whole numbers spread evenly over `[low, high)`, or over `[0, low)`; int64 by default."""
-    return _randint(*((0, low) if high is None else (low, high)), size=size, dtype=dtype, ctx=ctx, **kwargs)
+    dtype = dtype or getattr(kwargs.get("out"), "dtype", INT64)
+    return _randint(*((0, low) if high is None else (low, high)), shape=size, dtype=dtype, ctx=ctx, **kwargs)
 
 
 @operator("_npi_choice", NUMPY, title="np.random.choice")
@@ -188,12 +183,6 @@ def _choice(
     return P.reshape(P.require(order, P.take(p, order, 0) > 0, message), noise.shape)
 
 
-@operator("_npi_chosen", NUMPY, title="np.random.choice")
-def _chosen(a: Value, positions: Value) -> Value:
-    """The items of `a` at `positions` on its first axis."""
-    return P.take(a, P.as_index(positions, a.shape[0]), 0)
-
-
 def choice(
     a: Any, size: Any = None, replace: bool = True, p: Any = None, ctx: Any = None, out: Any = None, **kwargs: Any
 ) -> Any:
@@ -201,7 +190,7 @@ def choice(
     options = {"size": size, "replace": replace, "weighted": p is not None, "ctx": ctx, **kwargs}
     if isinstance(a, numbers.Number):
         return _choice(p, a=a, out=out, **options)
-    return _chosen(a, _choice(a, p, **options), out=out)
+    return take(a, _choice(a, p, **options), axis=0, out=out)
 
 
 @operator("_npi_multinomial", NUMPY)

@@ -13,7 +13,13 @@ from tools.differential.worker import encode
 from tools.mxnet_names import find
 
 VARIED_SAMPLES = 2
-INPUT_DTYPES = ("float64", "float16", "int32")
+RETYPINGS = [
+    ("float32", "float64"),
+    ("float32", "float16"),
+    ("float32", "int32"),
+    ("int64", "float32"),
+    ("int64", "int32"),
+]
 AXES = [0, 1, -1]
 BY_NAME = {
     "axis": [*AXES, (0, 1), None],
@@ -64,11 +70,11 @@ def variants(record, call):
                     yield Call(*call.args, **call.kwargs | {parameter.name: value})
 
 
-def retyped(call, dtype):
-    scale = 4 if dtype == "int32" else 1  # or most samples would become 0
+def retyped(call, old, new):
+    scale = 4 if (old, new) == ("float32", "int32") else 1  # or most samples would become 0
 
     def convert(x):
-        return np.asarray(np.nan_to_num(x, posinf=9, neginf=-9) * scale, dtype) if x.dtype == "float32" else x
+        return np.asarray(np.nan_to_num(x, posinf=9, neginf=-9) * scale, new) if x.dtype == old else x
 
     args, kwargs = call.map(convert)
     return Call(*args, **kwargs)
@@ -86,7 +92,7 @@ def with_twins(records):
         yield record
         if (twin := getattr(record.function, "numpy_twin", None)) and twin.title not in paths:
             shared = copy.copy(record)
-            shared.path, shared.function = twin.title, twin
+            shared.path, shared.function = twin.title, find(twin.title) or twin
             yield shared
 
 
@@ -99,11 +105,18 @@ def spelled(path, call):
     return f"{path}({', '.join([*map(repr, args), *[f'{name}={x!r}' for name, x in kwargs.items()]])})"
 
 
+def depends_on_mode(function):
+    """Whether training mode may change a result. Other calls use it, since some of MXNet's gradients need it."""
+    return not isinstance(function, Operator) or function.signature.training is not None
+
+
 def cases_of(record):
     """What the worker needs to make each call. Calls that hold Python functions are left out."""
-    calls = list(record.samples)
-    if any(x.dtype == "float32" for x in calls[0].arrays):
-        calls += [retyped(calls[0], dtype) for dtype in INPUT_DTYPES]
+    first, training = record.samples[0], record.training or not depends_on_mode(record.function)
+    calls = [
+        *record.samples,
+        *[retyped(first, *pair) for pair in RETYPINGS if pair[0] in [x.dtype for x in first.arrays]],
+    ]
     calls += [variant for call in record.samples[:VARIED_SAMPLES] for variant in variants(record, call)]
     for call in calls:
         try:
@@ -115,7 +128,7 @@ def cases_of(record):
             "text": spelled(record.path, call),
             "args": args,
             "kwargs": kwargs,
-            "training": record.training,
+            "training": training,
             "random": record.reference is None,
             "gradients": any(x.dtype.kind == "f" for x in call.arrays),
         }

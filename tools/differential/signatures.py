@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 
 from tools.differential.comparison import Difference
 from tools.mxnet_names import MXNET_NAMES, find
@@ -12,7 +13,7 @@ def refuses(function, keyword):
     try:
         function(**{keyword: None})
     except Exception as error:
-        return f"argument {keyword!r}" in str(error)
+        return bool(re.search(f"(no|keyword) argument {keyword!r}", str(error)))
     return False
 
 

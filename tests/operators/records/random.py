@@ -110,3 +110,15 @@ Record(
     bad=[(Call(CHANCES + 1), "prob must be between 0 and 1"), (Call(0.5, 0.5), "exactly one")],
     derivatives=0,
 )
+Record(
+    "nd.contrib.rand_zipfian",
+    None,
+    [Call(np.array([0, 3]), 4, 5)],
+    bad=[(Call(np.array([5]), 4, 5), "index 5 is out of range")],
+)
+Record(
+    "nd._internal._sample_unique_zipfian",
+    None,
+    [Call(range_max=9, shape=(2, 3))],
+    bad=[(Call(range_max=2, shape=(2, 3)), "at most 2")],
+)

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import autodiff
+from autodiff.core.devices import Device
 from autodiff.core.errors import MXNetError
 from autodiff.public_paths import AliasFinder
 
@@ -51,6 +52,8 @@ def install() -> None:
     )
     sys.meta_path.insert(0, AliasFinder(_resolve))
     sys.modules["mxnet"] = front
+    # Libraries save a device as the path of its class, and load only the path that MXNet has.
+    Device.__module__, Device.__qualname__ = "mxnet.context", "Context"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -30,6 +30,8 @@ assert transforms is autodiff.gluon.data.vision.transforms and transforms.__name
 assert sys.modules["mxnet.gluon.data"] is autodiff.gluon.data and mx.Context is Context
 assert importlib.util.find_spec("mxnet") and not importlib.util.find_spec("mxnet.nothing")
 assert mx.__version__ == "1.9.1" != autodiff.__version__ and not hasattr(mx, "nothing")
+assert f"{Context.__module__}.{Context.__qualname__}" == "mxnet.context.Context"
+assert pickle.loads(pickle.dumps(cpu(1))) is cpu(1)
 class Own: pass
 assert type(pickle.loads(pickle.dumps(Own()))) is Own
 print(__name__, sys.argv[1:])

@@ -174,6 +174,10 @@ class Shapes:
             joined = node.attrs["dim"] % len(model.shape)
             shape = tuple(UNKNOWN if axis == joined else size for axis, size in enumerate(model.shape))
             return [(output, shape) for _, output in inputs]
+        if node.operator.name == "where":  # a vector of conditions says nothing of the other axes, or of their number
+            condition, x, y = (self.spec(output) for _, output in inputs)
+            model = x or y or (condition if condition and len(condition.shape) > 1 else None)
+            return [(output, model.shape) for _, output in inputs[1:]] if model else []
         return [(output, model.shape) for _, output in inputs] if model and _pairs_shapes(node) else []
 
     def _learn(self, output: Output, expected: Shape) -> None:

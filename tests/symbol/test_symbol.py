@@ -96,6 +96,12 @@ def test_a_size_left_open_comes_from_the_graph_and_not_from_a_matching_axis():
     assert sym.zeros((0, 2)).eval()[0].shape == (0, 2)
 
 
+def test_where_gives_an_open_size_to_its_choices():
+    state, mask = sym.zeros((0, 2)), sym.var("mask")
+    assert sym.where(mask, state, state + 1).infer_shape(mask=(3, 2))[1] == [(3, 2)]
+    assert sym.where(mask, state, sym.var("y")).infer_shape(mask=(3,), y=(3, 2))[1] == [(3, 2)]
+
+
 def test_dtypes():
     half, single = np.float16, np.float32
     assert layers()[1].infer_type(a=half) == ([half] * 3 + [single] * 2, [half], [single] * 2)

@@ -38,6 +38,8 @@ def choose_form(rows: int, columns: int, dtype: DType) -> ProductForm:
 
 def arranged(x: Value, labels: Labels, order: Labels) -> Value:
     """`x` with its axes in the order of some labels. Those it lacks get size 1, and it must drop only size 1."""
+    if labels == order:
+        return x
     sizes = dict(zip(labels, x.shape, strict=True))
     axes = [labels.index(label) for label in order if label in sizes]
     x = P.transpose(x, axes + [axis for axis in range(x.ndim) if axis not in axes])
@@ -65,6 +67,8 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
     tiles = math.prod(size[label] for label in batch) * -(-row_count // 48) * -(-size[column] // 64)
     most_parts = min(16 // tiles, total_depth // _PART_DEPTH) if tiles < 8 else 1
     parts = max(count for count in range(1, max(most_parts, 1) + 1) if size[depth[0]] % count == 0)
+    if parts == 1:
+        return arranged(_panel_product(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)
     a, b = _split_off(a, len(batch) + len(rows), parts), _split_off(b, len(batch), parts)
 
     product = _panel_product(a, b, len(batch) + 1, len(rows), row_count)

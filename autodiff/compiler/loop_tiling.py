@@ -97,6 +97,8 @@ def _coalesced(loop: Loop) -> Loop:
             sizes[-1] *= loop.shape[axis]
         else:
             sizes.append(loop.shape[axis])
+    if tuple(sizes) == loop.shape:
+        return loop
     merged = loop.remapped(tuple(sizes), lambda x: x.viewed(loop.shape, P.RESHAPE, shape=tuple(sizes)))
     assert merged
     return merged

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+import gc
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from autodiff.compiler import statements as S
@@ -37,6 +39,19 @@ def optimize(program: Program) -> Program:
     return functools.reduce(lambda current, step: step(current), PASSES, program)
 
 
+@contextlib.contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Compiling makes many objects and little garbage, and collections would make its time grow with the heap."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def compile_program(
     program: Program,
     seeds: Sequence[Value] = (),
@@ -75,6 +90,7 @@ def compile_program(
     return plan
 
 
+@_without_cycle_collection()
 def compile_update(program: Program) -> Plan:
     """The Plan that writes each output of `program` over the input in the same position, without a pause.
 

@@ -203,6 +203,8 @@ class Loop:
 
     def permuted(self, order: list[int]) -> Loop:
         """The same work over these axes; those left out must have size 1."""
+        if order == list(range(len(self.shape))):
+            return self
         loop = self.remapped(
             tuple(self.shape[a] for a in order), lambda x: x._replace(strides=tuple([x.strides[a] for a in order]))
         )

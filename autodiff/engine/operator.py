@@ -12,7 +12,7 @@ import numbers
 import types
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from autodiff.core.devices import Device, current_device, usable
 from autodiff.core.dtypes import FLOAT32, UINT64, Data, Shape
 from autodiff.core.errors import ArgumentTypeError, DeferredInitializationError, MXNetError, ShapeError
 from autodiff.core.modes import modes, quiet
-from autodiff.core.random_keys import keys
-from autodiff.core.storage import note_write
-from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect, Operand, from_data
+from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
+from autodiff.engine.nesting import same_items
 from autodiff.engine.routine import CompiledRoutine, Routine
 from autodiff.engine.signature import Attrs, Signature
+from autodiff.engine.specialization import Specialization
 from autodiff.engine.tape import Label
 from autodiff.primitives.program import Program
 from autodiff.primitives.promotion import cast
@@ -55,16 +55,6 @@ class Traits:
     registered: bool = True  # if not, it is one of many that are made at run time under the same name
 
 
-class Specialization(NamedTuple):
-    """An operator for given shapes, dtypes, attributes and modes."""
-
-    routine: Routine
-    listed: bool  # whether the results come as a list
-    random: bool  # whether the routine's last input is a key
-    updated: tuple[int, ...]  # the input that each output past the visible ones replaces
-    offset: int | None  # where in the first input the result starts, if it is a view
-
-
 class Operator(Label):
     """A callable operator. Calls also take `out`, `name`, and `ctx` or `device`."""
 
@@ -76,6 +66,7 @@ class Operator(Label):
         self.__name__ = self.__qualname__ = title.rpartition(".")[2]
         self.__doc__, self.__module__ = body.__doc__, body.__module__
         self._specializations: dict[Any, Specialization] = {}
+        self._spellings: dict[Any, Specialization] = {}
         for spelling in (name, *traits.aliases) if traits.registered else ():
             if OPERATORS.setdefault(spelling, self) is not self:
                 raise ValueError(f"operator {spelling!r} is declared twice")
@@ -100,14 +91,44 @@ class Operator(Label):
     def __repr__(self) -> str:
         return f"<{self.dialect} operator {self.name}>"
 
-    def __call__(self, *args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Bind the arguments and apply the operator. An eager call that is spelled like an earlier one skips that."""
+        spelling: Any = (modes.training, modes.np_shape, *kwargs)
+        arrays = []
         try:
-            ctx, device = kwargs.pop("ctx", None), kwargs.pop("device", None)
-            inputs, attrs = self.signature.bind(args, kwargs)
-            result = self.apply(inputs, attrs, usable(ctx or device) if ctx or device else None, name)
-            return result if out is None else write_out(out, result)
+            for item in (*args, *kwargs.values()) if kwargs else args:
+                kind = type(item)
+                if kind in ARRAY_TYPES and type(data := item._data) is np.ndarray:
+                    spelling += (kind, data.shape, data.dtype)
+                    arrays.append(item)
+                else:
+                    spelling += (kind, item)
+            known = self._spellings.get(spelling) if modes.tracer is None else None
+        except TypeError:  # an argument that cannot be hashed
+            spelling = known = None
+        try:
+            return known.run(arrays, arrays[0]._device) if known else self._call_afresh(args, kwargs, spelling, arrays)
         except MXNetError as error:
-            raise error.within(self.title) from None
+            raise error.within((known.operator if known else self).title) from None
+
+    def _call_afresh(self, args: tuple[Any, ...], kwargs: Attrs, spelling: Any, arrays: list[Array]) -> Any:
+        out, name, ctx, device = (kwargs.pop(option, None) for option in ("out", "name", "ctx", "device"))
+        settings = [x for x in (*args, *kwargs.values()) if type(x) not in ARRAY_TYPES]
+        inputs, attrs = self.signature.bind(args, kwargs)
+        result = self.apply(inputs, attrs, usable(ctx or device) if ctx or device else None, name)
+        if out is not None:
+            return write_out(out, result)
+        in_order = (
+            arrays
+            and same_items([x for x in inputs if x is not None], arrays)
+            and len({*map(id, arrays)}) == len(arrays)
+        )
+        if in_order and spelling and not (ctx or device or modes.tracer or self.traits.dynamic) and _is_plain(settings):
+            if len(self._spellings) >= _MOST_SPECIALIZATIONS:
+                self._spellings.clear()
+            chosen = self.numpy_twin if self.numpy_twin and arrays[0].dialect is NUMPY else self
+            self._spellings[spelling] = chosen.specialize_call(inputs, attrs)
+        return result
 
     def apply(self, inputs: list[Any], attrs: Attrs, device: Device | None = None, name: str | None = None) -> Any:
         """Call with bound arguments: run it now, or hand it to the tracer or to a symbolic input."""
@@ -149,35 +170,14 @@ class Operator(Label):
         """Run now, on real arrays."""
         arrays = [x for x in inputs if x is not None]
         device = device or (arrays[0]._device if arrays else current_device())
-        make = self.dialect.array_type
-        if self.traits.dynamic:
-            found = quiet().run(self.signature.call, self.body, [x if x is None else x._data for x in inputs], attrs)
-            made = [make(np.array(data, order="C"), device) for data in (found if isinstance(found, list) else [found])]
-            return made if isinstance(found, list) else made[0]
-
-        values = [x._data for x in arrays]
-        routine, listed, random, updated, offset = self.specialize_call(inputs, attrs)
-        sources = [x._link for x in arrays] if modes.recording else []
-        if random:
-            values.append(keys.draw(1).reshape(()) if key is None else key)
-            sources.append(None)
-        if offset is not None:
-            shape, size = routine.program.outputs[0].shape, routine.program.outputs[0].size
-            outputs = [values[0].reshape(-1)[offset : offset + size].reshape(shape)]
-            entry = routine.entry(self, attrs, values + outputs, sources) if any(sources) else None
-        elif any(sources):
-            outputs, entry = routine.record(self, attrs, values, sources)
-        else:
-            outputs, entry = routine.run(values), None
-        for position in reversed(updated):
-            note_write(values[position])
-            values[position][...] = outputs.pop()
-        if listed:
-            return [make(data, device, (entry, index) if entry else None) for index, data in enumerate(outputs)]
-        result = make(outputs[0], device, (entry, 0) if entry else None)
-        if offset is not None:
-            result._aliased = arrays[0]._aliased = True
-        return result
+        if not self.traits.dynamic:
+            return self.specialize_call(inputs, attrs).run(arrays, device, key)
+        found = quiet().run(self.signature.call, self.body, [x if x is None else x._data for x in inputs], attrs)
+        made = [
+            self.dialect.array_type(np.array(x, order="C"), device)
+            for x in (found if isinstance(found, list) else [found])
+        ]
+        return made if isinstance(found, list) else made[0]
 
     def specialize_call(self, inputs: Sequence[Any], attrs: Attrs) -> Specialization:
         """The specialization for these arrays, real or deferred, in this thread's modes."""
@@ -223,7 +223,7 @@ class Operator(Label):
         offset = _view_offset(program) if traits.view else None
         large = traits.heavy and max((x.size for x in [*inputs, *program.steps]), default=0) >= _WORTH_COMPILING
         routine = CompiledRoutine(program, visible) if large and offset is None else Routine(program, visible)
-        return Specialization(routine, listed, random, tuple(map(inputs.index, changes)), offset)
+        return Specialization(self, attrs, routine, listed, random, tuple(map(inputs.index, changes)), offset)
 
     def _check_inputs(self, specs: dict[str, Any], attrs: Attrs) -> None:
         traits = self.traits
@@ -238,6 +238,16 @@ class Operator(Label):
                         f"{name} has shape {specs[name][0]}, but {first} of shape {data_shape} needs {shape}. "
                         "Change one of them."
                     )
+
+
+def _is_plain(settings: Sequence[Any]) -> bool:
+    """Whether these arguments are equal only to ones that mean the same; 0.0 is equal to -0.0."""
+    return all(
+        _is_plain(x)
+        if type(x) is tuple
+        else type(x) in (int, bool, str, types.NoneType) or (type(x) is float and x != 0)
+        for x in settings
+    )
 
 
 def _view_offset(program: Program) -> int | None:

@@ -73,7 +73,7 @@ class Entry:
     def pull(
         self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
     ) -> dict[int, Cotangent]:
-        """Cotangents by the position of their source, from those of some outputs. Gradients may be written to `targets`."""
+        """Cotangents for the sources, by position, from those of some outputs. They may be written to `targets`."""
         routine = self.routine or self.operator.specialize_for(self.saved[: len(self.sources)], self.attrs)
         return routine.pull(self, cotangents, targets, create_graph)
 

@@ -54,6 +54,7 @@ class Unary(Operator):
         self._ufunc = _direct(function)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Apply it to an array; a second argument is `out`."""
         kind = self.dialect.array_type
         if len(args) == 1 and type(x := args[0]) is kind and self._ufunc and not kwargs and modes.tracer is None:
             data = x._data
@@ -113,6 +114,7 @@ class Binary:
         self.scalar_first, other.scalar_first = other.with_scalar, self.with_scalar
 
     def __call__(self, lhs: Any, rhs: Any, out: Any = None, *, name: str | None = None) -> Any:
+        """Apply it to arrays or numbers."""
         if out is None and name is None and type(lhs) is self.dialect.array_type:
             result = self.method(lhs, rhs)
             if result is not NotImplemented:

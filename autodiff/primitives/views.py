@@ -6,6 +6,7 @@ of the result in the same memory, or None if the memory does not allow it.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -21,6 +22,7 @@ from autodiff.primitives.sources import iota
 from autodiff.primitives.value import Kind, Primitive, Spec, Term, Value
 
 
+@functools.lru_cache(maxsize=4096)
 def _restride_reshape(old: Shape, strides: Shape, shape: Shape) -> tuple[int, Shape] | None:
     runs: list[list[int]] = []  # [size, stride] of the axes that walk as one, innermost first
     for size, stride in zip(reversed(old), reversed(strides), strict=True):

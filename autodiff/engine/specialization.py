@@ -1,0 +1,60 @@
+"""`Specialization`: an operator for given shapes, dtypes, attributes and modes, and its eager call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autodiff.core.devices import Device
+from autodiff.core.dtypes import Data
+from autodiff.core.modes import modes
+from autodiff.core.random_keys import keys
+from autodiff.core.storage import note_write
+from autodiff.engine.array import Array
+from autodiff.engine.routine import Routine
+from autodiff.engine.signature import Attrs
+from autodiff.engine.tape import Entry, Label, Link
+
+
+@dataclass(frozen=True, slots=True)
+class Specialization:
+    """A routine, and how arrays go into it and come out of it."""
+
+    operator: Label
+    attrs: Attrs
+    routine: Routine
+    listed: bool  # whether the results come as a list
+    random: bool  # whether the routine's last input is a key
+    updated: tuple[int, ...]  # the input that each output past the visible ones replaces
+    offset: int | None  # where in the first input the result starts, if it is a view
+
+    def run(self, arrays: Sequence[Array], device: Device, key: Data | None = None) -> Any:
+        """Run now on real arrays, and record the call if one of them is on the tape."""
+        values: list[Data] = []
+        sources: list[Link | None] = []
+        for array in arrays:
+            values.append(array._data)
+            sources.append(array._link)
+        if self.random:
+            values.append(keys.draw(1).reshape(()) if key is None else key)
+            sources.append(None)
+        routine, make, recorded = self.routine, self.operator.dialect.array_type, modes.recording and any(sources)
+        entry: Entry | None = None
+        if self.offset is not None:
+            shape, size = routine.program.outputs[0].shape, routine.program.outputs[0].size
+            data = values[0].reshape(-1)[self.offset : self.offset + size].reshape(shape)
+            entry = routine.entry(self.operator, self.attrs, [*values, data], sources) if recorded else None
+            view = make(data, device, (entry, 0) if entry else None)
+            view._aliased = arrays[0]._aliased = True
+            return view
+        if recorded:
+            outputs, entry = routine.record(self.operator, self.attrs, values, sources)
+        else:
+            outputs = routine.run(values)
+        for position in self.updated[::-1]:
+            note_write(values[position])
+            values[position][...] = outputs.pop()
+        if self.listed:
+            return [make(data, device, (entry, index) if entry else None) for index, data in enumerate(outputs)]
+        return make(outputs[0], device, (entry, 0) if entry else None)

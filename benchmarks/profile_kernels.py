@@ -10,7 +10,6 @@ from workloads import WORKLOADS
 
 import autodiff
 from autodiff.compiler import Plan
-from autodiff.runtime.table import Joined
 
 
 def timed_tables():
@@ -44,10 +43,10 @@ def main():
     rows = {}
     for table in tables:
         for entry, times in zip(table.steps, table.times, strict=True):
-            notes = [call.note for call in entry.calls] if isinstance(entry, Joined) else [entry.note]
-            titles = sorted({origin.title for note in notes for origin in note.origins if origin})
-            row = rows.setdefault(" + ".join(note.summary for note in notes) + "  " + " ".join(titles), [0, 0, 0, 0])
-            costs = (statistics.median(times or [0]), 1, sum(x.flops for x in notes), sum(x.bytes for x in notes))
+            work = entry.note
+            titles = sorted({origin.title for origin in work.origins if origin})
+            row = rows.setdefault(f"{work.summary}  {' '.join(titles)}", [0, 0, 0, 0])
+            costs = (statistics.median(times or [0]), 1, work.flops, work.bytes)
             row[:] = map(sum, zip(row, costs, strict=True))
     products = sum(seconds for seconds, _, flops, _ in rows.values() if flops)
     print(f"instructions: {sum(row[0] for row in rows.values()) * 1e3:.3f} ms, products: {products * 1e3:.3f} ms")

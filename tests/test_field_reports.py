@@ -10,35 +10,8 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-
-BAD_CALL = (mx.MXNetError, ValueError, TypeError, IndexError)
-
-
-@pytest.fixture
-def numpy_mode():
-    mx.npx.set_np()
-    yield
-    mx.npx.reset_np()
-
-
-@pytest.fixture
-def legacy_mode():
-    mx.npx.reset_np()
-    yield
-    mx.npx.reset_np()
-
-
-def values(*shape, seed=0):
-    """Repeatable float32 values of both signs, none of them close to zero."""
-    rng = np.random.RandomState(seed)
-    return (rng.uniform(0.2, 1.5, shape) * rng.choice([-1, 1], shape)).astype("float32")
-
-
-def check(actual, expected):
-    """Same shape and same values; NaN never counts as a match."""
-    actual, expected = actual.asnumpy(), np.asarray(expected)
-    assert actual.shape == expected.shape
-    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, equal_nan=False)
+from tests.support import values
+from tests.test_founding_reports import BAD_CALL, check
 
 
 def dense(weight):

@@ -17,7 +17,7 @@ from autodiff.core.modes import quiet, switched
 from autodiff.kernels.forms import LoopForm, ProductForm
 from autodiff.primitives import Kind, Value
 from autodiff.runtime import layout, linker
-from autodiff.runtime.table import Frame, HostCall, Joined, KernelCall, Operand
+from autodiff.runtime.table import Frame, HostCall, KernelCall, Operand
 
 _WORTH_SHARING = 8e-6  # seconds for one kernel
 _WORTH_WAKING = 100e-6  # seconds for all that could be shared
@@ -40,17 +40,14 @@ class Assembler:
         self._libraries: dict[Launch, linker.Library] = {}
         self.constants: list[Data] = []  # whoever keeps the steps must keep these
 
-    def assemble(self, steps: Iterable[Any]) -> list[Joined | HostCall]:
+    def assemble(self, steps: Iterable[Any]) -> list[KernelCall | HostCall]:
         """The steps, ready for a Table."""
         calls = list(self._unrolled(steps, {}))
         shareable = [
             isinstance(x, KernelCall) and x.seconds > _WORTH_SHARING and any(s > t for s, t in x.grid) for x in calls
         ]
         large = sum(x.seconds for x, flag in zip(calls, shareable, strict=True) if flag) > _WORTH_WAKING
-        return [
-            x if isinstance(x, HostCall) else Joined([x], large and flag)
-            for x, flag in zip(calls, shareable, strict=True)
-        ]
+        return [x._replace(shared=True) if large and flag else x for x, flag in zip(calls, shareable, strict=True)]
 
     def _unrolled(self, steps: Iterable[Any], iterations: dict[Repeat, int]) -> Iterator[Any]:
         for step in steps:

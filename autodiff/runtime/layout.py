@@ -1,14 +1,14 @@
 """The int64 records that Python writes and the replay loop reads."""
 
 # An instruction: this header, `RANK` axes, `OPERANDS` operands, and then the kernel's own arguments.
-LENGTH, ACTION, KERNEL, FIRST_CHUNK, END_CHUNK, RANK, OPERANDS, JOINED, HEADER = range(9)
+LENGTH, ACTION, KERNEL, FIRST_CHUNK, END_CHUNK, RANK, OPERANDS, HEADER = range(8)
 # An axis of the grid of chunks, innermost first: how many tiles, its whole size, and a tile's size.
 COUNT, SIZE, TILE, AXIS = range(4)
 # An operand: the array in the frame that holds it, a byte offset, and then a byte step for each axis.
 SLOT, OFFSET, STEPS = range(3)
 NO_SLOT = -1  # the offset is the whole address
 
-# Actions. `JOINED` further instructions run chunk by chunk along with a RUN or a SHARE.
+# Actions: call a kernel alone or with the workers; go back to Python, always or if a byte is zero.
 RUN, SHARE, RETURN, RETURN_UNLESS = range(4)
 
 MOST_ARGUMENTS = 256  # operands and axes of one instruction

@@ -86,24 +86,22 @@ jitted = register_jitable(**_OPTIONS)
 
 @jitted
 def run_chunk(pool: int, frame: int, instruction: int, chunk: int, scratch: int) -> None:
-    """Call the kernels of an instruction and of those joined to it on one tile."""
-    for _ in range(read(instruction, L.JOINED) + 1):
-        rank, count = read(instruction, L.RANK), read(instruction, L.OPERANDS)
-        axes = instruction + 8 * L.HEADER
-        operands, width = axes + 8 * L.AXIS * rank, L.STEPS + rank
-        for k in range(count):
-            store(scratch, k, operand_address(pool, frame, operands + 8 * width * k))
-        rest = chunk
-        for axis in range(rank):
-            record = axes + 8 * L.AXIS * axis
-            tiles, tile, position = read(record, L.COUNT), read(record, L.TILE), 0
-            if tiles > 1:
-                rest, position = quotient(rest, tiles), rest - quotient(rest, tiles) * tiles
-                for k in range(count):
-                    store(scratch, k, read(scratch, k) + position * read(operands, width * k + L.STEPS + axis))
-            store(scratch, count + axis, smaller(tile, read(record, L.SIZE) - position * tile))
-        call(read(instruction, L.KERNEL), scratch, operands + 8 * width * count)
-        instruction += 8 * read(instruction, L.LENGTH)
+    """Call an instruction's kernel on one tile."""
+    rank, count = read(instruction, L.RANK), read(instruction, L.OPERANDS)
+    axes = instruction + 8 * L.HEADER
+    operands, width = axes + 8 * L.AXIS * rank, L.STEPS + rank
+    for k in range(count):
+        store(scratch, k, operand_address(pool, frame, operands + 8 * width * k))
+    rest = chunk
+    for axis in range(rank):
+        record = axes + 8 * L.AXIS * axis
+        tiles, tile, position = read(record, L.COUNT), read(record, L.TILE), 0
+        if tiles > 1:
+            rest, position = quotient(rest, tiles), rest - quotient(rest, tiles) * tiles
+            for k in range(count):
+                store(scratch, k, read(scratch, k) + position * read(operands, width * k + L.STEPS + axis))
+        store(scratch, count + axis, smaller(tile, read(record, L.SIZE) - position * tile))
+    call(read(instruction, L.KERNEL), scratch, operands + 8 * width * count)
 
 
 @jitted
@@ -154,7 +152,7 @@ def replay(pool: int, frame: int, instruction: int) -> int:
         return work(pool, frame)
     scratch = stack_words()
     while True:
-        action, joined = read(instruction, L.ACTION), read(instruction, L.JOINED)
+        action = read(instruction, L.ACTION)
         if action == L.RETURN:
             return instruction
         if action == L.RETURN_UNLESS:
@@ -166,8 +164,7 @@ def replay(pool: int, frame: int, instruction: int) -> int:
         else:
             for chunk in range(read(instruction, L.FIRST_CHUNK), read(instruction, L.END_CHUNK)):
                 run_chunk(pool, frame, instruction, chunk, scratch)
-        for _ in range(joined + 1):
-            instruction += 8 * read(instruction, L.LENGTH)
+        instruction += 8 * read(instruction, L.LENGTH)
 
 
 @jitted

@@ -36,7 +36,8 @@ class KernelCall(NamedTuple):
     operands: Sequence[Operand]
     arguments: Sequence[int]
     seconds: float  # an estimate, for one core
-    note: Any = None  # what a profile shows
+    note: Any  # what a profile shows
+    shared: bool = False  # whether the workers are worth waking
 
 
 class HostCall(NamedTuple):
@@ -47,28 +48,9 @@ class HostCall(NamedTuple):
     note: Any = None
 
 
-class Joined(NamedTuple):
-    """Kernels with equally many tiles, which each thread runs one tile at a time, from the first kernel to the last."""
-
-    calls: Sequence[KernelCall]
-    shared: bool  # whether the workers are worth waking
-
-
-def _chunk_count(call: KernelCall) -> int:
-    return math.prod(-(-size // tile) for size, tile in call.grid)
-
-
-def _words(call: KernelCall, action: int, chunks: range, joined: int) -> list[int]:
-    words = [
-        0,
-        action,
-        call.library.addresses[0],
-        chunks.start,
-        chunks.stop,
-        len(call.grid),
-        len(call.operands),
-        joined,
-    ]
+def _words(call: KernelCall, chunks: range) -> list[int]:
+    action = L.SHARE if call.shared else L.RUN
+    words = [0, action, call.library.addresses[0], chunks.start, chunks.stop, len(call.grid), len(call.operands)]
     for size, tile in call.grid:
         words += (-(-size // tile), size, tile)
     for slot, offset, steps in call.operands:
@@ -78,19 +60,24 @@ def _words(call: KernelCall, action: int, chunks: range, joined: int) -> list[in
     return words
 
 
+def _return_words(unless: Operand | None = None) -> list[int]:
+    flag = unless[:2] if unless else ()
+    return [L.HEADER + len(flag), L.RETURN_UNLESS if flag else L.RETURN, *[0] * (L.HEADER - 2), *flag]
+
+
 class Table:
     """Steps, encoded. Unless it is `atomic`, a long run pauses so that Ctrl-C is seen with no chunk in flight."""
 
-    def __init__(self, steps: Sequence[Joined | HostCall], atomic: bool = False) -> None:
+    def __init__(self, steps: Sequence[KernelCall | HostCall], atomic: bool = False) -> None:
         self.steps = steps  # they hold the code that the words point to
         self._pool = the_pool()
-        self._shares = any(isinstance(step, Joined) and step.shared for step in steps)
+        self._shares = any(isinstance(step, KernelCall) and step.shared for step in steps)
         words: list[int] = []
         stops: dict[int, tuple[Callable[[Frame], None], int]] = {}
 
         def stop(call: HostCall) -> None:
-            start, flag = len(words), call.unless[:2] if call.unless else ()
-            words.extend([L.HEADER + len(flag), L.RETURN_UNLESS if flag else L.RETURN, 0, 0, 0, 0, 0, 0, *flag])
+            start = len(words)
+            words.extend(_return_words(call.unless))
             stops[start] = (call.run, len(words))
 
         since_pause = 0.0
@@ -98,18 +85,17 @@ class Table:
             if isinstance(step, HostCall):
                 stop(step)
                 continue
-            count, seconds = _chunk_count(step.calls[0]), sum(call.seconds for call in step.calls)
+            count, seconds = math.prod(-(-size // tile) for size, tile in step.grid), step.seconds
             pieces = 1 if atomic else min(math.ceil(seconds / _BETWEEN_PAUSES), -(-count // 16))
             pieces = max(pieces, -(-count // _MOST_CHUNKS))
             for first, end in itertools.pairwise(count * piece // pieces for piece in range(pieces + 1)):
                 if since_pause > _BETWEEN_PAUSES and not atomic:
                     stop(HostCall(lambda frame: None))
                     since_pause = 0.0
-                for call in step.calls:
-                    words += _words(call, L.SHARE if step.shared else L.RUN, range(first, end), len(step.calls) - 1)
+                words += _words(step, range(first, end))
                 since_pause += seconds / pieces
         end = len(words)
-        self._words = np.array([*words, L.HEADER, L.RETURN, 0, 0, 0, 0, 0, 0], np.int64)
+        self._words = np.array(words + _return_words(), np.int64)
         self._start = self._words.ctypes.data
         self._end = self._start + 8 * end
         self._stops = {self._start + 8 * at: (run, self._start + 8 * after) for at, (run, after) in stops.items()}
@@ -133,7 +119,7 @@ class Table:
 class TimedTable(Table):
     """A Table that returns to Python after each step, and keeps the time of each in every run."""
 
-    def __init__(self, steps: Sequence[Joined | HostCall]) -> None:
+    def __init__(self, steps: Sequence[KernelCall | HostCall]) -> None:
         self.times: list[list[float]] = [[] for _ in steps]
         self._began = 0.0
         super().__init__([x for step, times in zip(steps, self.times, strict=True) for x in (step, self._lap(times))])

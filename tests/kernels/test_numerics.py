@@ -21,7 +21,7 @@ def program_of(function, arrays):
 
 def run(function, *arrays):
     plan = compiler.compile_program(program_of(function, arrays))
-    assert all(hasattr(step, "calls") for step in plan.forward_table.steps)  # no host step
+    assert all(hasattr(step, "library") for step in plan.forward_table.steps)  # no host step
     return plan.run(arrays)
 
 

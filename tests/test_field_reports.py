@@ -107,7 +107,7 @@ def test_unused_input_and_discarded_layer_are_harmless(numpy_mode):
         check(x.grad, np.full((5, 3), 2.0))
 
 
-def test_index_in_hybrid_forward_selects_a_row(legacy_mode):
+def test_index_in_hybrid_forward_selects_a_row():
     """x[0] inside hybrid_forward is the first row, not the first output of a symbol."""
 
     class FirstRow(mx.gluon.HybridBlock):
@@ -221,7 +221,7 @@ def test_grad_req_add_with_a_layer_used_many_times(numpy_mode):
             check(layer.weight.grad(), passes * one_pass)
 
 
-def test_repeated_indices_add_their_gradients(legacy_mode):
+def test_repeated_indices_add_their_gradients():
     """An element picked several times receives the sum of the gradients of its copies."""
     data, head = values(3, 4), values(5, seed=1)
     rows, columns = [2, 0, 2, 2, 0], [3, 1, 3, 0, 1]
@@ -237,7 +237,7 @@ def test_repeated_indices_add_their_gradients(legacy_mode):
         check(x.grad, expected)
 
 
-def test_retained_graph_gives_the_same_gradient_each_time(legacy_mode):
+def test_retained_graph_gives_the_same_gradient_each_time():
     """Repeated backward passes through one half of a split see no leftovers from earlier ones."""
     data = values(3, 4)
     s = 1 / (1 + np.exp(-data))
@@ -284,7 +284,7 @@ def test_empty_slices_can_be_reduced_and_updated(numpy_mode):
 # --- NumPy mode and legacy mode together ---
 
 
-def test_parameters_saved_in_legacy_mode_load_in_numpy_mode(legacy_mode, tmp_path):
+def test_parameters_saved_in_legacy_mode_load_in_numpy_mode(tmp_path):
     """A file written in legacy mode fills a lazily shaped layer in NumPy mode."""
     weight, bias, data = values(2, 3), values(2, seed=1), values(4, 3, seed=2)
     path = str(tmp_path / "layer.params")
@@ -300,7 +300,7 @@ def test_parameters_saved_in_legacy_mode_load_in_numpy_mode(legacy_mode, tmp_pat
 # --- bad arguments ---
 
 
-def test_group_norm_with_no_groups_raises(legacy_mode):
+def test_group_norm_with_no_groups_raises():
     """num_groups=0 is refused as a bad argument, not divided by."""
     data = values(2, 4, 6)
     x, gamma, beta = mx.nd.array(data), mx.nd.ones((4,)), mx.nd.zeros((4,))
@@ -310,7 +310,7 @@ def test_group_norm_with_no_groups_raises(legacy_mode):
         mx.nd.GroupNorm(x, gamma, beta, num_groups=0).asnumpy()
 
 
-def test_index_list_out_of_range_raises(legacy_mode):
+def test_index_list_out_of_range_raises():
     """An index past either end raises inside a list just as it does on its own."""
     data = values(4, 2)
     x = mx.nd.array(data)
@@ -341,7 +341,7 @@ def test_masked_log_softmax_keeps_masked_entries_out(numpy_mode):
     check(x.grad, expected_grad)
 
 
-def test_product_with_a_zero_factor_has_a_finite_gradient(legacy_mode):
+def test_product_with_a_zero_factor_has_a_finite_gradient():
     """The gradient of a product is the product of the other factors, also where one is zero."""
     x = mx.nd.array([[2, 3, 5], [2, 0, 5], [0, 3, 0]])
     x.attach_grad()

@@ -98,7 +98,7 @@ class Block(BlockFiles):
             value.update(given)
         old = vars(self).get(name, _MISSING)
         object.__setattr__(self, name, value)
-        if old is value or (is_immutable(value) and repr(old) == repr(value)):
+        if old is value or (is_immutable(value) and is_immutable(old) and repr(old) == repr(value)):
             return
         self._register(name, old, value)
 

@@ -33,8 +33,8 @@ def _flatten(args: Any, inout_str: str = "input") -> tuple[list[Any], Any]:
     return [args], format_of(args)
 
 
-def _regroup(args: Sequence[Any], fmt: Any) -> Any:
-    """The nested lists that `_flatten` was given."""
+def _regroup(args: Sequence[Any], fmt: Any, *, with_nones: bool = True) -> Any:
+    """The nested lists that `_flatten` was given. The outputs of an exported graph come without their Nones."""
 
     def take(count: int, leaves: Iterator[Any]) -> list[Any]:
         taken = list(itertools.islice(leaves, count))
@@ -45,6 +45,8 @@ def _regroup(args: Sequence[Any], fmt: Any) -> Any:
     def build(part: Any, leaves: Iterator[Any]) -> Any:
         if isinstance(part, list):
             return [build(item, leaves) for item in part]
+        if part < 0 and not with_nones:
+            return None
         return take(part, leaves) if part > 0 else take(1, leaves)[0]
 
     return build(fmt, iter(args))

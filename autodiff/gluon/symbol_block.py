@@ -156,7 +156,7 @@ class SymbolBlock(HybridBlock):
         first = inputs[self._input_names[0]]
         results = self._evaluate(inputs, first) if isinstance(first, Array) else self._compose(inputs, first)
         if self._out_format is not None:
-            return _regroup(results, self._out_format)
+            return _regroup(results, self._out_format, with_nones=False)
         return results if len(results) > 1 else results[0]
 
     def _evaluate(self, inputs: dict[str, Any], first: Array) -> list[Any]:

@@ -305,6 +305,18 @@ def test_an_attribute_may_be_set_once_but_not_each_time():
         assert [block(np.ones(()), 1).item() for _ in range(4)] == [4, 5, 6, 7]
 
 
+def test_clearing_an_attribute_does_not_read_its_array():
+    class Scratch(nn.HybridBlock):
+        def forward(self, x):
+            self.doubled = x * 2
+            result, self.doubled = self.doubled + 1, None
+            return result
+
+    block = Scratch()
+    block.hybridize(strict=True)
+    assert block(np.ones(())).item() == 3
+
+
 def test_a_hook_keeps_the_parent_eager_and_its_children_compiled():
     net, seen = nn.HybridSequential(), []
     net.add(Apply(lambda x: x * 2))

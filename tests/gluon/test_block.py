@@ -246,6 +246,19 @@ def test_formats_of_a_call_give_an_imported_block_the_same_nesting(tmp_path):
     assert_close(memory, expected[1][1])
 
 
+def test_an_imported_block_puts_back_the_nones_among_its_results(tmp_path):
+    class Gappy(nn.HybridBlock):
+        def hybrid_forward(self, F, x):
+            return None, [x * 2], None
+
+    block = compiled(Gappy())
+    block(nd.ones(1))
+    imported = gluon.SymbolBlock.imports(block.export(tmp_path / "gappy")[0], "data")
+    imported._out_format = block._out_format
+    before, (doubled,), after = imported(nd.ones(1))
+    assert (before, doubled.asscalar(), after) == (None, 2, None)
+
+
 def test_repr_shows_the_tree():
     net = sequence(sequence(nn.Conv2D(4, 3, 2, 1, groups=2, in_channels=6, use_bias=False)), rnn.LSTM(3, 2))
     assert repr(net).splitlines() == [

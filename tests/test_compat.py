@@ -19,6 +19,7 @@ import mxnet.gluon.data.vision.transforms as transforms
 from mxnet import *
 from mxnet import gluon, init
 from mxnet.base import MXNetError, _as_list
+from mxnet.contrib.ndarray import box_iou
 from mxnet.context import Context, cpu
 from mxnet.gluon.data.dataloader import DataLoader
 from mxnet.image.image import _get_interp_method
@@ -31,6 +32,7 @@ assert sys.modules["mxnet.gluon.data"] is autodiff.gluon.data and mx.Context is 
 assert importlib.util.find_spec("mxnet") and not importlib.util.find_spec("mxnet.nothing")
 assert mx.__version__ == "1.9.1" != autodiff.__version__ and not hasattr(mx, "nothing")
 assert f"{Context.__module__}.{Context.__qualname__}" == "mxnet.context.Context"
+assert box_iou is nd.contrib.box_iou and mx.contrib.sym is mx.sym.contrib and mx.rnd is mx.random
 assert pickle.loads(pickle.dumps(cpu(1))) is cpu(1)
 class Own: pass
 assert type(pickle.loads(pickle.dumps(Own()))) is Own

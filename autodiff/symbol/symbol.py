@@ -163,7 +163,11 @@ class Symbol(legacy_methods.LegacyMethods):
 
     def list_inputs(self) -> list[str]:
         """The names of all variables."""
-        return _names(node for node in nodes.walk(self._outputs) if not node.operator)
+        return self.get_inputs().list_outputs()
+
+    def get_inputs(self) -> Self:
+        """A group of all variables."""
+        return type(self)(x for node in nodes.walk(self._outputs) if not node.operator for x in nodes.outputs_of(node))
 
     def list_outputs(self) -> list[str]:
         """The names of the outputs."""

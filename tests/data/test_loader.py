@@ -1,5 +1,7 @@
 import multiprocessing
+import multiprocessing.pool
 import os
+import pickle
 import random
 import select
 import signal
@@ -199,3 +201,17 @@ def test_gradients_pass_through_a_batch():
 def test_bad_calls(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call()
+
+
+@pytest.mark.parametrize("prefetch", [0, 2, 9])
+@pytest.mark.parametrize("dataset", [NUMBERS, None], ids=["shared", "held by the workers"])
+def test_batches_from_a_pool_of_ones_own_keep_their_order(dataset, prefetch):
+    def fetch(indexes, batchify_fn, dataset):
+        batch = batchify_fn([NUMBERS[index] for index in indexes])
+        return pickle.dumps(batch) if dataset is None else batch
+
+    with multiprocessing.pool.ThreadPool(2) as pool:
+        batches = data.dataloader._MultiWorkerIter(
+            pool, sum, [[1, 2], [3, 4], [5]], worker_fn=fetch, prefetch=prefetch, dataset=dataset
+        )
+        assert (len(batches), list(batches)) == (3, [3, 7, 5])

@@ -66,3 +66,8 @@ def test_an_error_in_a_prefetching_thread_reaches_the_caller():
 
     with pytest.raises(KeyError, match="from the thread"):
         mx.io.PrefetchingIter(Failing(np.ones(2))).next()
+
+
+def test_the_iterators_that_mxnet_has_in_cpp_share_a_class():
+    kinds = (mx.io.CSVIter, mx.io.ImageRecordIter, mx.io.NDArrayIter, mx.image.ImageIter)
+    assert [issubclass(kind, mx.io.MXDataIter) for kind in kinds] == [True, True, False, False]

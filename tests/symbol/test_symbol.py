@@ -146,3 +146,8 @@ def test_get_symbol_replays_what_was_recorded():
     assert_close(graph.eval(var0=x, var1=constant)[0], expected)
     with pytest.raises(mx.MXNetError, match="no array on the tape"):
         mx.autograd.get_symbol(constant)
+
+
+def test_the_inputs_include_auxiliary_states():
+    inputs = sym.BatchNorm(sym.var("x"), name="bn").get_inputs()
+    assert [x.name for x in inputs] == ["x", "bn_gamma", "bn_beta", "bn_moving_mean", "bn_moving_var"]

@@ -9,23 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.devices import Device, cpu_pinned
+from autodiff.core.devices import cpu_pinned
 from autodiff.core.errors import ArgumentError
 from autodiff.core.modes import modes
 from autodiff.engine.methods import MovableArray
 from autodiff.gluon.data import batchify, workers
 from autodiff.gluon.data.dataset import ArrayDataset
+from autodiff.gluon.data.pool_iterator import _as_in_context, _MultiWorkerIter  # noqa: F401  (as above)
 from autodiff.gluon.data.sampler import BatchSampler, LastBatch, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]
 
 default_batchify_fn = default_mp_batchify_fn = batchify.stack
-
-
-def _as_in_context(data: Any, ctx: Device) -> Any:
-    if isinstance(data, list | tuple):
-        return [_as_in_context(part, ctx) for part in data]
-    return data.to_device(ctx) if isinstance(data, MovableArray) else data
 
 
 def _fetch(dataset: Any, batchify_fn: Callable[[list[Any]], Any], indexes: Sequence[Any]) -> Any:

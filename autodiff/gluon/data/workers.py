@@ -62,7 +62,8 @@ def in_order(start: Callable[[], Workers], tasks: Iterable[Any], ahead: int) -> 
         workers.stop()
 
 
-def _too_slow(timeout: float | None) -> WorkerError:
+def too_slow(timeout: float | None) -> WorkerError:
+    """The error for a batch that did not come in time."""
     return WorkerError(f"DataLoader: a batch took more than {timeout} seconds. Raise timeout, or try num_workers=0.")
 
 
@@ -83,7 +84,7 @@ class Threads:
 
         def result() -> Any:
             if not concurrent.futures.wait([future], self._timeout).done:
-                raise _too_slow(self._timeout)
+                raise too_slow(self._timeout)
             return future.result()
 
         return result
@@ -125,7 +126,7 @@ class Processes:
     def _receive(self, process: Any, connection: Any) -> Any:
         ready = multiprocessing.connection.wait([connection, process.sentinel], self._timeout)
         if not ready:
-            raise _too_slow(self._timeout)
+            raise too_slow(self._timeout)
         try:
             if not connection.poll():
                 raise EOFError

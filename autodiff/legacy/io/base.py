@@ -11,7 +11,7 @@ import numpy as np
 
 from autodiff.core.errors import ArgumentTypeError
 
-__all__ = ["DataBatch", "DataDesc", "DataIter"]
+__all__ = ["DataBatch", "DataDesc", "DataIter", "MXDataIter"]
 
 
 class DataDesc(collections.namedtuple("DataDesc", ["name", "shape"])):
@@ -105,6 +105,10 @@ class DataIter:
 
     def getpad(self) -> Any:
         """How many of the current batch's examples are filling."""
+
+
+class MXDataIter(DataIter):
+    """The iterators that MXNet has in C++, `CSVIter` and `ImageRecordIter`, which programs tell apart by this class."""
 
 
 class BatchSource(DataIter):

@@ -18,7 +18,7 @@ from autodiff.formats import image_lists
 from autodiff.formats.atomic import Path
 from autodiff.formats.recordio import read_index, read_indexed, scan_offsets
 from autodiff.image.geometry import new_generator
-from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc
+from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc, MXDataIter
 
 __all__ = ["ImageRecordIter"]
 
@@ -174,7 +174,7 @@ class ImageIter(_ImageBatches):
         return self._batch(pictures, labels, self.batch_size - len(keys))
 
 
-class ImageRecordIter(_ImageBatches):
+class ImageRecordIter(_ImageBatches, MXDataIter):
     """Batches of the images in a RecordIO file, in RGB with the channels first.
 
     Each is resized so that its shorter side is `resize`, padded, cropped to `data_shape`, jittered, mirrored, and

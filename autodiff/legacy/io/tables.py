@@ -14,7 +14,7 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import Array
 from autodiff.formats.atomic import Path
 from autodiff.formats.number_table import load_table
-from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc
+from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc, MXDataIter
 
 __all__ = ["CSVIter", "NDArrayIter"]
 
@@ -90,7 +90,7 @@ class NDArrayIter(BatchSource):
         return DataBatch(data, label, pad)
 
 
-class CSVIter(NDArrayIter):
+class CSVIter(NDArrayIter, MXDataIter):
     """Batches from CSV files of numbers with one example a line. Without `label_csv`, the labels are zeros.
 
     The last batch is filled up with the first examples. With `round_batch`, the next epoch starts after those.

@@ -54,6 +54,11 @@ class BaseModule:
         """The graph that it runs."""
         return self._symbol
 
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: None = None) -> None:
+        """A hook for subclasses, which `fit` calls before each batch. Dense parameters need no preparing."""
+        if sparse_row_id_fn is not None:
+            raise UnsupportedError("prepare: sparse storage is not supported. Leave sparse_row_id_fn out.")
+
     def forward_backward(self: Any, data_batch: DataBatch) -> None:
         """Compute the outputs and the gradients for a batch."""
         self.forward(data_batch, is_train=True)
@@ -164,6 +169,7 @@ class BaseModule:
             start = time.perf_counter()
             eval_metric.reset()
             for nbatch, data_batch in enumerate(train_data):
+                self.prepare(data_batch)
                 self.forward_backward(data_batch)
                 self.update()
                 self.update_metric(eval_metric, data_batch.label)

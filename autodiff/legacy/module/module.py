@@ -13,8 +13,8 @@ from autodiff.core.devices import usable
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
-from autodiff.legacy import model
 from autodiff.legacy.io import DataBatch, DataDesc
+from autodiff.legacy.model import load_checkpoint, save_checkpoint
 from autodiff.legacy.module.base_module import BaseModule
 from autodiff.symbol import nodes
 from autodiff.symbol.checkpoints import params_path
@@ -71,7 +71,7 @@ class Module(BaseModule):
     @classmethod
     def load(cls, prefix: Path, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Self:
         """A module with the graph and the values of a checkpoint; `kwargs` are the constructor's."""
-        symbol, *params = model.load_checkpoint(prefix, epoch)
+        symbol, *params = load_checkpoint(prefix, epoch)
         module = cls(symbol, **kwargs)
         module._loaded, module.params_initialized = (params[0], params[1], params_path(prefix, epoch)), True
         module._states_file = params_path(prefix, epoch, "states") if load_optimizer_states else None
@@ -81,7 +81,7 @@ class Module(BaseModule):
         self, prefix: Path, epoch: int, save_optimizer_states: bool = False, remove_amp_cast: bool = True
     ) -> None:
         """Write the graph and the parameters, and perhaps the optimizer's states as `prefix-0007.states`."""
-        model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+        save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
         if save_optimizer_states:
             self.save_optimizer_states(params_path(prefix, epoch, "states"))
 

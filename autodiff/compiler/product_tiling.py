@@ -13,10 +13,10 @@ from autodiff.core.dtypes import INT64, Data
 from autodiff.kernels.forms import PRODUCT_MOST_DEPTH, PRODUCT_MOST_ROWS, PRODUCT_ROW_AXES, ProductArguments
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
-_CACHED_BYTES = 2 << 20  # operands up to this size are not worth prefetching
+_CACHED_BYTES = 1 << 19  # operands up to this size are not worth prefetching
 _ROWS = 144
 # Tiles are halved until there are this many, unless that would take them below this many cycles.
-_SPLITS = ((8, 12_000), (32, 300_000))
+_SPLITS = ((8, 12_000), (32, 600_000))
 
 
 def _merged(shape: Sequence[int], *patterns: Sequence[int]) -> list[list[int]]:

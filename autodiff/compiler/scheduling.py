@@ -212,13 +212,13 @@ class Scheduler:
         a, b = map(self._placed, value.inputs)
         target = self._homes.get(value)
         if target is None or target.strides[-1] != 1:
-            target = S.fresh(value.shape, value.dtype)
+            target = S.roomy(value.shape, value.dtype)
         how = value.params
         self.statements.append(S.Product(a, b, Placed(target, value.shape), how["batch"], how["form"], [value.origin]))
         return S.load(target)
 
     def _mixture(self, value: Value) -> Expr:
-        target = self._homes.get(value) or S.fresh(value.shape, value.dtype)
+        target = self._homes.get(value) or S.roomy(value.shape, value.dtype)
         for shape, stores in mixture_loops(self._placed(value.inputs[0]), value.params["matrices"], target):
             self._loop(shape, stores)
         return S.load(target)
@@ -253,7 +253,7 @@ class Scheduler:
         stacks: dict[Value, Access] = {}
         for state, old, new in zip(states, body.inputs, body.outputs, strict=False):
             kept = length + 1 if {old, new}.intersection(body.outputs[loop.states :]) else 2
-            history = S.fresh((kept, *state.shape), state.dtype)
+            history = S.roomy((kept, *state.shape), state.dtype)
             stacks |= {x: history._replace(offset=at * history.strides[0]) for x, at in ((old, before), (new, after))}
             self._write(state.shape, step_of(history, before * length % kept), self.expr(state))
             inputs.append(S.load(slab(history, lambda time, kept=kept: (time + before) % kept)))  # type: ignore[misc]
@@ -261,7 +261,7 @@ class Scheduler:
             results.append(S.load(step_of(history, after * length % kept)))
         for emitted in body.outputs[loop.states :]:
             if emitted not in stacks and P.uniform_value(emitted) is None:
-                stacks[emitted] = S.fresh((length, *emitted.shape), emitted.dtype)
+                stacks[emitted] = S.roomy((length, *emitted.shape), emitted.dtype)
                 targets.append((emitted, slab(stacks[emitted], int)))
             results.append(
                 S.load(stacks[emitted]) if emitted in stacks else S.number(P.uniform_value(emitted) or 0, emitted.dtype)
@@ -303,7 +303,7 @@ def _accesses(exprs: Iterable[Expr]) -> list[Access]:
 
 
 def _laid_like(domain: Shape, value: Value, sources: list[Expr]) -> Access:
-    return S.fresh(value.shape, value.dtype, S.memory_order(domain, _accesses(sources)))
+    return S.roomy(value.shape, value.dtype, S.memory_order(domain, _accesses(sources)))
 
 
 def _same_place(shape: Shape, first: Access, second: Access) -> bool:

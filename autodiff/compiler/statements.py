@@ -12,6 +12,8 @@ from autodiff.core.dtypes import INT64, Data, DType, Scalar, Shape
 from autodiff.kernels.forms import Op, ProductForm
 from autodiff.primitives import Fold, Primitive, Value
 
+_CACHE_LINE, _CACHE_PERIOD = 64, 1024  # bytes
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -70,6 +72,15 @@ class Access(NamedTuple):
 def fresh(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Access:
     """A new scratch array whose axes lie in `order`."""
     return dense(Buffer(math.prod(shape), dtype), shape, order)
+
+
+def roomy(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Access:
+    """As `fresh`, but with a gap after long rows whose length would put them all in the same few cache sets."""
+    axes = [axis for axis in (range(len(shape)) if order is None else order) if shape[axis] > 1]
+    if len(axes) < 2 or shape[axes[-1]] * dtype.itemsize % _CACHE_PERIOD or math.prod(shape) < 32 * shape[axes[-1]]:
+        return fresh(shape, dtype, order)
+    wider = tuple(size + (axis == axes[-1]) * _CACHE_LINE // dtype.itemsize for axis, size in enumerate(shape))
+    return fresh(wider, dtype, order)
 
 
 def dense(buffer: Buffer, shape: Shape, order: Iterable[int] | None = None) -> Access:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from autodiff import symbol
+from autodiff import initializer, symbol
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array
@@ -35,6 +36,14 @@ def _grouped(given: Any) -> symbol.Symbol:
     return symbol.Group(map(_grouped, given) if isinstance(given, list | tuple) else [given])
 
 
+def _initializer(node: Node) -> Any:
+    """The initializer that a variable declares, if it is one that is known here, or else the one its name implies."""
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        return initializer.create(node.annotations["__init__"])
+    name = str(node.name)
+    return "zeros" if name.endswith(("bias", "beta", "_mean")) else "ones" if name.endswith(("gamma", "_var")) else None
+
+
 def _new_parameter(node: Node, trainable: bool) -> Parameter:
     notes = node.annotations
     try:
@@ -43,7 +52,7 @@ def _new_parameter(node: Node, trainable: bool) -> Parameter:
         raise ArgumentError(f"variable {node.name!r} has a multiplier that is no number: {cause}.") from None
     request = "write" if trainable else "null"
     shape, dtype = declared_shape(node), declared_dtype(node)
-    parameter = Parameter(str(node.name), request, shape, dtype, lr_mult, wd_mult, allow_deferred_init=True)
+    parameter = Parameter(str(node.name), request, shape, dtype, lr_mult, wd_mult, _initializer(node), True)
     parameter._is_prefixed = True
     return parameter
 
@@ -139,16 +148,16 @@ class SymbolBlock(HybridBlock):
     def _graph_for(self, inputs: Mapping[str, Array]) -> tuple[Graph, dict[str, Any]]:
         """The checked graph for these inputs, and the shape and dtype of each label that it lacks."""
         key = (modes.np_shape, *[(x.shape, x._data.dtype) for x in inputs.values()])
-        if key not in self._graphs:
+        found = self._graphs.get(key)
+        if found is None:
             shapes = self._shapes(inputs)
             graph = Graph(shapes.closed())
             labels = {str(x.name): shapes.spec(Output(x)) for x in graph.variables if x.name in self._labels}
             if None in labels.values():
                 raise ShapeError(f"SymbolBlock: the shapes of {list(labels)} are unknown. List them among the inputs.")
             self._graphs.clear()
-            self._graphs[key] = (graph, labels)
-            return graph, labels
-        return self._graphs[key]
+            found = self._graphs[key] = (graph, labels)
+        return found
 
     def forward(self, *args: Any) -> Any:
         """The graph's output, or a list if it has several, as the kind of array that the first input is."""

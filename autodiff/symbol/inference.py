@@ -67,6 +67,14 @@ def _agreed(first: Shape, second: Shape) -> Shape:
     return tuple(a if a == b else UNKNOWN for a, b in zip(first, second, strict=True))
 
 
+def _solved(first: int, second: int, size: int) -> int | None:
+    """The unknown that gives `size`, if the sizes that the probes gave grow in proportion to it."""
+    slope, rest = divmod(second - first, _PROBES[1] - _PROBES[0])
+    if size == UNKNOWN or slope < 1 or rest or (size - first) % slope:
+        return None
+    return max(_PROBES[0] + (size - first) // slope, 0)
+
+
 def _results(node: Node, specs: Sequence[Spec | None], attrs: dict[str, Any]) -> list[Spec]:
     assert node.operator
     np_shape = modes.np_shape if node.np_shape is None else node.np_shape
@@ -155,7 +163,8 @@ class Shapes:
                 self._dtypes[output.node] = _usual_dtype(node, role, list(filter(None, known)))
         if not all(self.spec(output) for _, output in inputs):
             for output, shape in self._expected(node, inputs):
-                self._learn(output, shape)
+                # Both directions of a recurrent layer have input weights of the same width.
+                self._learn(output, shape, alike=("parameters", output) in inputs)
 
     def _expected(self, node: Node, inputs: list[tuple[str, Output]]) -> list[tuple[Output, Shape]]:
         """What some inputs' shapes must be, given the others'."""
@@ -180,7 +189,8 @@ class Shapes:
             return [(output, model.shape) for _, output in inputs[1:]] if model else []
         return [(output, model.shape) for _, output in inputs] if model and _pairs_shapes(node) else []
 
-    def _learn(self, output: Output, expected: Shape) -> None:
+    def _learn(self, output: Output, expected: Shape, alike: bool) -> None:
+        """Fill in the unknown sizes behind a value. There may be only one, unless they are known to be `alike`."""
         pair = self._pair(output)
         if output.node in self._sources:
             have = self._sources[output.node]
@@ -188,11 +198,10 @@ class Shapes:
                 sizes = zip(have or expected, expected, strict=True)
                 self._sources[output.node] = tuple(new if old == UNKNOWN else old for old, new in sizes)
         elif pair and len(pair[0].shape) == len(expected):
-            for *probes, size in zip(pair[0].shape, pair[1].shape, expected, strict=True):
-                if tuple(probes) == _PROBES and size != UNKNOWN:  # an unknown size, handed down unchanged
-                    unknown = [(x, shape) for x in walk([output]) if UNKNOWN in (shape := self._sources.get(x) or ())]
-                    if len(unknown) == 1 and unknown[0][1].count(UNKNOWN) == 1:
-                        self._sources[unknown[0][0]] = _probed(unknown[0][1], size)
+            for size in filter(None, map(_solved, pair[0].shape, pair[1].shape, expected)):
+                unknown = {x: shape for x in walk([output]) if UNKNOWN in (shape := self._sources.get(x) or ())}
+                if alike or sum(shape.count(UNKNOWN) for shape in unknown.values()) == 1:
+                    self._sources |= {x: _probed(shape, size) for x, shape in unknown.items()}
 
     def _learn_results(self, node: Node) -> None:
         assert node.operator

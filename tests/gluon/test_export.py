@@ -144,6 +144,7 @@ def test_a_symbol_block_shares_initialises_nests_and_exports(tmp_path):
     assert_close(cut(x), expected[1])
     fresh = chain(SymbolBlock(sym.BatchNorm(sym.FullyConnected(data, num_hidden=2)), data), nn.Dense(1))
     restored = round_trip(fresh, tmp_path, x)
+    assert [x.data().tolist() for x in fresh[0].collect_params(".*(gamma|var)").values()] == [[1, 1], [1, 1]]
     restored.export(tmp_path / "again")
     assert_close(imported(tmp_path / "again")(x), fresh(x))
 

@@ -102,6 +102,13 @@ def test_where_gives_an_open_size_to_its_choices():
     assert sym.where(mask, state, sym.var("y")).infer_shape(mask=(3,), y=(3, 2))[1] == [(3, 2)]
 
 
+def test_a_recurrent_layers_input_width_is_inferred_through_its_packed_weights():
+    layer = mx.gluon.rnn.LSTM(2, bidirectional=True, prefix="")
+    net = layer(sym.var("x"))
+    shapes = dict(zip(net.list_arguments(), net.infer_shape(x=(3, 4, 5))[0], strict=True))
+    assert shapes["l0_i2h_weight"] == shapes["r0_i2h_weight"] == (8, 5)
+
+
 def test_dtypes():
     half, single = np.float16, np.float32
     assert layers()[1].infer_type(a=half) == ([half] * 3 + [single] * 2, [half], [single] * 2)

@@ -29,6 +29,7 @@ from autodiff.engine.tracer import dry_run
 from autodiff.formats.atomic import Path
 from autodiff.gluon.on_symbols import BlockComposer, new_variable
 from autodiff.gluon.parameter import Parameter
+from autodiff.ndarray import NDArray
 from autodiff.primitives.value import Spec
 from autodiff.symbol import Symbol, var
 from autodiff.symbol.checkpoints import with_roles, write_checkpoint
@@ -36,7 +37,7 @@ from autodiff.symbol.composer import SYMBOL_TYPES
 from autodiff.symbol.inference import FIXED_SHAPE, Shapes
 from autodiff.symbol.nodes import rewritten, substituted, variables_of, walk
 from autodiff.symbol.portable import SpecOf
-from autodiff.symbol.writing import portable_json
+from autodiff.symbol.writing import portable_json, uses_numpy_shapes
 
 
 class _Exporter(BlockComposer):
@@ -242,5 +243,9 @@ def write_model(
     spec_of: SpecOf = lambda output: None,
 ) -> tuple[str, str]:
     """Write a graph, and the values that some of its variables have."""
-    arrays = ({str(node.name): values[node] for node in part if node in values} for part in variables_of(outputs))
-    return write_checkpoint(path, epoch, portable_json(outputs, remove_amp_cast, spec_of), with_roles(*arrays))
+    # MXNet reads the arrays in the graph's mode, whatever their own kind, and outside NumPy mode none is 0-d.
+    np_shape = modes.np_shape or uses_numpy_shapes(walk(outputs))
+    stored = {k: NDArray(x._read() if np_shape else np.atleast_1d(x._read()), x._device) for k, x in values.items()}
+    arrays = ({str(node.name): stored[node] for node in part if node in stored} for part in variables_of(outputs))
+    with switched(np_shape=np_shape):
+        return write_checkpoint(path, epoch, portable_json(outputs, remove_amp_cast, spec_of), with_roles(*arrays))

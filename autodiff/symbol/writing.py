@@ -27,7 +27,8 @@ def _known_to(version: str) -> dict[str, str]:
         return json.load(file)[version]
 
 
-def _uses_numpy_shapes(nodes: Sequence[Node]) -> bool:
+def uses_numpy_shapes(nodes: Sequence[Node]) -> bool:
+    """Whether MXNet must be in NumPy mode to run these nodes."""
     return any(
         node.operator.dialect is NUMPY or (modes.np_shape if node.np_shape is None else node.np_shape)
         for node in nodes
@@ -65,7 +66,7 @@ def _record(node: Node, positions: dict[Node, int], known: dict[str, str]) -> No
 def to_record(outputs: Sequence[Output]) -> GraphRecord:
     """The records of a graph as it is."""
     nodes = walk(outputs)
-    np_shape, positions = _uses_numpy_shapes(nodes), {node: position for position, node in enumerate(nodes)}
+    np_shape, positions = uses_numpy_shapes(nodes), {node: position for position, node in enumerate(nodes)}
     version, number = _TARGETS[np_shape]
     records = [_record(node, positions, _known_to(version)) for node in nodes]
     return GraphRecord(records, [Edge(positions[x.node], x.position) for x in outputs], number, np_shape)
@@ -73,7 +74,7 @@ def to_record(outputs: Sequence[Output]) -> GraphRecord:
 
 def portable_json(outputs: Sequence[Output], remove_amp_cast: bool, spec_of: SpecOf = lambda output: None) -> str:
     """The JSON of a graph, with a warning if it needs an operator that MXNet lacks."""
-    with switched(np_shape=modes.np_shape or _uses_numpy_shapes(walk(outputs))):
+    with switched(np_shape=modes.np_shape or uses_numpy_shapes(walk(outputs))):
         graph = to_record(portable(outputs, spec_of, remove_amp_cast))
     version = _TARGETS[graph.np_shape][0]
     if ours := sorted({node.op for node in graph.nodes} - _known_to(version).keys() - {VARIABLE}):

@@ -78,6 +78,7 @@ def test_a_forward_that_needs_sizes_is_exported_for_those_alone(function, tmp_pa
     with pytest.warns(UserWarning, match=rf"only inputs of shape \({rows}, 3\)"):
         restored = round_trip(Apply(function), tmp_path, x)
     assert_close(restored(x), function(x))
+    assert bytes.fromhex("cafa93f9") not in (tmp_path / "net-0000.params").read_bytes()  # NumPy mode's records
     with pytest.raises(ValueError, match=rf"'data' has shape \(4, 3\).*only for \({rows}, 3\)"):
         restored(nd.ones((4, 3)))
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
 from autodiff.core.modes import modes, switched
 from autodiff.engine import array as arrays
 from autodiff.engine.array import Array
-from autodiff.engine.tape import ZERO, Cotangent, Entry, Label
+from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
 
 __all__ = [
     "Function", "backward", "get_symbol", "grad", "is_recording", "is_training", "mark_variables", "pause",
@@ -132,9 +131,7 @@ class _Gradient(Entry):
 
     __slots__ = ()
 
-    def pull(
-        self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
-    ) -> dict[int, Cotangent]:
+    def pull(self, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool) -> dict[int, Cotangent]:
         return {0: cotangents[0], 1: ZERO}
 
 
@@ -202,9 +199,7 @@ class _FunctionEntry(Entry):
         self.inputs = [(x.shape, x._data.dtype) if isinstance(x, Array) else None for x in inputs]
         self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
 
-    def pull(
-        self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
-    ) -> dict[int, Cotangent]:
+    def pull(self, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool) -> dict[int, Cotangent]:
         title = self.operator.title
         if create_graph:
             raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")
@@ -230,6 +225,6 @@ class _FunctionEntry(Entry):
                 )
         return dict(enumerate(pulled))
 
-    def release(self) -> None:
-        super().release()
+    def release(self, used: Collection[int]) -> None:
+        super().release(used)
         self.function = None

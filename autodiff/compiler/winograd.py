@@ -7,6 +7,7 @@ direct sum, and a NaN or an infinity reaches the whole tile.
 from __future__ import annotations
 
 import math
+import os
 
 from autodiff import primitives as P
 from autodiff.compiler.contractions import choose_form, in_panels
@@ -40,6 +41,8 @@ _LEAST_ELEMENTS = 2**15  # below this an eager call runs in NumPy, and must get 
 
 def best_tile(image: Shape, filters: int, moves: Moves) -> int | None:
     """The output tile with which this convolution is fastest, or None if the direct sum is."""
+    if os.environ.get("AUTODIFF_WINOGRAD") == "0":
+        return None
     if [(move.size, move.stride, move.dilation) for move in moves] != [(3, 1, 1)] * 2 or math.prod(
         image
     ) < _LEAST_ELEMENTS:

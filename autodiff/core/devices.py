@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+import numbers
 import threading
 from typing import Any
 
@@ -26,8 +26,10 @@ class Device:
             return device_type
         if device_type not in _TYPE_IDS:
             raise ArgumentError(f"Device: unknown type {device_type!r}. Use one of {', '.join(_TYPE_IDS)}.")
+        if not isinstance(device_id, numbers.Integral) or int(device_id) < 0:
+            raise ArgumentError(f"Device: the id must be 0 or a larger integer, got {device_id!r}.")
         device = super().__new__(cls)
-        device.device_type, device.device_id = device_type, operator.index(device_id)
+        device.device_type, device.device_id = device_type, int(device_id)
         return _known.setdefault((device_type, device.device_id), device)
 
     @property

@@ -15,6 +15,7 @@ import numpy as np
 from autodiff.core.dtypes import Data
 
 tick = itertools.count(1).__next__  # one clock orders writes and tape entries
+latest_write = 0
 
 
 class Storage:
@@ -50,9 +51,16 @@ def storage_of(data: Data) -> Storage:
     return _records.get(id(owner)) or _records.setdefault(id(owner), Storage(owner))
 
 
+def time_of_write() -> int:
+    """The time to give `written_at`, for memory that is being changed now."""
+    global latest_write
+    latest_write = now = tick()
+    return now
+
+
 def note_write(data: Data) -> None:
     """Record that `data` is being changed in place."""
-    storage_of(data).written_at = tick()
+    storage_of(data).written_at = time_of_write()
 
 
 def first_written_since(arrays: Sequence[Data], positions: Iterable[int], time: int) -> int | None:

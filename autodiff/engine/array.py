@@ -16,6 +16,7 @@ from autodiff.core.errors import (
     ArgumentTypeError,
     AutogradError,
     MXNetError,
+    OutOfRangeError,
     ShapeError,
     UnsupportedError,
 )
@@ -128,7 +129,10 @@ class Array(Operand):
 
     def item(self, *index: Any) -> Any:
         """One element as a Python number; the only one by default."""
-        return self._read().item(*index) if index else self._only("item").item()
+        try:
+            return self._read().item(*index) if index else self._only("item").item()
+        except IndexError:
+            raise OutOfRangeError(f"item: index {index} is out of range for shape {self.shape}.") from None
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
@@ -295,7 +299,7 @@ def start_sweep(heads: Sequence[Array], head_grads: Sequence[Any], create_graph:
             seed.fill(1)
             seeds.append((head._link, (seed, None)))
             continue
-        seed = np.array(given, data.dtype)  # a copy, since it may be a buffer that this pass overwrites
+        seed = from_data(given, data.dtype, NUMPY)._data  # a copy, since this pass may overwrite the original
         if seed.shape != data.shape and not seed.size == data.size == 1:
             raise ShapeError(f"backward: a head gradient of shape {seed.shape} needs its head's shape, {data.shape}.")
         fits = (

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import Data
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import quiet
-from autodiff.core.storage import tick
+from autodiff.core.storage import time_of_write
 from autodiff.engine.routine import Routine
-from autodiff.engine.tape import WRITTEN, ZERO, Cotangent, Entry, Label, Leaf, Link
+from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf, Link, is_live
 from autodiff.primitives.program import Program
 from autodiff.primitives.value import Spec
 
-_TIME = operator.attrgetter("time")
+_TIME, _SAVED, _LEASE = map(operator.attrgetter, ("time", "saved", "lease"))
+_BUFFER, _HAS_VIEWS = map(operator.attrgetter, ("grad._data", "grad._aliased"))
 
 
 class Sweep:
@@ -27,7 +28,8 @@ class Sweep:
     def __init__(self, heads: Sequence[tuple[Link, Cotangent]], addition: Label, create_graph: bool) -> None:
         self._addition, self._create_graph = addition, create_graph
         self._arrived: dict[Entry | Leaf, dict[int, Cotangent]] = {}
-        self._uses: dict[Entry | Leaf, int] = {}
+        self._reached: set[Entry | Leaf] = set()
+        self._own: set[Any] = set()  # leaves whose gradient is whatever their one reader gives
         self._entries: list[Entry] = []
         for link, cotangent in heads:
             self._collect((link,), 0)
@@ -37,18 +39,21 @@ class Sweep:
         self._entries.sort(key=_TIME, reverse=True)
 
     def _collect(self, links: Sequence[Link | None], read_at: int) -> None:
-        uses = self._uses
+        reached = self._reached
         for link in links:
             if link is not None:
-                node = link[0]
-                if node in uses:
-                    uses[node] += 1
-                elif isinstance(node, Leaf):
-                    uses[node] = 1
-                elif not node.released_at:
-                    uses[node] = 1
-                    self._entries.append(node)
-                elif node.released_at > read_at:  # else it was a constant already when it was read
+                node: Any = link[0]
+                if type(node) is Leaf:
+                    if node in reached:
+                        self._own.discard(node)
+                    elif node.request == "write":
+                        self._own.add(node)
+                    reached.add(node)
+                elif not (node.released_at and node.freed_at(link[1])):
+                    if node not in reached:
+                        reached.add(node)
+                        self._entries.append(node)
+                elif node.freed_at(link[1]) > read_at:  # else it was a constant already when it was read
                     raise AutogradError(
                         f"{node.operator.title}: an earlier backward pass freed this part of the tape. "
                         "Give that pass retain_graph=True, or record the computation again."
@@ -71,57 +76,59 @@ class Sweep:
         (total,), entry = _adder(Spec(a.shape, a.dtype)).record(self._addition, {}, [a, b], [a_link, b_link])
         return total, (entry, 0)
 
-    def _pull(self, entry: Entry, targets: dict[int, Data]) -> None:
-        cotangents = self._arrived.pop(entry, None)
-        if cotangents:
-            sources: Any = entry.sources
-            for position, pulled in entry.pull(cotangents, targets, self._create_graph).items():
-                if pulled is WRITTEN:
-                    sources[position][0].fresh = True
-                elif sources[position] is not None and sources[position][0] in self._uses:
-                    self._deliver(sources[position], pulled)
+    def _pull(self, entry: Entry, cotangents: dict[int, Cotangent], own: Container[Leaf]) -> None:
+        for position, pulled in entry.pull(cotangents, own, self._create_graph).items():
+            source = entry.sources[position]
+            if source is not None and is_live(source):
+                self._deliver(source, pulled)
 
-    def _targets(self, entry: Entry) -> dict[int, Data]:
-        """The gradient buffers that only this entry fills, so a compiled backward can write straight to them."""
-        sources: Any = entry.sources
-        targets, uses, now = {}, self._uses, tick()
-        for position in entry.lease.plan.gradients:
-            leaf = sources[position][0]
-            if isinstance(leaf, Leaf) and uses[leaf] == 1 and leaf.request == "write":
-                targets[position], leaf.storage.written_at = leaf.grad._data, now
-        return targets
+    def _may_write_early(self) -> bool:
+        """Whether no entry can have saved one of the buffers that a compiled backward would write straight into."""
+        saved = {*map(id, itertools.chain.from_iterable(map(_SAVED, self._entries)))}
+        return saved.isdisjoint(map(id, map(_BUFFER, self._own))) and not any(map(_HAS_VIEWS, self._own))
 
     def into_leaves(self, retain_graph: bool) -> None:
         """Leave the gradients in the variables' buffers."""
+        if len(self._reached) == len(self._entries):
+            raise AutogradError(
+                "backward: an earlier backward pass freed every way from this array to a variable. "
+                "Give that pass retain_graph=True, or record the computation again."
+            )
+        own = self._own if any(map(_LEASE, self._entries)) and self._may_write_early() else ()
         for entry in self._entries:
-            self._pull(entry, self._targets(entry) if entry.lease else {})
+            cotangents = self._arrived.pop(entry, {})
+            if cotangents:
+                self._pull(entry, cotangents, own)
             if not retain_graph:
-                entry.release()
+                entry.release(cotangents)
         for leaf, arrived in self._arrived.items():
             if isinstance(leaf, Leaf) and leaf.request != "null":
                 _store(leaf, arrived[0])
 
     def towards(self, variables: Sequence[Link], retain_graph: bool) -> list[Any]:
         """The cotangent of each variable: ZERO if it is zero, None if the heads do not depend on it."""
-        found: dict[Link, Any] = dict.fromkeys(variables)
+        wanted: dict[Entry | Leaf, dict[int, Any]] = {}
+        for node, position in variables:
+            wanted.setdefault(node, {})[position] = None
         useful: set[Entry | Leaf] = set()
         for entry in reversed(self._entries):
-            if any(source in found or source[0] in useful for source in entry.sources if source):
+            if any(source[0] in wanted or source[0] in useful for source in entry.sources if source):
                 useful.add(entry)
         for entry in self._entries:
-            found.update({(entry, i): got for i, got in self._arrived.get(entry, {}).items() if (entry, i) in found})
-            if entry in useful:
-                self._pull(entry, {})
-        if not retain_graph:
-            for entry in self._entries:
-                entry.release()
-        return [self._arrived[link[0]].get(link[1]) if link[0] in self._arrived else found[link] for link in variables]
+            cotangents = self._arrived.pop(entry, {})
+            for position in wanted.get(entry, ()):
+                wanted[entry][position] = entry.total_cotangent(position, cotangents, self._create_graph)
+            if cotangents and entry in useful:
+                self._pull(entry, cotangents, ())
+            if not retain_graph:
+                entry.release(cotangents)
+        return [(self._arrived.get(node) or wanted[node]).get(position) for node, position in variables]
 
 
 def _store(leaf: Leaf, cotangent: Cotangent) -> None:
     buffer, grad = leaf.grad._data, 0 if cotangent is ZERO else cotangent[0]
     leaf.fresh = True
-    leaf.storage.written_at = tick()
+    leaf.storage.written_at = time_of_write()
     if leaf.request == "add":
         quiet().run(np.add, buffer, grad, buffer)
     else:

@@ -11,9 +11,10 @@ import numpy as np
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import note_write
+from autodiff.core.storage import note_write, owner_of
 from autodiff.engine.array import Array, default_dialect
 from autodiff.engine.graph import Graph, Output
+from autodiff.engine.joint_entry import JointEntry
 from autodiff.engine.nesting import unflatten
 from autodiff.engine.routine import CompiledRoutine
 from autodiff.engine.tape import Label
@@ -55,17 +56,24 @@ class CachedCall:
         self.captured = tracer.externals[argument_count:]
         self._untracked = [array._link is None for array in self.captured]
         self._label = Label("CachedOp", results[0].dialect if results else default_dialect(), tracer.title)
-        self._attrs = {"graph": self.graph}
+        self._attrs: dict[str, Any] = {"graph": self.graph}
         self._records = any(made.recorded for made in self._made)
-        program, self._keys, self._updated, reach = self.graph.lower(self.specs)
-        steady = () if self._updated else tuple(range(argument_count, len(self.specs)))
-        self._updated = self._updated[::-1]  # their new values come off the end of the outputs
+        program, self._keys, self.updated, reach = self.graph.lower(self.specs)
+        steady = () if self.updated else tuple(range(argument_count, len(self.specs)))
+        self.updated = self.updated[::-1]  # their new values come off the end of the outputs
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(self._keys)
         self.routine = CompiledRoutine(program, len(self._made), reach, steady)
+        if sum(made.recorded for made in self._made) > 1:
+            self.routine.entry_type, self._attrs["lineage"] = JointEntry, self.graph.lineage()
 
     def fits(self) -> bool:
         """Whether the same captured arrays want gradients as when it was traced."""
         return [array._link is None for array in self.captured] == self._untracked
+
+    def updates_shared_memory(self, arguments: list[Array]) -> bool:
+        """Whether an array that it updates shares memory with another, which would then be read too early."""
+        owners = [id(owner_of(array._data)) for array in arguments + self.captured]
+        return len(set(owners)) < len(owners) and any(owners.count(owners[at]) > 1 for at in self.updated)
 
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> Any:
         """Replay, with new random keys unless the trace has `drawn` them."""
@@ -78,7 +86,7 @@ class CachedCall:
             outputs, entry = self.routine.record(self._label, self._attrs, values, sources, self._wanted)
         else:
             outputs, entry = self.routine.plan.run(values), None
-        for position in self._updated:
+        for position in self.updated:
             note_write(values[position])
             values[position][...] = outputs.pop()
         if self._description is None and outputs:

@@ -12,7 +12,7 @@ from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
-from autodiff.primitives.guards import stop_gradient
+from autodiff.primitives.guards import stop_gradient, with_gradient
 from autodiff.primitives.program import Program
 from autodiff.primitives.sources import placeholder
 from autodiff.primitives.value import Kind, Spec, Value
@@ -127,6 +127,7 @@ class Graph:
         inputs = [placeholder(*spec) for spec in specs]
         values = {variable: [value] for variable, value in zip(self.variables, inputs, strict=True)}
         reach = {variable: {position} for position, variable in enumerate(self.variables)}
+        shown = {output.node for output in self.outputs}
         keys: list[Value] = []
         checks: list[Value] = []
         for node in self.nodes:
@@ -150,6 +151,8 @@ class Graph:
             results = [copies[output] for output in body.outputs]
             for position in reversed(call.updated):
                 values[given[position].node][given[position].position] = stop_gradient(results.pop())
+            if len(self.outputs) > 1 and node in shown:  # a value of its own, so that it can have a gradient of its own
+                results = [with_gradient(x, [x], lambda grad, *_: [grad]) for x in results]
             values[node] = results if node.recorded else list(map(stop_gradient, results))
             reach[node] = set().union(*[reach[x.node] for x in given]) if node.recorded else set()
 
@@ -163,6 +166,16 @@ class Graph:
             )
             program = Program([*inputs, packed], map(copies.__getitem__, outputs), map(copies.__getitem__, checks))
         return Lowered(program, len(keys), updated, [reach[output.node] for output in self.outputs])
+
+    def lineage(self) -> list[tuple[int, int]]:
+        """For each output, a bit for its call if that is recorded, and the bits of it and of all recorded behind it."""
+        bits = dict.fromkeys(self.variables, (0, 0))
+        for number, node in enumerate(self.nodes):
+            own = behind = node.recorded << number
+            for x in filter(None, node.inputs if own else ()):
+                behind |= bits[x.node][1]
+            bits[node] = (own, behind)
+        return [bits[output.node] for output in self.outputs]
 
     def __str__(self) -> str:
         names = {node: f"%{number}" for number, node in enumerate([*self.variables, *self.nodes])}

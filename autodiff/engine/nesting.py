@@ -68,6 +68,17 @@ def mutable_containers(value: Any) -> Iterator[Any]:
             yield from mutable_containers(item)
 
 
+def replaced(value: Any, originals: dict[int, Array]) -> Any:
+    """`value` with the array that `originals` has for the id of each of its arrays; itself if there is none."""
+    arrays: list[Array] = []
+    try:
+        description = flatten(value, arrays)
+    except Opaque:
+        return value
+    changed = not originals.keys().isdisjoint(map(id, arrays))
+    return unflatten(description, (originals.get(id(array), array) for array in arrays)) if changed else value
+
+
 def same_items(first: Any, second: Any) -> bool:
     """Whether two lists or dicts hold the very same objects."""
     if isinstance(first, dict):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ import numpy as np
 from autodiff import compiler
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
-from autodiff.engine.tape import WRITTEN, ZERO, Cotangent, Entry, Label, Link
+from autodiff.core.storage import time_of_write
+from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf, Link
 from autodiff.primitives.differentiation import gradients
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
@@ -102,7 +103,7 @@ class Routine:
         return found
 
     def pull(
-        self, entry: Entry, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
+        self, entry: Entry, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool
     ) -> dict[int, Cotangent]:
         """The backward step of one of this routine's entries."""
         if self.reach is None:
@@ -112,15 +113,13 @@ class Routine:
         present = tuple(sorted([position for position, given in cotangents.items() if given is not ZERO]))
         if present:
             try:
-                pulled.update(
-                    self._gradients(entry, present, [cotangents[at] for at in present], targets, create_graph)
-                )
+                pulled.update(self._gradients(entry, present, [cotangents[at] for at in present], create_graph))
             except MXNetError as error:
                 raise error.within(entry.operator.title) from None
         return pulled
 
     def _gradients(
-        self, entry: Entry, present: Positions, seeds: list[Cotangent], targets: dict[int, Data], create_graph: bool
+        self, entry: Entry, present: Positions, seeds: list[Cotangent], create_graph: bool
     ) -> dict[int, Cotangent]:
         routine, reads, gives = self.pullback(wanted_by(entry.sources), present)
         entry.require_unchanged(reads)
@@ -140,7 +139,7 @@ class CompiledRoutine(Routine):
         self, program: Program, visible: int, reach: list[set[int]] | None = None, steady: Positions = ()
     ) -> None:
         super().__init__(program, visible, reach)
-        self.steady = steady
+        self.steady, self.entry_type = steady, Entry
         self._pairs: dict[tuple[Flags, Positions], compiler.Plan] = {}
         self._complete: dict[compiler.Plan, int] = {}  # Plans that give every gradient from one result's cotangent
         self._usual = tuple(x for x in range(visible) if program.outputs[x].dtype.kind == "f")
@@ -183,29 +182,29 @@ class CompiledRoutine(Routine):
         saved: list[Any] = [*values, *outputs]
         for position in plan.unread_outputs:
             saved[position] = None
-        return outputs, Entry(label, attrs, sources, saved, self, lease)
+        return outputs, self.entry_type(label, attrs, sources, saved, self, lease)
 
     def pullback(self, wanted: Flags, present: Positions, reuse_results: bool = False) -> Pullback:
         """As for any routine, but from the inputs alone, since results are saved only if the Plan needs them."""
         return super().pullback(wanted, present, reuse_results)
 
     def pull(
-        self, entry: Entry, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
+        self, entry: Entry, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool
     ) -> dict[int, Cotangent]:
         """The backward step of one of this routine's entries. The commonest case skips all bookkeeping."""
         plan = entry.lease.plan
         seed = cotangents.get(self._complete.get(plan, -1), ZERO)
         if seed is ZERO or len(cotangents) > 1 or create_graph:
-            return super().pull(entry, cotangents, targets, create_graph)
+            return super().pull(entry, cotangents, own, create_graph)
         entry.require_unchanged(plan.reads)
-        return _run_backward(plan, entry.saved, entry.lease, [np.asarray(seed[0], order="C")], targets)
+        return _run_backward(plan, entry, entry.saved, entry.lease, [np.asarray(seed[0], order="C")], own)
 
     def _gradients(
-        self, entry: Entry, present: Positions, seeds: list[Cotangent], targets: dict[int, Data], create_graph: bool
+        self, entry: Entry, present: Positions, seeds: list[Cotangent], create_graph: bool
     ) -> dict[int, Cotangent]:
         plan = self.training_plan(wanted_by(entry.sources), present)
         if create_graph or not plan.gradients:
-            return super()._gradients(entry, present, seeds, targets, create_graph)
+            return super()._gradients(entry, present, seeds, create_graph)
         saved, lease = entry.saved, entry.lease
         if lease.plan is plan:
             entry.require_unchanged(plan.reads)
@@ -215,18 +214,22 @@ class CompiledRoutine(Routine):
             entry.require_unchanged(self.pullback(wanted_by(entry.sources), present).reads)
             outputs, lease = plan.forward(inputs)
             saved = [*inputs, *outputs]
-        return _run_backward(plan, saved, lease, [np.asarray(data, order="C") for data, _ in seeds], targets)
+        return _run_backward(plan, entry, saved, lease, [np.asarray(data, order="C") for data, _ in seeds], ())
 
 
 def _run_backward(
-    plan: compiler.Plan, saved: Sequence[Any], lease: Any, seeds: list[Data], targets: dict[int, Data]
+    plan: compiler.Plan, entry: Entry, saved: Sequence[Any], lease: Any, seeds: list[Data], own: Container[Leaf]
 ) -> dict[int, Cotangent]:
-    pulled, grads = dict.fromkeys(plan.gradients, WRITTEN), []
+    """Write straight into the buffers of `own` leaves, and give the other gradients."""
+    sources: Any = entry.sources
+    pulled: dict[int, Cotangent] = {}
+    grads, now = [], time_of_write() if own else 0
     for position, spec in plan.gradients.items():
-        grad = targets.get(position)
-        if grad is None:
-            grad = np.empty(*spec)
-            pulled[position] = (grad, None)
+        leaf = sources[position][0]
+        if leaf in own:
+            grad, leaf.storage.written_at, leaf.fresh = leaf.grad._data, now, True
+        else:
+            pulled[position] = (grad := np.empty(*spec), None)
         grads.append(grad)
     plan.backward(saved, lease, seeds, grads)
     return pulled

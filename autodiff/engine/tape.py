@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from autodiff.core import storage
@@ -18,7 +18,6 @@ Link: TypeAlias = "tuple[Entry | Leaf, int]"  # which result of which entry
 Cotangent: TypeAlias = "tuple[Data, Link | None]"  # a gradient, itself recorded under `create_graph`
 
 ZERO: Any = object()  # a cotangent known to be zero, so nothing is computed from it
-WRITTEN: Any = object()  # a cotangent that went straight into its variable's buffer
 
 
 class Label:
@@ -70,24 +69,35 @@ class Entry:
         self.time = tick()
         self.released_at = 0
 
-    def pull(
-        self, cotangents: dict[int, Cotangent], targets: dict[int, Data], create_graph: bool
-    ) -> dict[int, Cotangent]:
-        """Cotangents for the sources, by position, from those of some outputs. They may be written to `targets`."""
+    def pull(self, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool) -> dict[int, Cotangent]:
+        """Cotangents for the sources, by position, from those of some outputs.
+
+        Nothing else adds to the gradients of the leaves in `own`, so it may fill those itself and leave them out.
+        """
         routine = self.routine or self.operator.specialize_for(self.saved[: len(self.sources)], self.attrs)
-        return routine.pull(self, cotangents, targets, create_graph)
+        return routine.pull(self, cotangents, own, create_graph)
 
     def require_unchanged(self, positions: Sequence[int]) -> None:
         """Refuse to go on if one of these saved values was overwritten."""
+        if storage.latest_write < self.time:
+            return
         position = storage.first_written_since(self.saved, positions, self.time)
         if position is not None:
             raise AutogradError(
-                f"{self.operator.title}: its gradient needs a saved array of shape {self.saved[position].shape}, "
+                f"its gradient needs a saved array of shape {self.saved[position].shape}, "
                 "which was overwritten in place after the call. Write to a copy, or call backward first."
-            )
+            ).within(self.operator.title)
 
-    def release(self) -> None:
-        """Free what was saved. Later calls see this entry's results as constants."""
+    def total_cotangent(self, position: int, arrived: dict[int, Cotangent], create_graph: bool) -> Any:
+        """The whole gradient for one result, given what arrived for each; None if nothing did."""
+        return arrived.get(position)
+
+    def freed_at(self, position: int) -> int:
+        """When a backward pass freed the way to this result; 0 if none has."""
+        return self.released_at
+
+    def release(self, used: Collection[int]) -> None:
+        """Free what was saved, after a pass through the `used` results. Later calls see them as constants."""
         self.sources = self.saved = ()
         self.lease = None
         self.released_at = tick()
@@ -99,4 +109,4 @@ def _private(saved: Sequence[Any]) -> list[Any]:
 
 def is_live(link: Link | None) -> bool:
     """Whether gradients can still flow through `link`."""
-    return link is not None and not (isinstance(link[0], Entry) and link[0].released_at)
+    return link is not None and not (isinstance(link[0], Entry) and link[0].freed_at(link[1]))

@@ -15,7 +15,7 @@ from autodiff.core.modes import modes, switched
 from autodiff.engine.array import ARRAY_TYPES, Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
-from autodiff.engine.nesting import Opaque, flatten, mutable_containers, same_items, unflatten
+from autodiff.engine.nesting import Opaque, flatten, mutable_containers, replaced, same_items, unflatten
 from autodiff.engine.tracer import Tracer, users_line
 from autodiff.primitives.value import Spec
 
@@ -85,8 +85,10 @@ class TraceCache:
         for array in arrays:
             data = array._data if type(array._data) is np.ndarray else array._read()
             key += (type(array), data.shape, data.dtype, array._device, recording and array._link is None)
+        if len(arrays) > 1 and len({*map(id, arrays)}) < len(arrays):
+            key += (*map([*map(id, arrays)].index, map(id, arrays)),)  # `forward` can tell that two are one
         for cached in self.calls.get(key, ()):
-            if not recording or cached.fits():
+            if (not recording or cached.fits()) and not (cached.updated and cached.updates_shared_memory(arrays)):
                 return cached.replay(arrays)
         self._running_eagerly += 1
         try:
@@ -111,7 +113,7 @@ class TraceCache:
         if cached is None:
             if tracer.escape:
                 self._give_up(_remember(self.eager, key, tracer.explain(*tracer.escape)), tracer.escape[1])
-            return held[0]
+            return replaced(held[0], tracer.originals)
         if self._epoch == epoch:
             _remember(self.calls, key, [cached, *self.calls.get(key, ())[:3]])
         self.latest = cached
@@ -120,7 +122,10 @@ class TraceCache:
     def _call_on_stand_ins(
         self, tracer: Tracer, function: Callable[..., Any], arguments: Any, arrays: list[Array]
     ) -> Any:
-        copy = unflatten(flatten(arguments, []), map(tracer.input, arrays))
+        first: dict[int, Array] = {}
+        stand_ins = [first.setdefault(id(array), tracer.input(array)) for array in arrays]
+        links = [array._link for array in arrays]
+        copy = unflatten(flatten(arguments, []), iter(stand_ins))
         containers = list(zip(mutable_containers(arguments), mutable_containers(copy), strict=True))
         snapshots = [(mine.copy(), theirs, mine) for theirs, mine in containers]
         result = function(*copy[0], **copy[1])
@@ -130,6 +135,10 @@ class TraceCache:
                     tracer.materialize("changes a list or dict that it was given", self.source)
                 theirs.clear()
                 (theirs.extend if isinstance(theirs, list) else theirs.update)(mine)
+        # If eager code went on with the stand-ins, what it did to them belongs to the caller's arrays.
+        for array, stand_in, link in zip(arrays, stand_ins, links, strict=True) if tracer.escape else ():
+            array._link = array._link if stand_in._link is link else stand_in._link
+            array._aliased |= stand_in._aliased
         return result
 
     def _finish(self, key: Any, tracer: Tracer, held: list[Any], count: int) -> CachedCall | None:
@@ -152,8 +161,12 @@ class TraceCache:
         if tracer.change:
             _remember(self._retried, key, None)  # some blocks set an attribute on their first call only
 
-        # To see whether anything else holds a deferred array, let go of the results, keeping what remakes them.
         cached = CachedCall(tracer, count, description, results)
+        if cached.updated and cached.updates_shared_memory(tracer.externals[:count]):
+            tracer.materialize("updates an array in place that shares its memory with another", source)
+            return None
+
+        # To see whether anything else holds a deferred array, let go of the results, keeping what remakes them.
         remake = tracer.let_go(results)
         held.clear()
         results.clear()

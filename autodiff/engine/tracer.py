@@ -10,10 +10,11 @@ import contextlib
 import functools
 import math
 import os
+import pickle
 import random
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -111,12 +112,15 @@ class Tracer:
         self.nodes: list[Node] = []
         self.keys: list[Data] = []
         self.escape: tuple[str, Source | None] | None = None  # why and where it was materialised
+        self.originals: dict[int, Array] = {}  # after that, the argument for the id of each stand-in
+        self._stand_ins: list[Array] = []  # kept, so that those ids stay theirs
         self._recording = modes.recording
         self._steps: list[_Step] = []
         self._real: dict[Deferred, Array] = {}
         self._captured: dict[int, Deferred] = {}
         self._deferred: list[Deferred] = []
-        self._generators = _generator_states()
+        self._generators: dict[Any, Any] = {}
+        self.watch_generators([random, np.random])
 
     def input(self, array: Array) -> Array:
         """A stand-in for an argument, so that the trace never confuses it with a captured array."""
@@ -175,7 +179,7 @@ class Tracer:
             self.materialize(f"calls {operator.title}, whose result has a shape that depends on values")
         elif recorded and not self._recording:
             self.materialize("starts recording by itself")
-        elif any(arrays[at]._aliased or present[at].memory.owner is None for at in call.updated):
+        elif not all(self._is_whole_external(present[at]) for at in call.updated):
             self.materialize(f"lets {operator.title} update a view or an intermediate result in place")
         if call is None or self.escape:
             return operator.execute(inputs, attrs, device)
@@ -194,6 +198,13 @@ class Tracer:
         if call.offset is not None:
             results[0]._aliased = arrays[0]._aliased = True
         return results if call.listed else results[0]
+
+    def _is_whole_external(self, deferred: Deferred) -> bool:
+        """Whether it is an input or a captured array of which the trace holds no view."""
+        memory = deferred.memory
+        return deferred in self._real and not (
+            any(x.memory is memory and x is not deferred and x.array() is not None for x in self._deferred)
+        )
 
     def constant(self, array: Array) -> Any:
         """An array made from plain data: each call gets a copy of its own."""
@@ -257,9 +268,19 @@ class Tracer:
         """The deferred arrays that something still holds."""
         return [array for deferred in self._deferred if (array := deferred.array()) is not None]
 
+    def watch_generators(self, candidates: Iterable[Any]) -> None:
+        """Note the state of each random generator among `candidates`."""
+        for item in candidates:
+            if (
+                isinstance(item, random.Random | np.random.RandomState | np.random.Generator)
+                or item is random
+                or item is np.random
+            ):
+                self._generators.setdefault(item, _state_of(item))
+
     def generators_moved(self) -> bool:
-        """Whether Python's or NumPy's global generator was used."""
-        return self._generators != _generator_states()
+        """Whether one of the watched generators was used."""
+        return any(_state_of(generator) != state for generator, state in self._generators.items())
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
@@ -268,7 +289,7 @@ class Tracer:
         with switched(tracer=None):
             yield
         if not moved:
-            self._generators = _generator_states()
+            self._generators = {generator: _state_of(generator) for generator in self._generators}
 
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """End the trace because the traced function does what `reason` says."""
@@ -285,20 +306,26 @@ class Tracer:
     def run_eagerly(self) -> None:
         """Make the noted calls for real, and turn every surviving deferred array into its result."""
         modes.tracer = None
-        steps, self._steps, real = self._steps, [], self._real
+        steps, self._steps, real, externals = self._steps, [], self._real, set(self._real)
         for run, inputs, outputs, switches in steps:
             with switched(**switches):
                 made = run(*[x and real[x] for x in inputs])
             real.update(zip(outputs, made if isinstance(made, list) else [made], strict=False))
         for deferred in self._deferred:
             if (array := deferred.array()) is not None and deferred in real:
+                if deferred in externals:
+                    self.originals[id(array)] = real[deferred]
+                    self._stand_ins.append(array)
                 array._data, array._link = real[deferred]._data, real[deferred]._link
         self._deferred, self._real = [], {}
 
 
-def _generator_states() -> tuple[Any, ...]:
-    numpy_state = np.random.get_state()
-    return random.getstate(), [part.tobytes() if isinstance(part, np.ndarray) else part for part in numpy_state]
+def _state_of(generator: Any) -> Any:
+    if isinstance(generator, random.SystemRandom):
+        return object()  # it has none, so it always counts as used
+    if isinstance(generator, np.random.Generator):
+        return pickle.dumps(generator.bit_generator.state)
+    return generator.getstate() if hasattr(generator, "getstate") else pickle.dumps(generator.get_state())
 
 
 def users_line() -> Source | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import itertools
 import re
@@ -18,7 +19,7 @@ from autodiff.engine.array import Array, Operand
 from autodiff.engine.graph import Source
 from autodiff.engine.nesting import is_immutable
 from autodiff.engine.trace_cache import TraceCache, Watchers
-from autodiff.engine.tracer import dry_run
+from autodiff.engine.tracer import Tracer, dry_run
 from autodiff.formats.atomic import Path
 from autodiff.gluon import exporting, on_symbols
 from autodiff.gluon.call_formats import _flatten, _regroup, format_of  # noqa: F401 (libraries import them from here)
@@ -98,9 +99,20 @@ class Block(BlockFiles):
             value.update(given)
         old = vars(self).get(name, _MISSING)
         object.__setattr__(self, name, value)
-        if old is value or (is_immutable(value) and is_immutable(old) and repr(old) == repr(value)):
+        # `block.table += 1` assigns the same object back, changed.
+        if (old is value and isinstance(value, Array | Block | Parameter)) or (
+            is_immutable(value) and is_immutable(old) and repr(old) == repr(value)
+        ):
             return
         self._register(name, old, value)
+
+    def __copy__(self) -> Self:
+        """A block with the same children and parameters, and traces of its own."""
+        twin, watchers = object.__new__(type(self)), Watchers()
+        vars(twin).update(vars(self), _watchers=watchers, _reg_params=dict(self._reg_params))
+        vars(twin).update({name: copy.copy(x) for name, x in vars(self).items() if isinstance(x, TraceCache)})
+        twin._children = self._children
+        return twin
 
     def __delattr__(self, name: str) -> None:
         old = getattr(self, name)
@@ -269,6 +281,8 @@ class Block(BlockFiles):
         if tracer is None:
             return self.forward(*args, **kwargs)
         self._watchers.note_use()
+        if isinstance(tracer, Tracer):
+            tracer.watch_generators(vars(self).values())
         outer, tracer.path = tracer.path, f"{tracer.path}/{self.name}".lstrip("/")
         try:
             return self.forward(*args, **kwargs)

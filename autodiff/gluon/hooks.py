@@ -6,11 +6,15 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
+from autodiff.core.errors import ArgumentTypeError
+
 
 class HookHandle:
     """Removes a hook, on `detach()` or at the end of a `with` block."""
 
     def __init__(self, block: object, table: str, hook: Callable[..., Any]) -> None:
+        if not callable(hook):
+            raise ArgumentTypeError(f"a hook must be a function, got {type(hook).__name__}.")
         self._block, self._table, self._key = weakref.ref(block), table, object()
         setattr(block, table, {**getattr(block, table), self._key: hook})
 

@@ -49,6 +49,8 @@ class Trainer:
             )
         if kvstore and not isinstance(kvstore, kvstores.KVStore):
             kvstores.create(kvstore)
+        if not isinstance(optimizer_params, Mapping | None):
+            raise ArgumentTypeError(f"Trainer: optimizer_params must be a dict, got {optimizer_params!r}.")
         if compression_params:
             raise UnsupportedError("Trainer: gradient compression is not supported. Leave compression_params out.")
         self._params: list[Parameter] = list(dict.fromkeys(named[key] for key in sorted(named)))
@@ -105,7 +107,7 @@ class Trainer:
     def _set_batch_size(self, batch_size: float) -> None:
         if modes.tracer is not None:
             modes.tracer.materialize("updates parameters")
-        if not batch_size > 0:
+        if batch_size is None or not batch_size > 0:
             raise ArgumentError(f"Trainer: batch_size must be positive, got {batch_size}.")
         self._optimizer.rescale_grad = self._scale / float(batch_size)
 

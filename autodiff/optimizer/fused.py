@@ -14,7 +14,7 @@ from autodiff.core import dtypes
 from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import storage_of, tick
+from autodiff.core.storage import storage_of, time_of_write
 from autodiff.engine.array import Array
 from autodiff.optimizer.base import Index, Optimizer
 from autodiff.primitives import Value
@@ -147,7 +147,7 @@ class BoundUpdate:
         table = [optimizer.scalars(indexes[at], after[at]) for at in self._leaders]
         plan = self._plan = self._plan or self._find_plan(self._rows, list(table[0]))
         arrays = [*self._arrays, np.array([[*numbers.values()] for numbers in table], FLOAT64)]
-        now = tick()
+        now = time_of_write()
         for storage in self._storages:
             storage.written_at = now
         plan.run([*arrays, keys.draw(len(indexes))] if optimizer._draws else arrays)

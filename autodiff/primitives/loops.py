@@ -73,13 +73,25 @@ def _summands(value: Value) -> list[Value]:
     return [value]
 
 
+def _states_reached(loop: Loop, given: list[int]) -> list[int]:
+    """The states that the cotangents of these results reach. Pulling zeros through others could give NaN."""
+    body, reached = loop.body, set(given)
+    while True:
+        results = [body.outputs[index] for index in reached]
+        pulled = gradients(results, [placeholder(*x.spec) for x in results], body.inputs)
+        more = {index for index in range(loop.states) if pulled[index] is not None} - reached
+        if not more:
+            return sorted(index for index in reached if index < loop.states)
+        reached |= more
+
+
 def _vjp(grads: list[Value | None], results: list[Value], *inputs: Value, loop: Loop) -> list[Value | None]:
     body, count = loop.body, loop.states
     first_states, sequences, fixed = loop.groups(inputs)
     _, items, fixed_inside = loop.groups(body.inputs)
-    real = [index for index in range(count) if first_states[index].dtype.kind == "f"]
     given = {index: grad for index, grad in enumerate(grads) if grad is not None}
     emitted = [index for index in given if index >= count]
+    real = _states_reached(loop, list(given))
 
     # Each step gets back what the forward loop kept of it, and recomputes the rest.
     kept = {

@@ -1,5 +1,6 @@
 """Tracing, the signature cache and the ways out of a trace."""
 
+import copy
 import gc
 import random
 import warnings
@@ -382,3 +383,133 @@ def test_the_graph_prints_verifies_and_interprets():
     graph.nodes.reverse()
     with pytest.raises(ValueError, match="not defined before it"):
         graph.verify()
+
+
+def outcome(scenario, function):
+    try:
+        return [x.asnumpy().tolist() for x in scenario(function)]
+    except mx.MXNetError as error:
+        return type(error)
+
+
+def second_head_later(function):
+    x = variable(onp.full(1, 2.0))
+    with autograd.record():
+        first, second = function(x)
+    first.backward()
+    with autograd.record():
+        loss = second * second + x
+    loss.backward()
+    return [x.grad]
+
+
+def gradient_of_a_result(function):
+    x = variable(onp.full(1, 2.0))
+    with autograd.record():
+        first, second = function(x)
+        slope = autograd.grad(first + second, second, create_graph=True)
+    return [slope, autograd.grad(slope, [x, second])[0]]
+
+
+@pytest.mark.parametrize("scenario", [second_head_later, gradient_of_a_result])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x * 2, x * 3),
+        lambda x: ((y := x * 2) * y, y),
+        lambda x: ((y := x * x) * 2, y * 3),
+        lambda x: (x * x, x.copy()),
+    ],
+    ids=["apart", "behind", "shared", "copy"],
+)
+def test_several_results_act_as_separate_tape_entries(scenario, function):
+    assert outcome(scenario, compiled(function)) == outcome(scenario, function)
+
+
+def test_backward_that_reaches_no_variable_is_refused():
+    x = variable(values(2))
+    with autograd.record():
+        y = x * x
+        total = y + autograd.grad(y, x)
+    with pytest.raises(mx.MXNetError, match="retain_graph"):
+        total.backward()
+
+
+def test_a_gradient_buffer_that_the_tape_saved_is_written_last():
+    x, y = variable(values(2)), variable(values(2, seed=1))
+    x.grad[:] = 3
+    with autograd.record():
+        out = compiled(np.multiply)(x, y * x.grad)
+    out.backward()
+    assert_close([x.grad, y.grad], [3 * values(2, seed=1), 3 * values(2)])
+
+
+def test_what_eager_code_does_to_an_argument_reaches_the_caller():
+    def fill(x, w):
+        x[:] = w * 3
+        return x
+
+    block, x, w = Apply(fill), np.zeros(1), variable(onp.ones(1, "float32"))
+    block.hybridize()
+    with pytest.warns(mx.HybridizeWarning), autograd.record():
+        assert block(x, w) is x
+        out = x * 2
+    out.backward()
+    assert w.grad.item() == 6
+
+
+def test_one_array_given_twice_is_one_array():
+    block, x = compiled(lambda a, b: a * 2 if a is b else a + b * 10), np.ones(())
+    assert [block(x, y).item() for y in (x, x.copy(), x)] == [2, 11, 2]
+
+
+def test_running_statistics_with_views(numpy_mode):
+    norm, data = nn.BatchNorm(momentum=0.5, in_channels=2), values(4, 2)
+    norm.initialize()
+    view = norm.running_mean.data()[:1]
+    block = compiled(lambda x, other: (norm(x), other + 0)[1])
+    with autograd.train_mode():
+        block(np.array(data), np.ones(1))
+        with pytest.raises(mx.MXNetError, match="shares its memory"):
+            block(np.array(data), view)
+
+
+def test_a_state_without_a_cotangent_adds_no_nan():
+    def total(x):
+        return nd.contrib.foreach(lambda item, s: (item, [s[0] + item, nd.sqrt(s[1] * item)]), x, [nd.ones(1)] * 2)[1][
+            0
+        ]
+
+    x = variable(onp.array([[1], [0], [2]], "float32"), F=nd)
+    with autograd.record():
+        out = compiled(total)(x)
+    out.backward()
+    assert_close(x.grad, onp.ones((3, 1)))
+
+
+class Tabled(nn.HybridBlock):
+    def __init__(self, generator=None):
+        super().__init__()
+        self.table, self.generator = onp.ones(1, "float32"), generator
+
+    def forward(self, x):
+        return x * np.array(self.table) + (self.generator.random() if self.generator else 0)
+
+
+def test_augmented_assignment_and_shallow_copies_get_new_traces():
+    block, x = Tabled(), np.ones(1)
+    block.hybridize(strict=True)
+    block(x)
+    block.table *= 5
+    assert block(x).item() == 5
+    twin = copy.copy(block)
+    twin.table = block.table * 2
+    assert [block(x).item(), twin(x).item(), block(x).item()] == [5, 10, 5]
+
+
+@pytest.mark.parametrize("make", [random.Random, onp.random.RandomState, onp.random.default_rng])
+def test_a_generator_that_a_block_holds_is_not_frozen(make):
+    block = Tabled(make(0))
+    block.hybridize(strict=True)
+    with pytest.raises(mx.MXNetError, match="random generator"):
+        block(np.ones(1))

@@ -29,7 +29,6 @@ class _Steps:
         found, self._count = OPERATORS[operator], self._count + 1
         name = f"{self.node.name}_step{self._count}"
         call = Node(found, *found.signature.bind(inputs, settings), name, dict(self.node.annotations))
-        call.np_shape = self.node.np_shape
         return Output(call)
 
     def flat(self, x: Output, start: int, stop: int | None) -> Output:

@@ -17,6 +17,8 @@ from autodiff.symbol.nodes import chosen_attrs, family, named_inputs, needed_inp
 from autodiff.symbol.portable import SpecOf, portable
 from autodiff.symbol.subgraph_records import BODIES, flow_record
 
+# A trace makes these with NumPy shapes in either mode.
+_BOOKKEEPING = ("_alias", "_legacy_alias", "_mask_fill", "_read_window", "_setitem", "_write_window")
 _TARGETS = {False: ("1.9.1", 10901), True: ("2.0.0beta1", 20000)}  # by whether the graph has NumPy shapes
 
 
@@ -32,7 +34,7 @@ def uses_numpy_shapes(nodes: Sequence[Node]) -> bool:
     return any(
         node.operator.dialect is NUMPY or (modes.np_shape if node.np_shape is None else node.np_shape)
         for node in nodes
-        if node.operator
+        if node.operator and node.operator.name not in _BOOKKEEPING
     )
 
 

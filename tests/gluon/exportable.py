@@ -25,13 +25,15 @@ class Unrolled(HybridBlock):
 class Affine(HybridBlock):
     """In Gluon 2.0's style, with a captured array and a constant."""
 
-    def __init__(self):
+    def __init__(self, with_input=False):
         super().__init__()
+        self.with_input = with_input
         self.weight, self.offset = Parameter("weight", shape=(3,)), np.arange(3, dtype="float32")
 
     def forward(self, x):
         y = x * self.weight.data(x.device) + self.offset
-        return (y - y.detach() / 2).astype(x.dtype).sum(axis=x.ndim - 1), x
+        y = (y - y.detach() / 2).astype(x.dtype)
+        return (y.sum(axis=x.ndim - 1), x) if self.with_input else y
 
 
 def convolutional():
@@ -44,7 +46,7 @@ BLOCKS = {
     "convolutional": (convolutional, (2, 2, 5, 5)),
     "lstm": (lambda: rnn.LSTM(2, 2, "NTC", bidirectional=True), (2, 4, 3)),
     "unrolled": (Unrolled, (2, 3, 4)),
-    "twins": (lambda: chain(Affine(), Apply(lambda *pair: pair[-1] * 2), Affine()), (2, 3)),
+    "twins": (lambda: chain(Affine(), Affine(with_input=True)), (2, 3)),
     "indexed": (lambda: Apply(lambda x: x[:, -1, None, ::-2] + x[..., 1:, 0].reshape((-1, 1, 2))), (2, 3, 4)),
     "gathered": (lambda: Apply(lambda x: x[:, [2, -3], 1:]), (2, 3, 4)),
     "picked": (lambda: Apply(lambda x: mx.gluon.loss.SoftmaxCrossEntropyLoss()(x, x[:, 0] * 0)), (2, 3)),

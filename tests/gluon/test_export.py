@@ -78,6 +78,7 @@ def test_a_forward_that_needs_sizes_is_exported_for_those_alone(function, tmp_pa
     with pytest.warns(UserWarning, match=rf"only inputs of shape \({rows}, 3\)"):
         restored = round_trip(Apply(function), tmp_path, x)
     assert_close(restored(x), function(x))
+    assert "is_np_shape" not in (tmp_path / "net-symbol.json").read_text()
     assert bytes.fromhex("cafa93f9") not in (tmp_path / "net-0000.params").read_bytes()  # NumPy mode's records
     with pytest.raises(ValueError, match=rf"'data' has shape \(4, 3\).*only for \({rows}, 3\)"):
         restored(nd.ones((4, 3)))
@@ -137,7 +138,11 @@ def test_an_imported_checkpoint_needs_no_label_to_predict_and_trains_with_one(tm
 
 
 def test_a_symbol_block_shares_initialises_nests_and_exports(tmp_path):
-    net, data, x = chain(nn.Dense(3), nn.Activation("tanh"), Affine()), sym.var("data"), nd.array(values(2, 4))
+    net, data, x = (
+        chain(nn.Dense(3), nn.Activation("tanh"), Affine(with_input=True)),
+        sym.var("data"),
+        nd.array(values(2, 4)),
+    )
     net.initialize()
     expected = net(x)
     cut = SymbolBlock(net[:2](data), data, net.collect_params())

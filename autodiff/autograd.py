@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -131,7 +131,7 @@ class _Gradient(Entry):
 
     __slots__ = ()
 
-    def pull(self, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool) -> dict[int, Cotangent]:
+    def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
         return {0: cotangents[0], 1: ZERO}
 
 
@@ -199,7 +199,7 @@ class _FunctionEntry(Entry):
         self.inputs = [(x.shape, x._data.dtype) if isinstance(x, Array) else None for x in inputs]
         self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
 
-    def pull(self, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool) -> dict[int, Cotangent]:
+    def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
         title = self.operator.title
         if create_graph:
             raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Container, Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from autodiff.core.errors import AutogradError
 from autodiff.core.modes import quiet
 from autodiff.core.storage import time_of_write
 from autodiff.engine.routine import Routine
-from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf, Link, is_live
+from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Entry, Label, Leaf, Link, is_live
 from autodiff.primitives.program import Program
 from autodiff.primitives.value import Spec
 
@@ -35,7 +35,13 @@ class Sweep:
             self._collect((link,), 0)
             self._deliver(link, cotangent)
         for entry in self._entries:  # which grows meanwhile
-            self._collect(entry.sources, entry.time)
+            group = entry.group
+            if group and self._reached.isdisjoint(group.leaves):
+                self._reached |= group.leaves
+                self._own |= group.leaves
+                self._collect(entry.sources[: group.start], entry.time)
+            else:
+                self._collect(entry.sources, entry.time)
         self._entries.sort(key=_TIME, reverse=True)
 
     def _collect(self, links: Sequence[Link | None], read_at: int) -> None:
@@ -76,7 +82,7 @@ class Sweep:
         (total,), entry = _adder(Spec(a.shape, a.dtype)).record(self._addition, {}, [a, b], [a_link, b_link])
         return total, (entry, 0)
 
-    def _pull(self, entry: Entry, cotangents: dict[int, Cotangent], own: Container[Leaf]) -> None:
+    def _pull(self, entry: Entry, cotangents: dict[int, Cotangent], own: Set[Leaf]) -> None:
         for position, pulled in entry.pull(cotangents, own, self._create_graph).items():
             source = entry.sources[position]
             if source is not None and is_live(source):
@@ -94,7 +100,7 @@ class Sweep:
                 "backward: an earlier backward pass freed every way from this array to a variable. "
                 "Give that pass retain_graph=True, or record the computation again."
             )
-        own = self._own if any(map(_LEASE, self._entries)) and self._may_write_early() else ()
+        own = self._own if any(map(_LEASE, self._entries)) and self._may_write_early() else NO_LEAVES
         for entry in self._entries:
             cotangents = self._arrived.pop(entry, {})
             if cotangents:
@@ -119,7 +125,7 @@ class Sweep:
             for position in wanted.get(entry, ()):
                 wanted[entry][position] = entry.total_cotangent(position, cotangents, self._create_graph)
             if cotangents and entry in useful:
-                self._pull(entry, cotangents, ())
+                self._pull(entry, cotangents, NO_LEAVES)
             if not retain_graph:
                 entry.release(cotangents)
         return [(self._arrived.get(node) or wanted[node]).get(position) for node, position in variables]

@@ -17,7 +17,7 @@ from autodiff.engine.graph import Graph, Output
 from autodiff.engine.joint_entry import JointEntry
 from autodiff.engine.nesting import unflatten
 from autodiff.engine.routine import CompiledRoutine
-from autodiff.engine.tape import Label
+from autodiff.engine.tape import Label, LeafGroup
 from autodiff.engine.tracer import Tracer
 from autodiff.primitives.value import Spec
 
@@ -55,6 +55,7 @@ class CachedCall:
         self.specs = [Spec(array.shape, array._data.dtype) for array in tracer.externals]
         self.captured = tracer.externals[argument_count:]
         self._untracked = [array._link is None for array in self.captured]
+        self._group: LeafGroup | None = None  # `fits` keeps it true
         self._label = Label("CachedOp", results[0].dialect if results else default_dialect(), tracer.title)
         self._attrs: dict[str, Any] = {"graph": self.graph}
         self._records = any(made.recorded for made in self._made)
@@ -68,7 +69,13 @@ class CachedCall:
 
     def fits(self) -> bool:
         """Whether the same captured arrays want gradients as when it was traced."""
-        return [array._link is None for array in self.captured] == self._untracked
+        links = [*map(_LINK, self.captured)]
+        if not links or (self._group and links == self._group.links):
+            return True
+        if [link is None for link in links] != self._untracked:
+            return False
+        self._group = LeafGroup.of(len(self.specs) - len(links), links)
+        return True
 
     def updates_shared_memory(self, arguments: list[Array]) -> bool:
         """Whether an array that it updates shares memory with another, which would then be read too early."""
@@ -84,6 +91,7 @@ class CachedCall:
         if self._records:
             sources = [*map(_LINK, arrays), None] if self._keys else [*map(_LINK, arrays)]
             outputs, entry = self.routine.record(self._label, self._attrs, values, sources, self._wanted)
+            entry.group = self._group
         else:
             outputs, entry = self.routine.plan.run(values), None
         for position in self.updated:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from autodiff import compiler
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.storage import time_of_write
-from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf, Link
+from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Entry, Label, Leaf, Link
 from autodiff.primitives.differentiation import gradients
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
@@ -103,7 +103,7 @@ class Routine:
         return found
 
     def pull(
-        self, entry: Entry, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool
+        self, entry: Entry, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool
     ) -> dict[int, Cotangent]:
         """The backward step of one of this routine's entries."""
         if self.reach is None:
@@ -189,7 +189,7 @@ class CompiledRoutine(Routine):
         return super().pullback(wanted, present, reuse_results)
 
     def pull(
-        self, entry: Entry, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool
+        self, entry: Entry, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool
     ) -> dict[int, Cotangent]:
         """The backward step of one of this routine's entries. The commonest case skips all bookkeeping."""
         plan = entry.lease.plan
@@ -214,24 +214,29 @@ class CompiledRoutine(Routine):
             entry.require_unchanged(self.pullback(wanted_by(entry.sources), present).reads)
             outputs, lease = plan.forward(inputs)
             saved = [*inputs, *outputs]
-        return _run_backward(plan, entry, saved, lease, [np.asarray(data, order="C") for data, _ in seeds], ())
+        return _run_backward(plan, entry, saved, lease, [np.asarray(data, order="C") for data, _ in seeds], NO_LEAVES)
 
 
 def _run_backward(
-    plan: compiler.Plan, entry: Entry, saved: Sequence[Any], lease: Any, seeds: list[Data], own: Container[Leaf]
+    plan: compiler.Plan, entry: Entry, saved: Sequence[Any], lease: Any, seeds: list[Data], own: Set[Leaf]
 ) -> dict[int, Cotangent]:
     """Write straight into the buffers of `own` leaves, and give the other gradients."""
     sources: Any = entry.sources
     pulled: dict[int, Cotangent] = {}
-    grads, now = [], time_of_write() if own else 0
-    for position, spec in plan.gradients.items():
-        leaf = sources[position][0]
-        if leaf in own:
-            grad, leaf.storage.written_at, leaf.fresh = leaf.grad._data, now, True
+    positions, group, grads = [*plan.gradients], entry.group, []
+    together = group and group.leaves <= own and positions[-len(group.positions) :] == group.positions
+    written = [*group.leaves] if group and together else []
+    for position in positions[: len(positions) - len(written)]:
+        if (leaf := sources[position][0]) in own:
+            written.append(leaf)
+            grads.append(leaf.grad._data)
         else:
-            pulled[position] = (grad := np.empty(*spec), None)
-        grads.append(grad)
-    plan.backward(saved, lease, seeds, grads)
+            grads.append(np.empty(*plan.gradients[position]))
+            pulled[position] = (grads[-1], None)
+    now = time_of_write() if written else 0
+    for leaf in written:
+        leaf.storage.written_at, leaf.fresh = now, True
+    plan.backward(saved, lease, seeds, grads + group.buffers if group and together else grads)
     return pulled
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from autodiff.core import storage
@@ -18,6 +18,7 @@ Link: TypeAlias = "tuple[Entry | Leaf, int]"  # which result of which entry
 Cotangent: TypeAlias = "tuple[Data, Link | None]"  # a gradient, itself recorded under `create_graph`
 
 ZERO: Any = object()  # a cotangent known to be zero, so nothing is computed from it
+NO_LEAVES: frozenset[Leaf] = frozenset()
 
 
 class Label:
@@ -42,6 +43,28 @@ class Leaf:
         self.fresh = False  # whether a backward pass wrote `grad` since an optimizer last used it
 
 
+class LeafGroup:
+    """Distinct "write" variables that are an entry's sources from `start` on, as a block's parameters are in each step.
+
+    A backward pass handles them as one, which spares a small model most of its time in Python.
+    """
+
+    __slots__ = ("buffers", "leaves", "links", "positions", "start")
+
+    def __init__(self, start: int, links: list[Any]) -> None:
+        self.start, self.links = start, links
+        self.positions = [position for position, link in enumerate(links, start) if link]
+        self.leaves = frozenset(link[0] for link in links if link)
+        self.buffers = [link[0].grad._data for link in links if link]
+
+    @classmethod
+    def of(cls, start: int, links: list[Link | None]) -> LeafGroup | None:
+        """The group of these sources, if they make one."""
+        nodes = [link[0] for link in links if link]
+        plain = all(isinstance(node, Leaf) and node.request == "write" for node in nodes)
+        return cls(start, links) if plain and 0 < len(nodes) == len(set(nodes)) else None
+
+
 class Entry:
     """One recorded call.
 
@@ -49,7 +72,7 @@ class Entry:
     `routine` is None on the shortest eager path, which leaves finding it to the backward pass.
     """
 
-    __slots__ = ("attrs", "lease", "operator", "released_at", "routine", "saved", "sources", "time")
+    __slots__ = ("attrs", "group", "lease", "operator", "released_at", "routine", "saved", "sources", "time")
 
     def __init__(
         self,
@@ -66,10 +89,11 @@ class Entry:
         self.saved = _private(saved) if storage.exposed else saved
         self.routine = routine
         self.lease = lease  # a compiled call's activations
+        self.group: LeafGroup | None = None
         self.time = tick()
         self.released_at = 0
 
-    def pull(self, cotangents: dict[int, Cotangent], own: Container[Leaf], create_graph: bool) -> dict[int, Cotangent]:
+    def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
         """Cotangents for the sources, by position, from those of some outputs.
 
         Nothing else adds to the gradients of the leaves in `own`, so it may fill those itself and leave them out.
@@ -99,7 +123,7 @@ class Entry:
     def release(self, used: Collection[int]) -> None:
         """Free what was saved, after a pass through the `used` results. Later calls see them as constants."""
         self.sources = self.saved = ()
-        self.lease = None
+        self.lease = self.group = None
         self.released_at = tick()
 
 

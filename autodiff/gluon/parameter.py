@@ -147,7 +147,9 @@ class Parameter:
                 if self._grad_req == "null" or self._dtype.kind != "f":
                     array._link = None
                 elif array._leaf:
-                    array._leaf.request = self._grad_req
+                    fresh = array._leaf.fresh
+                    mark_variable(array, array._leaf.grad, self._grad_req)
+                    array._leaf.fresh = fresh
                 else:
                     buffer = type(array)(np.zeros(array.shape, self._dtype), array._device)
                     mark_variable(array, buffer, self._grad_req)
@@ -247,11 +249,14 @@ class Parameter:
         arrays, wanted = self.list_data(), ctx or device
         if wanted is None and len(arrays) == 1:
             return arrays[0]
-        if usable(wanted) not in self._ctx_list:
-            raise ArgumentError(
-                f"Parameter {self.name!r} is on {self._ctx_list}, not on {usable(wanted)}. Use reset_ctx to move it."
-            )
-        return arrays[self._ctx_list.index(usable(wanted))]
+        wanted = usable(wanted)
+        # Loaders give batches in pinned or shared memory, which belongs to the CPU device of the same number.
+        for device, array in zip(self._ctx_list, arrays, strict=True):
+            if device is wanted or (wanted not in self._ctx_list and device.device_id == wanted.device_id):
+                return array
+        raise ArgumentError(
+            f"Parameter {self.name!r} is on {self._ctx_list}, not on {wanted}. Use reset_ctx to move it."
+        )
 
     def _gradient_of(self, array: Array) -> Any:
         if array._leaf is None:

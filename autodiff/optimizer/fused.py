@@ -138,7 +138,7 @@ class BoundUpdate:
         optimizer, indexes = self._optimizer, self._indexes
         counts, multipliers = optimizer._index_update_count, optimizer._all_multipliers(indexes)
         before = [*map(counts.get, indexes, repeat(optimizer.begin_num_update))]
-        after = [count + 1 for count in before]
+        after = [*map((1).__add__, before)]
         if (multipliers, before) != self._expected:
             self._regroup(list(zip(multipliers, after, strict=True)))
         self._expected = (multipliers, after)

@@ -513,3 +513,21 @@ def test_a_generator_that_a_block_holds_is_not_frozen(make):
     block.hybridize(strict=True)
     with pytest.raises(mx.MXNetError, match="random generator"):
         block(np.ones(1))
+
+
+def test_a_parameter_may_change_its_grad_req_or_be_used_outside_between_steps(numpy_mode):
+    layer, x = nn.Dense(1, in_units=2, use_bias=False), np.ones((1, 2))
+    layer.initialize()
+    layer.hybridize(strict=True)
+    for request, outside, expected in [
+        ("write", 0, 1),
+        ("write", 0, 1),
+        ("write", 5, 6),
+        ("add", 0, 7),
+        ("write", 0, 1),
+    ]:
+        layer.weight.grad_req = request
+        with autograd.record():
+            out = layer(x) + outside * layer.weight.data().sum() if outside else layer(x)
+        out.backward()
+        assert_close(layer.weight.grad(), onp.full((1, 2), expected))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Hashable, Sequence
 
@@ -11,7 +12,7 @@ from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import FLOAT32, FLOAT64, DType
 from autodiff.kernels.forms import PRODUCT_ROW_AXES, ProductForm
 from autodiff.primitives import Value
-from autodiff.runtime.target import current_target
+from autodiff.runtime.target import Target, current_target
 
 Labels = Sequence[Hashable]
 
@@ -25,7 +26,11 @@ _NEAR_ROWS = 256  # bytes between B's rows up to which packing gains nothing
 
 def choose_form(rows: int, columns: int, dtype: DType) -> ProductForm:
     """The register tile that wastes least on this shape."""
-    target = current_target()
+    return _best_form(rows, columns, dtype, current_target())
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_form(rows: int, columns: int, dtype: DType, target: Target) -> ProductForm:
     forms = [ProductForm(dtype, target.vector_bytes // dtype.itemsize, *tile) for tile in _TILES[target.registers]]
 
     def cycles(form: ProductForm) -> float:

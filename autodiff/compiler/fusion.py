@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from autodiff import primitives as P
 from autodiff.compiler import statements as S
@@ -95,7 +96,7 @@ def _merged(earlier: Loop, later: Loop) -> Loop | None:
     stores = first.stores + [store._replace(value=value) for store, value in zip(second.stores, values, strict=True)]
     loop = Loop(first.shape, stores, list(dict.fromkeys(first.origins + second.origins)))
     streams = {(x.buffer, x.strides) for x in loop.accesses()}
-    return loop if len(streams) <= _MOST_STREAMS and len(S.nodes(loop.roots())) <= _MOST_NODES else None
+    return loop if len(streams) <= _MOST_STREAMS and len(loop.nodes) <= _MOST_NODES else None
 
 
 def _apart(first: S.Access, second: S.Access, shape: tuple[int, ...]) -> bool:
@@ -115,11 +116,10 @@ def drop_unread(statements: list[Statement], read: set[Buffer]) -> list[Statemen
         if isinstance(statement, Repeat):
             statement.body = drop_unread(statement.body, read)
         elif isinstance(statement, Loop):
-            statement.stores = [
-                x for x in statement.stores if not x.access.buffer.is_scratch or x.access.buffer in read
-            ]
-            if not statement.stores:
+            stores = [x for x in statement.stores if not x.access.buffer.is_scratch or x.access.buffer in read]
+            if not stores:
                 continue
+            statement = statement if stores == statement.stores else replace(statement, stores=stores)
         read.update(buffer.root for buffer in statement.reads())
         kept.append(statement)
     return kept[::-1]

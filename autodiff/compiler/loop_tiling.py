@@ -30,7 +30,7 @@ _LITERALS = (0, 1, -1, 2, 0.5)
 def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
     """The launches that run `loop`; with `flush`, denormals may count as zero."""
     loop = _coalesced(loop)
-    shape, accesses, nodes = loop.shape, list(dict.fromkeys(loop.accesses())), S.nodes(loop.roots())
+    shape, accesses, nodes = loop.shape, list(dict.fromkeys(loop.accesses())), loop.nodes
     folds = [store for store in loop.stores if store.fold]
     sequential = next((store for store in loop.stores if store.fold or store.position), None)
     fixed = [axis for axis in range(len(shape)) if sequential and not sequential.access.strides[axis]]

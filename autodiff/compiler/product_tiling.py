@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -40,7 +41,8 @@ def _depth_table(axes: list[list[int]]) -> tuple[Data, int]:
     return offsets, steps * stride
 
 
-def _row_tiles(sizes: list[int], most: int, strip: int) -> list[int]:
+@functools.lru_cache(maxsize=1024)
+def _row_tiles(sizes: tuple[int, ...], most: int, strip: int) -> list[int]:
     """Tiles of the row axes, innermost first, that hold about `most` rows and fill strips of `strip` well."""
     tiles, rows = [], 1
     for size in sizes:
@@ -80,7 +82,7 @@ def tile_product(product: Product) -> Launch:
             else:
                 break
 
-    row_tiles = _row_tiles([size for size, *_ in rows], tall, form.rows)
+    row_tiles = _row_tiles(tuple(size for size, *_ in rows), tall, form.rows)
     grid = [Axis(columns, wide), *map(Axis, [x[0] for x in rows], row_tiles), *[Axis(x[0], 1) for x in batches]]
     a_steps, c_steps = ([axis[k] * tile for axis, tile in zip(rows, row_tiles, strict=True)] for k in (1, 2))
     streams = [

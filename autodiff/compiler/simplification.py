@@ -26,11 +26,12 @@ def simplify(program: Program) -> Program:
         """The first value that is computed as `value` is."""
         if value in settled:
             return value
-        inputs = [shared(x) for x in value.inputs]  # only what a rule has just made is unsettled
-        if any(new is not old for new, old in zip(inputs, value.inputs, strict=True)):
-            value = value.with_inputs(inputs)
-        with contextlib.suppress(TypeError):  # parameters that cannot be hashed
+        if not settled.issuperset(value.inputs):  # a rule has just made them
+            value = value.with_inputs(list(map(shared, value.inputs)))
+        try:  # noqa: SIM105 (this is the hot spot of the pass)
             value = seen.setdefault(_identity(value), value)
+        except TypeError:  # parameters that cannot be hashed
+            pass
         settled.add(value)
         return value
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from autodiff.core.axes import dense_strides
@@ -66,7 +68,7 @@ class Access(NamedTuple):
 
     def extent(self, shape: Shape) -> int:
         """Roughly how many distinct elements it touches."""
-        return math.prod(size for size, stride in zip(shape, self.strides, strict=True) if stride)
+        return math.prod(itertools.compress(shape, self.strides))
 
 
 def fresh(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Access:
@@ -169,7 +171,7 @@ class Store(NamedTuple):
     lookup: Lookup | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, frozen=True)
 class Loop:
     """Stores that run together over one shape."""
 
@@ -181,13 +183,18 @@ class Loop:
         """What it computes."""
         return [x for store in self.stores for x in (store.value, store.position) if x is not None]
 
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        """Every node of what it computes."""
+        return nodes(self.roots())
+
     def loads(self) -> list[Expr]:
         """Its reads of memory."""
-        return [node for node in nodes(self.roots()) if node.op is Op.LOAD]
+        return [node for node in self.nodes if node.op is Op.LOAD]
 
     def accesses(self) -> list[Access]:
         """Everything that moves with its indexes, the stores first."""
-        return [store.access for store in self.stores] + [node.access for node in nodes(self.roots()) if node.access]
+        return [store.access for store in self.stores] + [node.access for node in self.nodes if node.access]
 
     def reads(self) -> list[Buffer]:
         """The buffers it reads."""
@@ -298,7 +305,7 @@ def innermost(statements: Iterable[Any]) -> Iterator[Any]:
 def memory_order(shape: Shape, accesses: Iterable[Access]) -> list[int]:
     """The axes from outermost to innermost, as most of the largest accesses have them."""
     votes: dict[tuple[int, ...], int] = {}
-    for access in accesses:
+    for access in accesses if len(shape) > 1 else ():
         moving = [axis for axis, size in enumerate(shape) if size > 1 and access.strides[axis]]
         ranked = iter(sorted(moving, key=lambda axis: -abs(access.strides[axis])))
         order = tuple(next(ranked) if axis in moving else axis for axis in range(len(shape)))

@@ -21,7 +21,7 @@ def normalize_axes(axes: int | Iterable[int] | None, ndim: int) -> Shape:
     if axes is None:
         return tuple(range(ndim))
     given = (axes,) if isinstance(axes, int) else tuple(axes)
-    found = tuple(normalize_axis(axis, ndim) for axis in given)
+    found = tuple([axis if 0 <= axis < ndim else normalize_axis(axis, ndim) for axis in given])
     if len(set(found)) < len(found):
         raise ArgumentError(f"axes {given} repeat an axis. Name each once.")
     return found

@@ -9,7 +9,7 @@ from autodiff.core.dtypes import DType
 from autodiff.primitives.reductions import Fold
 
 
-class Step(enum.Enum):
+class Step(enum.IntEnum):
     """How an operand moves along the vectorised axis."""
 
     NONE = enum.auto()
@@ -17,7 +17,7 @@ class Step(enum.Enum):
     ANY = enum.auto()
 
 
-class Op(enum.Enum):
+class Op(enum.IntEnum):
     """What a line of a loop's body does."""
 
     LITERAL = enum.auto()  # `detail` is the number

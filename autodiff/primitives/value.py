@@ -23,7 +23,7 @@ class Spec(NamedTuple):
     dtype: DType
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):
     """How the compiler treats a primitive. Passes ask for this, never for a name."""
 
     SOURCE = enum.auto()  # an input, a constant or a position
@@ -101,7 +101,7 @@ class Value:
     Arithmetic, `<`, `>`, `&`, `|` and `~` work as in NumPy. `==` is identity; use `equal`.
     """
 
-    __slots__ = ("dtype", "inputs", "origin", "params", "primitive", "results", "serial", "shape")
+    __slots__ = ("dtype", "inputs", "origin", "params", "primitive", "results", "serial", "shape", "size", "spec")
     __array_ufunc__ = None
 
     def __init__(
@@ -115,25 +115,16 @@ class Value:
         self.primitive = primitive
         self.inputs = inputs
         self.params = params
+        self.spec, self.size = spec, math.prod(spec.shape)
         self.shape, self.dtype = spec
         self.results = results  # set when the primitive has several
         self.serial = next(_serials)  # inputs are older, so sorting by it orders a program
         self.origin: Any = inputs[-1].origin if inputs else None  # the operator call it came from
 
     @property
-    def spec(self) -> Spec:
-        """Shape and dtype."""
-        return Spec(self.shape, self.dtype)
-
-    @property
     def ndim(self) -> int:
         """The number of axes."""
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return math.prod(self.shape)
 
     def parts(self) -> list[Value]:
         """Each result of a primitive that has several."""

@@ -99,8 +99,35 @@ def test_branches_are_joined_and_so_are_those_of_a_slice(kind):
 
 def test_sequence_hands_further_results_on_and_can_be_sliced():
     net = sequence(nn.HybridLambda(lambda x: (x, x + 1)), nn.HybridLambda(lambda x, y: x * y), nn.Identity())
-    assert compiled(net)(nd.full(1, 2)).item() == 6
+    assert compiled(net)(mx.np.full(1, 2)).item() == 6
     assert (len(net), list(net[1:]), type(net[1:])) == (3, [net[1], net[-1]], nn.HybridSequential)
+
+
+def test_sequence_hands_several_legacy_results_on_as_one_argument():
+    net = sequence(nn.HybridLambda(lambda x: [x, x + 1]), nn.HybridLambda(lambda pair: [pair[0] * pair[1]]))
+    assert [x.item() for x in compiled(net)(nd.full(1, 2))] == [6]
+
+
+@pytest.mark.parametrize("base", [nn.HybridSequential, nn.HybridConcurrent, nn.Identity])
+def test_a_subclass_of_a_container_overrides_either_method(base):
+    class Old(base):
+        def hybrid_forward(self, F, x):
+            return super().hybrid_forward(F, x) + 1
+
+    class New(base):
+        def forward(self, x):
+            return super().forward(x) + 1
+
+    for net in (Old(), New()):
+        net.register_child(nn.Identity())
+        assert net(nd.ones(1)).item() == compiled(net)(nd.ones(1)).item() == 2
+
+
+def test_no_hybrid_block_hides_a_subclasss_hybrid_forward():
+    spaces = (nn, mx.gluon.rnn, mx.gluon.loss, mx.gluon.model_zoo.vision, mx.gluon.data.vision.transforms)
+    kinds = {kind for space in spaces for kind in vars(space).values() if isinstance(kind, type)}
+    hiding = [kind for kind in kinds if issubclass(kind, nn.HybridBlock) and kind.forward is not nn.HybridBlock.forward]
+    assert set(hiding) <= {nn.SymbolBlock}
 
 
 @pytest.mark.parametrize(

@@ -26,11 +26,12 @@ class _Chain(Block):
         for block in blocks:
             self.register_child(block)
 
-    def forward(self, x: Any, *args: Any) -> Any:
-        """Pass `x` through each child; a child's further results are the next one's further arguments."""
+    def _through_children(self, x: Any, *args: Any) -> Any:
+        """A child's several results are one argument of the next for `nd`, as in 1.x, and several for `np`."""
+        spreads = bool(args)
         for block in self._children.values():
             x, args = block(x, *args), ()
-            if isinstance(x, tuple | list) and x:
+            if isinstance(x, tuple | list) and x and (spreads or getattr(x[0], "dialect", None) is NUMPY):
                 x, args = x[0], tuple(x[1:])
         return (x, *args) if args else x
 
@@ -55,9 +56,17 @@ class _Chain(Block):
 class Sequential(_Chain):
     """Runs its children in order. `hybridize` compiles each of them on its own."""
 
+    def forward(self, x: Any, *args: Any) -> Any:
+        """The children's result."""
+        return self._through_children(x, *args)
+
 
 class HybridSequential(_Chain, HybridBlock):
     """Runs its children in order. `hybridize` compiles them as one."""
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any, **params: Any) -> Any:
+        """The children's result. Any `params` are for a subclass to use."""
+        return self._through_children(x, *args)
 
 
 class _Branches(_Chain):
@@ -67,7 +76,7 @@ class _Branches(_Chain):
         super().__init__(prefix, params)
         self.axis = axis
 
-    def forward(self, x: Any) -> Any:
+    def _through_children(self, x: Any) -> Any:
         """The children's results, joined along `axis`."""
         return of_kind(namespace_of(x).concat(*[block(x) for block in self._children.values()], dim=self.axis), x)
 
@@ -94,7 +103,7 @@ class HybridConcurrent(HybridConcatenate):
 class Identity(HybridBlock):
     """Returns its input."""
 
-    def forward(self, x: Any) -> Any:
+    def hybrid_forward(self, F: Any, x: Any, **params: Any) -> Any:
         """`x` itself."""
         return x
 

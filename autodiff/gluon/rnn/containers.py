@@ -45,8 +45,7 @@ class _Stack(_Composite):
         """Append a cell."""
         self._add(cell)
 
-    def forward(self, inputs: Any, states: Any) -> Any:
-        """The last cell's output, and the next states of all."""
+    def _through_cells(self, inputs: Any, states: Any) -> Any:
         next_states = []
         for cell, own in self._with_states(states):
             inputs, own = cell(inputs, own)
@@ -70,9 +69,17 @@ class _Stack(_Composite):
 class SequentialRNNCell(_Stack):
     """Cells that run in order, each on the output of the one before."""
 
+    def forward(self, inputs: Any, states: Any) -> Any:
+        """The last cell's output, and the next states of all."""
+        return self._through_cells(inputs, states)
+
 
 class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """`SequentialRNNCell`, with each step compiled as one."""
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any, **params: Any) -> Any:
+        """The last cell's output, and the next states of all."""
+        return self._through_cells(inputs, states)
 
 
 class BidirectionalCell(_Composite, HybridRecurrentCell):
@@ -84,7 +91,7 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         self._add(r_cell, "r_cell")
         self._output_prefix = output_prefix
 
-    def forward(self, inputs: Any, states: Any) -> Any:
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         """Refused: a single step has no backward direction."""
         raise ArgumentError("BidirectionalCell: it cannot run one step at a time. Call unroll on the whole sequence.")
 

@@ -14,7 +14,7 @@ import numpy as np
 from autodiff import image
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon.block import Block, HybridBlock
-from autodiff.gluon.dialects import namespace_of, of_kind
+from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.nn.containers import HybridSequential, Sequential
 from autodiff.image.geometry import new_generator, place_box
 
@@ -137,12 +137,12 @@ class CenterCrop(HybridBlock):
         super().__init__()
         self._size, self._interpolation = tuple(_sides(size).values()), interpolation
 
-    def forward(self, x: Any, *args: Any) -> Any:
+    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
         """The centre of an image or of a batch, and any other inputs as they are."""
-        operators, box = namespace_of(x).image, place_box(x.shape[-2:-4:-1], self._size, None)
-        part = operators.crop(x.as_nd_ndarray(), *box)
+        box = place_box(x.shape[-2:-4:-1], self._size, None)
+        part = F.image.crop(x.as_nd_ndarray(), *box)
         if box[2:] != self._size:
-            part = operators.resize(part, size=self._size, interp=self._interpolation)
+            part = F.image.resize(part, size=self._size, interp=self._interpolation)
         return (of_kind(part, x), *args) if args else of_kind(part, x)
 
 

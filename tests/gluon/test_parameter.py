@@ -154,3 +154,13 @@ def test_deleted_parameter_is_gone_under_both_names():
     assert "bias" not in params and "dense0_bias" not in params and "weight" in params
     with pytest.raises(KeyError):
         params["bias"]
+
+
+@pytest.mark.parametrize("memory", ["cpu_pinned", "cpu_shared"])
+def test_a_batch_in_a_loaders_memory_uses_its_cpus_parameters(memory):
+    net = nn.Dense(1)
+    net.initialize("ones", DEVICES)
+    with autograd.record():
+        y = net(nd.full((1, 2), 3, ctx=mx.Context(memory, 1)))
+    y.backward()
+    assert (y.item(), [grad.sum().item() for grad in net.weight.list_grad()]) == (6, [0, 6])

@@ -22,7 +22,12 @@ def full_key(key: str) -> str:
 def take_annotations(settings: dict[str, Any]) -> dict[str, str]:
     """Remove and return the entries that are annotations by their name."""
     keys = [key for key in settings if full_key(key).startswith("__") and full_key(key).endswith("__")]
-    return {full_key(key): str(value) for key in keys if (value := settings.pop(key)) is not None}
+    return as_text({key: value for key in keys if (value := settings.pop(key)) is not None})
+
+
+def as_text(annotations: Mapping[str, Any] | None) -> dict[str, str]:
+    """Annotations as text under their full names. An operator's may be any objects."""
+    return {full_key(key): str(value) for key, value in (annotations or {}).items()}
 
 
 def checked(annotations: Mapping[str, str] | None) -> dict[str, str]:
@@ -30,7 +35,7 @@ def checked(annotations: Mapping[str, str] | None) -> dict[str, str]:
     for key, value in (annotations or {}).items():
         if not isinstance(value, str):
             raise ArgumentTypeError(f"the attribute {key} must be a string, got {value!r}. Convert it with str().")
-    return {full_key(key): value for key, value in (annotations or {}).items()}
+    return as_text(annotations)
 
 
 class AttrScope:

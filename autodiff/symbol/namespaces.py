@@ -14,7 +14,7 @@ from autodiff.core.modes import switched
 from autodiff.engine.operator import Operator
 from autodiff.engine.ufuncs import Binary
 from autodiff.numpy.declaration import Function
-from autodiff.symbol.attributes import checked, take_annotations
+from autodiff.symbol.attributes import as_text, take_annotations
 from autodiff.symbol.composer import Request, current_composer
 from autodiff.symbol.symbol import Symbol
 
@@ -29,7 +29,7 @@ def symbolic(function: Callable[..., Any], hint: str | None) -> Callable[..., An
 
     @functools.wraps(function, updated=())
     def call(*args: Any, name: str | None = None, attr: Any = None, **kwargs: Any) -> Any:
-        composer, request = current_composer(), Request(name, hint, checked(attr) | take_annotations(kwargs))
+        composer, request = current_composer(), Request(name, hint, as_text(attr) | take_annotations(kwargs))
         with switched(tracer=composer), composer.requesting(request):
             if isinstance(function, Operator) and not isinstance(function, Function):  # which binds for itself
                 result = _apply(function, args, kwargs)

@@ -102,3 +102,11 @@ def test_what_we_write_is_what_mxnet_wrote():
 def test_an_operator_that_mxnet_lacks_is_pointed_out():
     with pytest.warns(UserWarning, match=r"MXNet 1\.9\.1 lacks mish"):
         assert sym.load_json(sym.mish(sym.var("x")).tojson()).list_arguments() == ["x"]
+
+
+def test_an_operators_attributes_may_be_any_objects():
+    notes = {"__init__": mx.init.Xavier(), "lr_mult": 0.5}  # as in MXNet, only what `dumps` gives names an initializer
+    graph = sym.FullyConnected(sym.var("data"), num_hidden=1, name="fc", attr=notes)
+    net = mx.gluon.SymbolBlock(sym.load_json(graph.tojson()), sym.var("data"))
+    net.initialize(mx.init.Constant(3))
+    assert (net(mx.nd.ones((1, 2))).item(), net.collect_params()["fc_weight"].lr_mult) == (6, 0.5)

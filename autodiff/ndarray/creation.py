@@ -7,7 +7,7 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.engine.array import LEGACY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
@@ -16,8 +16,8 @@ from autodiff.ndarray.sparse import StorageType, dense
 from autodiff.primitives import Value
 
 __all__ = [
-    "Cast", "arange", "array", "cast", "cast_storage", "empty", "eye", "full", "identity", "linspace", "ones",
-    "ones_like", "shape_array", "size_array", "zeros", "zeros_like",
+    "Cast", "amp_multicast", "arange", "array", "cast", "cast_storage", "empty", "eye", "full", "identity", "linspace",
+    "ones", "ones_like", "shape_array", "size_array", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -174,6 +174,16 @@ def Cast(data: Value, dtype: DataType) -> Value:
 
 
 cast = Cast
+
+
+@operator("amp_multicast", LEGACY, outputs=lambda num_outputs, **_: num_outputs)
+def amp_multicast(*data: Value, num_outputs: int, cast_narrow: bool = False) -> Value | list[Value]:
+    """Copies in which a mixture of float16 and float32 is all float32, or with `cast_narrow` all float16."""
+    if num_outputs != len(data) or not data:
+        raise ArgumentError(f"got {len(data)} arrays and num_outputs={num_outputs}. Make them equal, and at least 1.")
+    mixed = [dtype for dtype in (FLOAT16, FLOAT32) if any(x.dtype == dtype for x in data)]
+    results = [P.cast(x, mixed[0 if cast_narrow else -1]) if x.dtype in mixed else x for x in data]
+    return results if num_outputs > 1 else results[0]
 
 
 @operator("cast_storage", LEGACY)

@@ -190,3 +190,10 @@ def test_results_stay_on_their_inputs_device():
     assert x.copyto(mx.cpu(0)).context == nd.eye(2).context == mx.cpu(0)
     with pytest.raises(mx.MXNetError, match=r"(?i)gpu"):
         nd.ones(1, mx.gpu())
+
+
+@pytest.mark.parametrize(("narrow", "common"), [(False, np.float32), (True, np.float16)])
+def test_multicast_reconciles_half_and_single_precision_only(narrow, common):
+    arrays = [nd.ones(1, dtype=dtype) for dtype in ("int32", "float16", "float32")]
+    results = nd.amp_multicast(*arrays, num_outputs=3, cast_narrow=narrow)
+    assert [x.dtype for x in results] == [np.int32, common, common]

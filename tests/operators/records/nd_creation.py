@@ -22,6 +22,12 @@ Record(
     derivatives=0,
 )
 Record(
+    "nd.amp_multicast",
+    lambda *data, num_outputs, cast_narrow=False: list(data),
+    [Call(values(2), np.arange(3), values(1, 2), num_outputs=3, cast_narrow=True)],
+    [(Call(values(2), num_outputs=2), "Make them equal")],
+)
+Record(
     "nd.cast_storage",
     lambda x, stype: x,
     [Call(values(2, 3), "default")],

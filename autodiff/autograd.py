@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.engine import array as arrays
 from autodiff.engine.array import Array
+from autodiff.engine.function_steps import checked_gradients, traced_call, wanted_specs
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
 
 __all__ = [
@@ -174,29 +175,33 @@ class Function:
         if self._used:
             raise AutogradError(f"{title}: a Function keeps the state of one call. Make a new instance for each.")
         self._used = True
-        sources = [x._link if isinstance(x, Array) else None for x in inputs]
-        recorded = modes.recording and any(sources)
-        if recorded and modes.tracer is not None:
-            modes.tracer.materialize(f"calls the autograd.Function {title}")
-            sources = [x._link if isinstance(x, Array) else None for x in inputs]
+        recorded = modes.recording and any(wanted_specs(inputs))
         with switched(recording=False):
             returned = self.forward(*inputs)
         if not recorded:
             return returned
         outputs = _listed(returned, f"the result of {title}.forward")
-        entry = _FunctionEntry(self, Label("_CustomFunction", outputs[0].dialect, title), sources, inputs, outputs)
-        # New arrays, since `forward` may have kept or been given these: the entry must not be reachable from itself.
-        results = [type(x)(x._read().copy(), x._device, (entry, position)) for position, x in enumerate(outputs)]
+        results = traced_call(self, inputs, outputs) if modes.tracer else None
+        if results is None:
+            if modes.tracer:
+                modes.tracer.materialize(f"calls the autograd.Function {title}, which holds a mutable object")
+            results = self._record(inputs, outputs)
         return results[0] if isinstance(returned, Array) else type(returned)(results)
+
+    def _record(self, inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array]:
+        entry = _FunctionEntry(self, Label("_CustomFunction", outputs[0].dialect, type(self).__name__), inputs, outputs)
+        # New arrays, since `forward` may have kept or been given these: the entry must not be reachable from itself.
+        return [type(x)(x._read().copy(), x._device, (entry, position)) for position, x in enumerate(outputs)]
 
 
 class _FunctionEntry(Entry):
     __slots__ = ("function", "inputs", "outputs")
 
-    def __init__(self, function: Function, label: Label, sources: Any, inputs: Any, outputs: Any) -> None:
+    def __init__(self, function: Function, label: Label, inputs: Any, outputs: Any) -> None:
+        sources = [x._link if isinstance(x, Array) else None for x in inputs]
         super().__init__(label, {}, sources, [x._read() for x in function.saved_tensors if isinstance(x, Array)])
         self.function: Any = function
-        self.inputs = [(x.shape, x._data.dtype) if isinstance(x, Array) else None for x in inputs]
+        self.inputs = wanted_specs(inputs)
         self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
 
     def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
@@ -208,22 +213,8 @@ class _FunctionEntry(Entry):
         for position, (kind, device, shape, dtype) in enumerate(self.outputs):
             given = cotangents.get(position, ZERO)
             seeds.append(kind(np.zeros(shape, dtype) if given is ZERO else np.array(given[0], order="C"), device))
-        returned = self.function.backward(*seeds)
-        grads = list(returned) if isinstance(returned, list | tuple) else [returned]
-        if len(grads) != len(self.inputs):
-            raise AutogradError(f"{title}.backward gave {len(grads)} gradients for {len(self.inputs)} inputs.")
-        pulled: list[Any] = []
-        for position, (given, spec, source) in enumerate(zip(grads, self.inputs, self.sources, strict=True)):
-            if given is None or source is None or spec is None:
-                pulled.append(ZERO)
-            elif isinstance(given, Array) and given.shape == spec[0]:
-                pulled.append((given._read().astype(spec[1]), None))
-            else:
-                got = getattr(given, "shape", type(given).__name__)
-                raise ShapeError(
-                    f"{title}.backward gave {got} for input {position}, which needs an array of {spec[0]}."
-                )
-        return dict(enumerate(pulled))
+        grads = checked_gradients(self.function, seeds, self.inputs)
+        return {position: ZERO if grad is None else (grad, None) for position, grad in enumerate(grads)}
 
     def release(self, used: Collection[int]) -> None:
         super().release(used)

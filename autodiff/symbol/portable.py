@@ -9,7 +9,8 @@ from typing import Any
 from autodiff.engine.graph import Node, Output
 from autodiff.engine.operator import OPERATORS
 from autodiff.primitives.value import Spec
-from autodiff.symbol.nodes import family, rewritten, updated_inputs
+from autodiff.symbol.inference import open_shape
+from autodiff.symbol.nodes import family, rewritten, updated_inputs, walk
 
 SpecOf = Callable[[Output], Spec | None]
 
@@ -140,8 +141,29 @@ _RULES: dict[str, Callable[[_Steps], Output | None]] = {
 }
 
 
+_ARITHMETIC = {f"broadcast_{name}": _renamed(f"elemwise_{name}") for name in ("add", "sub", "mul", "div")}
+
+
+def _closing_calls(outputs: Sequence[Output], spec_of: SpecOf) -> set[Node]:
+    """The arithmetic that tells the batch size of a state such as `zeros((0, 8))`, which a broadcast would not."""
+    left_open, closing = set(), set()
+    for node in walk(outputs):
+        if not node.operator:
+            continue
+        inputs = [x for x in node.inputs if x]
+        opens = [x.node in left_open for x in inputs]
+        deciding = opens[:1] if node.operator.traits.weights else opens[1:] if node.operator.name == "where" else opens
+        if open_shape(node) or (deciding and all(deciding)):
+            left_open.add(node)
+        computed = all(x.node.operator for x in inputs)  # a parameter may match the example's batch by chance
+        if any(opens) and computed and node.operator.name in _ARITHMETIC and _alike(list(map(spec_of, inputs))):
+            closing.add(node)
+    return closing
+
+
 def portable(outputs: Sequence[Output], spec_of: SpecOf, remove_amp_cast: bool) -> list[Output]:
     """An equal graph with MXNet's operators, wherever that is possible. `spec_of` tells some values' shapes."""
+    closing = _closing_calls(outputs, spec_of)
 
     def rewrite(old: Node, new: Node) -> Sequence[Output] | None:
         if not old.operator:
@@ -153,7 +175,7 @@ def portable(outputs: Sequence[Output], spec_of: SpecOf, remove_amp_cast: bool) 
             states = updated_inputs(new)
             flows = [x and x.node.recorded and y not in states for x, y in zip(old.inputs, new.inputs, strict=True)]
             new.inputs = [steps("BlockGrad", x) if x and flow else x for x, flow in zip(new.inputs, flows, strict=True)]
-        rule = _RULES.get(family(old.operator))
+        rule = _ARITHMETIC[old.operator.name] if old in closing else _RULES.get(family(old.operator))
         result = rule and rule(steps)
         if result:
             result.node.name = old.name

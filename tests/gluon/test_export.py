@@ -1,5 +1,7 @@
 import contextlib
+import json
 import pickle
+from pathlib import Path
 
 import pytest
 
@@ -177,3 +179,17 @@ def test_parameters_that_do_not_fit_name_their_file(tmp_path):
         imported(prefix)
     with pytest.raises(ValueError, match=r"vision-symbol\.json: it has no input named \['x'\]"):
         imported(prefix, "x")
+
+
+def test_a_state_of_open_size_is_added_elementwise_so_that_mxnet_infers_it(tmp_path):
+    def step(F, x):
+        state = F.zeros((x.shape[0] if F is nd else 0, 2))
+        return F.broadcast_add(F.relu(x) + F.cos(F.where(x, state, state)), F.mean(x, axis=0, keepdims=True))
+
+    block = nn.HybridLambda(step)
+    block.hybridize(strict=True)
+    block(nd.ones((1, 2)))
+    graph, _ = block.export(tmp_path / "step")
+    operators = [node["op"] for node in json.loads(Path(graph).read_text())["nodes"]]
+    assert [name for name in operators if name.endswith("_add")] == ["elemwise_add", "broadcast_add"]
+    assert imported(tmp_path / "step")(nd.ones((3, 2))).tolist() == [[3, 3]] * 3

@@ -123,6 +123,24 @@ def test_a_subclass_of_a_container_overrides_either_method(base):
         assert net(nd.ones(1)).item() == compiled(net)(nd.ones(1)).item() == 2
 
 
+def test_a_slice_keeps_a_subclasss_forward_and_a_concatenations_axis():
+    class Each(nn.HybridSequential):
+        def __init__(self):
+            super().__init__()
+            self.add(*[nn.Identity() for _ in range(3)])
+
+        def hybrid_forward(self, F, x):
+            return [block(x) for block in self]
+
+    class Wide(nn.HybridConcurrent):
+        def __init__(self, count):
+            super().__init__(axis=0)
+            self.add(*[nn.Identity() for _ in range(count)])
+
+    x = nd.ones((1, 1))
+    assert (len(Each()[1:](x)), Wide(3)[1:](x).shape) == (2, (2, 1))
+
+
 def test_no_hybrid_block_hides_a_subclasss_hybrid_forward():
     spaces = (nn, mx.gluon.rnn, mx.gluon.loss, mx.gluon.model_zoo.vision, mx.gluon.data.vision.transforms)
     kinds = {kind for space in spaces for kind in vars(space).values() if isinstance(kind, type)}

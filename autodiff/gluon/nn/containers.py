@@ -43,8 +43,12 @@ class _Chain(Block):
         part.add(*chosen)
         return part
 
-    def _empty_part(self) -> _Chain:
-        return (HybridSequential if isinstance(self, HybridBlock) else Sequential)(prefix=self.prefix)
+    def _empty_part(self) -> Any:
+        """A new chain of this class, whose `forward` may be its own, or of the nearest that needs no arguments."""
+        kind = next(kind for kind in type(self).__mro__ if not _required_arguments(kind))
+        part = kind(prefix=self.prefix) if {"prefix", "kwargs"} & set(inspect.signature(kind).parameters) else kind()
+        part._children.clear()
+        return part
 
     def __iter__(self) -> Iterator[Block]:
         return iter(self._children.values())
@@ -80,8 +84,10 @@ class _Branches(_Chain):
         """The children's results, joined along `axis`."""
         return of_kind(namespace_of(x).concat(*[block(x) for block in self._children.values()], dim=self.axis), x)
 
-    def _empty_part(self) -> _Chain:
-        return (HybridConcatenate if isinstance(self, HybridBlock) else Concatenate)(self.axis, self.prefix)
+    def _empty_part(self) -> Any:
+        part = super()._empty_part()
+        part.axis = self.axis
+        return part
 
 
 class Concatenate(_Branches, Sequential):

@@ -150,15 +150,15 @@ def size_array(data: Value) -> Value:
 
 
 @operator("zeros_like", LEGACY)
-def zeros_like(data: Value) -> Value:
-    """Zeros of the shape and dtype of `data`."""
-    return P.zeros_like(data)
+def zeros_like(data: Value, *, dtype: DataType | None = None) -> Value:
+    """Zeros of the shape of `data`, and by default of its dtype."""
+    return P.full(data.shape, 0, data.dtype if dtype is None else dtype)
 
 
 @operator("ones_like", LEGACY)
-def ones_like(data: Value) -> Value:
-    """Ones of the shape and dtype of `data`."""
-    return P.full(data.shape, 1, data.dtype)
+def ones_like(data: Value, *, dtype: DataType | None = None) -> Value:
+    """Ones of the shape of `data`, and by default of its dtype."""
+    return P.full(data.shape, 1, data.dtype if dtype is None else dtype)
 
 
 @operator("_copy", LEGACY, aliases=("identity", "_copyto", "_CrossDeviceCopy"))

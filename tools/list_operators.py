@@ -35,6 +35,10 @@ its arguments, and [migrating.md](migrating.md) lists where results differ from 
 | Gradient | yes | It has a gradient, which can be differentiated again, except that of a gamma sample for its shape. |
 | | no | It has none, or one that is always zero. |
 
+The operators also take Symbols and survive JSON. A Symbol has no shape and holds no values, so it refuses
+`nd.moveaxis`, `np.nonzero`, `np.diag_indices_from`, `np.fill_diagonal`, boolean indexes, and lists that stand for
+arrays, such as the `q` of `np.percentile`.
+
 `python -m tools.list_operators` writes this page from what each operator's sample calls do. To compare those calls
 with MXNet itself, run `python -m tools.differential --mxnet PYTHON`, where `PYTHON` is an interpreter that has MXNet.
 """

@@ -55,6 +55,8 @@ def _resolve(shape: Shape, key: tuple[Any, ...], indexes: Sequence[Value]) -> _S
         raise OutOfRangeError(f"{used} indexes do not fit shape {shape}. Give at most {len(shape)}, and one `...`.")
     if len(indexes) != sum(max(len(item) - 1, 1) if _is_mask(item) else item == "array" for item in key):
         raise ArgumentError(f"the key {key} does not take {len(indexes)} index arrays.")
+    if any(index.dtype == BOOL for index in indexes):  # arrays' masks have become positions by now
+        raise ArgumentError("a Symbol cannot be a boolean index. Use where, or nd.contrib.boolean_mask.")
     slices: dict[int, slice] = {}
     sizes: list[int] = []
     gathered: dict[int, Value] = {}
@@ -168,6 +170,8 @@ class Indexing:
         self.positions = Operator(
             f"{prefix}mask_positions", dialect, _positions, "a boolean index", Traits(dynamic=True)
         )
+        for each in (self.get, self.set, self.fill, self.positions):
+            each.__name__ = each.name.removeprefix(prefix)  # which names its nodes
 
     def _split(self, key: Any) -> tuple[tuple[Any, ...], list[Any]]:
         """A Python key as the stored form and its index arrays."""

@@ -25,6 +25,7 @@ from autodiff.primitives.promotion import Elementwise
 from autodiff.primitives.value import Term, Value
 
 _SMALL = 4096  # elements; the general way records larger calls, since it frees what no gradient needs
+_HUGE = 2**64  # the general way finds out whether a larger integer fits
 _NO_ATTRS: dict[str, Any] = {}
 _ndarray = np.ndarray
 
@@ -166,7 +167,7 @@ class Binary:
 
     def _reflected(self) -> Callable[[Any, Any], Any]:
         def reflected(y: Any, x: Any) -> Any:
-            if type(x) in (float, int) and self._is_plain(y):
+            if (type(x) is float or (type(x) is int and abs(x) < _HUGE)) and self._is_plain(y):
                 result = _with_number(self.scalar_first, y, x, self._ufunc, x, y._data)
                 if result is not None:
                     return result

@@ -171,13 +171,19 @@ class Block(BlockFiles):
 
         Keys are prefixed names under legacy semantics and structural ones under NumPy's; lookups take either.
         """
+        try:
+            matches = re.compile("" if select is None else select).match
+        except (re.error, TypeError) as cause:
+            raise ArgumentError(
+                f"collect_params: select must be a regular expression, got {select!r}: {cause}."
+            ) from None
         found, blocks = ParameterDict(self._scope.params.prefix), list(self._descendants())
         warn_of_hidden_blocks([block for _, block in blocks], Block)
         for path, block in blocks:
             attributes = {parameter: path + name for name, parameter in block._reg_params.items()}
             for parameter in dict.fromkeys([*block._scope.params.values(), *attributes]):
                 structural = attributes.get(parameter, parameter.name)
-                if select is None or re.match(select, structural) or re.match(select, parameter.name):
+                if matches(structural) or matches(parameter.name):
                     prefixed = parameter.name if parameter._is_prefixed else structural
                     found.add(structural if modes.np_array else prefixed, parameter)
                     found._other_names |= {prefixed: parameter, structural: parameter}

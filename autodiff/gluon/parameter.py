@@ -101,7 +101,12 @@ class Parameter:
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        sizes = map(operator.index, shape if isinstance(shape, Iterable) else [shape])
+        try:
+            sizes = [*map(operator.index, shape if isinstance(shape, Iterable) else [shape])]
+        except TypeError:
+            raise ArgumentTypeError(
+                f"Parameter {self.name!r}: shape must hold integers, got {shape!r}. Use -1 for an unknown size."
+            ) from None
         self._learn_shape(tuple(size or _UNKNOWN for size in sizes))
 
     def _learn_shape(self, shape: Shape) -> None:

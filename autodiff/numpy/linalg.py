@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as onp
@@ -225,18 +226,32 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None
     return (_pinv_scalar if tolerance is None or onp.isscalar(tolerance) else _pinv)(a, tolerance, hermitian)
 
 
-@operator("_npi_matrix_rank", NUMPY, aliases=("_npi_matrix_rank_none_tol",))
-def matrix_rank(M: Value, tol: Value | None = None, hermitian: bool = False, *, rtol: Value | None = None) -> Value:
-    """How many singular values exceed `tol`, or `rtol` times the largest; by default, exceed rounding error."""
-    if tol is not None and rtol is not None:
-        raise ArgumentError("got both tol and rtol. Give one of them.")
+def _rank(M: Value, hermitian: bool, counts: Callable[[Value], Value]) -> Value:
     if M.ndim < 2:
         return P.cast(P.reduce_any(M), INT64)
-    singular = L.svd(L.symmetric_from_lower(M) if hermitian else M)[1]
+    return P.reduce_sum(counts(L.svd(L.symmetric_from_lower(M) if hermitian else M)[1]), -1)
+
+
+@operator("_npi_matrix_rank", NUMPY, title="np.linalg.matrix_rank", aliases=("_npi_matrix_rank_none_tol",))
+def _matrix_rank(M: Value, tol: Value | None = None, hermitian: bool = False) -> Value:
+    """How many singular values exceed `tol`, or else rounding error."""
     if tol is not None:
-        return P.reduce_sum(singular > P.expand_dims(tol, -1), -1)
-    rounding = max(M.shape[-2:]) * float(onp.finfo(singular.dtype).eps)
-    return P.reduce_sum(L.significant(singular, rounding if rtol is None else rtol), -1)
+        return _rank(M, hermitian, lambda s: s > P.expand_dims(tol, -1))
+    return _rank(M, hermitian, lambda s: L.significant(s, max(M.shape[-2:]) * float(onp.finfo(s.dtype).eps)))
+
+
+# An operator of its own, since a file lists inputs without their names, and so could not tell `rtol` from `tol`.
+@operator("_npi_matrix_rank_relative", NUMPY, title="np.linalg.matrix_rank")
+def _matrix_rank_relative(M: Value, rtol: Value, hermitian: bool = False) -> Value:
+    """How many singular values exceed `rtol` times the largest."""
+    return _rank(M, hermitian, lambda s: L.significant(s, rtol))
+
+
+def matrix_rank(M: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    """How many singular values exceed `tol`, or `rtol` times the largest; by default, exceed rounding error."""
+    if tol is not None and rtol is not None:
+        raise ArgumentError("np.linalg.matrix_rank: got both tol and rtol. Give one of them.")
+    return _matrix_rank(M, tol, hermitian) if rtol is None else _matrix_rank_relative(M, rtol, hermitian)
 
 
 @operator("_npi_lstsq", NUMPY, title="np.linalg.lstsq", outputs=4, dynamic=True)

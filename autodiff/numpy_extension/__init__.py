@@ -1,12 +1,13 @@
 """`npx`: what NumPy lacks, such as network operators and devices, for `np` arrays."""
 
-from autodiff.core.devices import cpu, cpu_pinned, current_device, gpu, num_gpus
+from autodiff.core.devices import Device, cpu, cpu_pinned, current_device, gpu, num_gpus
+from autodiff.core.devices import Device as Context
 from autodiff.core.devices import current_device as current_context
 from autodiff.ndarray import waitall
 from autodiff.ndarray.contrib.unsupported import missing as _missing
-from autodiff.numpy_extension.files import *
 from autodiff.numpy_extension import image as image
 from autodiff.numpy_extension import random as random
+from autodiff.numpy_extension.files import *
 from autodiff.numpy_extension.general import *
 from autodiff.numpy_extension.network import *
 from autodiff.numpy_extension.random import scalar_poisson, tensor_poisson

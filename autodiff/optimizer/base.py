@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 from autodiff import registry
 from autodiff.core.dtypes import FLOAT16
-from autodiff.core.errors import ArgumentError, UnsupportedError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 
 __all__ = ["Optimizer", "create", "register"]
 
@@ -18,6 +19,12 @@ Index: TypeAlias = int | str  # how an optimizer knows a weight
 def as_lists(index: Any, *others: Any) -> list[Any]:
     """The arguments of `update` as lists, whether they were given for one weight or for several."""
     return [index, *others] if isinstance(index, list | tuple) else [[item] for item in (index, *others)]
+
+
+def _rate(title: str, rate: Any) -> Any:
+    if not isinstance(rate, Real) and getattr(rate, "size", None) != 1:
+        raise ArgumentTypeError(f"{title}: the learning rate must be a number, got {rate!r}. Convert it with float().")
+    return rate
 
 
 _FACTORS = attrgetter("lr_mult", "wd_mult")
@@ -46,6 +53,7 @@ class Optimizer:
         aggregate_num: int | None = None,
         use_fused_step: bool | None = None,
     ) -> None:
+        learning_rate = None if learning_rate is None else _rate(type(self).__name__, learning_rate)
         if lr_scheduler is not None and learning_rate is not None:
             lr_scheduler.base_lr = learning_rate
         self.lr, self.lr_scheduler = 0.01 if learning_rate is None else learning_rate, lr_scheduler
@@ -81,7 +89,7 @@ class Optimizer:
         """Change the learning rate."""
         if self.lr_scheduler is not None:
             raise ArgumentError("set_learning_rate: the lr_scheduler sets the rate. Change the scheduler instead.")
-        self.lr = lr
+        self.lr = _rate("set_learning_rate", lr)
 
     def set_lr_mult(self, args_lr_mult: Mapping[Index, float]) -> None:
         """Scale the learning rate of weights, by index or by name. A Gluon parameter has its own `lr_mult`."""

@@ -1,4 +1,4 @@
-"""The gamma function's family and the inverse error function. SciPy computes them."""
+"""The gamma function's family and the inverse error function. SciPy computes them eagerly."""
 
 from __future__ import annotations
 
@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dtypes import Data
-from autodiff.primitives.promotion import elementwise
+from autodiff.primitives.promotion import calls, elementwise
 from autodiff.primitives.transcendental import exp, special
 from autodiff.primitives.value import Value
+
+_COST = 300  # the C library computes them lane by lane
+
+
+def _gammaln_of(x: Data) -> Data:
+    return special("gammaln")(np.where(np.isinf(x), np.abs(x), x))  # at -inf SciPy gives -inf, and C gives inf
 
 
 def _polygamma_of(x: Data, order: Data) -> Data:
@@ -29,6 +35,10 @@ def _erfinv_vjp(grad: Value, out: Value, x: Value) -> list[Value]:
 
 _polygamma = elementwise("polygamma", _polygamma_of, None, _polygamma_vjp, domain="real")
 digamma = elementwise("digamma", special("digamma"), None, lambda g, out, x: [g * _polygamma(x, 1)], domain="real")
-gamma = elementwise("gamma", special("gamma"), None, lambda g, out, x: [g * out * digamma(x)], domain="real")
-gammaln = elementwise("gammaln", special("gammaln"), None, lambda g, out, x: [g * digamma(x)], domain="real")
+gamma = elementwise(
+    "gamma", special("gamma"), calls("tgamma"), lambda g, out, x: [g * out * digamma(x)], domain="real", cost=_COST
+)
+gammaln = elementwise(
+    "gammaln", _gammaln_of, calls("lgamma"), lambda g, out, x: [g * digamma(x)], domain="real", cost=_COST
+)
 erfinv = elementwise("erfinv", special("erfinv"), None, _erfinv_vjp, domain="real")

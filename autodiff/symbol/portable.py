@@ -56,7 +56,8 @@ def _getitem(steps: _Steps) -> Output | None:
     if items is None:
         return None
     axes = [item for item in items if item is not None]
-    if indexes and (any(type(item) is int for item in items) or None in items):
+    # An index of unknown dtype may be a mask, which `take` would read as positions.
+    if indexes and (any(type(item) is int for item in items) or None in items or None in steps.specs[1:]):
         return None
     if len(indexes) > 1 and not (axes[: len(indexes)].count("array") == len(indexes) and _alike(steps.specs[1:])):
         return None

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import autodiff as mx
+from autodiff.engine.graph import Graph
 from autodiff.engine.operator import OPERATORS, Operator
+from autodiff.symbol.namespaces import symbolic
 from tests.operators import records  # noqa: F401
 from tests.operators.record import RECORDS
 from tests.support import assert_close, compiled, values
@@ -109,6 +111,38 @@ def test_compiled_matches_eager(record):
             assert_close(actual, expected, record.tolerance)
 
 
+def through_json(record, call):
+    """The call as a function of arrays, by way of a Symbol that is written as JSON and read back."""
+    names = [f"input{position}" for position in range(len(call.arrays))]
+    variables = [mx.sym.var(name) if record.legacy else mx.sym.var(name).as_np_ndarray() for name in names]
+    written = mx.sym.Group(listed(symbolic(applying(record, call), None)(*variables))).tojson()
+    graph = Graph(mx.sym.load_json(written)._outputs)
+    return lambda *inputs: graph.evaluate([inputs[names.index(node.name)] for node in graph.variables])
+
+
+# Some calls of these read a shape, hold values in a list, mask or write in place, and a Symbol refuses them.
+NEED_ARRAYS = {
+    "nd.moveaxis", "nd.NDArray[]", "nd.NDArray[]=", "np.delete", "np.diag_indices_from", "np.fill_diagonal",
+    "np.insert", "np.nonzero", "np.percentile", "np.quantile",
+}  # fmt: skip
+
+
+@pytest.mark.filterwarnings("ignore:.*autodiff.*MXNet")
+@only(lambda record: True)
+def test_symbol_read_from_json_matches_eager(record):
+    for call in record.samples:
+        eager = run(record, applying(record, call), call.arrays)[0]
+        try:
+            read = run(record, through_json(record, call), call.arrays)[0]
+        except (mx.MXNetError, AttributeError) as error:
+            if record.path in NEED_ARRAYS and "Symbol" in str(error):
+                continue
+            raise
+        for expected, actual in zip(eager, read, strict=True):
+            assert actual.dtype == expected.dtype
+            assert_close(actual, expected, record.tolerance)
+
+
 @only(lambda record: record.bad)
 def test_bad_calls_raise_the_same_error_eagerly_and_compiled(record):
     for call, pattern in record.bad:
@@ -129,6 +163,8 @@ def test_every_operator_has_a_record(monkeypatch):
         return apply(operator, *args, **kwargs)
 
     monkeypatch.setattr(Operator, "apply", noting)
+    for operator in OPERATORS.values():  # a dynamic call ends the dry run, and the next may be spelled like an old one
+        operator._spellings.clear()
     for record in RECORDS:
         for call in record.samples:
             with mx.engine.tracer.dry_run():  # so that no call takes the short eager path

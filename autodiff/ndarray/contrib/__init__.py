@@ -8,6 +8,7 @@ from autodiff.ndarray.contrib.indexes import *
 from autodiff.ndarray.contrib.multibox import *
 from autodiff.ndarray.contrib.normalization import *
 from autodiff.ndarray.contrib.resampling import *
+from autodiff.ndarray.contrib.sketches import *
 from autodiff.ndarray.contrib.unsupported import missing as _missing
 from autodiff.ndarray.contrib.zipfian import *
 from autodiff.ndarray.ctc import CTCLoss, ctc_loss

@@ -100,3 +100,27 @@ Record(
     [Call(DATA), Call(abs(DATA))],
     function=lambda x: mx.nd.contrib.cond(x.min() > 0, x.sqrt, lambda: x * x),
 )
+
+
+def waves(length):
+    """The cosine and the negated sine of each frequency, in turn."""
+    angles = 2 * np.pi * np.outer(np.arange(length), np.arange(length)) / length
+    return np.stack([np.cos(angles), -np.sin(angles)], -1).reshape(length, -1)
+
+
+ROWS = [Call(DATA), Call(values(2, 1, 6)), Call(values(0, 2))]
+Record(
+    "nd.contrib.fft", lambda x: x @ waves(x.shape[-1]), [*ROWS, Call(values(3))], [(Call(values(2, 0)), "not empty")]
+)
+Record("nd.contrib.ifft", lambda x: x @ waves(x.shape[-1] // 2).T, ROWS, [(Call(values(2, 3)), "imaginary part")])
+PLACES = np.array([[2, 0, 2, 1]])
+Record(
+    "nd.contrib.count_sketch",
+    lambda x, h, s, out_dim: x * s @ np.eye(out_dim)[h[0]],
+    [Call(x, PLACES, values(1, 4), out_dim=3) for x in (DATA, values(2, 1, 4), values(0, 4))],
+    [
+        (Call(DATA, PLACES, values(4), out_dim=2), "index 2 is out of range"),
+        (Call(DATA, PLACES, values(3), out_dim=3), "4 elements"),
+        (Call(DATA, PLACES, values(4), out_dim=0), "1 or more"),
+    ],
+)

@@ -35,7 +35,7 @@ from autodiff.symbol import Symbol, var
 from autodiff.symbol.checkpoints import with_roles, write_checkpoint
 from autodiff.symbol.composer import SYMBOL_TYPES
 from autodiff.symbol.inference import FIXED_SHAPE, Shapes
-from autodiff.symbol.nodes import rewritten, substituted, variables_of, walk
+from autodiff.symbol.nodes import outputs_of, rewritten, substituted, variables_of, walk
 from autodiff.symbol.portable import SpecOf
 from autodiff.symbol.writing import portable_json, uses_numpy_shapes
 
@@ -187,7 +187,10 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
             raise HybridizeError(f"{reason}. A file holds only operators, so write that step with them.") from None
     graph, variables = call.graph, exporter.inputs + list(map(exporter.variable_for, call.captured))
 
-    def follow_each_run(old: Node, new: Node) -> None:
+    def follow_each_run(old: Node, new: Node) -> list[Output] | None:
+        if old.operator and old.operator.name == "_CustomFunction":
+            # A file cannot hold its `backward`. Its first inputs are what its `forward` gave.
+            return list(filter(None, new.inputs[: len(outputs_of(old))]))
         if old.operator and old.training and old.operator.signature.training:
             if "mode" not in old.attrs or old.attrs["mode"] not in ("training", "always"):
                 raise UnsupportedError(f"export: {old.title} is called in train_mode, which a file cannot say.")
@@ -195,6 +198,7 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
         if old.operator:
             new.recorded = old.recorded or not (recorded or old.operator.name == "_alias")
             new.training, new.name = None, "_".join(filter(None, [old.path.rpartition("/")[2], old.name or "node"]))
+        return None
 
     outputs = substituted(graph.outputs, dict(zip(graph.variables, map(Output, variables), strict=True)))
     return rewritten(outputs, follow_each_run)

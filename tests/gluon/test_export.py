@@ -193,3 +193,20 @@ def test_a_state_of_open_size_is_added_elementwise_so_that_mxnet_infers_it(tmp_p
     operators = [node["op"] for node in json.loads(Path(graph).read_text())["nodes"]]
     assert [name for name in operators if name.endswith("_add")] == ["elemwise_add", "broadcast_add"]
     assert imported(tmp_path / "step")(nd.ones((3, 2))).tolist() == [[3, 3]] * 3
+
+
+def test_a_function_is_exported_as_its_forward(tmp_path):
+    class PerColumn(mx.autograd.Function):
+        def forward(self, x):
+            self.save_for_backward(x)
+            return x.sign() / x.shape[1], -x
+
+        def backward(self, *grads):
+            return grads[0]
+
+    block, x = Apply(lambda x: sum(PerColumn()(x))), nd.array([[3, -2]])
+    block.hybridize(strict=True)
+    block(x)
+    with pytest.warns(UserWarning, match="serves only inputs of shape"):
+        block.export(tmp_path / "net")
+    assert_close(imported(tmp_path / "net")(x), [[-2.5, 1.5]])

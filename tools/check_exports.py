@@ -49,7 +49,7 @@ def guarded(check, *args):
 def write_case(mx, block, inputs, prefix, random=False):
     block.initialize(mx.init.Normal(0.3))
     block.hybridize(strict=True)
-    outputs = block(*inputs)
+    outputs = block(*[x.copy() for x in inputs])  # an update writes to its inputs
     outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -57,7 +57,7 @@ def write_case(mx, block, inputs, prefix, random=False):
     arrays = {f"in{at}": x for at, x in enumerate(inputs)} | {f"out{at}": x for at, x in enumerate(outputs)}
     np.savez(f"{prefix}.npz", random=random, **arrays)
     result, notes = verdict(mx, prefix), [str(warning.message) for warning in caught]
-    if ours := [note for note in notes if note.startswith("only autodiff")]:
+    if ours := [note for note in notes if "since MXNet" in note]:
         pathlib.Path(f"{prefix}.npz").unlink()
     return result if result != "ok" else ours[0] if ours else "fixed shapes" if notes else "ok"
 

@@ -16,8 +16,8 @@ from autodiff.ndarray.sparse import StorageType, dense
 from autodiff.primitives import Value
 
 __all__ = [
-    "Cast", "amp_multicast", "arange", "array", "cast", "cast_storage", "empty", "eye", "full", "identity", "linspace",
-    "ones", "ones_like", "shape_array", "size_array", "zeros", "zeros_like",
+    "Cast", "amp_cast", "amp_multicast", "arange", "array", "cast", "cast_storage", "empty", "eye", "full", "identity",
+    "linspace", "ones", "ones_like", "shape_array", "size_array", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -174,6 +174,12 @@ def Cast(data: Value, dtype: DataType) -> Value:
 
 
 cast = Cast
+
+
+@operator("amp_cast", LEGACY)
+def amp_cast(data: Value, dtype: DataType) -> Value:
+    """A copy in another dtype if `data` holds floats. Integers, such as indexes, stay as they are."""
+    return P.cast(data, dtype) if data.dtype.kind == "f" else data
 
 
 @operator("amp_multicast", LEGACY, outputs=lambda num_outputs, **_: num_outputs)

@@ -13,6 +13,7 @@ from autodiff.engine.array import NUMPY
 from autodiff.engine.graph import Node, Output
 from autodiff.engine.operator import Operator
 from autodiff.formats.symbol_json import VARIABLE, Edge, GraphRecord, NodeRecord, format_graph
+from autodiff.symbol.caveats import caveats
 from autodiff.symbol.nodes import chosen_attrs, family, named_inputs, needed_inputs, output_count, walk
 from autodiff.symbol.portable import SpecOf, portable
 from autodiff.symbol.subgraph_records import BODIES, flow_record
@@ -75,12 +76,15 @@ def to_record(outputs: Sequence[Output]) -> GraphRecord:
 
 
 def portable_json(outputs: Sequence[Output], remove_amp_cast: bool, spec_of: SpecOf = lambda output: None) -> str:
-    """The JSON of a graph, with a warning if it needs an operator that MXNet lacks."""
+    """The JSON of a graph, with a warning if MXNet lacks an operator in it, or is known to treat a call differently."""
     with switched(np_shape=modes.np_shape or uses_numpy_shapes(walk(outputs))):
         graph = to_record(portable(outputs, spec_of, remove_amp_cast))
+        differences = list(caveats(outputs, spec_of, graph.np_shape))
     version = _TARGETS[graph.np_shape][0]
     if ours := sorted({node.op for node in graph.nodes} - _known_to(version).keys() - {VARIABLE}):
         warnings.warn(
             f"only autodiff can load this graph, since MXNet {version} lacks {', '.join(ours)}.", stacklevel=3
         )
+    for difference in differences:
+        warnings.warn(f"run this graph only in autodiff, since MXNet {version} {difference}.", stacklevel=3)
     return format_graph(graph)

@@ -1,7 +1,7 @@
-import errno
 import io
 import os
 import pickle
+import signal
 import struct
 import subprocess
 import sys
@@ -139,26 +139,29 @@ def test_loading_takes_little_more_memory_than_the_data(tmp_path):
     assert peak < 1.2 * 2**24
 
 
-def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
+SAVE_PAST_A_LIMIT = """
+import resource, signal, sys
+import autodiff as mx
+save, data = mx.nd.save, mx.nd.zeros(100_000)
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[2]))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+save(sys.argv[1], data)
+"""
 
-    mx.nd.save(tmp_path / "net.params", mx.nd.ones(2))
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match=r"No space.*net\.params"):
-        mx.nd.save(tmp_path / "net.params", mx.nd.zeros(3))
-    assert os.listdir(tmp_path) == ["net.params"] and mx.nd.load(tmp_path / "net.params")[0].tolist() == [1, 1]
 
-
-def test_a_killed_save_leaves_the_old_file(tmp_path):
-    (tmp_path / "file").write_bytes(b"old")
-    program = (
-        "import os, sys\nfrom autodiff.formats.atomic import atomic_write\nwith atomic_write(sys.argv[1]) as file:"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", f"{program} file.write(b'new'); file.flush(); os._exit(9)", tmp_path / "file"]
-    )
-    assert done.returncode == 9 and (tmp_path / "file").read_bytes() == b"old"
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_save_that_stops_halfway_leaves_the_old_file(killed, tmp_path):
+    """At the limit the system refuses the write, or by default kills the process."""
+    mx.nd.save(path := tmp_path / "net.params", mx.nd.ones(2))
+    command = [sys.executable, "-B", "-c", SAVE_PAST_A_LIMIT, path, "SIG_DFL" if killed else "SIG_IGN"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert mx.nd.load(path)[0].tolist() == [1, 1]
+    if killed:
+        assert done.returncode == -signal.SIGXFSZ
+    else:
+        assert f"File too large: '{path}'" in done.stderr and os.listdir(tmp_path) == ["net.params"]
 
 
 def test_saving_keeps_a_link_and_the_permissions(tmp_path):

@@ -164,7 +164,6 @@ def test_old_spellings():
         lambda: nd.zeros((1, 1), stype="row_sparse"),
         lambda: nd.sparse.csr_matrix,
         nd.sparse.RowSparseNDArray,
-        lambda: nd.amp_cast,
     ],
 )
 def test_what_is_left_out_says_so(ask):

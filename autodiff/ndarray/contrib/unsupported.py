@@ -10,7 +10,6 @@ from autodiff.core.errors import UnsupportedError
 _FAMILIES = {
     "deformable": "deformable convolution and pooling are not supported. Use Convolution or ROIAlign.",
     "quantize|calibrate_entropy|intgemm": "quantisation is not supported. Use the float32 model.",
-    "^amp_": "automatic mixed precision is not supported. Cast with astype.",
     "^sparse|group_adagrad|^dgl_|edge_id|getnnz": "sparse storage is not supported. Use dense arrays.",
 }
 

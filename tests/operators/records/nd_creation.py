@@ -22,6 +22,13 @@ Record(
     derivatives=0,
 )
 Record(
+    "nd.amp_cast",
+    lambda x, dtype: x.astype(dtype) if x.dtype.kind == "f" else x,
+    [Call(values(2, 3), dtype="float32"), Call(np.arange(3), dtype="float16")],
+    [(Call(values(2), dtype="complex64"), "dtype must be")],
+    derivatives=0,
+)
+Record(
     "nd.amp_multicast",
     lambda *data, num_outputs, cast_narrow=False: list(data),
     [Call(values(2), np.arange(3), values(1, 2), num_outputs=3, cast_narrow=True)],

@@ -35,7 +35,8 @@ def is_public(space, name, function):
         return False
     if space == "np.ndarray" and is_disabled(function):
         return False
-    return module.startswith("mxnet") or (module.startswith("numpy") and space.startswith("np"))
+    # The generated `nd` operators give their module as plain "ndarray".
+    return module.startswith(("mxnet", "ndarray")) or (module.startswith("numpy") and space.startswith("np"))
 
 
 def parameters(function):

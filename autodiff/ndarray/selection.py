@@ -81,7 +81,7 @@ def coordinates(indices: Value, shape: Shape) -> list[Value]:
     return [P.as_index(P.squeeze(row, 0), size) for row, size in zip(rows, shape, strict=False)]
 
 
-@operator("gather_nd", LEGACY)
+@operator("gather_nd", LEGACY, aliases=("_npi_advanced_indexing_multiple",))
 def gather_nd(data: Value, indices: Value) -> Value:
     """`data[indices[0], indices[1], ...]`."""
     return P.gather_nd(data, coordinates(indices, data.shape))

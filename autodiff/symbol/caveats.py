@@ -83,7 +83,7 @@ _OTHER_RESULTS: _Rules = [
 
 _REFUSED: _Rules = [
     ("_contrib_BatchNormWithReLU _npi_matrix_rank", "", _always),
-    ("_npi_diff", "of Booleans", lambda call: call.kind() == "b"),
+    ("_npi_diff where", "of Booleans", lambda call: call.kind() == "b"),
     ("_npi_bitwise_left_shift_scalar _npi_bitwise_right_shift_scalar _npi_copysign_scalar", "with a number", _always),
     ("transpose", "with a negative axis", lambda call: min(call["axes"] or (0,)) < 0),
     ("cumsum", "with a negative axis", lambda call: (call["axis"] or 0) < 0),

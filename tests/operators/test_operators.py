@@ -115,7 +115,7 @@ def through_json(record, call):
     """The call as a function of arrays, by way of a Symbol that is written as JSON and read back."""
     names = [f"input{position}" for position in range(len(call.arrays))]
     variables = [mx.sym.var(name) if record.legacy else mx.sym.var(name).as_np_ndarray() for name in names]
-    written = mx.sym.Group(listed(symbolic(applying(record, call), None)(*variables))).tojson()
+    written = mx.sym.Group(listed(symbolic(applying(record, call), None)(*variables))).tojson(remove_amp_cast=False)
     graph = Graph(mx.sym.load_json(written)._outputs)
     return lambda *inputs: graph.evaluate([inputs[names.index(node.name)] for node in graph.variables])
 

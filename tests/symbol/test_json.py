@@ -50,6 +50,13 @@ def test_old_names_and_spellings(spelling):
     assert sym.load_json(text).eval(x=nd.arange(6))[0].tolist() == [[0, 2], [4, 6], [8, 10]]
 
 
+def test_indexing_by_arrays_reads_as_mxnet_writes_it():
+    pairs = graph(("stack", [[0, 0], [0, 0]], {}), ("_npi_advanced_indexing_multiple", [[1, 0], [1, 0]], {}))
+    assert sym.load_json(pairs).eval(x=nd.array([1, 0], dtype="int64"))[0].tolist() == [0, 1]
+    masked = graph(("_contrib_boolean_mask", [[0, 0], [0, 0]], {}))
+    assert sym.load_json(masked).eval(x=nd.array([3, 0, 5]))[0].tolist() == [3, 5]
+
+
 def test_a_file_keeps_its_semantics_of_shapes(numpy_mode):
     assert sym.load_json(graph(("sum", [[0, 0]], {}))).eval(x=nd.ones(3))[0].shape == (1,)
 

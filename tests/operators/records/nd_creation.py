@@ -24,7 +24,7 @@ Record(
 Record(
     "nd.amp_cast",
     lambda x, dtype: x.astype(dtype) if x.dtype.kind == "f" else x,
-    [Call(values(2, 3), dtype="float32"), Call(np.arange(3), dtype="float16")],
+    [Call(values(2, 3), dtype="float64"), Call(np.arange(3), dtype="float16")],
     [(Call(values(2), dtype="complex64"), "dtype must be")],
     derivatives=0,
 )

@@ -45,9 +45,7 @@ def main():
     (_, one), *others = [first_step(block, mx.np.ones((4, length, 128))) for length in range(37, 101)]
     times = [seconds * 1e3 for seconds, _ in others]
     print(f"transformer block: {one} kernels for one length, {one + sum(count for _, count in others)} for 64")
-    print(
-        f"  the first step at a new length: median {statistics.median(times):.0f} ms, mean {statistics.mean(times):.0f} ms"
-    )
+    print(f"  a new length: median {statistics.median(times):.0f} ms, mean {statistics.mean(times):.0f} ms")
 
     for steps in (10, 200):
         cell = Unrolled()

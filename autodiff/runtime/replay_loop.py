@@ -7,6 +7,7 @@ adds to the first start, so the small helpers are intrinsics.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,13 +15,15 @@ import numba
 from llvmlite import binding as llvm
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, cpu
 from numba.extending import intrinsic, register_jitable
 
 from autodiff.runtime import layout as L
 
 _WORD = ir.IntType(64)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "_nrt": False}
+# numba would optimise each function again inside each of its callers; `generate` does it once instead.
+_OPTIONS |= {"_dbg_optnone": True} if hasattr(cpu.CPUTargetOptions, "_dbg_optnone") else {}
 _LOW_HALF = 2**32 - 1
 _SPINS = 200  # looks between yields
 
@@ -189,13 +192,13 @@ def work(pool: int, record: int) -> int:
 def generate() -> str:
     """The IR of `replay`, under the name `kernel`."""
     compiled = numba.cfunc("int64(int64, int64, int64)", **_OPTIONS)(replay)
-    module = llvm.parse_assembly(compiled.inspect_llvm())
+    module = llvm.parse_assembly(re.sub(r"\b(noinline|optnone)\b", "nounwind", compiled.inspect_llvm()))
     # Once all else is private, LLVM sees that nothing raises, and drops numba's calls into Python.
     for symbol in [*module.functions, *module.global_variables]:
         if not symbol.is_declaration and symbol.name != compiled.native_name:
             symbol.linkage = "internal"
     module.get_function(compiled.native_name).name = "kernel"
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     passes.getModulePassManager().run(module, passes)
     return str(module)

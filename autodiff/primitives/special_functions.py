@@ -17,7 +17,9 @@ _COST = 300  # the C library computes them lane by lane
 
 
 def _gammaln_of(x: Data) -> Data:
-    return special("gammaln")(np.where(np.isinf(x), np.abs(x), x))  # at -inf SciPy gives -inf, and C gives inf
+    """SciPy gives -inf at -inf and overflows on denormals, where C is right."""
+    usual = special("gammaln")(np.where(np.isinf(x), np.abs(x), x))
+    return np.where(np.abs(x) < np.finfo(np.float64).tiny, -np.log(np.abs(x)), usual)
 
 
 def _polygamma_of(x: Data, order: Data) -> Data:

@@ -71,7 +71,7 @@ class Scheduler:
         moved = _viewed(self.expr(source), source.shape, value.primitive, **value.params)
         if moved is None:
             target = self._homes.get(value)
-            if not (target and self._homes.get(source)):
+            if not (target and target.viewed(value.shape, P.RESHAPE, shape=source.shape)):
                 target = S.fresh(value.shape, value.dtype)
             inner = target.viewed(value.shape, P.RESHAPE, shape=source.shape)
             assert inner

@@ -13,6 +13,7 @@ from autodiff.primitives.program import Program
 from tests.compiler.random_programs import Builder
 
 SEEDS = range(*map(int, os.environ.get("AUTODIFF_TEST_PROGRAMS", "0:120").split(":")))
+RARE_SEEDS = [2666]  # a reshape that needs a copy, bound for a strided place
 
 
 def assert_all_close(actual, expected):
@@ -21,7 +22,7 @@ def assert_all_close(actual, expected):
         np.testing.assert_allclose(got, wanted, rtol=1e-8, atol=1e-9 * (1 + np.abs(wanted).max(initial=0)))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, *RARE_SEEDS])
 def test_passes_and_plans_keep_values_and_gradients(seed):
     program, arrays = Builder(seed).build()
     seeds, grads = seeded_gradients(program, (True,) * len(arrays), (0, 1))

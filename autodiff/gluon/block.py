@@ -288,7 +288,7 @@ class Block(BlockFiles):
             return self.forward(*args, **kwargs)
         self._watchers.note_use()
         if isinstance(tracer, Tracer):
-            tracer.watch_generators(vars(self).values())
+            tracer.watch_generators(list(vars(self).values()))  # a copy, since another thread may add one
         outer, tracer.path = tracer.path, f"{tracer.path}/{self.name}".lstrip("/")
         try:
             return self.forward(*args, **kwargs)

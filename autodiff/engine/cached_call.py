@@ -11,12 +11,13 @@ import numpy as np
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import note_write, owner_of
+from autodiff.core.storage import owner_of
 from autodiff.engine.array import Array, default_dialect
 from autodiff.engine.graph import Graph, Output
 from autodiff.engine.joint_entry import JointEntry
 from autodiff.engine.nesting import unflatten
 from autodiff.engine.routine import CompiledRoutine
+from autodiff.engine.specialization import write_back
 from autodiff.engine.tape import Label, LeafGroup
 from autodiff.engine.tracer import Tracer
 from autodiff.primitives.value import Spec
@@ -61,7 +62,6 @@ class CachedCall:
         self._records = any(made.recorded for made in self._made)
         program, self._keys, self.updated, reach = self.graph.lower(self.specs)
         steady = () if self.updated else tuple(range(argument_count, len(self.specs)))
-        self.updated = self.updated[::-1]  # their new values come off the end of the outputs
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(self._keys)
         self.routine = CompiledRoutine(program, len(self._made), reach, steady)
         if sum(made.recorded for made in self._made) > 1:
@@ -94,9 +94,8 @@ class CachedCall:
             entry.group = self._group
         else:
             outputs, entry = self.routine.plan.run(values), None
-        for position in self.updated:
-            note_write(values[position])
-            values[position][...] = outputs.pop()
+        if self.updated:
+            write_back(values, self.updated, outputs)
         if self._description is None and outputs:
             kind, device, _ = self._made[0]
             return kind(outputs[0], device, (entry, 0) if entry else None)

@@ -17,6 +17,13 @@ from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, Link
 
 
+def write_back(inputs: Sequence[Data], updated: Sequence[int], outputs: list[Data]) -> None:
+    """Take the last outputs off the list, and write each over the input that it updates."""
+    for position in reversed(updated):
+        note_write(inputs[position])
+        inputs[position][...] = outputs.pop()
+
+
 @dataclass(frozen=True, slots=True)
 class Specialization:
     """A routine, and how arrays go into it and come out of it."""
@@ -52,9 +59,8 @@ class Specialization:
             outputs, entry = routine.record(self.operator, self.attrs, values, sources)
         else:
             outputs = routine.run(values)
-        for position in self.updated[::-1]:
-            note_write(values[position])
-            values[position][...] = outputs.pop()
+        if self.updated:
+            write_back(values, self.updated, outputs)
         if self.listed:
             return [make(data, device, (entry, index) if entry else None) for index, data in enumerate(outputs)]
         return make(outputs[0], device, (entry, 0) if entry else None)

@@ -40,6 +40,10 @@ class UnsupportedError(MXNetError, NotImplementedError):
     """A feature of MXNet that this library does not offer."""
 
 
+class MissingExtraError(UnsupportedError, ImportError):
+    """A feature needs an optional library that is not installed."""
+
+
 class AutogradError(MXNetError):
     """A gradient cannot be computed, or would be wrong."""
 

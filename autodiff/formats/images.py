@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 import io
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.dtypes import UINT8, Data
-from autodiff.core.errors import ArgumentError, FormatError, UnsupportedError
+from autodiff.core.errors import ArgumentError, FormatError
+from autodiff.core.extras import import_extra
 
 # Pillow knows more formats, but reads some of them by starting other programs.
 _READABLE = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
@@ -17,10 +17,7 @@ _WRITABLE = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP"}
 
 
 def _pillow(module: str) -> Any:
-    try:
-        return importlib.import_module(f"PIL.{module}")
-    except ImportError:
-        raise UnsupportedError("image files need Pillow. Run `pip install 'autodiff[image]'`.") from None
+    return import_extra(f"PIL.{module}", "image", "Reading and writing images")
 
 
 def decode(content: bytes, flag: int = 1, source: str = "the data") -> Data:

@@ -1,0 +1,19 @@
+import sys
+
+import pytest
+
+import autodiff as mx
+
+FEATURES = {
+    "PIL.Image": ("image", lambda: mx.image.imdecode(b"\x89PNG")),
+}
+
+
+@pytest.mark.parametrize("module", FEATURES)
+def test_a_missing_extra_names_its_install_command(module, monkeypatch, tmp_path):
+    extra, use = FEATURES[module]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(mx.MXNetError, match=rf'python -m pip install "\.\[{extra}\]"') as caught:
+        use()
+    assert isinstance(caught.value, ImportError) and not list(tmp_path.iterdir())

@@ -13,6 +13,7 @@ from autodiff.formats.atomic import Path
 from autodiff.formats.npz import read_npy, read_npz
 from autodiff.formats.params import read_params
 from autodiff.formats.raw_arrays import Cursor
+from autodiff.formats.safetensors_files import read_safetensors
 
 Stored: TypeAlias = Data | list[Data] | dict[str, Data]
 
@@ -25,8 +26,10 @@ def read_arrays(file: BinaryIO) -> Stored:
         return read_npy(Cursor(file, size))
     if kind == kinds.NPZ:
         return read_npz(file, size)
+    if kind == kinds.SAFETENSORS:
+        return read_safetensors(file)
     if kind != kinds.PARAMS:
-        raise kinds.wrong_kind(kind, "saved arrays (a .params, .npz or .npy file)")
+        raise kinds.wrong_kind(kind, "saved arrays (a .params, .safetensors, .npz or .npy file)")
     arrays, names = read_params(Cursor(file, size))
     for name, count in collections.Counter(names).most_common(1):
         if count > 1:

@@ -13,6 +13,8 @@ from autodiff.core.errors import ArgumentTypeError, FormatError, MXNetError
 from autodiff.formats.atomic import Path
 
 PARAMS, NPZ, NPY, JSON = "MXNet's binary array list", "a zip archive", "a NumPy array file", "JSON text"
+SAFETENSORS = "a safetensors file"
+ARRAY_KINDS = (PARAMS, NPZ, NPY, SAFETENSORS)
 
 _SIGNATURES = {
     (0x112).to_bytes(8, "little"): PARAMS,
@@ -30,6 +32,8 @@ _TEXT_SIGNATURES = {b"{": JSON, b"<": "HTML or XML, perhaps the error page of a 
 
 def kind_of(head: bytes) -> str:
     """What a file that starts with `head` is, in words."""
+    if head[4:9] == b"\0\0\0\0{":  # first, since its header's length can look like any signature
+        return SAFETENSORS
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             return kind

@@ -1,4 +1,4 @@
-"""What both containers of arrays need: reads that check a length before they allocate, and sparse storage."""
+"""What the containers of arrays need: reads that check a length before they allocate, and sparse storage."""
 
 from __future__ import annotations
 
@@ -55,11 +55,17 @@ class Cursor:
         for start in range(0, raw.size, _CHUNK):
             part = raw[start : start + _CHUNK]
             part[:] = np.frombuffer(self.take(part.size, what), np.uint8)
-        if dtype == BFLOAT16:
-            return np.asarray(np.left_shift(data.view("<u2"), 16, dtype=np.uint32)).view(np.float32)
-        if dtype.kind == "b":
-            np.minimum(raw, 1, out=raw)
-        return data.astype(dtype.newbyteorder("="), copy=False)
+        return native(data)
+
+
+def native(data: Data) -> Data:
+    """Writable elements as a file had them, in a dtype that arrays can have."""
+    if data.dtype == BFLOAT16:
+        return np.asarray(np.left_shift(data.view("<u2"), 16, dtype=np.uint32)).view(np.float32)
+    if data.dtype.kind == "b":
+        raw = data.view(np.uint8)
+        np.minimum(raw, 1, out=raw)
+    return data.astype(data.dtype.newbyteorder("="), copy=False)
 
 
 def check_shape(shape: Shape) -> None:

@@ -18,7 +18,7 @@ def summary(path: Path) -> str:
     """A description of a symbol's JSON or of a file of arrays."""
     with kinds.reading(path) as file:
         kind = kinds.peek_kind(file)
-        if kind not in (kinds.JSON, kinds.PARAMS, kinds.NPZ, kinds.NPY):
+        if kind not in (kinds.JSON, *kinds.ARRAY_KINDS):
             raise kinds.wrong_kind(kind, "a symbol's JSON or saved arrays")
         lines = _graph_lines(parse_graph(file.read())) if kind == kinds.JSON else _array_lines(kind, read_arrays(file))
     return "\n".join(lines)
@@ -55,7 +55,7 @@ def _array_lines(kind: str, stored: Stored) -> list[str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("file", metavar="FILE", help="a -symbol.json, .params, .npz or .npy file")
+    parser.add_argument("file", metavar="FILE", help="a -symbol.json, .params, .safetensors, .npz or .npy file")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -130,7 +130,10 @@ class BlockFiles:
     """The methods of `Block` that save and load its parameters."""
 
     def save_parameters(self: Any, filename: Path, deduplicate: bool = False) -> None:
-        """Save the values under structural names such as `0.weight`; with `deduplicate`, a shared one only once."""
+        """Save the values under structural names such as `0.weight`; with `deduplicate`, a shared one only once.
+
+        The file is MXNet's, unless its name ends in `.safetensors`.
+        """
         named = self._collect_params_with_prefix()
         if deduplicate:
             named = {name: parameter for parameter, name in {x: name for name, x in named.items()}.items()}

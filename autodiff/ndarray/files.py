@@ -14,6 +14,7 @@ from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect
 from autodiff.formats.array_files import Stored, load_arrays, read_arrays
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.params import write_params
+from autodiff.formats.safetensors_files import names_safetensors, write_safetensors
 
 __all__ = ["load", "load_frombuffer", "save"]
 
@@ -28,15 +29,20 @@ def values_to_save(arrays: Iterable[Any]) -> list[Data]:
     return found
 
 
-def write_list(file: BinaryIO, data: Any) -> None:
-    """Write an array, a list or a dict of them, in the version that MXNet reads in their mode."""
+def write_list(file: BinaryIO, data: Any, as_safetensors: bool = False) -> None:
+    """Write an array, a list or a dict of them; by default in the version that MXNet reads in their mode."""
     names = list(data) if isinstance(data, Mapping) else []
     arrays = list(data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data])
     for name in names:
         if not isinstance(name, str):
             raise ArgumentTypeError(f"save: the keys must be strings, got {name!r}.")
     values = values_to_save(arrays)
-    write_params(file, values, names, modes.np_shape or any(array.dialect is NUMPY for array in arrays))
+    if as_safetensors and not isinstance(data, Mapping):
+        raise ArgumentTypeError("save: a .safetensors file holds named arrays. Give a dict, or use another suffix.")
+    if as_safetensors:
+        write_safetensors(file, dict(zip(names, values, strict=True)))
+    else:
+        write_params(file, values, names, modes.np_shape or any(array.dialect is NUMPY for array in arrays))
 
 
 def as_arrays(stored: Stored, dialect: Dialect) -> Any:
@@ -49,9 +55,12 @@ def as_arrays(stored: Stored, dialect: Dialect) -> Any:
 
 
 def save(fname: Path, data: Any) -> None:
-    """Save an array, a list of arrays or a dict of them in MXNet's binary format."""
+    """Save an array, a list of arrays or a dict of them in MXNet's binary format.
+
+    A dict is saved as safetensors instead if the file's name ends in `.safetensors`.
+    """
     with atomic_write(fname) as file:
-        write_list(file, data)
+        write_list(file, data, names_safetensors(fname))
 
 
 def _list_or_dict(stored: Stored) -> Any:
@@ -59,7 +68,7 @@ def _list_or_dict(stored: Stored) -> Any:
 
 
 def load(fname: Path) -> Any:
-    """The list or the dict of arrays in a file that any version of MXNet, or NumPy, saved."""
+    """The list or the dict of arrays in a file that any version of MXNet, NumPy or safetensors saved."""
     return _list_or_dict(load_arrays(fname))
 
 

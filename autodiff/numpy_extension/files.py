@@ -11,18 +11,19 @@ from autodiff.engine.array import NUMPY, Array
 from autodiff.formats.array_files import load_arrays
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.npz import write_npz
+from autodiff.formats.safetensors_files import names_safetensors
 from autodiff.ndarray.files import as_arrays, values_to_save, write_list
 
 __all__ = ["load", "save", "savez"]
 
 
 def save(file: Path, arr: Any) -> None:
-    """Save one array as `.npy`, or a list or dict of arrays in MXNet's binary format."""
+    """Save one array as `.npy`, or a list or dict of arrays as `nd.save` does."""
     with atomic_write(file) as stream:
-        if isinstance(arr, Array):
+        if isinstance(arr, Array) and not names_safetensors(file):
             onp.save(stream, values_to_save([arr])[0], allow_pickle=False)
         else:
-            write_list(stream, arr)
+            write_list(stream, arr, names_safetensors(file))
 
 
 def savez(file: Path, /, *args: Any, **kwds: Any) -> None:
@@ -36,5 +37,5 @@ def savez(file: Path, /, *args: Any, **kwds: Any) -> None:
 
 
 def load(file: Path) -> Any:
-    """The array, the list or the dict of arrays in a file that any version of MXNet, or NumPy, saved."""
+    """The array, the list or the dict of arrays in a file that any version of MXNet, NumPy or safetensors saved."""
     return as_arrays(load_arrays(file), NUMPY)

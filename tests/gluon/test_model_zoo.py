@@ -1,9 +1,12 @@
 import hashlib
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import autodiff as mx
 from autodiff import nd
+from autodiff.gluon.downloads import DownloadError
 from autodiff.gluon.model_zoo import model_store, vision
 from tests.support import assert_close
 
@@ -37,3 +40,30 @@ def test_pretrained_weights_come_from_a_checked_local_file(tmp_path, monkeypatch
     path.rename(tmp_path / f"squeezenet1.1-{checksum[:8]}.params")
     loaded = vision.get_model("squeezenet1.1", pretrained=True, ctx=mx.cpu(1), root=tmp_path, classes=2)
     assert_close(loaded.output[0].weight.data(mx.cpu(1)), net.output[0].weight.data())
+
+
+def test_resnet18_from_the_hub_gives_pytorchs_logits(tmp_path, monkeypatch):
+    monkeypatch.setenv("MXNET_HOME", str(tmp_path))
+    try:
+        net = vision.resnet18_v1(pretrained=True)
+    except DownloadError as error:
+        pytest.skip(str(error))
+    with np.load(Path(__file__).parents[1] / "fixtures" / "resnet18_a1_in1k.npz") as recorded:
+        net.hybridize(strict=True)
+        assert_close(net(nd.array(recorded["images"], dtype="float32")), recorded["logits"])
+
+
+def test_the_hub_is_the_last_resort_and_its_absence_is_explained(tmp_path, monkeypatch):
+    def offline(*args, **kwargs):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setenv("MXNET_HOME", str(tmp_path))
+    with pytest.raises(mx.MXNetError, match=r"no pretrained weights.*timm/resnet18\.a1_in1k.*no route"):
+        vision.resnet18_v1(pretrained=True)
+    with pytest.raises(mx.MXNetError, match=r"no pretrained weights.*resnet18_v1-a0666292\.params"):
+        vision.resnet18_v1(pretrained=True, root=tmp_path)
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models" / "resnet18_v1-a0666292.params").touch()
+    with pytest.raises(mx.MXNetError, match="checksum"):
+        vision.resnet18_v1(pretrained=True)

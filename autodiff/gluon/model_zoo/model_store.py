@@ -1,12 +1,14 @@
-"""Finds the weight files that MXNet published, on the local disk. Nothing is downloaded."""
+"""Finds a model's weights: MXNet's own file on the local disk, or else what Hugging Face has for it."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
 from autodiff.core.errors import ArgumentError, FormatError
+from autodiff.gluon.model_zoo.hub import HUB_WEIGHTS
 
 __all__ = ["get_model_file", "short_hash"]
 
@@ -55,16 +57,29 @@ def short_hash(name: str) -> str:
     return _model_sha1[name][:8]
 
 
+def _path_of(name: str, root: str | os.PathLike[str] | None) -> Path:
+    folder = Path(root or Path(os.environ.get("MXNET_HOME", "~/.mxnet"), "models")).expanduser()
+    return folder / f"{name}-{short_hash(name)}.params"
+
+
 def get_model_file(name: str, root: str | os.PathLike[str] | None = None) -> str:
     """The path of a model's weights in `root`, by default `$MXNET_HOME/models` or `~/.mxnet/models`."""
-    folder = Path(root or Path(os.environ.get("MXNET_HOME", "~/.mxnet"), "models")).expanduser()
-    path = folder / f"{name}-{short_hash(name)}.params"
+    path = _path_of(name, root)
     if not path.is_file():
         raise ArgumentError(
-            f"there are no pretrained weights for {name}: autodiff ships and downloads none, and {path} does not "
-            "exist. Put MXNet's file of that name there, or pass its folder as root=."
+            f"there are no pretrained weights for {name}: {path} does not exist, and MXNet's files are not "
+            "downloaded. Put the file of that name there, or pass its folder as root=. "
+            f"Without root=, weights for {', '.join(HUB_WEIGHTS)} come from Hugging Face."
         )
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha1").hexdigest() != _model_sha1[name]:
             raise FormatError(f"{path} has the wrong checksum. Fetch it again, or read it with load_parameters.")
     return str(path)
+
+
+def load_pretrained(net: Any, name: str, root: str | os.PathLike[str] | None, ctx: Any) -> None:
+    """Give `net` its weights. Whoever names a folder, or has MXNet's file in the default one, gets that file."""
+    if name in HUB_WEIGHTS and not root and not _path_of(name, root).is_file():
+        net.load_dict(HUB_WEIGHTS[name].load(), ctx=ctx)
+    else:
+        net.load_parameters(get_model_file(name, root), ctx=ctx)

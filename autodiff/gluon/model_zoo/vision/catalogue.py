@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon import nn
-from autodiff.gluon.model_zoo.model_store import get_model_file
+from autodiff.gluon.model_zoo.hub import HUB_WEIGHTS
+from autodiff.gluon.model_zoo.model_store import load_pretrained
 
 Factory: TypeAlias = Callable[..., Any]
 
@@ -49,10 +50,12 @@ def factory(name: str, architecture: Factory, *args: Any, **settings: Any) -> Fa
     def build(pretrained: bool = False, ctx: Any = None, root: Any = None, *, device: Any = None, **kwargs: Any) -> Any:
         net = architecture(*args, **settings | kwargs)
         if pretrained:
-            net.load_parameters(get_model_file(name, root), ctx=ctx or device)
+            load_pretrained(net, name, root, ctx or device)
         return net
 
     build.__doc__ = f"A new {name}. With `pretrained`, it has the weights of MXNet's file in the folder `root`."
+    if hub := HUB_WEIGHTS.get(name):
+        build.__doc__ += f"\n\nWithout `root` or that file, it has those of {hub.repository},\n{hub.credit}."
     return build
 
 

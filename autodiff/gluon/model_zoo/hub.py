@@ -1,0 +1,61 @@
+"""Weights that others trained and published on Hugging Face, renamed for our models."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from autodiff.core.dtypes import Data
+from autodiff.core.extras import import_extra
+from autodiff.formats.array_files import load_named_arrays
+from autodiff.gluon.downloads import DownloadError
+
+_RESNET_PLACES = {"conv1": "features.0", "bn1": "features.1", "fc": "output"}
+_UNIT_PLACES = {"conv1": "body.0", "bn1": "body.1", "conv2": "body.3", "bn2": "body.4"}
+_FIRST_STAGE = 4  # its position in `features`
+
+
+def _resnet_name(name: str) -> str:
+    """Our name for a parameter of timm's ResNet of basic units."""
+    layer, _, role = name.rpartition(".")
+    if re.search(r"(bn\d|downsample\.1)$", layer):
+        role = {"weight": "gamma", "bias": "beta"}.get(role, role)
+    if inside := re.fullmatch(r"layer(\d)\.(\d+)\.(.+)", layer):
+        stage, unit, part = inside.groups()
+        return f"features.{_FIRST_STAGE + int(stage) - 1}.{unit}.{_UNIT_PLACES.get(part, part)}.{role}"
+    return f"{_RESNET_PLACES[layer]}.{role}"
+
+
+class HubWeights(NamedTuple):
+    """One commit of a repository, so that the weights never change under a program."""
+
+    repository: str
+    revision: str
+    credit: str
+    rename: Callable[[str], str]
+
+    def load(self) -> dict[str, Data]:
+        """The values by our names. They are downloaded once, into the cache of `huggingface_hub`."""
+        purpose = f"Fetching {self.repository}"
+        hub = import_extra("huggingface_hub", "pretrained", purpose)
+        import_extra("safetensors", "pretrained", purpose)
+        try:
+            path = hub.hf_hub_download(self.repository, "model.safetensors", revision=self.revision)
+        except Exception as cause:  # its HTTP client's errors have no common base
+            raise DownloadError(
+                f"there are no pretrained weights here: {self.repository} could not be fetched from Hugging Face "
+                f"({cause}). Try again with a connection, or pass the folder of MXNet's own file as root=."
+            ) from cause
+        stored = load_named_arrays(path)
+        return {self.rename(name): data for name, data in stored.items() if not name.endswith("num_batches_tracked")}
+
+
+HUB_WEIGHTS = {
+    "resnet18_v1": HubWeights(
+        "timm/resnet18.a1_in1k",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "trained on ImageNet-1k by the timm project (Wightman, Touvron and Jégou, 2021), under Apache-2.0",
+        _resnet_name,
+    )
+}

@@ -54,6 +54,8 @@ class Assembler:
             if isinstance(step, Repeat):
                 for iteration in range(step.count):
                     yield from self._unrolled(step.body, iterations | {step: iteration})
+            elif isinstance(step, HostCall):
+                yield step
             else:
                 yield self._kernel(step, iterations) if isinstance(step, Launch) else self._host(step, iterations)
 

@@ -8,6 +8,7 @@ import gc
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from autodiff.compiler import memory_checks
 from autodiff.compiler import statements as S
 from autodiff.compiler.assembly import Assembler
 from autodiff.compiler.expansion import expand
@@ -155,16 +156,23 @@ def _finish(sections: list[list[Statement]], reference: Program, is_update: bool
     backward, forward, constant = (
         _tiled(drop_unread(fuse(section), read), is_update) for section in reversed(sections)
     )
-    steady_offsets, steady_size = plan_memory(constant, lasting=_used(forward))
+    guard = memory_checks.GUARD if memory_checks.is_checking() else 0
+    steady_offsets, steady_size = plan_memory(constant, lasting=_used(forward), guard=guard)
     saved = _used(backward) & {x.root for step in forward for x in step.writes()}
-    offsets, size = plan_memory(forward + backward, lasting=saved, elsewhere=steady_offsets)
+    offsets, size = plan_memory(forward + backward, lasting=saved, elsewhere=steady_offsets, guard=guard)
     places = {x: (STEADY_ARENA, at) for x, at in steady_offsets.items()} | {x: (ARENA, at) for x, at in offsets.items()}
     assembler = Assembler(places, functools.partial(_explain_check, reference))
-    first, main, last = (Table(assembler.assemble(steps), atomic=is_update) for steps in (constant, forward, backward))
+
+    def table(steps: list[Any], *arena: Any) -> Table:
+        if not guard:
+            return Table(assembler.assemble(steps), atomic=is_update)
+        written = _slots({x.root for step in steps for x in step.writes()})
+        return memory_checks.GuardedTable(assembler.assemble(memory_checks.audited(steps, *arena)), written, is_update)
+
     return Plan(
-        forward_table=main,
-        backward_table=last,
-        steady_table=first if constant else None,
+        forward_table=table(forward, ARENA, offsets, saved),
+        backward_table=table(backward, ARENA, offsets, saved & offsets.keys(), True),
+        steady_table=table(constant, STEADY_ARENA, steady_offsets, _used(forward)) if constant else None,
         outputs=[],
         gradients={},
         arena_size=arenas.size_class(size),

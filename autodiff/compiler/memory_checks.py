@@ -1,0 +1,96 @@
+"""The checking mode, `AUTODIFF_CHECK_MEMORY=1`: guard zones round every buffer, and poison in every free one.
+
+A stray write breaks a guard and raises. A stray read, or an element that nothing wrote, gives poison, which is NaN
+in every float type, and so shows in the results.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.compiler.launches import Work
+from autodiff.compiler.memory import scratch_buffers
+from autodiff.compiler.plan import FIRST_ARRAY
+from autodiff.compiler.statements import Buffer
+from autodiff.core.dtypes import Data
+from autodiff.runtime.table import Frame, HostCall, KernelCall, Table
+
+GUARD = 256  # bytes on each side; four of the widest vectors
+_POISON = 0xFF
+
+
+class StrayWriteError(AssertionError):
+    """Compiled code wrote outside its buffers, which is a fault in the compiler."""
+
+
+def is_checking() -> bool:
+    """Whether Plans built now get guards."""
+    return os.environ.get("AUTODIFF_CHECK_MEMORY", "0") not in ("", "0")
+
+
+def audited(
+    steps: Sequence[Any], slot: int, offsets: Mapping[Buffer, int], lasting: Collection[Buffer], given: bool = False
+) -> Iterator[Any]:
+    """The steps, each followed by an audit of the arena in `slot`. If `given`, `lasting` is filled at the start."""
+    used = [[x for x in scratch_buffers(step) if x in offsets] for step in steps]
+    last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
+    live = set(lasting) if given else set()
+
+    def free_spans() -> list[slice]:
+        edges = sorted(offsets[x] + end * x.size * x.dtype.itemsize for x in live for end in (0, 1))
+        return list(map(slice, [0, *edges[1::2]], [*edges[::2], None]))
+
+    def call(intact: list[slice], culprit: str) -> HostCall:
+        return HostCall(functools.partial(_audit, slot, intact, free_spans(), culprit), None, Work("audit", 0, 0, []))
+
+    yield call([], "")
+    for position, step in enumerate(steps):
+        live.update(used[position])
+        intact = free_spans()
+        live.difference_update(x for x in used[position] if last_use[x] == position and x not in lasting)
+        yield from (step, call(intact, step.work.summary if hasattr(step, "work") else type(step).__name__))
+
+
+def _audit(slot: int, intact: list[slice], free: list[slice], culprit: str, frame: Frame) -> None:
+    arena = frame[slot]
+    for span in intact:
+        _require_poison(arena[span], f"{culprit} wrote to free memory after byte {span.start} of its arena")
+    for span in free:
+        arena[span] = _POISON
+
+
+def _require_poison(zone: Data, message: str) -> None:
+    if zone.tobytes().lstrip(bytes([_POISON])):
+        raise StrayWriteError(message)
+
+
+class GuardedTable(Table):
+    """A Table that works on guarded copies of the call's arrays, of which it may write only those in `written`."""
+
+    def __init__(self, steps: Sequence[KernelCall | HostCall], written: Collection[int], in_place: bool) -> None:
+        super().__init__(steps, atomic=in_place)
+        self._written, self._in_place = written, in_place
+
+    def run(self, frame: Frame) -> None:
+        """Run every step, and check the guards."""
+        copies, padded = list(frame), {}
+        for position, array in enumerate(frame[FIRST_ARRAY:]):
+            if array is not None:
+                padded[position] = np.full(array.nbytes + 2 * GUARD, _POISON, np.uint8)
+                copies[FIRST_ARRAY + position] = copy = np.ndarray(array.shape, array.dtype, padded[position], GUARD)
+                if self._in_place or position not in self._written:
+                    copy[...] = array
+        super().run(tuple(copies))
+        for position, memory in padded.items():
+            array, copy = frame[FIRST_ARRAY + position], copies[FIRST_ARRAY + position]
+            for zone in (memory[:GUARD], memory[-GUARD:]):
+                _require_poison(zone, f"a kernel wrote beside array {position}, of shape {array.shape}")
+            if position in self._written:
+                array[...] = copy
+            elif copy.tobytes() != array.tobytes():
+                raise StrayWriteError(f"a kernel wrote to array {position}, which it should only read")

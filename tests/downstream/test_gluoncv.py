@@ -20,7 +20,8 @@ SIZE = 128
 def recorded(mxnet_python, tmp_path_factory, request):
     """A folder with MXNet's weights and outputs for the models that were selected."""
     folder = tmp_path_factory.mktemp("gluoncv2")
-    names = [item.callspec.params["name"] for item in request.session.items if "recorded" in item.fixturenames]
+    selected = [item for item in request.session.items if item.path == request.path]
+    names = [item.callspec.params["name"] for item in selected if "recorded" in item.fixturenames]
     packages = pathlib.Path(importlib.util.find_spec("gluoncv2").origin).parents[1]
     subprocess.run([mxnet_python, models.__file__, packages, folder, *names], check=True)
     return folder

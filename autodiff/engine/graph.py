@@ -55,6 +55,14 @@ class Node:
         """How errors name it."""
         return self.operator.title if self.operator else self.name
 
+    def apply(self, inputs: list[Any]) -> list[Any]:
+        """Make this call on arrays, in the modes that it kept."""
+        assert self.operator
+        fixed = {name: getattr(self, name) for name in ("training", "np_shape") if getattr(self, name) is not None}
+        with switched(recording=modes.recording and self.recorded, **fixed):
+            made = self.operator.apply(inputs, self.attrs, name=self.name)
+        return made if isinstance(made, list) else [made]
+
 
 class Output(NamedTuple):
     """One result of a node."""
@@ -114,12 +122,7 @@ class Graph:
         """Call each operator in turn on arrays for the variables, as eager code would."""
         results = {variable: [array] for variable, array in zip(self.variables, arrays, strict=True)}
         for node in self.nodes:
-            assert node.operator
-            inputs = [x and results[x.node][x.position] for x in node.inputs]
-            fixed = {name: getattr(node, name) for name in ("training", "np_shape") if getattr(node, name) is not None}
-            with switched(recording=modes.recording and node.recorded, **fixed):
-                made = node.operator.apply(inputs, node.attrs, name=node.name)
-            results[node] = made if isinstance(made, list) else [made]
+            results[node] = node.apply([x and results[x.node][x.position] for x in node.inputs])
         return [results[output.node][output.position] for output in self.outputs]
 
     def lower(self, specs: Sequence[Spec], training: bool = False, np_shape: bool = False) -> Lowered:

@@ -8,7 +8,7 @@ import gc
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from autodiff.compiler import memory_checks
+from autodiff.compiler import memory_checks, progress
 from autodiff.compiler import statements as S
 from autodiff.compiler.assembly import Assembler
 from autodiff.compiler.expansion import expand
@@ -53,6 +53,7 @@ def _without_cycle_collection() -> Iterator[None]:
 
 
 @_without_cycle_collection()
+@progress.shown()
 def compile_program(
     program: Program,
     seeds: Sequence[Value] = (),
@@ -67,6 +68,7 @@ def compile_program(
     grads, count = dict(grads or {}), len(program.outputs)
     whole = Program([*program.inputs, *seeds], [*program.outputs, *grads.values()], program.checks)
     joint = optimize(whole)
+    progress.begin("scheduling")
     arrays = [*program.inputs, *program.outputs, *seeds, *grads.values()]
     places = [S.dense(Buffer(x.size, x.dtype, FIRST_ARRAY + at), x.shape) for at, x in enumerate(arrays)]
     edge = len(program.inputs) + count
@@ -92,6 +94,7 @@ def compile_program(
 
 
 @_without_cycle_collection()
+@progress.shown()
 def compile_update(program: Program) -> Plan:
     """The Plan that writes each output of `program` over the input in the same position, without a pause.
 
@@ -152,6 +155,7 @@ def _slots(buffers: set[Buffer]) -> list[int]:
 
 def _finish(sections: list[list[Statement]], reference: Program, is_update: bool = False) -> Plan:
     """Fuse, tile, place and assemble the steady, forward and backward statements."""
+    progress.begin("fusing")
     read: set[Buffer] = set()
     backward, forward, constant = (
         _tiled(drop_unread(fuse(section), read), is_update) for section in reversed(sections)
@@ -162,10 +166,11 @@ def _finish(sections: list[list[Statement]], reference: Program, is_update: bool
     offsets, size = plan_memory(forward + backward, lasting=saved, elsewhere=steady_offsets, guard=guard)
     places = {x: (STEADY_ARENA, at) for x, at in steady_offsets.items()} | {x: (ARENA, at) for x, at in offsets.items()}
     assembler = Assembler(places, functools.partial(_explain_check, reference))
+    progress.begin("generating kernels", len(constant + forward + backward))
 
     def table(steps: list[Any], *arena: Any) -> Table:
         if not guard:
-            return Table(assembler.assemble(steps), atomic=is_update)
+            return Table(assembler.assemble(progress.counted(steps)), atomic=is_update)
         written = _slots({x.root for step in steps for x in step.writes()})
         return memory_checks.GuardedTable(assembler.assemble(memory_checks.audited(steps, *arena)), written, is_update)
 

@@ -101,7 +101,8 @@ class Scheduler:
 
     def _loop(self, shape: Shape, stores: list[Store]) -> None:
         if math.prod(shape):
-            self.statements.append(S.Loop(shape, stores, [self._origin]))
+            inlined = [x.origin for x in S.nodes(store.value for store in stores) if x.origin]
+            self.statements.append(S.Loop(shape, stores, list(dict.fromkeys([*inlined, self._origin]))))
 
     def _spread(self, value: Value, shape: Shape) -> Expr:
         expr = (
@@ -124,6 +125,8 @@ class Scheduler:
             self._parts[value] = expr
             return
         self._exprs[value] = expr
+        if expr.inputs:
+            expr.origin = expr.origin or value.origin
         if not expr.is_load and _worth_storing(expr, value.shape, self._demand[value]):
             self.stored(value)
 

@@ -101,13 +101,14 @@ class Lookup(NamedTuple):
 class Expr:
     """How each element of a loop is computed. A load with an input is moved by that index, as `detail` says."""
 
-    __slots__ = ("access", "detail", "dtype", "inputs", "op", "weight")
+    __slots__ = ("access", "detail", "dtype", "inputs", "op", "origin", "weight")
 
     def __init__(
         self, op: Op, dtype: DType, inputs: tuple[Expr, ...] = (), access: Any = None, detail: Any = None
     ) -> None:
         self.op, self.dtype, self.inputs, self.access, self.detail = op, dtype, inputs, access, detail
         self.weight: int = 1 + sum([x.weight for x in inputs])  # its size as a tree
+        self.origin: Any = None  # the operator call that it computes a part of
 
     @property
     def is_load(self) -> bool:
@@ -156,6 +157,7 @@ def mapped(roots: list[Expr], change: Callable[[Expr], Expr | Access | None]) ->
             new[node] = changed
         elif node.access or node.inputs:
             new[node] = Expr(node.op, node.dtype, tuple([new[x] for x in node.inputs]), changed, node.detail)
+            new[node].origin = node.origin
         else:
             new[node] = node
     return [new[root] for root in roots]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.compiler import Plan
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
@@ -66,6 +67,11 @@ class CachedCall:
         self.routine = CompiledRoutine(program, len(self._made), reach, steady)
         if sum(made.recorded for made in self._made) > 1:
             self.routine.entry_type, self._attrs["lineage"] = JointEntry, self.graph.lineage()
+
+    def current_plan(self) -> Plan:
+        """The Plan that the next replay runs, compiled now if need be."""
+        routine = self.routine
+        return routine.training_plan(self._wanted, routine._usual) if self._records else routine.plan
 
     def fits(self) -> bool:
         """Whether the same captured arrays want gradients as when it was traced."""

@@ -16,6 +16,7 @@ from autodiff.engine.array import ARRAY_TYPES, Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
 from autodiff.engine.nesting import Opaque, flatten, mutable_containers, replaced, same_items, unflatten
+from autodiff.engine.trace_history import TraceHistory
 from autodiff.engine.tracer import Tracer, users_line
 from autodiff.primitives.value import Spec
 
@@ -52,6 +53,7 @@ class TraceCache:
         self.eager: dict[Any, str] = {}  # why these signatures are not compiled
         self.latest: CachedCall | None = None  # the one traced last
         self.example: Any = None  # for export: the structure, kinds of array and semantics of the latest new call
+        self.history = TraceHistory()
         self._epoch = 0
         self._running_eagerly = 0
         self._retried: dict[Any, None] = {}
@@ -63,6 +65,7 @@ class TraceCache:
     def invalidate(self, change: str) -> None:
         """Drop every trace. A change from outside also gives the eager signatures another chance."""
         self._epoch += 1
+        self.history.note_drop(change)
         self.calls.clear()
         self.latest = None
         tracer = modes.tracer
@@ -101,6 +104,7 @@ class TraceCache:
     def _trace(self, key: Any, function: Callable[..., Any], arguments: Any, arrays: list[Array]) -> Any:
         kinds = [(type(x), Spec(x.shape, x._data.dtype), x._device) for x in arrays]
         self.example = (flatten(arguments, []), kinds, {"np_shape": modes.np_shape, "np_array": modes.np_array})
+        noted = self.history.note_trace(key, arguments)
         tracer, epoch = Tracer(self.title, self.strict, self), self._epoch
         with switched(tracer=tracer):
             try:
@@ -112,6 +116,7 @@ class TraceCache:
                 raise
         if cached is None:
             if tracer.escape:
+                noted.escape = tracer.escape
                 self._give_up(_remember(self.eager, key, tracer.explain(*tracer.escape)), tracer.escape[1])
             return replaced(held[0], tracer.originals)
         if self._epoch == epoch:

@@ -28,6 +28,7 @@ _SMALL = 4096  # elements; the general way records larger calls, since it frees 
 _HUGE = 2**64  # the general way finds out whether a larger integer fits
 _NO_ATTRS: dict[str, Any] = {}
 _ndarray = np.ndarray
+_SINGLE, _DOUBLE = FLOAT32, FLOAT64  # the short path's dtypes; a running profiler closes it by clearing them
 
 
 def _direct(function: Callable[..., Any]) -> Any:
@@ -59,7 +60,7 @@ class Unary(Operator):
         kind = self.dialect.array_type
         if len(args) == 1 and type(x := args[0]) is kind and self._ufunc and not kwargs and modes.tracer is None:
             data = x._data
-            if type(data) is _ndarray and (data.dtype is FLOAT32 or data.dtype is FLOAT64) and data.ndim:
+            if type(data) is _ndarray and (data.dtype is _SINGLE or data.dtype is _DOUBLE) and data.ndim:
                 if x._link is None or not modes.recording:
                     return kind(quiet().run(self._ufunc, data), x._device)
                 if data.size <= _SMALL:
@@ -147,7 +148,7 @@ class Binary:
         def method(x: Any, y: Any) -> Any:
             try:
                 a, kind = x._data, type(x)
-                if ufunc and modes.tracer is None and (a.dtype is FLOAT32 or a.dtype is FLOAT64) and a.ndim:
+                if ufunc and modes.tracer is None and (a.dtype is _SINGLE or a.dtype is _DOUBLE) and a.ndim:
                     if type(y) is kind and y._data.dtype is a.dtype:
                         if not modes.recording or (x._link is None and y._link is None):
                             return kind(quiet().run(ufunc, a, y._data), x._device)
@@ -179,7 +180,7 @@ class Binary:
         """Whether `x` is a real float array that the short path can take."""
         if not self._ufunc or modes.tracer is not None or not isinstance(x, Array) or type(x._data) is not _ndarray:
             return False
-        return x._data.ndim > 0 and x._data.dtype in (FLOAT32, FLOAT64)
+        return x._data.ndim > 0 and (x._data.dtype is _SINGLE or x._data.dtype is _DOUBLE)
 
     def _in_place(self) -> Callable[[Any, Any], Any]:
         def in_place(x: Any, y: Any) -> Any:

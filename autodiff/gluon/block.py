@@ -16,6 +16,7 @@ from autodiff.core.devices import current_device
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array, Operand
+from autodiff.engine.call_paths import CallPath
 from autodiff.engine.graph import Source
 from autodiff.engine.nesting import is_immutable
 from autodiff.engine.trace_cache import TraceCache, Watchers
@@ -289,7 +290,7 @@ class Block(BlockFiles):
         self._watchers.note_use()
         if isinstance(tracer, Tracer):
             tracer.watch_generators(list(vars(self).values()))  # a copy, since another thread may add one
-        outer, tracer.path = tracer.path, f"{tracer.path}/{self.name}".lstrip("/")
+        outer, tracer.path = tracer.path, CallPath.into(self, tracer.path)
         try:
             return self.forward(*args, **kwargs)
         finally:

@@ -40,6 +40,17 @@ def _fitted(grad: Value, like: Value) -> Value:
     return cast(grad, like.dtype)
 
 
+def _credit(grad: Value, origin: object, serial: int) -> None:
+    """Mark the parts of `grad` that are newer than `serial` as the work of the call at `origin`, for profiles."""
+    pending, seen = [grad], set()
+    while pending:
+        value = pending.pop()
+        if value.serial > serial and value not in seen:
+            seen.add(value)
+            value.origin = origin
+            pending += value.inputs
+
+
 def gradients(
     outputs: Sequence[Value], cotangents: Sequence[Value | None], inputs: Sequence[Value], fixed: Sequence[Value] = ()
 ) -> list[Value | None]:
@@ -74,12 +85,16 @@ def gradients(
             given = part_terms.pop(step)
             grads = [_total(given[index]) if index in given else None for index in range(len(step.results))]
             results = [parts[step].get(index, part) for index, part in enumerate(step.parts())]
+            seeds = [grad for grad in grads if grad is not None]
             pulled = vjp(grads, results, *step.inputs, **step.params)
         elif vjp and step in terms:
-            pulled = vjp(_total(terms.pop(step)), step, *step.inputs, **step.params)
+            seeds = [_total(terms.pop(step))]
+            pulled = vjp(seeds[0], step, *step.inputs, **step.params)
         else:
             continue
         for x, grad in zip(step.inputs, pulled, strict=True):
             if grad is not None and x in active:
                 terms.setdefault(x, []).append(_fitted(grad, x))
+                if step.origin is not None:
+                    _credit(terms[x][-1], step.origin, max(known.serial for known in [steps[-1], *seeds]))
     return [_total(terms[x]) if x in terms else None for x in inputs]

@@ -13,6 +13,7 @@ from autodiff import __version__
 # `add_arguments(parser)`, and `main(arguments)`, which may return an exit status.
 COMMANDS = {
     "demo": ("autodiff.demo", "train a hybridized network on handwritten digits"),
+    "export": ("autodiff.onnx.command", "convert an MXNet checkpoint to ONNX"),
     "inspect": ("autodiff.formats.summary", "summarise a symbol's JSON or a file of arrays"),
     "run": ("autodiff.compat", "run a script that imports mxnet, without editing it"),
 }

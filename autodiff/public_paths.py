@@ -17,6 +17,7 @@ PUBLIC_PATHS = {
     "executor": "symbol.executor",
     "contrib.nd": "ndarray.contrib",
     "contrib.ndarray": "ndarray.contrib",
+    "contrib.onnx": "onnx",
     "contrib.sym": "symbol.contrib",
     "contrib.symbol": "symbol.contrib",
     "context": "device",

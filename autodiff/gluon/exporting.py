@@ -79,16 +79,17 @@ def _shapes(outputs: Sequence[Output], values: Mapping[Node, Array]) -> Shapes:
     return Shapes(outputs, {k: x.shape for k, x in values.items()}, {k: x._data.dtype for k, x in values.items()})
 
 
-def _leaves(result: Any) -> Iterator[Any]:
+def leaves(result: Any) -> Iterator[Any]:
+    """What a nested result holds, in order and without its Nones."""
     if isinstance(result, list | tuple | dict):
         for item in result.values() if isinstance(result, dict) else result:
-            yield from _leaves(item)
+            yield from leaves(item)
     elif result is not None:
         yield result
 
 
 @contextlib.contextmanager
-def _rehearsal(recording: bool) -> Iterator[None]:
+def rehearsal(recording: bool) -> Iterator[None]:
     """Run in prediction mode, and leave the random generator where it was."""
     state = keys.state
     try:
@@ -109,8 +110,8 @@ def _made_up(kinds: Sequence[Any], more_rows: int = 0) -> list[Array]:
 
 def _eager(function: Callable[[], Any]) -> list[tuple[Spec, Data | None]]:
     """The results of uncompiled code, without their values if an operator refuses the numbers."""
-    with _rehearsal(recording=False), dry_run():
-        results = list(_leaves(function()))
+    with rehearsal(recording=False), dry_run():
+        results = list(leaves(function()))
         specs = [Spec(x.shape, x._data.dtype) for x in results]
         try:
             return [(spec, x._read()) for spec, x in zip(specs, results, strict=True)]
@@ -144,8 +145,8 @@ def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence
     """The graph that the block builds from Symbols. It must be right for two batch sizes."""
     symbols = [SYMBOL_TYPES[exporter.values[node].dialect]([Output(node)]) for node in exporter.inputs]
     args, kwargs = unflatten(description, iter(symbols))
-    with _rehearsal(recording=True), switched(tracer=exporter):
-        parts = [x if isinstance(x, Symbol) else [x] for x in _leaves(block._run(*args, **kwargs))]
+    with rehearsal(recording=True), switched(tracer=exporter):
+        parts = [x if isinstance(x, Symbol) else [x] for x in leaves(block._run(*args, **kwargs))]
         outputs = [exporter.output(x, x.dialect) for part in parts for x in part]
     for more_rows in (0, 1):
         inputs = dict(zip(exporter.inputs, _made_up(kinds, more_rows), strict=True))
@@ -157,12 +158,12 @@ def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence
 def _trace(block: Any, description: Any, examples: list[Array], recording: bool) -> CachedCall:
     def forward(*args: Any, **kwargs: Any) -> list[Any]:
         # Copies make an output of each result, even of one that is an input, a view or there twice.
-        return [copy.copy(x) for x in _leaves(block._run(*args, **kwargs)) if isinstance(x, Array)]
+        return [copy.copy(x) for x in leaves(block._run(*args, **kwargs)) if isinstance(x, Array)]
 
     cache = TraceCache(type(block).__name__, strict=True, source=block._source())
     while cache.latest is None:  # a block may set an attribute on its first call
         try:
-            with _rehearsal(recording):
+            with rehearsal(recording):
                 cache.call(forward, *unflatten(description, iter(examples)))
         except MXNetError:
             if cache.latest is None:  # otherwise the trace is complete, and only the made-up numbers were refused

@@ -32,7 +32,10 @@ def _fitted(move: P.Window, length: int, convention: Convention) -> P.Window:
     return move._replace(after=after, stride=move.stride if count > 1 else max(move.stride, move.size))
 
 
-def _moves(space: Shape, kernel: Shape, stride: Shape, pad: Shape, whole: bool, rule: Convention) -> list[P.Window]:
+def pooling_moves(
+    space: Shape, kernel: Shape, stride: Shape, pad: Shape, whole: bool, rule: Convention
+) -> list[P.Window]:
+    """How the window moves along each axis of `space`, or covers it if `whole`."""
     if whole:
         return [P.Window(length, length) for length in space]
     if rule == "same" and any(pad):
@@ -93,7 +96,7 @@ def Pooling(
     """
     require_images(data.shape, data.ndim - 2 if global_pool else len(kernel), layout)
     images = channels_first(data, layout)
-    moves = _moves(images.shape[2:], kernel, stride, pad, global_pool, pooling_convention)
+    moves = pooling_moves(images.shape[2:], kernel, stride, pad, global_pool, pooling_convention)
     if pool_type == "max":
         pooled = _largest(images, moves)
     elif pool_type == "sum":
@@ -117,7 +120,7 @@ def Pooling_v1(
 ) -> Value:
     """The first form of `Pooling`: padding counts as zeros in a maximum, and an average divides by the whole kernel."""
     require_images(data.shape, data.ndim - 2 if global_pool else len(kernel))
-    moves = _moves(data.shape[2:], kernel, stride, pad, global_pool, pooling_convention)
+    moves = pooling_moves(data.shape[2:], kernel, stride, pad, global_pool, pooling_convention)
     if pool_type == "max":
         bordered = P.pad(data, [(0, 0), (0, 0), *[(move.before, move.before) for move in moves]])
         return _largest(bordered, [move._replace(before=0, after=move.after - move.before) for move in moves])

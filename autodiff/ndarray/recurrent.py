@@ -75,7 +75,8 @@ def _weights(
     return shapes | ({"state_cell": (*leading, state_size)} if mode == "lstm" else {})
 
 
-def _unpacked(parameters: Value, layout: dict[tuple[int, str], Shape]) -> list[_Cell]:
+def unpacked_cells(parameters: Value, layout: dict[tuple[int, str], Shape]) -> list[_Cell]:
+    """The flat vector, cut into the parameters of each layer and direction."""
     cells: dict[int, dict[str, Value]] = {}
     edges = itertools.pairwise(itertools.accumulate(map(math.prod, layout.values()), initial=0))
     for ((cell, name), shape), (start, stop) in zip(layout.items(), edges, strict=True):
@@ -174,7 +175,7 @@ def RNN(
     dtype, lengths = floating(P.common_dtype(data, parameters)), lengths_in_use(sequence_length, use_sequence_length)
     outputs = P.widened(P.cast(data, dtype))
     layout = parameter_layout(features, mode, state_size, num_layers, directions, projection_size)
-    cells = _unpacked(P.cast(parameters, outputs.dtype), layout)
+    cells = unpacked_cells(P.cast(parameters, outputs.dtype), layout)
     states = [P.split(P.cast(x, outputs.dtype), len(cells), 0) for x in (state, state_cell) if x is not None]
     live = []
     if lengths is not None:

@@ -1,0 +1,49 @@
+"""A call of an ONNX operator as a `Value`, so that a translation can mix such calls with primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeAlias
+
+from autodiff import primitives as P
+from autodiff.core.dtypes import INT32, INT64
+from autodiff.primitives import Kind, Primitive, Spec, Value
+
+OPSET = 20
+
+# A primitive's translation: `rule(step, *inputs, **params)` gives an equal value that is nearer to ONNX.
+Rule: TypeAlias = Callable[..., Value]
+
+
+def _only_in_a_file(*inputs: Any, op: str, **_: Any) -> NoReturn:
+    raise TypeError(f"ONNX's {op} can be written to a file, but not run")
+
+
+CALL = Primitive("onnx", Kind.HOST, _only_in_a_file, lambda *inputs, spec, **_: spec)
+
+
+def call(op: str, spec: Spec | list[Spec], *inputs: Value | None, **attributes: Any) -> Value:
+    """ONNX's operator `op`, whose result is as `spec` says. An optional input that is left out is None."""
+    present = [x is not None for x in inputs]
+    return CALL(*[x for x in inputs if x is not None], op=op, spec=spec, present=present, attributes=attributes)
+
+
+def arithmetic(op: str, spec: Spec, *inputs: Value, **attributes: Any) -> Value:
+    """As `call`, but bool and short integers, which few operators take, are computed in int32."""
+
+    def wide(dtype: Any) -> Any:
+        return INT32 if dtype.kind != "f" and dtype.itemsize < INT32.itemsize else dtype
+
+    operands = [P.cast(x, wide(x.dtype)) for x in inputs]
+    return P.cast(call(op, Spec(spec.shape, wide(spec.dtype)), *operands, **attributes), spec.dtype)
+
+
+def sizes(numbers: Iterable[int]) -> Value:
+    """A shape, or a list of axes or bounds, as an input."""
+    return P.constant(list(numbers), INT64)
+
+
+def window_attributes(moves: Iterable[P.Window]) -> dict[str, list[int]]:
+    """How ONNX's convolutions and poolings say that a window moves."""
+    size, stride, before, after, dilation = map(list, zip(*moves, strict=True))
+    return {"kernel_shape": size, "strides": stride, "pads": before + after, "dilations": dilation}

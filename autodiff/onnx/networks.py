@@ -1,0 +1,152 @@
+"""`Network`: a block and the kinds of its inputs, traced for any sizes without computing anything."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.dtypes import Data
+from autodiff.core.errors import ArgumentError, HybridizeError, UnsupportedError
+from autodiff.core.modes import switched
+from autodiff.engine.array import Array
+from autodiff.engine.graph import Graph
+from autodiff.engine.nesting import unflatten
+from autodiff.engine.tracer import Tracer
+from autodiff.gluon.exporting import leaves, rehearsal
+from autodiff.onnx.drafts import Draft, describe, translate
+from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
+from autodiff.onnx.layers import for_export
+from autodiff.onnx.size_laws import Sizes
+from autodiff.primitives import Spec
+from autodiff.primitives.program import Program
+
+
+@dataclass
+class Network:
+    """What is exported. `kinds` has the class, spec and device of each array that `description` nests."""
+
+    block: Any
+    description: Any
+    kinds: Sequence[Any]
+    input_names: Sequence[str]
+    output_names: Sequence[str] | None = None
+
+    def draft(self, axes: FreeAxes, remedy: str) -> Draft:
+        """The graph in which these axes are free. `remedy` says how the caller's user can ask for fixed sizes."""
+        example: dict[str, int] = {}
+        for (_, (shape, _), _), named in zip(self.kinds, axes, strict=True):
+            for axis, name in named.items():
+                if example.setdefault(name, shape[axis]) != shape[axis]:
+                    raise ArgumentError(f"the axes named {name!r} have sizes {example[name]} and {shape[axis]}.")
+        fixed = self._draft_for(axes, example)
+        if not example:
+            return fixed
+        try:
+            general = generalized(lambda sizes: self._draft_for(axes, sizes), example, axes)
+        except FixedSizeError as obstacle:
+            raise FixedSizeError(
+                f"{self.title} cannot be exported with a free {' and '.join(example)} axis: {obstacle}. {remedy}"
+            ) from obstacle.__cause__
+        if BATCH in example and self._outline(axes, example | {BATCH: 1}) != self._outline(axes, example | {BATCH: 2}):
+            warnings.warn(
+                f"{self.title} treats a batch of 1 in a way of its own, as squeeze() without an axis does. "
+                f"The file treats it as any other size. {remedy}",
+                stacklevel=3,
+            )
+        return general
+
+    @property
+    def title(self) -> str:
+        """How messages name it."""
+        return type(self.block).__name__
+
+    def _trace(self, axes: FreeAxes, sizes: Sizes) -> tuple[Graph, list[Array], list[int]]:
+        """The graph of a prediction, the array behind each of its variables, and the rank of each output."""
+        tracer, stand_ins = Tracer(self.title, strict=True), []
+        for (kind, (shape, dtype), device), named in zip(self.kinds, axes, strict=True):
+            sized = [sizes[named[axis]] if axis in named else size for axis, size in enumerate(shape)]
+            stand_ins.append(tracer.input(kind(np.broadcast_to(np.zeros((), dtype), sized), device)))
+        args, kwargs = unflatten(self.description, iter(stand_ins))
+        try:
+            with rehearsal(recording=False), switched(tracer=tracer):
+                results = [x for x in leaves(self.block._run(*args, **kwargs)) if isinstance(x, Array)]
+                if tracer.generators_moved():
+                    tracer.materialize("draws from Python's or NumPy's random generator")
+                outputs = [tracer.deferred(x).output for x in results]
+        except HybridizeError as error:
+            reason = str(error).rpartition(". ")[0].replace("cannot be compiled", "cannot be exported")
+            raise UnsupportedError(f"{reason}. Export the network without that step.") from None
+        if not outputs:
+            raise ArgumentError(f"{self.title} returns no arrays, so there is nothing to export.")
+        return Graph(outputs, tracer.variables), tracer.externals, [x.ndim for x in results]
+
+    def _outline(self, axes: FreeAxes, sizes: Sizes) -> Any:
+        """The operators that it calls and the ranks of its results, or None if it does not take these sizes."""
+        with contextlib.suppress(Exception):
+            graph, _, ranks = self._trace(axes, sizes)
+            return [node.title for node in graph.nodes], ranks
+        return None
+
+    def _draft_for(self, axes: FreeAxes, sizes: Sizes) -> Draft:
+        graph, arrays, _ = self._trace(axes, sizes)
+        for node in graph.nodes:
+            node.operator = node.operator and for_export(node.operator)
+        lowered = graph.lower([Spec(x.shape, x._data.dtype) for x in arrays])
+        program = Program(lowered.program.inputs, lowered.program.outputs[: len(graph.outputs)])
+        if lowered.updated:
+            raise UnsupportedError(f"{self.title} cannot be exported: its forward updates an array in place.")
+        if lowered.keys and program.used_inputs()[-1]:
+            drawing = next(step.origin for step in program.steps if step.origin and step.origin.operator.signature.key
+                           and step.dtype == program.inputs[-1].dtype)  # fmt: skip
+            raise UnsupportedError(
+                f"{describe(drawing)} cannot be exported: it draws random numbers. Pass them as an input instead."
+            )
+        program.inputs = program.inputs[: len(arrays)]
+        outputs = self._names_of_outputs(len(program.outputs))
+        weights = self._weights(arrays[len(self.kinds) :], {*self.input_names, *outputs})
+        return translate(program, self.input_names, weights, outputs)
+
+    def _names_of_outputs(self, count: int) -> Sequence[str]:
+        names = self.output_names or numbered("output", count)
+        if len(names) != count or len({*names, *self.input_names}) != count + len(self.kinds):
+            raise ArgumentError(
+                f"{self.title} has {len(self.kinds)} input(s) and {count} output(s). Give each a name of its own; "
+                f"got {list(self.input_names)} and {list(names)}."
+            )
+        return names
+
+    def _weights(self, captured: Sequence[Array], taken: set[str]) -> dict[str, Data]:
+        """The values of parameters by their names, and of other captured arrays by number."""
+        names = {id(x): key for key, parameter in self.block.collect_params().items() for x in parameter._data or ()}
+        found: dict[str, Data] = {}
+        for number, array in enumerate(captured):
+            name = names.get(id(array))
+            found[name if name and name not in taken else f"/captured{number}"] = array._data
+        return found
+
+
+def numbered(stem: str, count: int) -> list[str]:
+    """`data` for one, and `data0`, `data1` and so on for several, as `HybridBlock.export` names its inputs."""
+    return [stem] if count == 1 else [f"{stem}{number}" for number in range(count)]
+
+
+def batch_axes(shapes: Sequence[Sequence[int]], batch_axis: int | Sequence[int | None] | None) -> list[dict[int, str]]:
+    """The free axes that `batch_axis` asks for. One number serves the inputs that have the first one's size there."""
+    if batch_axis is None:
+        return [{} for _ in shapes]
+    if isinstance(batch_axis, int):
+        cuts = [tuple(shape[batch_axis:][:1]) for shape in shapes]
+        batch_axis = [batch_axis if cut == cuts[0] else None for cut in cuts]
+    if len(batch_axis) != len(shapes) or any(
+        axis is not None and not 0 <= axis < len(shape) for axis, shape in zip(batch_axis, shapes, strict=True)
+    ):
+        raise ArgumentError(
+            f"batch axes {list(batch_axis)} do not fit inputs of shapes {list(shapes)}. "
+            "Give each input an axis that it has, counted from 0, or None."
+        )
+    return [{} if axis is None else {axis: BATCH} for axis in batch_axis]

@@ -1,0 +1,141 @@
+"""The primitives that move, reduce and multiply elements, in ONNX.
+
+A size goes into an input of a call and never into an attribute, so that it can be computed when an axis is free.
+"""
+
+from __future__ import annotations
+
+import itertools
+import string
+from collections.abc import Sequence
+from typing import Any
+
+from autodiff import primitives as P
+from autodiff.core.dtypes import INT64, Shape
+from autodiff.onnx.calls import Rule, arithmetic, call, sizes, window_attributes
+from autodiff.primitives import Spec, Value
+
+_BEFORE_THE_START = -(2**63)
+
+
+def _slice(step: Value, x: Value, spans: Sequence[range]) -> Value:
+    cut = {axis: span for axis, span in enumerate(spans) if span != range(x.shape[axis])}
+    starts, steps = [span.start for span in cut.values()], [span.step for span in cut.values()]
+    ends = [span.stop if span.stop >= 0 else _BEFORE_THE_START for span in cut.values()]
+    return call("Slice", step.spec, x, sizes(starts), sizes(ends), sizes(cut), sizes(steps)) if cut else x
+
+
+def _windows(step: Value, x: Value, moves: Sequence[P.Window]) -> Value:
+    lead = x.ndim - len(moves)
+    for axis, move in reversed(list(enumerate(moves, lead))):
+        starts = P.expand_dims(P.iota(step.shape[axis]) * move.stride, 1)
+        x = P.take(x, starts + P.iota(move.size) * move.dilation, axis)
+    return P.transpose(x, [*range(lead), *range(lead, x.ndim, 2), *range(lead + 1, x.ndim, 2)])
+
+
+def _joining_axis(shape: Shape, all_spans: Sequence[Sequence[range]]) -> int | None:
+    """The axis along which these regions, in order, fill an array."""
+    for axis in range(len(shape)):
+        edges = itertools.accumulate((len(spans[axis]) for spans in all_spans), initial=0)
+        pieces = [P.spans_of(shape, {axis: slice(*edge)}) for edge in itertools.pairwise(edges)]
+        if pieces == list(map(tuple, all_spans)) and sum(len(spans[axis]) for spans in all_spans) == shape[axis]:
+            return axis
+    return None
+
+
+def _place(step: Value, base: Value, *parts: Value, regions: Sequence[P.Region], accumulate: bool) -> Value:
+    if not accumulate and all(region.view is P.SLICE for region in regions):
+        all_spans = [dict(region.params)["spans"] for region in regions]
+        if (axis := _joining_axis(step.shape, all_spans)) is not None:
+            return call("Concat", step.spec, *parts, axis=axis)
+        spans, fill = all_spans[0], P.uniform_value(base)
+        if len(parts) == 1 and parts[0].size and fill is not None and all(span.step == 1 for span in spans):
+            after = [size - span.stop for size, span in zip(step.shape, spans, strict=True)]
+            widths = sizes([span.start for span in spans] + after)
+            return arithmetic("Pad", step.spec, parts[0], widths, P.constant(fill, step.dtype))
+    flat, places = P.reshape(base, [-1]), P.reshape(P.iota(step.size), step.shape)
+    for part, region in zip(parts, regions, strict=True):
+        if part.size:
+            flat = _scatter(flat, flat, P.reshape(region.of(places), [-1]), P.reshape(part, [-1]), 0, accumulate)
+    return P.reshape(flat, step.shape)
+
+
+def _gather(step: Value, x: Value, index: Value, axis: int) -> Value:
+    if index.size == index.shape[axis]:
+        return call("Gather", step.spec, x, P.reshape(index, [-1]), axis=axis)
+    return call("GatherElements", step.spec, x, P.broadcast_to(index, step.shape), axis=axis)
+
+
+def _scatter(step: Value, base: Value, index: Value, updates: Value, axis: int, accumulate: bool) -> Value:
+    index, reduction = P.broadcast_to(index, updates.shape), "add" if accumulate else "none"
+    return arithmetic("ScatterElements", step.spec, base, index, updates, axis=axis, reduction=reduction)
+
+
+def _reduction(op: str) -> Rule:
+    return lambda step, x, axes: arithmetic(op, step.spec, x, sizes(axes))
+
+
+def _contract(step: Value, a: Value, b: Value, labels: P.Labels) -> Value:
+    left, right, out = labels
+    batch, inner = [x for x in out if x in left and x in right], [x for x in left if x not in out]
+    rows, columns = [x for x in out if x not in right], [x for x in out if x not in left]
+    if not (len(inner) == len(columns) == 1 and (len(rows) == 1 or not batch)):
+        equation = "{},{}->{}".format(*["".join(string.ascii_letters[x] for x in group) for group in labels])
+        return arithmetic("Einsum", step.spec, a, b, equation=equation)
+    order = batch + rows + columns
+    a, b = (
+        P.transpose(a, map(left.index, batch + rows + inner)),
+        P.transpose(b, map(right.index, batch + inner + columns)),
+    )
+    product = arithmetic("MatMul", Spec(tuple(step.shape[out.index(x)] for x in order), step.dtype), a, b)
+    return P.transpose(product, map(order.index, out))
+
+
+def _convolve_data(step: Value, y: Value, weight: Value, moves: Sequence[P.Window], groups: int, space: Shape) -> Value:
+    missed = [(m.before + size + m.after - m.reach) % m.stride for m, size in zip(moves, space, strict=True)]
+    return call("ConvTranspose", step.spec, y, weight, group=groups, output_padding=missed, **window_attributes(moves))
+
+
+def _argsort(step: Value, x: Value, axis: int) -> Value:
+    x = x if x.dtype.kind == "f" else P.cast(x, INT64)
+    return call("TopK", [x.spec, step.spec], x, sizes([x.shape[axis]]), axis=axis, largest=0).parts()[1]
+
+
+def _search_sorted(step: Value, edges: Value, x: Value, side: str) -> Value:
+    column = P.expand_dims(x, -1)
+    return P.reduce_sum(~(column <= edges) if side == "left" else ~(column < edges), -1)
+
+
+def _direct(op: str) -> Rule:
+    def rule(step: Value, x: Value, **attributes: Any) -> Value:
+        return arithmetic(op, step.spec, x, **attributes)
+
+    return rule
+
+
+RULES: dict[str, Rule] = {
+    "argmax": _direct("ArgMax"),
+    "argmin": _direct("ArgMin"),
+    "argsort": _argsort,
+    "broadcast": lambda step, x, shape: call("Expand", step.spec, x, sizes(shape)),
+    "contract": _contract,
+    "convolve": lambda step, x, w, moves, groups: call(
+        "Conv", step.spec, x, w, group=groups, **window_attributes(moves)
+    ),
+    "convolve_data": _convolve_data,
+    "cumsum": lambda step, x, axis: arithmetic("CumSum", step.spec, x, P.constant(axis, INT64)),
+    "determinant": _direct("Det"),
+    "gather": _gather,
+    "iota": lambda step, size: call("Range", step.spec, *[P.constant(number, INT64) for number in (0, size, 1)]),
+    "max": _reduction("ReduceMax"),
+    "min": _reduction("ReduceMin"),
+    "place": _place,
+    "product": _reduction("ReduceProd"),
+    "reshape": lambda step, x, shape: call("Reshape", step.spec, x, sizes(shape)),
+    "scatter": _scatter,
+    "search_sorted": _search_sorted,
+    "slice": _slice,
+    "sum": _reduction("ReduceSum"),
+    "transpose": lambda step, x, axes: call("Transpose", step.spec, x, perm=list(axes)),
+    "windows": _windows,
+}

@@ -56,6 +56,10 @@ class DeferredInitializationError(MXNetError):
     """A parameter was needed before its shape was known."""
 
 
+class RankError(MXNetError):
+    """The ranks of an MPI job disagree, or one of them is missing."""
+
+
 class HybridizeError(MXNetError):
     """A block hybridized with `strict=True` cannot be compiled."""
 

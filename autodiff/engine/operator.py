@@ -27,6 +27,7 @@ from autodiff.engine.routine import CompiledRoutine, Routine
 from autodiff.engine.signature import Attrs, Signature
 from autodiff.engine.specialization import Specialization
 from autodiff.engine.tape import Label
+from autodiff.primitives.collectives import is_collective
 from autodiff.primitives.program import Program
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.sources import placeholder
@@ -222,6 +223,7 @@ class Operator(Label):
         program.inputs = program.inputs[: len(inputs) + random]
         offset = _view_offset(program) if traits.view else None
         large = traits.heavy and max((x.size for x in [*inputs, *program.steps]), default=0) >= _WORTH_COMPILING
+        large = large or (traits.heavy and is_collective(program))  # ranks run it alike, whatever their batch sizes
         routine = CompiledRoutine(program, visible) if large and offset is None else Routine(program, visible)
         return Specialization(self, attrs, routine, listed, random, tuple(map(inputs.index, changes)), offset)
 

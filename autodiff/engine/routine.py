@@ -13,6 +13,7 @@ from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.storage import time_of_write
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Entry, Label, Leaf, Link
+from autodiff.primitives.collectives import is_collective
 from autodiff.primitives.differentiation import gradients
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
@@ -210,7 +211,9 @@ class CompiledRoutine(Routine):
             entry.require_unchanged(plan.reads)
         else:
             # Other results got cotangents than the forward half expected: redo it, and expect these from now on.
-            self._usual, inputs = present, saved[: len(entry.sources)]
+            if not is_collective(self.program):  # or a rank with a new batch size would redo it alone
+                self._usual = present
+            inputs = saved[: len(entry.sources)]
             entry.require_unchanged(self.pullback(wanted_by(entry.sources), present).reads)
             outputs, lease = plan.forward(inputs)
             saved = [*inputs, *outputs]

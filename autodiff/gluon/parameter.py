@@ -6,14 +6,15 @@ import functools
 import operator
 import uuid
 import warnings
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from autodiff import initializer
 from autodiff.core.devices import CPU, Device, current_device, usable
-from autodiff.core.dtypes import FLOAT32, Shape, as_dtype
+from autodiff.core.dtypes import FLOAT32, Data, Shape, as_dtype
 from autodiff.core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -33,6 +34,9 @@ __all__ = ["Constant", "DeferredInitializationError", "Parameter"]
 _UNKNOWN = -1
 
 tensor_types = (Operand,)  # for `isinstance`: every array and Symbol
+
+# What may change a parameter's values as soon as its initializer has made them. A copy of the parameter has no hook.
+first_value_hooks: weakref.WeakKeyDictionary[Parameter, Callable[[Data], None]] = weakref.WeakKeyDictionary()
 
 
 def as_devices(given: Any) -> list[Device]:
@@ -197,6 +201,8 @@ class Parameter:
                 np.zeros(self._shape, self._dtype), self._ctx_list[0]
             )
             own(initializer.InitDesc(self.name, {"__init__": own}, overall), array)
+            if self in first_value_hooks:
+                first_value_hooks[self](array._data)
             self._install(array._data)
 
     def _install(self, values: Any) -> None:

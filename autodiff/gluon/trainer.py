@@ -10,8 +10,12 @@ from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, UnsupportedError
 from autodiff.core.modes import modes, switched
+from autodiff.core.ranks import world
+from autodiff.core.world import World
 from autodiff.formats.atomic import Path, atomic_write
+from autodiff.gluon import training_checkpoint
 from autodiff.gluon.parameter import Parameter
+from autodiff.gluon.replicas import Replicas
 from autodiff.optimizer import checkpoint
 
 __all__ = ["Trainer"]
@@ -23,13 +27,15 @@ class Trainer:
     """Updates `params` from their gradients with `optimizer`, a name or an instance.
 
     A built-in optimizer updates them all in one compiled call. A parameter on several devices is updated once,
-    from the sum of its gradients, so every local `kvstore` gives the same result.
+    from the sum of its gradients, so every local `kvstore` gives the same result. With "dist_sync", every rank of
+    an MPI job gets the parameters of rank 0, and gradients are summed over the ranks too.
     """
 
     # Code written for MXNet reads these to learn that no key-value store is waiting to be set up.
     _kv_initialized, _kvstore, _params_to_init = True, None, ()
 
     _usual: tuple[int, list[Any]] = (-1, [])  # when the latest step reached every parameter, and their leaves
+    _replicas: Replicas | None = None  # set when there are several ranks
 
     def __init__(
         self,
@@ -48,7 +54,7 @@ class Trainer:
                 "Trainer: params must be a dict or list of Parameters, such as net.collect_params()."
             )
         if kvstore and not isinstance(kvstore, kvstores.KVStore):
-            kvstores.create(kvstore)
+            kvstore = kvstores.create(kvstore)
         if not isinstance(optimizer_params, Mapping | None):
             raise ArgumentTypeError(f"Trainer: optimizer_params must be a dict, got {optimizer_params!r}.")
         if compression_params:
@@ -62,6 +68,11 @@ class Trainer:
         self._scale = self._optimizer.rescale_grad
         self._updaters = [optimizers.get_updater(self._optimizer)]
         self._joins_devices, self._update_on_kvstore = bool(kvstore), bool(update_on_kvstore)
+        if kvstore and kvstore.num_workers > 1:
+            self._replicas = Replicas(self._named_parameters())
+
+    def _named_parameters(self) -> dict[str, Parameter]:
+        return {name: self._params[index] for name, index in self._names.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -82,15 +93,23 @@ class Trainer:
         self._optimizer.set_learning_rate(lr)
 
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """Update every parameter once, with its gradient, summed over devices, divided by `batch_size`.
+        """Update every parameter once, with its gradient, summed over devices and ranks, divided by `batch_size`.
 
+        That is the batch size of all ranks together.
         A parameter that no backward pass reached since the last step is an error, or is skipped.
         """
         self._set_batch_size(batch_size)
-        self._update(ignore_stale_grad, reduced=False)
+        if self._replicas is None:
+            self._update(ignore_stale_grad, reduced=False)
+        else:
+            self._replicas.sum_gradients()
+            self.update(batch_size, ignore_stale_grad)
 
     def allreduce_grads(self) -> None:
-        """Give every device the sum of a parameter's gradients, which can then be changed before `update`."""
+        """Give every device, on every rank, the sum of the gradients, which can then be changed before `update`."""
+        if self._replicas is not None:
+            self._replicas.sum_gradients()
+            return
         for parameter in self._params:
             copies = parameter._data or ()
             if len(copies) > 1 and copies[0]._link is not None and (fresh := self._fresh(parameter, True)):
@@ -102,7 +121,11 @@ class Trainer:
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`, for use after `allreduce_grads`: it reads the first device's gradients."""
         self._set_batch_size(batch_size)
-        self._update(ignore_stale_grad)
+        if self._replicas is None:
+            self._update(ignore_stale_grad)
+        else:
+            with self._replicas.updating(self._optimizer):
+                self._update(ignore_stale_grad)
 
     def _set_batch_size(self, batch_size: float) -> None:
         if modes.tracer is not None:
@@ -167,13 +190,33 @@ class Trainer:
             )
         return [copy._leaf for copy in copies if copy._leaf.fresh]
 
+    def _states(self) -> bytes:
+        return checkpoint.dump(self._optimizer, self._updaters[0].states, True, self._names)
+
+    def _restore_states(self, content: bytes) -> None:
+        self._updaters[0].states = checkpoint.restore(self._optimizer, content, self._names)
+
     def save_states(self, fname: Path) -> None:
         """Write the optimizer's states, counts, settings and schedule, so that training can resume exactly."""
-        content = checkpoint.dump(self._optimizer, self._updaters[0].states, True, self._names)
+        content = self._states()
         with atomic_write(fname) as file:
             file.write(content)
 
     def load_states(self, fname: Path) -> None:
         """Resume from `save_states`. The model, the kind of optimizer and the kind of scheduler must be the same."""
         with open(fname, "rb") as file:
-            self._updaters[0].states = checkpoint.restore(self._optimizer, file.read(), self._names)
+            self._restore_states(file.read())
+
+    def save_checkpoint(self, fname: Path, **progress: Any) -> None:
+        """Write the parameters, the optimizer's states, the random generators and `progress`, such as `epoch=3`.
+
+        In an MPI job every rank calls this, and rank 0 writes the one file.
+        """
+        training_checkpoint.save(fname, self._ranks(), self._named_parameters(), self._states, progress)
+
+    def load_checkpoint(self, fname: Path) -> dict[str, Any]:
+        """Resume from `save_checkpoint`, and return its `progress`. Every rank calls this; rank 0 reads the file."""
+        return training_checkpoint.load(fname, self._ranks(), self._named_parameters(), self._restore_states)
+
+    def _ranks(self) -> World:
+        return World() if self._replicas is None else world()

@@ -7,7 +7,7 @@ samples. And each keeps a global tally beside the local one, which `reset_local`
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy
 
@@ -53,6 +53,12 @@ class EvalMetric(modern.EvalMetric):
         super()._add(total, count)
         self.global_sum_metric += total
         self.global_num_inst += count
+
+    def merge(self, other: Self) -> None:
+        """Take in both tallies of `other`, a metric like this one."""
+        super().merge(other)
+        self.global_sum_metric = self.global_sum_metric + other.global_sum_metric
+        self.global_num_inst = self.global_num_inst + other.global_num_inst
 
     def get_global(self) -> tuple[Any, Any]:
         """The name, and the value since the last `reset`."""
@@ -216,6 +222,13 @@ class _Averaged(base.PooledMetric, EvalMetric):
         """Forget every batch for `get`, but not for `get_global`."""
         super().reset_local()
         self._statistics = None
+
+    def merge(self, other: Self) -> None:
+        """Take in both tallies of `other`, a metric like this one."""
+        super().merge(other)
+        self._global_statistics, self.global_sum_metric = self._united(
+            self._global_statistics, other._global_statistics, self.global_sum_metric, self.global_num_inst
+        )
 
     def _take(self, pairs: Iterable[tuple[Data, Data]]) -> None:
         pairs = list(pairs)

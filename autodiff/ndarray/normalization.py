@@ -77,10 +77,29 @@ def BatchNorm(
     """
     if min_calib_range is not None or max_calib_range is not None:
         raise UnsupportedError("quantisation is not supported. Leave out min_calib_range and max_calib_range.")
+    means = P.own_means if training and not use_global_stats and data.size else None
+    settings = (eps, momentum, fix_gamma, output_mean_var, axis)
+    return batch_normalized(data, gamma, beta, moving_mean, moving_var, *settings, means)
+
+
+def batch_normalized(
+    data: Value,
+    gamma: Value,
+    beta: Value,
+    moving_mean: Value,
+    moving_var: Value,
+    eps: float,
+    momentum: float,
+    fix_gamma: bool,
+    output_mean_var: bool,
+    axis: int,
+    means: P.Averaging | None,
+) -> list[Value]:
+    """The results of `BatchNorm`, from the batch's statistics as `means` takes them, or else from the running ones."""
     axis = normalize_axis(axis, data.ndim)
     gamma = P.full(gamma.shape, 1, gamma.dtype) if fix_gamma else gamma
-    if training and not use_global_stats and data.size:
-        standard, mean, variance = P.standardize(data, [other for other in range(data.ndim) if other != axis], eps)
+    if means:
+        standard, mean, variance = P.standardize(data, [x for x in range(data.ndim) if x != axis], eps, means)
         mean, variance = P.reshape(mean, [-1]), P.reshape(variance, [-1])
         result, inverse = _scaled(standard, gamma, beta, axis), 1 / P.sqrt(variance + eps)
         moving_mean = moving_mean * momentum + mean * (1 - momentum)

@@ -29,9 +29,23 @@ def _tag(value: Any) -> Tagged | None:
     return (value, "") if isinstance(value, np.ndarray) else None
 
 
+def encode(tree: Any) -> bytes:
+    """The bytes of a tree of plain values and arrays, NumPy's or ours."""
+    return states_format.encode(tree, _tag)
+
+
+def decode(content: bytes) -> Any:
+    """The tree that `encode` was given."""
+    return states_format.decode(content, _untag)
+
+
+def plain_attributes(owner: Any) -> dict[str, Any]:
+    """The attributes of `owner` that `encode` can take."""
+    return {name: value for name, value in getattr(owner, "__dict__", {}).items() if states_format.holds(value, _tag)}
+
+
 def _settings(owner: Any) -> dict[str, Any]:
-    attributes = getattr(owner, "__dict__", {}).items()
-    return {name: value for name, value in attributes if name not in _NOT_SAVED and states_format.holds(value, _tag)}
+    return {name: value for name, value in plain_attributes(owner).items() if name not in _NOT_SAVED}
 
 
 def dump(
@@ -48,12 +62,12 @@ def dump(
     }
     if with_settings and optimizer.lr_scheduler is not None:
         saved["scheduler"] = (type(optimizer.lr_scheduler).__name__, _settings(optimizer.lr_scheduler))
-    return states_format.encode(saved, _tag)
+    return encode(saved)
 
 
 def restore(optimizer: Optimizer, content: bytes, names: Mapping[str, Index] | None = None) -> dict[Index, Any]:
     """Give `optimizer` and its scheduler their saved counts and settings, and return the saved states."""
-    saved = states_format.decode(content, _untag)
+    saved = decode(content)
     try:
         kind, (scheduler, schedule) = saved["optimizer"], saved["scheduler"] or (None, {})
         states, counts, settings, old_names = (dict(saved[key]) for key in ("states", "counts", "settings", "names"))

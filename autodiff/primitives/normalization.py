@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from autodiff.core.axes import normalize_axes, normalize_axis
 from autodiff.core.dtypes import floating
@@ -53,20 +53,29 @@ def log_softmax(x: Value, axis: int, keep: Value | None = None) -> Value:
     return cast(wide, floating(x.dtype))
 
 
-def standardize(x: Value, axes: Iterable[int], epsilon: float) -> tuple[Value, Value, Value]:
+Averaging = Callable[[Sequence[Value], Sequence[int]], list[Value]]
+
+
+def own_means(terms: Sequence[Value], axes: Sequence[int]) -> list[Value]:
+    """The mean of each of `terms` over `axes`, which keep size 1."""
+    return [reduce_mean(term, axes, keepdims=True) for term in terms]
+
+
+def standardize(
+    x: Value, axes: Iterable[int], epsilon: float, means: Averaging = own_means
+) -> tuple[Value, Value, Value]:
     """`(x - mean) / sqrt(variance + epsilon)`, the mean and the biased variance over `axes`, which keep size 1.
 
     float16 comes back as float32.
     """
     over, x = normalize_axes(axes, x.ndim), widened(x)
-    mean = reduce_mean(x, over, keepdims=True)
+    (mean,) = means([x], over)
     centred = x - mean
-    variance = reduce_mean(centred * centred, over, keepdims=True)
+    (variance,) = means([centred * centred], over)
     scale = 1 / sqrt(variance + epsilon)
 
     def pull(grad: Value, out: Value, x: Value, scale: Value) -> list[Value | None]:
-        count = math.prod(x.shape[axis] for axis in over)
-        level, slope = reduce_sum(grad, over, True) / count, reduce_sum(grad * out, over, True) / count
+        level, slope = means([grad, grad * out], over)
         return [(grad - level - out * slope) * scale, None]
 
     return with_gradient(centred * scale, [x, scale], pull), mean, variance

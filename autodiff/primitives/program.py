@@ -60,11 +60,15 @@ class Program:
         return [copies[output] for output in self.outputs]
 
     def rewrite(self, rule: Callable[[Value], Value]) -> Program:
-        """The program with `rule` applied to each step in turn, after it was applied to the step's inputs."""
+        """The program with `rule` applied to each step in turn, after it was applied to the step's inputs.
+
+        Host steps are always made anew, so they stay in their order, whichever other steps the rule replaces.
+        """
         new = {x: x for x in self.inputs}
         for step in self.steps:
             inputs = [new[x] for x in step.inputs]
-            new[step] = rule(step if all(map(operator.is_, inputs, step.inputs)) else step.with_inputs(inputs))
+            kept = all(map(operator.is_, inputs, step.inputs)) and step.primitive.kind is not Kind.HOST
+            new[step] = rule(step if kept else step.with_inputs(inputs))
         checks = [new[x] for x in self.steps if x.primitive.kind is Kind.CHECK]
         return Program(self.inputs, [new[x] for x in self.outputs], checks)
 

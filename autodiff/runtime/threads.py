@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from autodiff.core import launcher
 from autodiff.core.errors import ArgumentError, UnsupportedError
 from autodiff.runtime import layout as L
 from autodiff.runtime import linker
@@ -23,13 +24,15 @@ _PATIENCE = 3000  # yields before an idle worker sleeps: a millisecond or two
 
 
 def available_cores() -> int:
-    """The cores this process may use: its affinity, capped by its container's CPU quota."""
+    """The cores this process may use: its affinity, capped by its rank's share of the host and of the CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    ranks = launcher.local_ranks()
+    shared = launcher.launcher_cores() if ranks > 1 else cores
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError, ZeroDivisionError):
             quota, period = (int(word) for file in files for word in Path("/sys/fs/cgroup", file).read_text().split())
-            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
-    return cores
+            shared = min(shared, math.ceil(quota / period)) if quota > 0 else shared
+    return min(cores, max(shared // ranks, 1))
 
 
 def thread_count() -> int:

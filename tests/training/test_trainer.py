@@ -181,7 +181,7 @@ def without_kvstore(params):
     ("call", "message"),
     [
         (lambda params: gluon.Trainer(model(), "sgd"), "collect_params"),
-        (lambda params: gluon.Trainer(params, "sgd", kvstore="dist_sync"), "dist_sync"),
+        (lambda params: gluon.Trainer(params, "sgd", kvstore="dist_async"), "parameter server"),
         (lambda params: gluon.Trainer(params, "sgd", compression_params={"type": "2bit"}), "compression"),
         (lambda params: gluon.Trainer(params, mx.optimizer.SGD(), {"wd": 1}), "built already"),
         (lambda params: gluon.Trainer(params, "sgd").step(0), "positive"),

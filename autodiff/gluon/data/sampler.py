@@ -10,8 +10,17 @@ import numpy as np
 
 from autodiff.core.errors import ArgumentError
 from autodiff.core.random_keys import keys
+from autodiff.core.ranks import world
 
-__all__ = ["BatchSampler", "FilterSampler", "IntervalSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+__all__ = [
+    "BatchSampler",
+    "FilterSampler",
+    "IntervalSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "ShardSampler",
+]
 
 LastBatch = Literal["keep", "discard", "rollover"]
 
@@ -53,6 +62,60 @@ class RandomSampler(Sampler):
 
     def __len__(self) -> int:
         return self._length
+
+
+class ShardSampler(Sampler):
+    """One rank's share of the indexes below `length`: disjoint from the other ranks' shares, and as long as they are.
+
+    To that end up to `num_parts - 1` indexes are left out of each epoch; without `even` none is, as evaluation needs.
+    The order depends only on `seed` and the epoch, which each pass advances. `num_parts` and `part_index` default to
+    the MPI job's number of ranks and to this rank.
+    """
+
+    def __init__(
+        self,
+        length: int,
+        num_parts: int | None = None,
+        part_index: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        even: bool = True,
+    ) -> None:
+        if (num_parts is None) != (part_index is None):
+            raise ArgumentError("ShardSampler: give both num_parts and part_index, or neither.")
+        if num_parts is None or part_index is None:
+            num_parts, part_index = world().size, world().rank
+        _require_counts(length=length, num_parts=num_parts, part_index=part_index, seed=seed)
+        if part_index >= num_parts:
+            raise ArgumentError(f"ShardSampler: part_index must be below num_parts, {num_parts}, got {part_index}.")
+        if even and 0 < length < num_parts:
+            raise ArgumentError(f"ShardSampler: {length} samples are too few for {num_parts} parts. Use fewer ranks.")
+        self._length, self._shuffle, self._seed = length, shuffle, seed
+        self._places = range(part_index, length - length % num_parts * even, num_parts)
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch: int, skip: int = 0) -> None:
+        """Make the next pass that of `epoch`, less the first `skip` indexes of this share, to resume within it."""
+        _require_counts(epoch=epoch, skip=skip)
+        self._epoch, self._skip = epoch, skip
+
+    def __iter__(self) -> Iterator[int]:
+        places, epoch = self._places[self._skip :], self._epoch
+        self.set_epoch(epoch + 1)
+        if not self._shuffle:
+            return iter(places)
+        # `RandomState` gives the same order in every version of NumPy, so on every host.
+        order = np.random.RandomState(np.random.MT19937([self._seed, epoch])).permutation(self._length)
+        return iter(order[places.start : places.stop : places.step].tolist())
+
+    def __len__(self) -> int:
+        return len(self._places[self._skip :])
+
+
+def _require_counts(**counts: Any) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < 0:
+            raise ArgumentError(f"ShardSampler: {name} must be an integer, 0 or more, got {count!r}.")
 
 
 class _Listed(Sampler):

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy
 
 from autodiff import registry
 from autodiff.core.dtypes import Data
-from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError, ShapeError
+from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError, ShapeError, UnsupportedError
 from autodiff.core.modes import quiet
+from autodiff.core.ranks import world
 from autodiff.engine.array import Array
+from autodiff.optimizer import checkpoint
 
 __all__ = [
     "CompositeEvalMetric", "CustomMetric", "EvalMetric", "Loss", "Torch", "alias", "check_label_shapes", "create", "np",
@@ -117,6 +120,27 @@ class EvalMetric:
         """What `get` gives, as a list of pairs."""
         return name_value_pairs(*self.get())
 
+    def merge(self, other: Self) -> None:
+        """Take in the batches that `other`, a metric like this one, has seen. A subclass with more state extends it."""
+        if not _defines_merge_for_its_get(type(self)):
+            raise UnsupportedError(f"{type(self).__name__} has a get of its own, so it must define merge(other) too.")
+        self.sum_metric, self.num_inst = self.sum_metric + other.sum_metric, self.num_inst + other.num_inst
+
+    def sum_over_ranks(self) -> Self:
+        """A new metric that has seen the batches of every rank of an MPI job. Every rank must call this."""
+        own = checkpoint.encode(checkpoint.plain_attributes(self))
+        parts = []
+        for state in world().gather(f"sums the metric {self.name!r}", own):
+            parts.append(copy.copy(self))
+            vars(parts[-1]).update(checkpoint.decode(state))
+        for part in parts[1:]:
+            parts[0].merge(part)
+        return parts[0]
+
+
+def _defines_merge_for_its_get(kind: type) -> bool:
+    return "merge" in next(vars(base) for base in kind.__mro__ if {"get", "merge"} & vars(base).keys())
+
 
 def name_value_pairs(name: Any, value: Any) -> list[tuple[str, Any]]:
     """A name and a value, or lists of them, as a list of pairs."""
@@ -157,6 +181,19 @@ class PooledMetric(EvalMetric):
 
     def _take(self, pairs: Iterable[tuple[Data, Data]]) -> None:
         self._statistics, self.sum_metric, self.num_inst = self._pooled(self._statistics, self.num_inst, pairs)
+
+    def _united(self, first: Any, second: Any, total: Any, count: int) -> tuple[Any, Any]:
+        """Two metrics' statistics as one, and their score times `count`; `total` if neither has any."""
+        if first is None or second is None:
+            return second if first is None else first, total
+        statistics = self._merge(first, second)
+        return statistics, quiet().run(self._score, statistics) * count
+
+    def merge(self, other: Self) -> None:
+        """Take in the batches that `other`, a metric like this one, has seen."""
+        super().merge(other)
+        united = self._united(self._statistics, other._statistics, self.sum_metric, self.num_inst)
+        self._statistics, self.sum_metric = united
 
 
 register = registry.get_register_func(EvalMetric, "metric")
@@ -221,6 +258,17 @@ class CompositeEvalMetric(EvalMetric):
     def get(self) -> tuple[Any, Any]:
         """A list of names and a list of values."""
         return joined(pair for metric in self.metrics for pair in metric.get_name_value())
+
+    def merge(self, other: Self) -> None:
+        """Merge each metric with its like in `other`."""
+        for metric, like in zip(self.metrics, other.metrics, strict=True):
+            metric.merge(like)
+
+    def sum_over_ranks(self) -> Self:
+        """A new composite of each metric's `sum_over_ranks`."""
+        summed = copy.copy(self)
+        summed.metrics = [metric.sum_over_ranks() for metric in self.metrics]
+        return summed
 
     def get_config(self) -> dict[str, Any]:
         """The keywords from which `create` makes these metrics again."""

@@ -5,14 +5,17 @@ Without `scale`, gamma is not trained, and without `center`, beta is not.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+from autodiff.core import launcher
 from autodiff.core.dtypes import as_dtype
-from autodiff.core.errors import UnsupportedError
-from autodiff.engine.array import NUMPY
+from autodiff.core.modes import modes
+from autodiff.engine.array import NUMPY, Array
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.nn import options
+from autodiff.ndarray.contrib.normalization import require_one_device_per_rank
 
 __all__ = ["BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm", "SyncBatchNorm"]
 
@@ -88,16 +91,32 @@ class BatchNormReLU(BatchNorm):
 
 
 class SyncBatchNorm(BatchNorm):
-    """`BatchNorm` for a batch that lies on one device; the later arguments are its own, after `axis`."""
+    """`BatchNorm` with the statistics of the batches of every rank of an MPI job.
+
+    `num_devices`, if above 1, must be the number of ranks. The later arguments are those of `BatchNorm` after `axis`.
+    """
 
     def __init__(self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any) -> None:
-        if num_devices not in (None, 1):
-            raise UnsupportedError(
-                f"SyncBatchNorm: statistics cannot be shared by num_devices={num_devices}. "
-                "Keep the whole batch on one device, which uses every core."
-            )
+        require_one_device_per_rank("SyncBatchNorm: num_devices", 1 if num_devices is None else num_devices)
         kwargs["in_channels"] = in_channels
         super().__init__(kwargs.pop("axis", 1), *args, **kwargs)
+
+    def hybrid_forward(self, F: Any, x: Any, **params: Any) -> Any:
+        """The layer's result."""
+        if not launcher.is_launched() or (isinstance(x, Array) and not modes.training):
+            return super().hybrid_forward(F, x, **params)
+        inputs = [params[name] for name in ("gamma", "beta", "running_mean", "running_var")]
+        settings = {name: value for name, value in self._kwargs.items() if name != "axis"}
+        return _with_channels_second(
+            F, x, self._axis, lambda y: F.contrib.SyncBatchNorm(y, *inputs, key=self.name, name="fwd", **settings)
+        )
+
+
+def _with_channels_second(F: Any, x: Any, axis: int, normalize: Callable[[Any], Any]) -> Any:
+    def swapped(y: Any) -> Any:
+        return y if axis == 1 else F.swapaxes(y, dim1=1, dim2=axis)
+
+    return of_kind(swapped(normalize(swapped(x))), x)
 
 
 class _AxisNorm(_Norm):
@@ -135,11 +154,9 @@ class InstanceNorm(_AxisNorm):
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
         """The layer's result."""
-
-        def swapped(y: Any) -> Any:
-            return y if self._axis == 1 else F.swapaxes(y, dim1=1, dim2=self._axis)
-
-        return of_kind(swapped(F.InstanceNorm(swapped(x), gamma, beta, eps=self._epsilon, name="fwd")), x)
+        return _with_channels_second(
+            F, x, self._axis, lambda y: F.InstanceNorm(y, gamma, beta, eps=self._epsilon, name="fwd")
+        )
 
 
 class GroupNorm(_Norm):

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
+
+import numpy as np
 
 from autodiff import initializer as initializers
 from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
 from autodiff.core.devices import usable
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
+from autodiff.core.ranks import world
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
+from autodiff.kvstore.distributed import same_update, writable
 from autodiff.legacy.io import DataBatch, DataDesc
 from autodiff.legacy.model import load_checkpoint, save_checkpoint
 from autodiff.legacy.module.base_module import BaseModule
@@ -40,6 +45,8 @@ class Module(BaseModule):
 
     A list of CPU devices counts as the first of them, which uses every core.
     """
+
+    _has_replicas = False  # whether other ranks of an MPI job train it too
 
     def __init__(
         self,
@@ -222,19 +229,26 @@ class Module(BaseModule):
         optimizer_params: Any = (("learning_rate", 0.01),),
         force_init: bool = False,
     ) -> None:
-        """Choose the optimizer. One that is given by name gets `rescale_grad = 1 / batch size` by default."""
+        """Choose the optimizer. One that is given by name gets `rescale_grad = 1 / batch size` by default.
+
+        With "dist_sync", every rank takes the parameters of rank 0, and the batch is that of all ranks together.
+        """
         self._require("bind", "init_params")
         if self.optimizer_initialized and not force_init:
             self.logger.warning("Module: it keeps its optimizer. Pass force_init=True for a new one.")
             return
-        if isinstance(kvstore, str):
-            kvstores.create(kvstore)  # one executor has nothing to exchange, but a distributed store is refused
+        store = kvstores.create(kvstore) if isinstance(kvstore, str) else kvstore
+        self._has_replicas = getattr(store, "num_workers", 1) > 1
+        if self._has_replicas:
+            arrays = [array for group in self._arrays() for array in group.values()]
+            world().spread("spreads the model's parameters", writable(arrays))
         names = dict(enumerate(self._param_names))
         if isinstance(optimizer, str):
             first = self.data_shapes[0]
-            settings = {"rescale_grad": 1 / first.shape[max(first.get_batch_axis(first.layout), 0)]} | dict(
-                optimizer_params
-            )
+            batch_size = np.array([first.shape[max(first.get_batch_axis(first.layout), 0)]])
+            if self._has_replicas:
+                world().sum("counts the batch", [batch_size])
+            settings = {"rescale_grad": 1 / batch_size.item()} | dict(optimizer_params)
             optimizer = optimizers.create(optimizer, sym=self._symbol, param_idx2name=names, **settings)
         optimizer.idx2name = optimizer.idx2name or names
         self._optimizer, self._updater, self.optimizer_initialized = optimizer, optimizers.get_updater(optimizer), True
@@ -246,7 +260,7 @@ class Module(BaseModule):
         """Use the optimizer of another module, with its states."""
         shared_module._require("init_optimizer")
         self._optimizer, self._updater = shared_module._optimizer, shared_module._updater
-        self.optimizer_initialized = True
+        self._has_replicas, self.optimizer_initialized = shared_module._has_replicas, True
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         """Compute the outputs for a batch of any shape; in training mode by default if it was bound for training."""
@@ -275,7 +289,13 @@ class Module(BaseModule):
         self._require("init_optimizer")
         grads, weights = self._executor.grad_dict, self._executor.arg_dict
         trained = {at: name for at, name in enumerate(self._param_names) if self._requests.get(name, "null") != "null"}
-        self._updater(list(trained), [grads[name] for name in trained.values()], [weights[x] for x in trained.values()])
+        sums = [grads[name] for name in trained.values()]
+        if self._has_replicas:
+            sums = [grads[x].copy() if self._requests[x] == "add" else grads[x] for x in trained.values()]
+            world().sum("sums gradients", writable(sums))
+            world().spread("spreads running statistics", writable([*self._executor.aux_dict.values()]))
+        with same_update(self._optimizer) if self._has_replicas else contextlib.nullcontext():
+            self._updater(list(trained), sums, [weights[x] for x in trained.values()])
 
     def _listed(self, arrays: Sequence[Any], merged: bool) -> list[Any]:
         return list(arrays) if merged else [[array] for array in arrays]

@@ -6,12 +6,15 @@ import functools
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.errors import UnsupportedError
+from autodiff.core import launcher
+from autodiff.core.errors import ShapeError, UnsupportedError
+from autodiff.core.ranks import world
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Training
-from autodiff.ndarray.normalization import BATCH_NORM_TRAITS, BatchNorm
+from autodiff.ndarray.normalization import BATCH_NORM_TRAITS, BatchNorm, batch_normalized
 from autodiff.primitives import Value
+from autodiff.primitives.collectives import means_over_ranks
 
 __all__ = ["BatchNormWithReLU", "SyncBatchNorm"]
 
@@ -41,8 +44,21 @@ def SyncBatchNorm(
     *,
     training: Training,
 ) -> list[Value]:
-    """`BatchNorm` over axis 1, for a batch that is not split among devices."""
-    if ndev != 1 and training and not use_global_stats:
-        raise UnsupportedError(f"statistics are not shared among {ndev} devices. Keep the batch on one, with ndev=1.")
-    settings = (eps, momentum, fix_gamma, use_global_stats, output_mean_var)
-    return BatchNorm.body(data, gamma, beta, moving_mean, moving_var, *settings, training=training)
+    """`BatchNorm` over axis 1, with the statistics of the batches of every rank of an MPI job."""
+    means: P.Averaging | None = None
+    if training and not use_global_stats:
+        require_one_device_per_rank("ndev", ndev)
+        if launcher.is_launched() and not data.size:  # its sums would be compiled away on this rank alone
+            raise ShapeError(f"this rank's batch, of shape {data.shape}, is empty. Give every rank a sample.")
+        means = means_over_ranks if launcher.is_launched() else P.own_means if data.size else None
+    settings = (eps, momentum, fix_gamma, output_mean_var, 1)
+    return batch_normalized(data, gamma, beta, moving_mean, moving_var, *settings, means)
+
+
+def require_one_device_per_rank(option: str, count: int) -> None:
+    """Refuse a number of devices that is neither 1, the default, nor the number of ranks."""
+    if count != 1 and count != world().size:
+        raise UnsupportedError(
+            f"{option}={count}, but statistics are shared only among MPI ranks, and there are {world().size}. "
+            "Keep each rank's batch on one device, and leave the option out."
+        )

@@ -7,15 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError, UnsupportedError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError
 from autodiff.core.modes import quiet, switched
 from autodiff.engine.array import Array
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.optimizer import Optimizer, Updater
-
-__all__ = ["KVStore", "create"]
-
-_LOCAL_KINDS = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
 
 
 def total(arrays: Sequence[Array]) -> Any:
@@ -25,7 +21,7 @@ def total(arrays: Sequence[Array]) -> Any:
     return type(arrays[0])(np.array(summed, first.dtype), arrays[0].device)
 
 
-def _entries(key: Any, value: Any) -> Iterator[tuple[Any, list[Any]]]:
+def entries(key: Any, value: Any) -> Iterator[tuple[Any, list[Any]]]:
     """Each key with its arrays, from one key or a list of them, and one array or a list for each."""
     if not isinstance(key, list | tuple):
         key, value = [key], [value]
@@ -65,24 +61,38 @@ class KVStore:
 
     def init(self, key: Any, value: Any) -> None:
         """Store a copy of a first value under each key."""
-        for name, arrays in _entries(key, value):
-            if name in self._values:
-                raise ArgumentError(f"KVStore: key {name!r} has a value already. Use push to change it.")
-            self._values[name] = total(arrays[:1])
+        values = {name: total(arrays[:1]) for name, arrays in entries(key, value)}
+        for name in values.keys() & self._values.keys():
+            raise ArgumentError(f"KVStore: key {name!r} has a value already. Use push to change it.")
+        self._join_first(values)
+        self._values |= values
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum each key's arrays. The sum replaces its value, or is its gradient if there is an optimizer."""
-        for name, arrays in _entries(key, value):
-            stored = self._stored(name, arrays)
-            with switched(recording=False):
-                if self._updater is None:
-                    stored[...] = total(arrays)
-                else:
-                    self._updater(name, total(arrays), stored)
+        sums = {}
+        for name, arrays in entries(key, value):
+            self._stored(name, arrays)
+            sums[name] = total(arrays)
+        self._join_pushed(sums)
+        with switched(recording=False):
+            self._apply(sums)
+
+    def _join_first(self, values: dict[Any, Any]) -> None:
+        """Agree on first values with the other processes, of which there are none here."""
+
+    def _join_pushed(self, sums: dict[Any, Any]) -> None:
+        """Add what the other processes pushed."""
+
+    def _apply(self, sums: dict[Any, Any]) -> None:
+        for name, summed in sums.items():
+            if self._updater is None:
+                self._values[name][...] = summed
+            else:
+                self._updater(name, summed, self._values[name])
 
     def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
         """Copy each key's value into its arrays in `out`."""
-        for name, arrays in _entries(key, out):
+        for name, arrays in entries(key, out):
             stored = self._stored(name, arrays)
             with switched(recording=False):
                 for array in arrays:
@@ -97,6 +107,9 @@ class KVStore:
         """Store a first value under each key, and copy it into `out`."""
         self.init(key, value)
         self.pull(key, out)
+
+    def barrier(self) -> None:
+        """Return once every rank has called this; in one process, at once."""
 
     def set_optimizer(self, optimizer: Optimizer) -> None:
         """Treat what is pushed from now on as gradients for `optimizer`."""
@@ -119,10 +132,3 @@ class KVStore:
         """Resume from `save_optimizer_states`."""
         with open(fname, "rb") as file:
             self._optimizer_updater().set_states(file.read())
-
-
-def create(name: str = "local") -> KVStore:
-    """A new store. "local" and "device" behave alike; there are no distributed ones."""
-    if not isinstance(name, str) or name.lower() not in _LOCAL_KINDS:
-        raise UnsupportedError(f"kvstore {name!r} is not supported. Use 'local' or 'device'.")
-    return KVStore(name.lower())

@@ -8,6 +8,7 @@ FEATURES = {
     "PIL.Image": ("image", lambda: mx.image.imdecode(b"\x89PNG")),
     "safetensors.numpy": ("safetensors", lambda: mx.nd.save("x.safetensors", {"x": mx.nd.ones(1)})),
     "huggingface_hub": ("pretrained", lambda: mx.gluon.model_zoo.vision.resnet18_v1(pretrained=True)),
+    "onnx": ("onnx", lambda: mx.onnx.export(mx.gluon.nn.Flatten(), "x.onnx", mx.nd.ones((1, 2)))),
 }
 
 

@@ -26,15 +26,21 @@ def results(prefix, inputs):
     yield "bound", executor.forward(**inputs)
 
 
-def main(folder):
-    failed = False
+def models_in(folder):
+    """The prefix of each model's files, its inputs by name, and MXNet's outputs."""
     for graph in sorted(pathlib.Path(folder).rglob("*-symbol.json")):
         prefix = str(graph).removesuffix("-symbol.json")
         own = pathlib.Path(f"{prefix}_expected.npz")
         stored = np.load(own if own.exists() else graph.with_name("expected.npz"))
-        inputs = {key[3:]: mx.nd.array(stored[key]) for key in stored if key.startswith("in:")}
-        for way, outputs in results(prefix, inputs):
-            pairs = [(x.asnumpy(), stored[f"out:{position}"]) for position, x in enumerate(outputs)]
+        inputs = {key[3:]: stored[key] for key in stored if key.startswith("in:")}
+        yield prefix, inputs, [stored[f"out:{position}"] for position in range(len(stored) - len(inputs))]
+
+
+def main(folder):
+    failed = False
+    for prefix, inputs, expected in models_in(folder):
+        for way, outputs in results(prefix, {name: mx.nd.array(x) for name, x in inputs.items()}):
+            pairs = [(x.asnumpy(), wanted) for x, wanted in zip(outputs, expected, strict=True)]
             error = max(np.abs(a - b).max() / np.abs(b).max() if a.shape == b.shape else np.inf for a, b in pairs)
             failed |= not error < 1e-4
             print(f"{'ok' if error < 1e-4 else 'WRONG':5} {error:8.1e} {way:8} {prefix}", flush=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -132,7 +131,7 @@ class _Translator:
             return self._scan(step, read, origin)
         if primitive.name == "run_if":
             simpler = self._conditional(step)
-        elif not step.results and not math.prod(step.shape):
+        elif not step.results and not step.size:
             simpler = structure.RULES["broadcast"](step, P.constant(0, step.dtype), step.shape)
         elif primitive.name in _RULES:
             simpler = _RULES[primitive.name](step, *step.inputs, **step.params)
@@ -156,6 +155,10 @@ class _Translator:
     def _scan(self, step: Value, read: set[int], origin: Any) -> dict[int, str]:
         loop: P.Loop = step.params["loop"]
         states, sequences, fixed = loop.groups(step.inputs)
+        if not loop.length:  # which runtimes refuse
+            results = [*states, *[P.full(spec.shape, 0, spec.dtype) for spec in step.results[loop.states :]]]
+            self._write(ancestors(results, states), origin)
+            return dict(enumerate(self.names[x] for x in results))
         kept = sorted(read.union(range(loop.states)))  # the rest is stacked only for gradients
         inputs = [P.placeholder(*x.spec) for x in loop.body.inputs[: loop.states + loop.sequences]]
         results = loop.body(*inputs, *fixed)

@@ -21,7 +21,7 @@ from autodiff.ndarray.pooling import pooling_moves
 from autodiff.ndarray.windows import is_channels_last, window_moves
 from autodiff.onnx.calls import call, window_attributes
 from autodiff.onnx.recurrent import recurrent_layers
-from autodiff.primitives import Spec, Value
+from autodiff.primitives import Value
 
 
 def _dense(result: Value, data: Value, weight: Value, bias: Any, no_bias: bool, flatten: bool, **_: Any) -> Value:
@@ -91,10 +91,9 @@ def _leaky(result: Value, data: Value, gamma: Any, act_type: str, slope: float, 
 
 
 def _softmax(op: str, result: Value, data: Value, axis: int, temperature: Any, **a: Any) -> Value | None:
-    if a["use_length"]:
+    if a["use_length"] or result.dtype != data.dtype:
         return None
-    scores = data if temperature in (None, 1) else data / temperature
-    return P.cast(call(op, Spec(result.shape, data.dtype), scores, axis=axis), result.dtype)
+    return call(op, result.spec, data if temperature in (None, 1) else data / temperature, axis=axis)
 
 
 _LAYERS: dict[Callable[..., Any], Callable[..., Any]] = {

@@ -99,12 +99,14 @@ class Network:
         lowered = graph.lower([Spec(x.shape, x._data.dtype) for x in arrays])
         program = Program(lowered.program.inputs, lowered.program.outputs[: len(graph.outputs)])
         if lowered.updated:
-            raise UnsupportedError(f"{self.title} cannot be exported: its forward updates an array in place.")
-        if lowered.keys and program.used_inputs()[-1]:
-            drawing = next(step.origin for step in program.steps if step.origin and step.origin.operator.signature.key
-                           and step.dtype == program.inputs[-1].dtype)  # fmt: skip
             raise UnsupportedError(
-                f"{describe(drawing)} cannot be exported: it draws random numbers. Pass them as an input instead."
+                f"{describe(lowered.program.outputs[-1].origin)} cannot be exported: it updates an array in place. "
+                "Export the network without that call."
+            )
+        if lowered.keys and program.used_inputs()[-1]:
+            raise UnsupportedError(
+                f"{describe(_first_draw(program))} cannot be exported: it draws random numbers. "
+                "Pass them as an input instead."
             )
         program.inputs = program.inputs[: len(arrays)]
         outputs = self._names_of_outputs(len(program.outputs))
@@ -128,6 +130,17 @@ class Network:
             name = names.get(id(array))
             found[name if name and name not in taken else f"/captured{number}"] = array._data
         return found
+
+
+def _first_draw(program: Program) -> Any:
+    """The first call that uses the program's last input, which holds its random keys."""
+    keys = {program.inputs[-1]}
+    for step in program.steps:
+        if not keys.isdisjoint(step.inputs):
+            if step.origin:
+                return step.origin
+            keys.add(step)
+    return None
 
 
 def numbered(stem: str, count: int) -> list[str]:

@@ -14,6 +14,7 @@ from autodiff import primitives as P
 from autodiff.core.dtypes import INT64, Shape
 from autodiff.onnx.calls import Rule, arithmetic, call, sizes, window_attributes
 from autodiff.primitives import Spec, Value
+from autodiff.primitives.sorting import sort
 
 _BEFORE_THE_START = -(2**63)
 
@@ -96,9 +97,11 @@ def _convolve_data(step: Value, y: Value, weight: Value, moves: Sequence[P.Windo
     return call("ConvTranspose", step.spec, y, weight, group=groups, output_padding=missed, **window_attributes(moves))
 
 
-def _argsort(step: Value, x: Value, axis: int) -> Value:
+def _first_positions(step: Value, x: Value, axis: int, descending: bool = False) -> Value:
+    """As many positions of a stable sort as `step` has on `axis`."""
     x = x if x.dtype.kind == "f" else P.cast(x, INT64)
-    return call("TopK", [x.spec, step.spec], x, sizes([x.shape[axis]]), axis=axis, largest=0).parts()[1]
+    specs = [Spec(step.shape, x.dtype), step.spec]
+    return call("TopK", specs, x, sizes([step.shape[axis]]), axis=axis, largest=int(descending)).parts()[1]
 
 
 def _search_sorted(step: Value, edges: Value, x: Value, side: str) -> Value:
@@ -116,7 +119,7 @@ def _direct(op: str) -> Rule:
 RULES: dict[str, Rule] = {
     "argmax": _direct("ArgMax"),
     "argmin": _direct("ArgMin"),
-    "argsort": _argsort,
+    "argsort": _first_positions,
     "broadcast": lambda step, x, shape: call("Expand", step.spec, x, sizes(shape)),
     "contract": _contract,
     "convolve": lambda step, x, w, moves, groups: call(
@@ -136,6 +139,7 @@ RULES: dict[str, Rule] = {
     "search_sorted": _search_sorted,
     "slice": _slice,
     "sum": _reduction("ReduceSum"),
+    "top_members": lambda step, x, count, descending: sort(_first_positions(step, x, -1, descending), -1),
     "transpose": lambda step, x, axes: call("Transpose", step.spec, x, perm=list(axes)),
     "windows": _windows,
 }

@@ -35,3 +35,10 @@ def assert_exports(block, path, *calls, **options):
     run = runner(mx.onnx.export(block, path, *calls[0], **options))
     for arguments in calls:
         assert_same_results(run(*leaves(arguments)), block(*arguments))
+
+
+def give_statistics(block):
+    """Move scales, shifts and running statistics off 0 and 1, where a mix-up of them would not show."""
+    random = np.random.default_rng(0)
+    for parameter in block.collect_params(".*(gamma|beta|bias|running_mean|running_var|alpha)").values():
+        parameter.set_data(parameter.data().asnumpy() + random.uniform(-0.2, 0.2, parameter.shape).astype("float32"))

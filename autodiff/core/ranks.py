@@ -20,6 +20,7 @@ from autodiff.core.world import World
 
 # Seconds to wait for the other ranks.
 _PATIENCE_TO_JOIN, _PATIENCE_TO_MEET, _PATIENCE_TO_ABORT = 300, 1800, 5
+_INTERRUPTED = "this rank was interrupted: by Ctrl-C, or by the launcher because another rank was killed."
 
 
 @functools.cache
@@ -83,6 +84,7 @@ def _abort(reason: str = "") -> None:
         mpi = _mpi()
         if mpi.Is_initialized() and not mpi.Is_finalized():
             mpi.COMM_WORLD.Abort(1)
+            os._exit(1)  # it may return before the launcher acts
 
 
 def _leave(joined: World) -> None:
@@ -91,7 +93,7 @@ def _leave(joined: World) -> None:
         try:
             joined.meet("ends", patience=math.inf)
         except (RankError, KeyboardInterrupt) as error:
-            _abort(str(error))
+            _abort(str(error) or _INTERRUPTED)
 
 
 def _abort_on_thread_exception() -> None:
@@ -114,7 +116,7 @@ def abort_on_exception() -> None:
             report(*failure)
         finally:
             if os.getpid() == process:
-                _abort()
+                _abort(_INTERRUPTED if failure[0] is KeyboardInterrupt else "")
 
     if launcher.is_launched():
         sys.excepthook = hook

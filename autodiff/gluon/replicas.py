@@ -37,7 +37,8 @@ class Replicas:
 
     def _described(self) -> list[str]:
         if self._layout[0] != Parameter._generation:
-            self._layout = (Parameter._generation, [_describe(*pair) for pair in self._named.items()])
+            each = [_describe(*pair) for pair in self._named.items()]
+            self._layout = (Parameter._generation, [f"{len(each)} parameters", *each])
         return self._layout[1]
 
     def _take_missing_shapes(self) -> None:

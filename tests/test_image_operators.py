@@ -8,7 +8,7 @@ import pytest
 
 from autodiff import nd, np, npx
 from tests.operators.records.image import LUMA, hue
-from tests.support import assert_close
+from tests.support import assert_close, compiled
 
 RECORDED = dict(onp.load(Path(__file__).parent / "fixtures/image_operators.npz"))
 RAMP = onp.arange(48, dtype="float32").reshape(6, 8, 1)
@@ -83,3 +83,19 @@ def test_a_random_resized_crop_has_the_area_and_ratio_asked_for_or_is_the_centre
     assert_close(part - part[0, 0], RAMP[:2, :6])
     centre = nd.image.random_resized_crop(nd.array(RAMP), width=2, height=2, area=(1, 1), ratio=(9, 9))
     assert_close(centre, RAMP[2:4, 3:5])
+
+
+@pytest.mark.parametrize("interp", range(5))
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float64"])
+def test_eager_and_compiled_resizing_agree_on_parts_of_batches(interp, dtype):
+    images = nd.array(onp.random.default_rng(interp).integers(0, 256, (2, 13, 19, 3)), dtype=dtype)
+
+    def part(x):
+        return nd.image.random_resized_crop(x, width=5, height=11, interp=interp)
+
+    results = []
+    for function in part, compiled(part):
+        npx.random.seed(interp)
+        results.append(function(images).asnumpy())
+    assert results[0].dtype == results[1].dtype == dtype
+    onp.testing.assert_allclose(*[x.astype(float) for x in results], atol=1e-9 if dtype == "float64" else 1)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Floats, Ints
 from autodiff.engine.operator import Operator, operator
 from autodiff.engine.signature import Key
-from autodiff.primitives import Term, Value
+from autodiff.primitives import Value
 from autodiff.primitives.distributions import NON_NEGATIVE, POSITIVE, PROBABILITY
+from autodiff.primitives.outlines import outlined
 from autodiff.primitives.resampling import Filter, resample
 
 __all__ = [
@@ -87,20 +88,11 @@ def normalize(data: Value, mean: Floats = (0.0,), std: Floats = (1.0,)) -> Value
     return (x - level) / spread
 
 
-class _Box(NamedTuple):
-    """A part of an image."""
-
-    x: Term
-    y: Term
-    width: Term
-    height: Term
-
-    def resized(self, data: Value, width: int, height: int, interp: int) -> Value:
-        """This part of `data`, at a new size."""
-        if min(width, height, *data.shape[_HEIGHT:-1]) < 1:
-            raise ShapeError(f"cannot resize shape {data.shape} to {width} by {height}. Sizes must be at least 1.")
-        rows = resample(data, _HEIGHT, height, Filter(interp), self.y, self.height)
-        return _pixels(resample(rows, _WIDTH, width, Filter(interp), self.x, self.width), data, rounded=True)
+def _resized(data: Value, box: Value, width: int, height: int, interp: int) -> Value:
+    """The part of `data` in `box`, which holds its left, top, width and height, at a new size."""
+    if min(width, height, *data.shape[_HEIGHT:-1]) < 1:
+        raise ShapeError(f"cannot resize shape {data.shape} to {width} by {height}. Sizes must be at least 1.")
+    return resample(data, box, width=width, height=height, kind=Filter(interp))
 
 
 @_image_operator
@@ -111,7 +103,7 @@ def resize(data: Value, size: Ints, keep_ratio: bool = False, interp: Interp = 1
         raise ArgumentError(f"size is {size}. Give one number, or (width, height).")
     if len(size) == 1 and keep_ratio and height * width:
         size = tuple(side * size[0] // min(width, height) for side in (width, height))
-    return _Box(0, 0, width, height).resized(data, size[0], size[-1], interp)
+    return _resized(data, P.constant((0, 0, width, height), FLOAT64), size[0], size[-1], interp)
 
 
 @_image_operator
@@ -123,14 +115,35 @@ def crop(data: Value, x: int, y: int, width: int, height: int) -> Value:
     return P.sliced(data, {_HEIGHT: slice(y, y + height), _WIDTH: slice(x, x + width)})
 
 
-def _placed(data: Value, width: Any, height: Any, across: Term, down: Term) -> _Box:
-    """A box of this size, with these shares of the spare room to its left and above it."""
+def _placed(whole: Value, sides: Value, shares: Value) -> Value:
+    """A box with these `sides`, and these `shares` of the spare room to its left and above it."""
+    room = whole - sides
+    return P.concatenate([P.minimum(P.floor((room + 1) * shares), room), sides], 0)
 
-    def start(room: Term, share: Term) -> Value:
-        room = P.cast(room, FLOAT64)
-        return P.minimum(P.floor((room + 1) * share), room)
 
-    return _Box(start(data.shape[_WIDTH] - width, across), start(data.shape[_HEIGHT] - height, down), width, height)
+# Photographs come in many sizes, so the drawing of a box takes sizes as values, and one Program serves them all.
+@outlined
+def _moved_box(key: Value, whole: Value, sides: Value, ranges: tuple[tuple[float, float], ...]) -> Value:
+    shares = [_between(P.derive_key(key, stream), *bounds) for stream, bounds in enumerate(ranges)]
+    return _placed(whole, sides, P.stack(shares, 0))
+
+
+@outlined
+def _drawn_box(
+    key: Value, whole: Value, fallback: Value, area: tuple[float, float], logs: tuple[float, float], trials: int
+) -> Value:
+    keys = [P.derive_key(key, stream) for stream in range(4)]
+    pixels = _between(keys[0], *area, (trials,)) * (P.slice_axis(whole, 0, 0, 1) * P.slice_axis(whole, 0, 1, 2))
+    proportions = P.exp(_between(keys[1], *logs, (trials,)))
+    sides = P.rint(P.sqrt(P.stack([pixels * proportions, pixels / proportions], 1)))
+    fits = ~P.reduce_any((sides < 1) | (sides > whole), 1)
+    shares = P.stack([_between(keys[2], 0, 1), _between(keys[3], 0, 1)], 0)
+    found = P.reduce_any(fits)
+    return _placed(whole, P.where(found, P.take(sides, P.argmax(fits), 0), fallback), P.where(found, shares, 0.5))
+
+
+def _sides(*pairs: Shape) -> list[Value]:
+    return [P.constant(pair, FLOAT64) for pair in pairs]
 
 
 def _shrunk_to_fit(data: Value, width: int, height: int) -> tuple[int, int]:
@@ -154,13 +167,11 @@ def random_crop(
 
     An image that is too small gives its largest part of the same proportions, enlarged.
     """
-    ranges = {"xrange": xrange, "yrange": yrange}
-    shares = [
-        _between(P.derive_key(key, stream), *[PROBABILITY.checked(name, end) for end in _pair(name, bounds)])
-        for stream, (name, bounds) in enumerate(ranges.items())
-    ]
+    named = {"xrange": xrange, "yrange": yrange}
+    ranges = tuple(tuple(PROBABILITY.checked(name, end) for end in _pair(name, x)) for name, x in named.items())
     size = _shrunk_to_fit(data, width, height)
-    return _placed(data, *size, *shares).resized(data, width, height, 0 if size == (width, height) else interp)
+    box = _moved_box(key, *_sides((data.shape[_WIDTH], data.shape[_HEIGHT]), size), ranges=ranges)
+    return _resized(data, box, width, height, 0 if size == (width, height) else interp)
 
 
 @_image_operator
@@ -179,19 +190,11 @@ def random_resized_crop(
 
     If none of `max_trial` draws fits in the image, its centre is taken.
     """
-    centre = _placed(data, *_shrunk_to_fit(data, width, height), 0.5, 0.5)
-    (rows, columns), trials = data.shape[_HEIGHT:-1], (POSITIVE.checked("max_trial", max_trial),)
-    keys = [P.derive_key(key, stream) for stream in range(4)]
-    pixels = _between(keys[0], *_pair("area", area), trials) * (rows * columns)
-    logs = [math.log(POSITIVE.checked("ratio", end)) for end in _pair("ratio", ratio)]
-    proportions = P.exp(_between(keys[1], logs[0], logs[1], trials))
-    widths, heights = P.rint(P.sqrt(pixels * proportions)), P.rint(P.sqrt(pixels / proportions))
-    fits = (widths >= 1) & (widths <= columns) & (heights >= 1) & (heights <= rows)
-    first = P.argmax(fits)
-    shares = _between(keys[2], 0, 1), _between(keys[3], 0, 1)
-    drawn = _placed(data, P.take(widths, first, 0), P.take(heights, first, 0), *shares)
-    box = _Box(*[P.where(P.reduce_any(fits), *sides) for sides in zip(drawn, centre, strict=True)])
-    return box.resized(data, width, height, interp)
+    fallback, trials = _shrunk_to_fit(data, width, height), POSITIVE.checked("max_trial", max_trial)
+    logs = tuple(math.log(POSITIVE.checked("ratio", end)) for end in _pair("ratio", ratio))
+    sides = _sides((data.shape[_WIDTH], data.shape[_HEIGHT]), fallback)
+    box = _drawn_box(key, *sides, area=_pair("area", area), logs=logs, trials=trials)
+    return _resized(data, box, width, height, interp)
 
 
 @_image_operator

@@ -1,13 +1,18 @@
-"""Resizing along one axis with OpenCV's filters, as gathers and weighted sums."""
+"""Resizing images with OpenCV's filters: gathers and weighted sums when compiled, and sparse products eagerly."""
 
 from __future__ import annotations
 
 import enum
 import math
 
+import numpy as np
+
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT64, INT64
-from autodiff.primitives.value import Term, Value
+from autodiff.core.dtypes import FLOAT64, INT64, Data, DType, limits
+from autodiff.primitives.differentiation import gradients
+from autodiff.primitives.outlines import outlined
+from autodiff.primitives.sources import placeholder
+from autodiff.primitives.value import Kind, Primitive, Spec, Value
 
 _CUBIC_SLOPE = -0.75
 _LOBES = 4
@@ -41,13 +46,12 @@ _KERNELS = {
 }
 
 
-def _taps(length: Value, longest: int, size: int, kind: Filter) -> tuple[Value, Value]:
-    """For each of `size` results, the pixels that it reads from a line of `length`, and their relative weights."""
+def _stencil(length: Value, size: int, kind: Filter, widest: int) -> tuple[Value, Value]:
     places, step = P.cast(P.positions((size, 1), 0), FLOAT64), length / size
     if kind is Filter.NEAREST:
         return P.floor(places * length / size), P.full((size, 1), 1, FLOAT64)
     if kind is Filter.AREA:
-        pixels = P.floor(places * step) + P.iota(-(-longest // size) + 1)
+        pixels = P.floor(places * step) + P.iota(widest)
         return pixels, P.relu(P.minimum(pixels + 1, (places + 1) * step) - P.maximum(pixels, places * step))
     reach, weight = _KERNELS[kind]
     centres = (places + 0.5) * step - 0.5
@@ -55,13 +59,84 @@ def _taps(length: Value, longest: int, size: int, kind: Filter) -> tuple[Value, 
     return pixels, weight(P.absolute(pixels - centres))
 
 
-def resample(x: Value, axis: int, size: int, kind: Filter, start: Term, length: Term) -> Value:
-    """`length` pixels from `start` along a negative `axis`, stretched to `size`. Those at the ends repeat outwards."""
-    length = P.cast(length, FLOAT64)
-    pixels, weights = _taps(length, x.shape[axis], size, kind)
-    read = P.take(x, P.cast(P.clip(P.clip(pixels, 0, length - 1) + start, 0, x.shape[axis] - 1), INT64), axis)
+def _taps(length: Value, size: int, kind: Filter, widest: int) -> Value:
+    """The pixels that each of `size` results reads from a line of `length`, stacked on their weights.
+
+    The pixels at the ends repeat outwards.
+    """
+    pixels, weights = _stencil(length, size, kind, widest)
+    return P.stack([P.clip(pixels, 0, length - 1), weights / P.reduce_sum(weights, 1, keepdims=True)], 0)
+
+
+_TAPS = outlined(_taps)
+
+
+def _widest(longest: int, size: int, kind: Filter) -> int:
+    """The most pixels that an area's mean can touch."""
+    return -(-longest // size) + 1 if kind is Filter.AREA else 0
+
+
+def _stretched(x: Value, axis: int, start: Value, length: Value, size: int, kind: Filter) -> Value:
+    """`length` pixels from `start` along a negative `axis`, at `size`."""
+    pixels, weights = _unstacked(_taps(length, size, kind, _widest(x.shape[axis], size, kind)))
+    read = P.take(x, P.cast(P.clip(pixels + start, 0, x.shape[axis] - 1), INT64), axis)
     if kind is Filter.NEAREST:
         return P.squeeze(read, axis)
     read = P.widened(read)
-    weights = P.cast(weights / P.reduce_sum(weights, 1, keepdims=True), read.dtype)
-    return P.reduce_sum(read * P.reshape(weights, weights.shape + (1,) * (-1 - axis)), axis)
+    return P.reduce_sum(read * P.reshape(P.cast(weights, read.dtype), weights.shape + (1,) * (-1 - axis)), axis)
+
+
+def _unstacked(x: Value) -> list[Value]:
+    return [P.squeeze(P.slice_axis(x, 0, at, at + 1), 0) for at in range(x.shape[0])]
+
+
+def _with_gathers(images: Value, box: Value, width: int, height: int, kind: Filter) -> Value:
+    left, top, across, down = _unstacked(box)
+    result = _stretched(_stretched(images, -3, top, down, height, kind), -2, left, across, width, kind)
+    if images.dtype.kind != "f" and result.dtype != images.dtype:
+        result = P.clip(P.rint(result), *limits(images.dtype))
+    return P.cast(result, images.dtype)
+
+
+def _mixed_rows(rows: Data, size: int, kind: Filter, widest: int, dtype: DType) -> Data:
+    """A matrix stretched to `size` rows."""
+    from scipy.sparse import csr_array
+
+    pixels, weights = _TAPS.evaluate(np.asarray(float(len(rows))), size=size, kind=kind, widest=widest)
+    starts = np.arange(0, pixels.size + 1, pixels.shape[1])
+    mixture = csr_array((weights.astype(dtype).ravel(), pixels.astype(INT64).ravel(), starts), (size, len(rows)))
+    return mixture @ np.ascontiguousarray(rows, dtype)
+
+
+def _with_numpy(images: Data, box: Data, width: int, height: int, kind: Filter) -> Data:
+    left, top, across, down = map(int, box)
+    *batch, rows, columns, channels = images.shape
+    part = images[..., top : top + down, left : left + across, :]
+    if kind is Filter.NEAREST or not part.size:
+        return part.take(np.arange(height) * down // height, -3).take(np.arange(width) * across // width, -2)
+    wide = P.widened(placeholder((), images.dtype)).dtype
+    lines = _mixed_rows(np.moveaxis(part, -3, 0).reshape(down, -1), height, kind, _widest(rows, height, kind), wide)
+    lines = lines.reshape(-1, across * channels).T.reshape(across, -1)
+    lines = _mixed_rows(lines, width, kind, _widest(columns, width, kind), wide)
+    if images.dtype.kind != "f":
+        lines = np.clip(np.rint(lines, out=lines), *limits(images.dtype), out=lines)
+    result = lines.astype(images.dtype, copy=False).reshape(width * channels, -1).T
+    return np.moveaxis(result.reshape(height, *batch, width, channels), 0, -3)
+
+
+def _pull(
+    grad: Value, out: Value, images: Value, box: Value, width: int, height: int, kind: Filter
+) -> list[Value | None]:
+    return [*gradients([_with_gathers(images, box, width, height, kind)], [grad], [images], [box]), None]
+
+
+# `resample(images, box, width=, height=, kind=)`: a part of images of shape (..., height, width, channels), at a new
+# size. The box is four whole float64 numbers that lie inside: left, top, width and height. Integers are rounded.
+resample = Primitive(
+    "resample",
+    Kind.COMPOSITE,
+    evaluate=_with_numpy,
+    infer=lambda x, box, width, height, kind: Spec((*x.shape[:-3], height, width, x.shape[-1]), x.dtype),
+    vjp=_pull,
+    kernel=_with_gathers,
+)

@@ -102,10 +102,14 @@ class Assembler:
             flag = Operand(*self._locate(*host.inputs[0].access[:2], iterations))
             return HostCall(functools.partial(self._on_failed_check, value), flag, Work("check", 0, 0, [value.origin]))
         inputs, outputs = ([self._viewer(x, iterations) for x in group] for group in (host.inputs, host.outputs))
+        fill = value.primitive.kind is Kind.HOST and value.primitive.kernel
 
         def run(frame: Frame) -> None:
             try:
                 with switched(tracer=None):
+                    if fill:
+                        quiet().run(fill, *[view(frame) for view in outputs + inputs], **value.params)
+                        return
                     made = quiet().run(value.primitive.evaluate, *[view(frame) for view in inputs], **value.params)
             except MXNetError as error:
                 raise error.within(getattr(value.origin, "title", None)) from None

@@ -231,7 +231,8 @@ class Scheduler:
 
     def _host(self, value: Value) -> Expr | list[Expr]:
         inputs = list(map(self._placed, value.inputs))
-        outputs = [Placed(S.fresh(*spec), spec.shape) for spec in value.results or [value.spec]]
+        home = None if value.results else self._homes.get(value)
+        outputs = [Placed(home or S.fresh(*spec), spec.shape) for spec in value.results or [value.spec]]
         self.statements.append(S.Host(value, inputs, outputs))
         return [S.load(x.access) for x in outputs] if value.results else S.load(outputs[0].access)
 

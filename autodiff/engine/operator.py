@@ -38,6 +38,7 @@ OPERATORS: dict[str, Operator] = {}  # by serialised name, aliases included
 
 _MOST_SPECIALIZATIONS = 512  # for each operator
 _WORTH_COMPILING = 2**15  # elements in a heavy operator's largest value
+_WORTH_FUSING = 2**24  # the same for any operator, since NumPy would make each of its steps at full size
 
 
 @dataclass(frozen=True)
@@ -222,7 +223,8 @@ class Operator(Label):
         random = bool(signature.key) and program.used_inputs()[-1]
         program.inputs = program.inputs[: len(inputs) + random]
         offset = _view_offset(program) if traits.view else None
-        large = traits.heavy and max((x.size for x in [*inputs, *program.steps]), default=0) >= _WORTH_COMPILING
+        largest = max((x.size for x in [*inputs, *program.steps]), default=0)
+        large = largest >= (_WORTH_COMPILING if traits.heavy else _WORTH_FUSING)
         large = large or (traits.heavy and is_collective(program))  # ranks run it alike, whatever their batch sizes
         routine = CompiledRoutine(program, visible) if large and offset is None else Routine(program, visible)
         return Specialization(self, attrs, routine, listed, random, tuple(map(inputs.index, changes)), offset)

@@ -14,7 +14,7 @@ from autodiff.engine.array import LEGACY, Operand
 from autodiff.engine.attributes import DataType, Floats
 from autodiff.engine.operator import operator
 from autodiff.ndarray.manipulation import flat_unless
-from autodiff.ndarray.reductions import as_indexes
+from autodiff.ndarray.reductions import as_indexes, index_dtype
 from autodiff.primitives import Value, ranking, sorting
 
 __all__ = ["argsort", "histogram", "sort", "topk"]
@@ -30,7 +30,7 @@ def sort(data: Value, axis: int | None = -1, is_ascend: bool = True) -> Value:
 def argsort(data: Value, axis: int | None = -1, is_ascend: bool = True, dtype: DataType = FLOAT32) -> Value:
     """The positions that `sort` takes its elements from, in `dtype` or in a wider one if they need it."""
     lines, axis = flat_unless(data, axis)
-    return as_indexes(sorting.argsort(lines, axis, descending=not is_ascend), lines.shape[axis], dtype)
+    return sorting.argsort(lines, axis, not is_ascend, index_dtype(lines.shape[axis], dtype))
 
 
 @operator("topk", LEGACY, outputs=lambda ret_typ, **_: 2 if ret_typ == "both" else 1)
@@ -50,11 +50,14 @@ def topk(
     size = lines.shape[axis]
     if k > size:
         raise ArgumentError(f"k is {k}, but there are only {size} elements to choose from in shape {data.shape}.")
-    best = ranking.first_sorted(lines, axis, k if k > 0 else size, descending=not is_ascend)
+    count = k if k > 0 else size
+    if ret_typ == "indices":
+        return ranking.first_sorted(lines, axis, count, not is_ascend, index_dtype(size, dtype))
+    best = ranking.first_sorted(lines, axis, count, not is_ascend)
     if ret_typ == "mask":
         return P.reshape(P.scatter(P.zeros_like(lines), best, P.cast(1, data.dtype), axis), data.shape)
-    values, indexes = P.gather(lines, best, axis), as_indexes(best, size, dtype)
-    return values if ret_typ == "value" else indexes if ret_typ == "indices" else [values, indexes]
+    values = P.gather(lines, best, axis)
+    return values if ret_typ == "value" else [values, as_indexes(best, size, dtype)]
 
 
 def _equal_bins(data: Value, count: int, bounds: Floats | None) -> Value:

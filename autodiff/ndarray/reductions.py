@@ -102,12 +102,16 @@ def all_finite(data: Any, init_output: bool = True, **kwargs: Any) -> Any:
     return multi_all_finite(data, init_output=init_output, **kwargs)
 
 
-def as_indexes(indexes: Value, bound: int, dtype: DType = FLOAT32) -> Value:
-    """Indexes below `bound` in `dtype`, or in the first wider dtype of its kind that holds them all exactly."""
+def index_dtype(bound: int, dtype: DType) -> DType:
+    """`dtype`, or the first wider dtype of its kind that holds every index below `bound` exactly."""
     if dtype.kind != "f":
-        return P.cast(indexes, dtype if bound - 1 <= limits(dtype)[1] else INT64)
-    exact = (x for x in (dtype, FLOAT32) if bound - 1 <= 2 ** (np.finfo(x).nmant + 1))
-    return P.cast(indexes, next(exact, FLOAT64))
+        return dtype if bound - 1 <= limits(dtype)[1] else INT64
+    return next((x for x in (dtype, FLOAT32) if bound - 1 <= 2 ** (np.finfo(x).nmant + 1)), FLOAT64)
+
+
+def as_indexes(indexes: Value, bound: int, dtype: DType = FLOAT32) -> Value:
+    """Indexes below `bound` in their `index_dtype`."""
+    return P.cast(indexes, index_dtype(bound, dtype))
 
 
 def _positions(found: Value, data: Value, axis: int | None) -> Value:

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT32, INT32, limits
+from autodiff.core.dtypes import FLOAT32, INT32, INT64, limits
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY, Operand
 from autodiff.engine.attributes import DataType, Ints
@@ -60,7 +60,7 @@ def shuffle(data: Value, *, key: Key) -> Value:
     """A copy with the first axis in a random order."""
     if not data.ndim:
         raise ShapeError("a 0-d array cannot be shuffled. Give one with at least one axis.")
-    return P.take(data, D.permutation(key, data.shape[0]), 0)
+    return D.shuffled(key, data)
 
 
 @operator(
@@ -76,12 +76,12 @@ def sample_categorical(
     probabilities, shape = D.normalized("data", data), P.full(shape or (), 0, dtype).shape
     if data.shape[-1] - 1 > (limits(dtype)[1] if dtype.kind != "f" else 2 ** {2: 11, 4: 24, 8: 53}[dtype.itemsize]):
         raise ArgumentError(f"{dtype} cannot tell {data.shape[-1]} outcomes apart. Use dtype='int64'.")
-    drawn, whole = D.categorical(key, probabilities, math.prod(shape)), data.shape[:-1] + shape
-    outcomes = P.reshape(P.cast(drawn, dtype), whole)
+    drawn = D.categorical(key, P.cast(probabilities, P.widened(data).dtype), math.prod(shape), dtype)
+    outcomes = P.reshape(drawn, data.shape[:-1] + shape)
     if not get_prob:
         return outcomes
     total = P.stop_gradient(P.reduce_sum(data, -1, keepdims=True))  # 1, unless the lines are only weights
-    return [outcomes, P.reshape(P.log(P.gather(data, drawn, -1) / total), whole)]
+    return [outcomes, P.reshape(P.log(P.gather(data, P.cast(drawn, INT64), -1) / total), outcomes.shape)]
 
 
 @operator("_random_multinomial", LEGACY, title="nd.sample_multinomial")

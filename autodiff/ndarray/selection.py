@@ -138,4 +138,6 @@ def unravel_index(data: Value, shape: Ints) -> Value:
     """The inverse of `ravel_multi_index`."""
     grid = _grid(shape)
     flat = P.as_index(data, math.prod(grid), negative=False)
-    return P.cast(P.stack([flat // math.prod(grid[axis + 1 :]) % size for axis, size in enumerate(grid)]), data.dtype)
+    found = P.stack([flat // math.prod(grid[axis + 1 :]) % size for axis, size in enumerate(grid)])
+    # A coordinate is at most its position, but unlike that it may have more digits than a float holds.
+    return as_indexes(found, max(shape) if data.dtype.kind == "f" else 0, data.dtype)

@@ -13,6 +13,7 @@ from autodiff.core.axes import dense_strides, normalize_axis
 from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
 from autodiff.engine.attributes import DataType, Ints
+from autodiff.ndarray.reductions import index_dtype
 from autodiff.numpy.creation import as_float64
 from autodiff.numpy.declaration import along_or_flat, is_number, np_operator, rows_of
 from autodiff.numpy.manipulation import ravel
@@ -35,7 +36,8 @@ def _sort(data: Value, axis: int | None = -1, is_ascend: bool = True) -> Value:
 @np_operator()
 def _argsort(data: Value, axis: int | None = -1, is_ascend: bool = True, dtype: DataType = FLOAT32) -> Value:
     """The positions that put the elements in order."""
-    return P.cast(sorting.argsort(*along_or_flat(data, axis), descending=not is_ascend), dtype)
+    lines, axis = along_or_flat(data, axis)
+    return sorting.argsort(lines, axis, not is_ascend, index_dtype(lines.shape[axis], dtype))
 
 
 def _ascends(title: str, descending: Any, kind: Any, order: Any) -> bool:

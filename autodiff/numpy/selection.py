@@ -11,6 +11,8 @@ from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import BOOL, FLOAT32, DType, Scalar, limits
 from autodiff.core.errors import ArgumentTypeError, ShapeError
+from autodiff.core.modes import modes
+from autodiff.engine.array import Array
 from autodiff.engine.attributes import Number
 from autodiff.numpy.declaration import along_or_flat, is_number, np_operator
 from autodiff.numpy.elementwise import maximum, minimum
@@ -104,7 +106,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, 
 
 
 @np_operator()
-def _take(a: Value, indices: Value, axis: int = 0, mode: Literal["raise", "clip", "wrap"] = "clip") -> Value:
+def _take(a: Value, indices: Value, axis: int | None = 0, mode: Literal["raise", "clip", "wrap"] = "clip") -> Value:
     """The slices at `indices` along `axis`."""
     a, axis = along_or_flat(a, axis)
     return P.take(a, P.as_index(indices, a.shape[axis], mode), axis)
@@ -115,7 +117,9 @@ def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise", out
 
     `mode` says what becomes of an index out of range: "raise", "clip" or "wrap".
     """
-    return _take(ravel(a) if axis is None else a, indices, 0 if axis is None else axis, mode, out=out)
+    if axis is None and (modes.tracer or not isinstance(a, Array)):  # MXNet's graphs need an axis; eagerly it is a copy
+        a, axis = ravel(a), 0
+    return _take(a, indices, axis, mode, out=out)
 
 
 @np_operator()

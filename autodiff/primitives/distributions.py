@@ -11,14 +11,22 @@ import numpy as np
 from autodiff import primitives as P
 from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, Data, DType, Shape, limits
 from autodiff.core.errors import ArgumentError, ShapeError
-from autodiff.primitives.host_steps import host, no_gradient
+from autodiff.primitives.host_steps import blocks, filling, host, no_gradient
+from autodiff.primitives.randomness import uniform_at
 from autodiff.primitives.sorting import argsort
 from autodiff.primitives.value import Spec, Term, Value
 
+_LONGEST_PERMUTATION = 2**20  # more rows than this are shuffled in place, without an index for each
 
-def _generate(key: Data, *parameters: Data, method: str, spec: Spec, size: Shape) -> Data:
+
+def _generate(out: Data, key: Data, *parameters: Data, method: str, spec: Spec, size: Shape) -> None:
+    draw = getattr(np.random.default_rng(int(key)), method)
+    spread = [np.broadcast_to(x, size + x.shape[len(size) :]) if x.ndim else x for x in parameters]
+    event = out.shape[len(size) :]
     try:
-        return np.asarray(getattr(np.random.default_rng(int(key)), method)(*parameters, size=size), spec.dtype)
+        for block in blocks(size, math.prod(event)):
+            part = out[block]
+            part[...] = draw(*[x[block] if x.ndim else x for x in spread], size=part.shape[: part.ndim - len(event)])
     except ValueError as cause:
         raise ArgumentError(f"cannot draw from a {method} distribution: {cause}. Use smaller parameters.") from None
 
@@ -34,16 +42,37 @@ def _gamma_slope(shape: Data, sample: Data) -> Data:
     return np.where(sample > 0, np.where(sample < shape, lower, upper) / (2 * step * density), 0)
 
 
-def _search_rows(weights: Data, quantiles: Data) -> Data:
-    totals, rows = np.cumsum(weights, 1, FLOAT64), np.arange(len(weights))[:, None]
-    # Complex numbers sort by real part first, so one search serves every row.
-    found = np.searchsorted((rows + 1j * (totals / totals[:, -1:])).ravel(), rows + 1j * quantiles, "right")
-    return np.asarray(found - rows * weights.shape[1], INT64)
+def _search_rows(out: Data, key: Data, weights: Data, spec: Spec) -> None:
+    drawn = 0
+    for batch in blocks(out.shape[:1], max(out.shape[1], weights.shape[1])):
+        totals = np.cumsum(weights[batch], 1, FLOAT64)
+        rows = np.arange(len(totals))[:, None]
+        # Complex numbers sort by real part first, so one search serves every row.
+        edges = (rows + 1j * (totals / totals[:, -1:])).ravel()
+        for draws in blocks(out.shape[1:]):
+            part = out[batch][:, *draws]
+            quantiles = uniform_at(key, drawn, part.size).reshape(part.shape)
+            part[...] = np.searchsorted(edges, rows + 1j * quantiles, "right") - rows * weights.shape[1]
+            drawn += part.size
 
 
-_GENERATE = host("generate", _generate, lambda *inputs, method, spec, size: spec)
+def _shuffle(out: Data, key: Data, x: Data) -> None:
+    dense = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
+    dense[...] = x
+    # NumPy is quick only on vectors, so each row is one element.
+    np.random.default_rng(int(key)).shuffle(dense.reshape(-1).view(f"V{dense[0].nbytes}"))
+    if dense is not out:
+        out[...] = dense
+
+
+def _shuffle_vjp(grad: Value, out: Value, key: Value, x: Value) -> list[Value | None]:
+    return [None, P.scatter_nd(P.zeros_like(grad), [_SHUFFLE(key, P.iota(x.shape[0]))], grad)]
+
+
+_GENERATE = filling("generate", _generate, lambda *inputs, method, spec, size: spec)
+_SHUFFLE = filling("shuffle", _shuffle, lambda key, x: Spec(x.shape, x.dtype), _shuffle_vjp)
 _GAMMA_SLOPE = host("gamma_slope", _gamma_slope, lambda _, sample: sample.spec, no_gradient("a gamma sample's slope"))
-_SEARCH_ROWS = host("search_rows", _search_rows, lambda weights, quantiles: Spec(quantiles.shape, INT64))
+_SEARCH_ROWS = filling("search_rows", _search_rows, lambda key, weights, spec: spec)
 
 
 class Noise(NamedTuple):
@@ -72,13 +101,13 @@ class Noise(NamedTuple):
 
     def gamma(self, shape: Value) -> Value:
         """Gamma with scale 1, as float64, with the implicit reparameterised gradient."""
-        shape = P.cast(shape, FLOAT64)
-        sample = self.generated("standard_gamma", shape)
-        return P.with_gradient(sample, [shape], lambda grad, out, shape: [grad * _GAMMA_SLOPE(shape, out)])
+        sample = P.cast(self.generated("standard_gamma", shape, dtype=self.working), FLOAT64)
+        wide = P.cast(shape, FLOAT64)
+        return P.with_gradient(sample, [wide], lambda grad, out, shape: [grad * _GAMMA_SLOPE(shape, out)])
 
-    def generated(self, method: str, *parameters: Value, dtype: DType = FLOAT64, event: Shape = ()) -> Value:
+    def generated(self, method: str, *parameters: Value, dtype: DType | None = None, event: Shape = ()) -> Value:
         """What a method of NumPy's generator gives; one draw has the shape `event`."""
-        spec = P.full(self.shape + event, 0, dtype).spec  # checks the shape
+        spec = P.full(self.shape + event, 0, dtype or self.dtype).spec  # checks the shape
         return _GENERATE(self.key, *parameters, method=method, spec=spec, size=self.shape)
 
 
@@ -262,7 +291,8 @@ def negative_binomial(noise: Noise, k: Value, p: Value) -> Value:
 def generalized_negative_binomial(noise: Noise, mu: Value, alpha: Value) -> Value:
     """Counts with mean `mu` and variance `mu + alpha * mu ** 2`."""
     spread = P.where(alpha > 0, alpha, 1)
-    return poisson.draw(noise, mu * P.where(alpha > 0, spread * noise.other(1).gamma(1 / spread), 1))
+    mean = mu * P.where(alpha > 0, spread * noise.other(1).gamma(1 / spread), 1)
+    return poisson.draw(noise, P.cast(mean, noise.working))
 
 
 def integers(noise: Noise, low: int, high: int) -> Value:
@@ -274,13 +304,20 @@ def integers(noise: Noise, low: int, high: int) -> Value:
         raise ArgumentError(f"the integers from {low} up to {high} do not fit in {noise.dtype}. Narrow the range.")
     if high - low > 2**32:  # where a remainder would favour small numbers measurably
         bounds = P.constant(low, INT64), P.constant(high, INT64)
-        return P.cast(noise.generated("integers", *bounds, dtype=INT64), noise.dtype)
+        return noise.generated("integers", *bounds)
     return P.cast(P.cast(P.random_bits(noise.key, noise.shape) % P.cast(high - low, UINT64), INT64) + low, noise.dtype)
 
 
 def permutation(key: Value, size: int) -> Value:
     """0, 1, ..., size - 1 in a random order."""
     return argsort(P.random_bits(key, (size,)), 0)
+
+
+def shuffled(key: Value, x: Value) -> Value:
+    """`x` with its first axis in a random order."""
+    if x.size and x.shape[0] > _LONGEST_PERMUTATION:
+        return _SHUFFLE(key, x)
+    return P.take(x, permutation(key, x.shape[0]), 0)
 
 
 def normalized(name: str, weights: Value) -> Value:
@@ -291,15 +328,15 @@ def normalized(name: str, weights: Value) -> Value:
     return weights / POSITIVE.checked(f"the sum of {name}", P.reduce_sum(weights, -1, keepdims=True))
 
 
-def categorical(key: Value, probabilities: Value, count: int) -> Value:
-    """`count` int64 outcomes, on the last axis, for each line of `normalized` probabilities."""
+def categorical(key: Value, probabilities: Value, count: int, dtype: DType = INT64) -> Value:
+    """`count` outcomes, on the last axis, for each line of `normalized` probabilities."""
     *batch, outcomes = probabilities.shape
     rows = P.reshape(probabilities, (math.prod(batch), outcomes))
-    return P.reshape(_SEARCH_ROWS(rows, P.random_uniform(key, (rows.shape[0], count), FLOAT64)), (*batch, count))
+    return P.reshape(_SEARCH_ROWS(key, rows, spec=Spec((rows.shape[0], count), dtype)), (*batch, count))
 
 
 def multinomial(noise: Noise, trials: Term, probabilities: Value) -> Value:
     """How often each outcome comes up in `trials` draws from `normalized` probabilities, on a new last axis."""
     trials, event = P.cast(_COUNT.checked("n", trials), INT64), probabilities.shape[-1:]
     trials, probabilities = P.broadcast_to(trials, noise.shape), P.broadcast_to(probabilities, noise.shape + event)
-    return noise.generated("multinomial", trials, probabilities, dtype=noise.dtype, event=event)
+    return noise.generated("multinomial", trials, probabilities, event=event)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType, Shape
+import numpy as np
+
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, Data, DType, Shape
 from autodiff.core.random_keys import INCREMENT, ROUNDS
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.sources import iota
@@ -15,7 +18,7 @@ from autodiff.primitives.views import full, reshape
 _MANTISSA_BITS = {FLOAT16: 11, FLOAT32: 24, FLOAT64: 53}
 
 
-def _mix(bits: Value) -> Value:
+def _mix(bits: Any) -> Any:
     for shift, factor in ROUNDS:
         bits = bits ^ (bits >> shift)
         bits = bits * factor if factor != 1 else bits
@@ -38,6 +41,12 @@ def random_uniform(key: Value, shape: Shape, dtype: DType) -> Value:
     bits = _MANTISSA_BITS[dtype]
     whole = cast(random_bits(key, shape) >> 64 - bits, INT64 if dtype == FLOAT64 else INT32)
     return cast(whole, dtype) * 2.0**-bits
+
+
+def uniform_at(key: Data, first: int, count: int) -> Data:
+    """For a host step: `count` elements of a flattened float64 `random_uniform`, from position `first` on."""
+    bits = _MANTISSA_BITS[FLOAT64]
+    return (_mix(key + np.arange(first, first + count, dtype=UINT64) * INCREMENT) >> 64 - bits) * 2.0**-bits
 
 
 def random_normal(key: Value, shape: Shape, dtype: DType) -> Value:

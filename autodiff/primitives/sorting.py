@@ -1,21 +1,64 @@
-"""Ordering. Only the search for positions runs in NumPy; elements move by `gather`, so gradients follow."""
+"""Ordering, which runs in NumPy a few lines at a time. Gradients move by `scatter`, so every order follows."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from autodiff.core.axes import normalize_axis
-from autodiff.core.dtypes import INT64
-from autodiff.primitives.gathering import gather
-from autodiff.primitives.host_steps import host
+from autodiff.core.dtypes import INT64, Data, DType
+from autodiff.primitives.gathering import scatter
+from autodiff.primitives.host_steps import BLOCK, blocks, filling, host, lines_of
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.value import Spec, Value
-from autodiff.primitives.views import flip
+from autodiff.primitives.views import zeros_like
 
-_ARGSORT = host(
+
+def _sort(out: Data, x: Data, axis: int, descending: bool) -> None:
+    out[...] = x
+    (np.flip(out, axis) if descending else out).sort(axis, kind="stable")
+
+
+def _ranks(x: Data) -> Data:
+    """int32 that order as the elements do, which have four bytes at most."""
+    if x.dtype.kind != "f":
+        return (x.astype(INT64) - (2**31 if x.dtype.kind == "u" else 0)).astype(np.int32)
+    sizes = np.abs(x, dtype=np.float32).view(np.int32)
+    return np.where(x != x, 2**31 - 1, np.where(x < 0, -sizes, sizes))
+
+
+def _order_in_place(out: Data, line: Data, descending: bool) -> None:
+    """Sort words that hold a rank above a position, in the result's own memory; NumPy would need it twice more."""
+    words = out.view(INT64)
+    for (part,) in blocks(line.shape):
+        ranks = _ranks(line[part])
+        words[part] = (~ranks if descending else ranks).astype(INT64) << 32 | np.arange(*part.indices(line.size))
+    words.sort()
+    for key in blocks(line.shape):
+        out[key] = words[key] & 2**32 - 1
+
+
+def _order(out: Data, x: Data, axis: int, descending: bool, count: int, dtype: DType) -> None:
+    size = x.shape[axis]
+    for target, lines in lines_of(out, x, axis):
+        if BLOCK < size == count <= 2**32 and x.itemsize <= 4 and out.itemsize == 8:
+            _order_in_place(target.reshape(-1), lines.reshape(-1), descending)
+        elif descending:
+            backwards = np.argsort(lines[..., ::-1], kind="stable")[..., ::-1]
+            np.subtract(size - 1, backwards[..., :count], target, casting="unsafe")
+        else:
+            target[...] = np.argsort(lines, kind="stable")[..., :count]
+
+
+_SORT = filling(
+    "sort",
+    _sort,
+    lambda x, axis, descending: Spec(x.shape, x.dtype),
+    lambda grad, out, x, axis, descending: [scatter(zeros_like(grad), argsort(x, axis, descending), grad, axis)],
+)
+_ARGSORT = filling(
     "argsort",
-    evaluate=lambda x, axis: np.argsort(x, axis, kind="stable").astype(INT64, copy=False),
-    infer=lambda x, axis: Spec(x.shape, INT64),
+    _order,
+    lambda x, axis, descending, count, dtype: Spec((*x.shape[:axis], count, *x.shape[axis + 1 :]), dtype),
 )
 _SEARCH = host(
     "search_sorted",
@@ -24,17 +67,18 @@ _SEARCH = host(
 )
 
 
-def argsort(x: Value, axis: int, descending: bool = False) -> Value:
-    """The int64 positions that order each line along `axis`. Ties keep their order, and NaN counts as largest."""
+def argsort(x: Value, axis: int, descending: bool = False, dtype: DType = INT64, count: int | None = None) -> Value:
+    """The positions that order each line along `axis`, or their first `count`.
+
+    Ties keep their order, and NaN counts as largest.
+    """
     axis = normalize_axis(axis, x.ndim)
-    if descending:
-        return (x.shape[axis] - 1) - flip(_ARGSORT(flip(x, axis), axis=axis), axis)
-    return _ARGSORT(x, axis=axis)
+    return _ARGSORT(x, axis=axis, descending=descending, count=x.shape[axis] if count is None else count, dtype=dtype)
 
 
 def sort(x: Value, axis: int, descending: bool = False) -> Value:
     """Each line along `axis` in order."""
-    return gather(x, argsort(x, axis, descending), axis)
+    return _SORT(x, axis=normalize_axis(axis, x.ndim), descending=descending)
 
 
 def search_sorted(edges: Value, x: Value, right: bool = False) -> Value:

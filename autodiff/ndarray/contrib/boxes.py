@@ -13,6 +13,7 @@ from autodiff.core.dtypes import floating
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
+from autodiff.ndarray.reductions import as_indexes
 from autodiff.primitives import Value
 from autodiff.primitives.matching import match_greedily, suppress_overlaps
 
@@ -136,7 +137,7 @@ def bipartite_matching(data: Value, is_ascend: bool = False, *, threshold: float
     *batch, rows, columns = data.shape
     sign, tables = -1 if is_ascend else 1, P.reshape(P.widened(data), (math.prod(batch), rows, columns))
     found = match_greedily(tables * sign, threshold=threshold * sign, most=topk if topk > 0 else rows).parts()
-    return [P.cast(P.reshape(index, (*batch, index.shape[1])), floating(data.dtype)) for index in found]
+    return [as_indexes(P.reshape(x, (*batch, x.shape[1])), max(rows, columns), floating(data.dtype)) for x in found]
 
 
 @operator("_contrib_box_encode", LEGACY, outputs=2)

@@ -1,0 +1,107 @@
+"""`Reach`: the blocks, parameters, arrays and generators that a block's `forward` can get at."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import random
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from autodiff.engine.array import Array
+from autodiff.gluon.block import Block
+from autodiff.gluon.parameter import Parameter
+
+GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+
+_DEEPEST = 6  # references followed from the nearest block
+_LONGEST = 1000  # items; a longer container is taken for a data set
+
+
+class Reach:
+    """Follows children, attributes, containers, closures and the globals that the user's functions name."""
+
+    def __init__(self, root: Block) -> None:
+        self.blocks: list[Block] = []
+        self.parameters: dict[Parameter, str] = {}
+        self.generators: list[Any] = []
+        self._captured: list[tuple[str, Array]] = []
+        for name, parameter in root._collect_params_with_prefix().items():
+            self.parameters.setdefault(parameter, name)
+        seen: dict[int, Any] = {}
+        pending: collections.deque[tuple[str, Any, int]] = collections.deque([("", root, 0)])
+        while pending:
+            name, item, depth = pending.popleft()
+            if id(item) in seen or depth > _DEEPEST:
+                continue
+            seen[id(item)] = item
+            self._note(name, item)
+            below = 1 if isinstance(item, Block) else depth + 1
+            pending += [(inner_name, inner, below) for inner_name, inner in _references(name, item)]
+
+    def _note(self, name: str, item: Any) -> None:
+        if isinstance(item, Block):
+            self.blocks.append(item)
+        elif isinstance(item, Parameter):
+            self.parameters.setdefault(item, name)
+        elif isinstance(item, Array) and type(item._data) is np.ndarray:
+            self._captured.append((name, item))
+        elif isinstance(item, GENERATORS) and not isinstance(item, random.SystemRandom):
+            self.generators.append(item)
+
+    def arrays(self) -> dict[str, Array]:
+        """The arrays that the parameters have by now, then the captured ones, each under one name."""
+        of_parameters = [(name, x) for parameter, name in self.parameters.items() for x in parameter._data or ()]
+        found: dict[str, Array] = {}
+        seen: set[int] = set()
+        for name, array in of_parameters + self._captured:
+            if id(array) not in seen:
+                seen.add(id(array))
+                found[f"{name} #{len(found)}" if name in found else name] = array
+        return found
+
+
+def _references(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+    """What `item` refers to, named as the user would write it."""
+    if isinstance(item, Block):
+        attributes = {**item._children, **item._reg_params, **item._scope.params, **vars(item)}
+        yield from [(f"{name}.{key}".lstrip("."), value) for key, value in attributes.items()]
+        yield from _class_attributes(item)
+    elif isinstance(item, dict) and len(item) <= _LONGEST:
+        yield from [(f"{name}[{key!r}]", value) for key, value in item.items()]
+    elif isinstance(item, list | tuple | collections.deque) and len(item) <= _LONGEST:
+        yield from [(f"{name}[{at}]", value) for at, value in enumerate(item)]
+    elif isinstance(item, types.MethodType):
+        yield from [(name, item.__func__), (name, item.__self__)]
+    elif isinstance(item, functools.partial):
+        yield from [(name, item.func), (name, item.args), (name, item.keywords)]
+    elif isinstance(item, types.FunctionType):
+        yield from _variables_of(item)
+    elif not isinstance(item, type | types.ModuleType) and hasattr(type(item), "__dict__") and _is_users(type(item)):
+        attributes = vars(item) if type(item).__dictoffset__ else {}
+        yield from [(f"{name}.{key}", value) for key, value in attributes.items()]
+
+
+def _is_users(definition: Any) -> bool:
+    return str(definition.__module__).partition(".")[0] != "autodiff"
+
+
+def _class_attributes(block: Block) -> Iterator[tuple[str, Any]]:
+    for kind in filter(_is_users, type(block).__mro__[:-1]):
+        yield from vars(kind).items()
+
+
+def _variables_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield name, cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+    yield f"{function.__name__}'s default", function.__defaults__
+    codes = [function.__code__] if _is_users(function) else []
+    for code in codes:  # which grows meanwhile
+        codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
+        yield from [(name, function.__globals__[name]) for name in code.co_names if name in function.__globals__]

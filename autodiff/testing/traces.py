@@ -1,0 +1,76 @@
+"""`Trace`: the graph of one call with the values that went into it, to be run again one operator at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autodiff.core.errors import HybridizeError
+from autodiff.core.random_keys import keys
+from autodiff.engine.array import Array
+from autodiff.engine.cached_call import CachedCall
+from autodiff.engine.graph import Graph, Node, Output
+from autodiff.engine.trace_cache import TraceCache
+from autodiff.testing.differences import Nudge, untouched
+from autodiff.testing.examples import Example, like
+
+Values = dict[Output, Any]
+
+
+def trace_afresh(function: Callable[..., Any], example: Example) -> tuple[Any, CachedCall] | None:
+    """The signature and the compiled call that a new trace gives in this thread's modes; None if it falls back."""
+    cache = TraceCache("", strict=True)
+    try:
+        for _ in range(2):  # a block may set an attribute on its first call
+            cache.call(function, example.args, example.kwargs)
+            for signature, calls in cache.calls.items():
+                return signature, calls[0]
+    except HybridizeError:
+        pass
+    return None
+
+
+@dataclass
+class Trace:
+    """A graph, an array for each of its variables, and the state of the generator before it."""
+
+    graph: Graph
+    arrays: list[Array]
+    argument_count: int  # the arrays after these were captured
+    key_state: int
+
+    @classmethod
+    def of(cls, call: CachedCall, example: Example, key_state: int) -> Trace:
+        """The trace behind `call`, which served `example`."""
+        arguments = list(example.arrays().values())
+        return cls(call.graph, [like(x, x._data) for x in arguments + call.captured], len(arguments), key_state)
+
+    def start(self, nudge: Nudge = untouched) -> list[Array]:
+        """Rewind the generator, and give copies of the variables, which want gradients where the originals did."""
+        keys.state = self.key_state
+        copies = [like(array, nudge(array._data)) for array in self.arrays]
+        for variable, array in zip(self.graph.variables, copies, strict=True):
+            if variable.recorded:
+                array.attach_grad()
+        return copies
+
+    def walk(self, arrays: Sequence[Array], apply: Callable[[Node, list[Any]], list[Any]] = Node.apply) -> Values:
+        """Every value in the graph, with `apply` making each call."""
+        values: Values = {Output(node): array for node, array in zip(self.graph.variables, arrays, strict=True)}
+        for node in self.graph.nodes:
+            results = apply(node, [x and values[x] for x in node.inputs])
+            values |= {Output(node, position): result for position, result in enumerate(results)}
+        return values
+
+    def values(self) -> Values:
+        """Every value, computed eagerly."""
+        return self.walk(self.start())
+
+
+def results_of(node: Node, values: Values) -> dict[int, Any]:
+    """The data of each result of `node`."""
+    found: dict[int, Any] = {}
+    while (output := Output(node, len(found))) in values:
+        found[output.position] = values[output]._data
+    return found

@@ -60,3 +60,14 @@ def swap_red_and_blue(pixels: Data) -> Data:
     if pixels.ndim != 3 or pixels.shape[2] < 3:
         return pixels
     return pixels.take([2, 1, 0, *range(3, pixels.shape[2])], axis=2)
+
+
+def warp(pixels: Data, to_source: Data, size: tuple[int, int], order: int, fill: int) -> Data:
+    """An image of `size`, whose pixel (x, y) is read at `to_source @ (x, y, 1)`, interpolated to `order` 0, 1 or 3."""
+    pillow, channels = _pillow("Image"), pixels.shape[2]
+    linear = to_source[:, :2]
+    matrix = np.column_stack([linear, to_source[:, 2] + 0.5 - linear.sum(1) / 2])  # Pillow's centres lie at halves
+    method = {0: pillow.NEAREST, 1: pillow.BILINEAR, 3: pillow.BICUBIC}[order]
+    source = pillow.fromarray(pixels[..., 0] if channels == 1 else pixels)
+    warped = source.transform(size, pillow.AFFINE, matrix.ravel().tolist(), method, fillcolor=(fill,) * channels)
+    return np.atleast_3d(np.array(warped))

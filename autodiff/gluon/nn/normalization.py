@@ -97,7 +97,7 @@ class SyncBatchNorm(BatchNorm):
     """
 
     def __init__(self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any) -> None:
-        require_one_device_per_rank("SyncBatchNorm: num_devices", 1 if num_devices is None else num_devices)
+        require_one_device_per_rank("num_devices", 1 if num_devices is None else num_devices, "SyncBatchNorm")
         kwargs["in_channels"] = in_channels
         super().__init__(kwargs.pop("axis", 1), *args, **kwargs)
 

@@ -55,10 +55,10 @@ def SyncBatchNorm(
     return batch_normalized(data, gamma, beta, moving_mean, moving_var, *settings, means)
 
 
-def require_one_device_per_rank(option: str, count: int) -> None:
+def require_one_device_per_rank(option: str, count: int, owner: str | None = None) -> None:
     """Refuse a number of devices that is neither 1, the default, nor the number of ranks."""
     if count != 1 and count != world().size:
         raise UnsupportedError(
             f"{option}={count}, but statistics are shared only among MPI ranks, and there are {world().size}. "
-            "Keep each rank's batch on one device, and leave the option out."
-        )
+            f"Keep each rank's batch on one device, with {option}=1."
+        ).within(owner)

@@ -18,10 +18,11 @@ Labels = Sequence[Hashable]
 
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
 # More than six rows would run x86 out of address registers.
-_TILES = {16: ((6, 2), (6, 1), (4, 2), (2, 4), (1, 4)), 32: ((6, 4), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4))}
+_TILES = {16: ((6, 2), (6, 1), (4, 2), (2, 4), (1, 4)), 32: ((6, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4))}
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
-_NEAR_ROWS = 256  # bytes between B's rows up to which packing gains nothing
+# Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
+_NEAR_WIDE_ROWS, _NEAR_ROWS = 4200, 256
 
 
 def choose_form(rows: int, columns: int, dtype: DType) -> ProductForm:
@@ -94,7 +95,8 @@ def in_panels(b: Value, batch: int, form: ProductForm) -> Value:
 def _panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
     columns = b.shape[-1]
     form = choose_form(row_count, columns, a.dtype)
-    b = laid_out(in_panels(b, batch, form), reach=_NEAR_ROWS if row_count > 2 * form.rows else 2**62)
+    near = _NEAR_WIDE_ROWS if form.panel * a.dtype.itemsize >= 256 else _NEAR_ROWS
+    b = laid_out(in_panels(b, batch, form), reach=near if row_count > 2 * form.rows else 2**62)
     b = P.reshape(b, (*b.shape[: batch + 1], -1, form.panel))
     lead = broadcast_shapes(a.shape[:batch], b.shape[:batch])
     a, b = (P.broadcast_to(x, lead + x.shape[batch:]) for x in (a, b))

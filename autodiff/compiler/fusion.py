@@ -11,7 +11,7 @@ from autodiff.compiler import statements as S
 from autodiff.compiler.statements import Buffer, Expr, Host, Loop, Repeat, Statement
 
 _MOST_NODES = 160
-_MOST_STREAMS = 14
+_MOST_STREAMS = 18
 
 
 def fuse(statements: Iterable[Statement]) -> list[Statement]:
@@ -23,7 +23,7 @@ def fuse(statements: Iterable[Statement]) -> list[Statement]:
     for statement in statements:
         position = len(fused)
         if isinstance(statement, Repeat):
-            statement.body = fuse(statement.body)
+            statement.body = fuse(fuse(statement.body))  # the second round joins groups that began apart
         elif isinstance(statement, Loop):
             statement = in_memory_order(statement)
         reads, writes = statement.reads(), statement.writes()

@@ -16,7 +16,7 @@ from autodiff.compiler import statements as S
 from autodiff.compiler.fusion import in_memory_order
 from autodiff.compiler.launches import CYCLE, Axis, Launch, Stream, Work, even_tile
 from autodiff.compiler.statements import Access, Buffer, Expr, Loop, Store
-from autodiff.core.dtypes import FLOAT32, FLOAT64, DType, Scalar
+from autodiff.core.dtypes import FLOAT32, FLOAT64, DType, Scalar, Shape
 from autodiff.kernels.forms import Line, LoopForm, Op, Place, Result, Step
 from autodiff.runtime.target import current_target
 
@@ -24,6 +24,7 @@ _TILE_CYCLES = 16_000
 _LONGEST_SUM = 256  # float32 additions into one lane before a wider total takes over
 _STRIDED_ROWS = 32  # rows that a tile of a large column sum walks at once
 _RUN = 64  # elements of each operand that a tile should find side by side
+_LEAST_TRANSPOSED = 2048  # elements; for fewer, the longer kernel is not worth compiling
 _LITERALS = (0, 1, -1, 2, 0.5)
 
 
@@ -49,9 +50,12 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
     vector = min(reversed(range(len(shape))), key=cycles_per_element)
     width = 1 if vector in serial else 2 * lanes if 0 < len(folds) < 3 and shape[vector] % (2 * lanes) == 0 else lanes
     cycles = cycles_per_element(vector)
+    across = None if sequential else _crosswise_axis(loop, vector, width)
     tiles = _tiles(loop, accesses, vector, width, reduced, serial, int(_TILE_CYCLES / cycles) + 1)
 
-    order = sorted(range(len(shape)), key=lambda axis: (axis in reduced, axis == vector))
+    if across is not None:
+        tiles[across] = even_tile(shape[across], tiles[across], width)
+    order = sorted(range(len(shape)), key=lambda axis: (axis in reduced, axis == vector, axis == across))
     grid = [Axis(shape[axis], tiles[axis]) for axis in order]
     loop = loop.permuted(order)
     later: list[Loop] = []
@@ -63,7 +67,10 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
     body = _Body()
     results = tuple(map(body.result, loop.stores))
     steps = tuple(_step(strides[order.index(vector)]) for _, strides in body.streams)
-    ragged = shape[vector] % width != 0
+    if across is not None:
+        crosswise = [key for key in body.streams if _is_crosswise(*key, -2, -1) and key[0] not in loop.writes()]
+        steps = tuple(Step.CROSSWISE if key in crosswise else x for key, x in zip(body.streams, steps, strict=True))
+    ragged = across is None and shape[vector] % width != 0
     flush = flush and current_target().triple.startswith("x86")
     form = LoopForm(width, ragged, kept, len(reduced), vector in reduced, flush, steps, tuple(body.lines), results)
     streams = [
@@ -79,6 +86,27 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
     work = Work(f"{'reduce' if folds else 'loop'} {list(shape)}", 0, moved, loop.origins)
     launch = Launch(form, grid[::-1], streams, arguments, loop.writes(), math.prod(shape) * cycles * CYCLE, work)
     return [launch, *[x for second in later for x in tile_loop(in_memory_order(second))]]
+
+
+def _is_crosswise(buffer: Buffer, strides: Shape, across: int, vector: int) -> bool:
+    return buffer is not S.NOWHERE and strides[across] == 1 and strides[vector] not in (0, 1)
+
+
+def _crosswise_axis(loop: Loop, vector: int, width: int) -> int | None:
+    """An axis along which strided loads are contiguous, if squares of them can be transposed in registers.
+
+    Squares may overlap, so the loop must not read what it writes.
+    """
+    loads, shape = loop.loads(), loop.shape
+    if shape[vector] < width or math.prod(shape) < _LEAST_TRANSPOSED or not all(x.is_load for x in loads):
+        return None
+    if not {x.root for x in loop.reads()}.isdisjoint(x.root for x in loop.writes()):
+        return None
+    for axis in range(len(shape)):
+        found = {x.access for x in loads if _is_crosswise(x.access.buffer, x.access.strides, axis, vector)}
+        if shape[axis] >= width and 0 < len(found) == len({x.buffer for x in found}) <= 2:
+            return axis
+    return None
 
 
 def _unit(buffer: Buffer) -> int:
@@ -132,6 +160,10 @@ def _tiles(
     for axis in reversed(range(len(shape))):
         if axis not in reduced:
             grow(axis, volume * tiles[axis] // math.prod(tiles))
+    counts = [-(-size // tile) for size, tile in zip(shape, tiles, strict=True)]
+    if math.prod(counts) in (3, 5, 7):  # an even number shares out better
+        axis = counts.index(max(counts))
+        tiles[axis] = even_tile(shape[axis], -(-shape[axis] // (counts[axis] + 1)), width if axis == vector else 1)
     return tiles
 
 

@@ -15,9 +15,12 @@ from autodiff.kernels.forms import PRODUCT_MOST_DEPTH, PRODUCT_MOST_ROWS, PRODUC
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
 _CACHED_BYTES = 1 << 19  # operands up to this size are not worth prefetching
+_LINE = 64  # bytes
 _ROWS = 144
+_ROWS_AHEAD = 24  # of a transposed A: far enough to reach the next cache line
 # Tiles are halved until there are this many, unless that would take them below this many cycles.
 _SPLITS = ((8, 12_000), (32, 600_000))
+_UNEVEN = range(3, 16, 2)  # numbers of tiles that share out badly
 
 
 def _merged(shape: Sequence[int], *patterns: Sequence[int]) -> list[list[int]]:
@@ -71,16 +74,20 @@ def tile_product(product: Product) -> Launch:
     row_count, batch_count = math.prod(c_shape[batch:edge]), math.prod(c_shape[:batch])
     cycles = batch_count * max(row_count, 4) * max(columns, form.panel) * (depth + 16) / (2 * form.lanes)
     tall, wide = even_tile(row_count, _ROWS, form.rows), even_tile(columns, _BLOCK_BYTES // (block * unit), form.panel)
+
+    def count() -> int:
+        return batch_count * -(-row_count // tall) * -(-columns // wide)
+
     for wanted, least in _SPLITS:
-        while (
-            tiles := batch_count * -(-row_count // tall) * -(-columns // wide)
-        ) < wanted and cycles / tiles > 2 * least:
+        while count() < wanted and cycles / count() > 2 * least:
             if wide > form.panel and (wide > 2 * tall or tall <= 2 * form.rows or row_count <= _ROWS // 2):
                 wide = even_tile(columns, wide // 2, form.panel) if wide > 2 * form.panel else form.panel
             elif tall > 2 * form.rows:
                 tall = even_tile(row_count, tall // 2, form.rows)
             else:
                 break
+    while count() in _UNEVEN and wide > form.panel:
+        wide = (wide - 1) // form.panel * form.panel
 
     row_tiles = _row_tiles(tuple(size for size, *_ in rows), tall, form.rows)
     grid = [Axis(columns, wide), *map(Axis, [x[0] for x in rows], row_tiles), *[Axis(x[0], 1) for x in batches]]
@@ -91,12 +98,14 @@ def tile_product(product: Product) -> Launch:
         Stream(c.buffer, c.offset, [wide, *c_steps, *[x[3] for x in batches]]),
         Stream(Buffer(len(offsets), INT64, data=offsets * unit), 0, [0] * len(grid)),
     ]
-    gather = int(rows[0][1] == 1 and wide > form.panel and len(offsets) > 1 and abs(offsets[1]) * unit > 64)
+    scattered = rows[0][1] == 1 and len(offsets) > 1 and abs(offsets[1]) * unit > _LINE
+    gather = int(scattered and wide > form.panel and form.panel * unit <= _LINE)  # a wider panel hides the misses
     b_strides = (b.strides[-2] * unit, b.strides[-3] * unit)
     ahead = block * b_strides[0] if depth > block else streams[1].steps[0] * unit
     strips, streamed = -(-math.prod(row_tiles) // form.rows), b.buffer.size * unit > _CACHED_BYTES
     share = -(-block * b_strides[0] // strips) if streamed and strips > 3 and b.strides[-2] == form.panel else 0
     distant = int(a.buffer.size * unit > _CACHED_BYTES and 2 * a.buffer.size > batch_count * row_count * depth)
+    distant *= _ROWS_AHEAD if rows[0][1] == 1 else form.rows
     given = ProductArguments(
         depth, len(offsets), period_stride * unit, block, *b_strides, ahead, share, distant, gather
     )

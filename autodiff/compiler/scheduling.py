@@ -236,6 +236,14 @@ class Scheduler:
         self.statements.append(S.Host(value, inputs, outputs))
         return [S.load(x.access) for x in outputs] if value.results else S.load(outputs[0].access)
 
+    def _sequence(self, sequence: Value, item: Value, body: Program) -> Expr:
+        """A loop's sequence: stored first, unless it is cheap and can join the elementwise steps that read it."""
+        expr, readers = self.expr(sequence), {step.primitive.kind for step in body.steps if item in step.inputs}
+        if not readers and item not in body.outputs:
+            return S.number(0, sequence.dtype)
+        cheap = not _worth_storing(expr, sequence.shape, 2) and all(x.op is not Op.POSITION for x in S.nodes([expr]))
+        return expr if cheap and readers == {Kind.ELEMENTWISE} else S.load(self.stored(sequence))
+
     def _scan(self, value: Value) -> list[Expr]:
         loop: P.Loop = value.params["loop"]
         body, length, repeat = loop.body, loop.length, S.Repeat(loop.length)
@@ -270,11 +278,12 @@ class Scheduler:
             results.append(
                 S.load(stacks[emitted]) if emitted in stacks else S.number(P.uniform_value(emitted) or 0, emitted.dtype)
             )
-        used = loop.groups(body.used_inputs())[1]
-        inputs += [
-            S.load(slab(self.stored(x), int)) if needed else self.expr(x)
-            for x, needed in zip(sequences, used, strict=True)
-        ]
+        for sequence, item in zip(sequences, loop.groups(body.inputs)[1], strict=True):
+            each = S.mapped(
+                [self._sequence(sequence, item, body)],
+                lambda node: slab(node.access, int) if node.access.strides[0] else step_of(node.access, 0),
+            )
+            inputs += each or []
         inputs += [S.load(self.stored(x)) for x in fixed]
         repeat.body = Scheduler(body, inputs, targets).schedule([*body.inputs, *body.steps], [x for _, x in targets])
         self.statements.append(repeat)

@@ -64,6 +64,9 @@ def _simplified(value: Value) -> Value:
 
 def _view(value: Value) -> Value:
     (inner,) = value.inputs
+    if value.primitive is P.SLICE and inner.primitive.kind is Kind.PLACEMENT and not inner.params["accumulate"]:
+        parts = dict(zip(inner.params["regions"], inner.inputs[1:], strict=True))
+        return parts.get(P.region(value.params["spans"]), value)
     if inner.primitive is not value.primitive:
         return value
     if value.primitive is P.RESHAPE:

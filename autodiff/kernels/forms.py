@@ -15,6 +15,7 @@ class Step(enum.IntEnum):
     NONE = enum.auto()
     UNIT = enum.auto()
     ANY = enum.auto()
+    CROSSWISE = enum.auto()  # it is read, and is contiguous along the axis just outside: blocks are transposed
 
 
 class Op(enum.IntEnum):
@@ -101,5 +102,5 @@ class ProductArguments(NamedTuple):
     b_panel_stride: int
     b_ahead: int  # from a pass's part of B to the next pass's, which the strips prefetch between them
     b_share: int  # the bytes of each panel that one strip asks for
-    a_ahead: int  # 1 if each strip should prefetch the next one's rows of A
+    a_ahead: int  # how many rows ahead each strip prefetches A, or 0
     gather: int  # 1 if strips of adjacent rows are worth copying first

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from autodiff.core.dtypes import FLOAT16, FLOAT32, INT64, UINT64, DType
-from autodiff.kernels.emitter import I64, Emitter
+from autodiff.kernels.emitter import I8, I32, I64, Emitter
 from autodiff.kernels.forms import Line, LoopForm, Op, Place, Result, Step
 from autodiff.kernels.lanes import Lanes, scalar_type, stored_dtype
 
@@ -36,6 +36,8 @@ class _Generator:
         self.folds = [result for result in form.results if result.fold]
         self.itemsizes = {result.place.operand: result.dtype.itemsize for result in form.results}
         self.itemsizes |= {line.detail.operand: line.dtype.itemsize for line in form.lines if line.op is Op.LOAD}
+        crosswise = [k for k, step in enumerate(form.steps) if step is Step.CROSSWISE]
+        self.blocks = {k: self.e.stack(I8, form.width**2 * self.itemsizes[k]) for k in crosswise}
         self.numbers = {number: self._number(line) for number, line in enumerate(form.lines) if line.op is Op.NUMBER}
 
     def _argument(self, index: int) -> Any:
@@ -84,12 +86,50 @@ class _Generator:
     def _kept(self, addresses: Addresses, axis: int, width: int) -> None:
         if axis == self.form.kept:
             self._reduce(addresses, width)
+        elif self.blocks and axis == self.vector_axis - 1:
+            self._in_blocks(addresses, axis)
         elif axis == self.vector_axis:
             self._along_vectors(lambda w, i: self._kept(self._moved(addresses, axis, i), axis + 1, w), [], [])
         else:
             self.e.repeat(
                 0, self.extents[axis], 1, lambda i: self._kept(self._moved(addresses, axis, i), axis + 1, width)
             )
+
+    def _in_blocks(self, addresses: Addresses, axis: int) -> None:
+        """Walk this axis and the vectorised one in squares. A last square that would stick out is moved back."""
+        e, width = self.e, self.form.width
+
+        def along(axis: int, addresses: Addresses, visit: Callable[[Addresses], None]) -> None:
+            last = e.sub(self.extents[axis], I64(width))
+            e.repeat(0, self.extents[axis], width, lambda i: visit(self._moved(addresses, axis, e.smaller(i, last))))
+
+        def square(corner: Addresses) -> None:
+            for k, block in self.blocks.items():
+                self._transpose(corner[k], self.strides[k][axis + 1], block, self.itemsizes[k])
+
+            def row(i: Any) -> None:
+                moved = list(self._moved(corner, axis, i))
+                for k, block in self.blocks.items():
+                    moved[k] = e.element(block, e.mul(i, I64(width * self.itemsizes[k])))
+                self._body(moved, width, [])
+
+            e.repeat(0, width, 1, row)
+
+        along(axis, addresses, lambda band: along(axis + 1, band, square))
+
+    def _transpose(self, source: Any, stride: Any, target: Any, itemsize: int) -> None:
+        """Copy a square of elements, transposed in registers: each round swaps one bit of row and column numbers."""
+        e, width = self.e, self.form.width
+        vector, mask = ir.VectorType(ir.IntType(8 * itemsize), width), ir.VectorType(I32, width)
+        rows = [e.load(e.element(source, e.mul(stride, I64(r))), typ=vector, align=1) for r in range(width)]
+        for bit in [1 << power for power in range(width.bit_length() - 1)]:
+            lanes = [(lane & ~bit) + (width if lane & bit else 0) for lane in range(width)]
+            rows = [
+                e.shuffle_vector(rows[r & ~bit], rows[r | bit], mask([I32(lane + (r & bit)) for lane in lanes]))
+                for r in range(width)
+            ]
+        for r, row in enumerate(rows):
+            e.store(row, e.element(target, r, vector), align=1)
 
     def _reduce(self, addresses: Addresses, width: int) -> None:
         """Run the reduced axes for one place in the kept ones, and store the totals."""
@@ -176,7 +216,7 @@ class _Generator:
             if len(extra) == 1:
                 first = e.element(first, extra.pop())
         if not extra and (step is not Step.ANY or width == 1):
-            return [first], width if step is Step.UNIT else 1
+            return [first], 1 if step in (Step.NONE, Step.ANY) else width
         stride = self._stride(place.operand, self.vector_axis)
         lanes = [e.element(first, e.mul(stride, I64(lane))) for lane in range(width)]
         return [e.element(x, by) for x, by in zip(lanes, extra, strict=True)] if extra else lanes, 1

@@ -40,7 +40,7 @@ class _Generator:
         panels = e.udiv(e.add(self.columns, I64(form.panel - 1)), I64(form.panel))
         self.round = e.mul(panels, I64(_LINE // form.dtype.itemsize))
         self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
-        self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + 2 * form.rows) for _ in range(2))
+        self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for _ in range(2))
         self.copy = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
         self.copy_offsets = e.stack(I64, PRODUCT_MOST_DEPTH)
         self.spill = e.stack(self.scalar, form.rows * form.panel)
@@ -85,7 +85,7 @@ class _Generator:
 
         (rows,) = walk(PRODUCT_ROW_AXES - 1, I64(0), I64(0), I64(0))
         last = [e.word(table, e.sub(rows, I64(1))) for table in (self.a_rows, self.c_rows)]
-        for extra in range(2 * self.form.rows):
+        for extra in range(self.form.rows):
             note(e.add(rows, I64(extra)), *last)
         return rows
 
@@ -105,7 +105,7 @@ class _Generator:
 
         def panel(column: Any, b: Any, turn: Any) -> list[Any]:
             c, left = e.element(self.c, column, self.scalar), e.sub(self.columns, column)
-            self._prefetch(a, table, depth, c, row, turn)
+            self._prefetch(a, table, depth, c, row, rows, turn)
             with e.if_then(e.icmp_signed(">", self.given.b_share, I64(0))):
                 e.repeat(0, self.given.b_share, _LINE, lambda at: e.prefetch(e.element(e.element(b, ahead), at)))
             sums = self._accumulate(starts, offsets, b, depth)
@@ -119,20 +119,27 @@ class _Generator:
         ahead = e.add(self.given.b_ahead, e.mul(e.udiv(row, I64(form.rows)), self.given.b_share))
         e.repeat(0, self.columns, form.panel, panel, [b, I64(0)])
 
-    def _prefetch(self, a: Any, offsets: Any, depth: Any, c: Any, row: Any, turn: Any) -> None:
-        """Ask for this panel's lines of C, and its share of the next strip of A."""
+    def _prefetch(self, a: Any, offsets: Any, depth: Any, c: Any, row: Any, rows: Any, turn: Any) -> None:
+        """Ask for this panel's lines of C, and its share of a later strip of A.
+
+        Each row asks at one step in a line's worth, and neighbours at different ones, so all lines of A are covered
+        whether they run along the depth or along the rows.
+        """
         e, form = self.e, self.form
         for r in range(form.rows):
             line = e.element(c, e.word(self.c_rows, e.add(row, I64(r))))
             for at in range(0, form.panel * form.dtype.itemsize, _LINE):
                 e.prefetch(e.element(line, at))
-        following = [e.element(a, e.word(self.a_rows, e.add(row, I64(form.rows + r)))) for r in range(form.rows)]
+        later, last = e.smaller(e.add(row, self.given.a_ahead), rows), e.sub(depth, I64(1))
+        following = [e.add(later, I64(r)) for r in range(form.rows)]
+        starts = [e.element(a, e.word(self.a_rows, x)) for x in following]
+        phases = [e.and_(x, I64(_LINE // form.dtype.itemsize - 1)) for x in following]
 
         def lines(k: Any) -> None:
-            for start in following:
-                e.prefetch(e.element(start, e.word(offsets, k)))
+            for start, phase in zip(starts, phases, strict=True):
+                e.prefetch(e.element(start, e.word(offsets, e.smaller(e.add(k, phase), last))))
 
-        with e.if_then(e.icmp_signed("<", turn, e.mul(depth, self.given.a_ahead))):
+        with e.if_then(e.and_(e.icmp_signed("<", turn, depth), e.icmp_signed(">", self.given.a_ahead, I64(0)))):
             e.repeat(turn, depth, self.round, lines)
 
     def _gathered(self, start: Any, offsets: Any, depth: Any) -> list[Any]:

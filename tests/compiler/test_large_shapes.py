@@ -76,5 +76,14 @@ def test_embedding_gradient_with_repeated_rows():
     check(lambda table: P.take(table, P.as_index(index, 50), 0), (50, 203))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "bool"])
+@pytest.mark.parametrize("shape", [(3, 17, 49), (1, 130, 67), (2, 16, 64)])
+def test_squares_are_transposed_up_to_the_edges(shape, dtype):
+    x, y = (np.random.default_rng(seed).integers(-2, 3, shape).astype(dtype) for seed in range(2))
+    y = y.swapaxes(1, 2).copy()
+    program = Program.trace(lambda a, b: [P.swapaxes(a, 1, 2) * b], [P.Spec(z.shape, z.dtype) for z in (x, y)])
+    np.testing.assert_array_equal(compiler.compile_program(program).run([x, y])[0], x.swapaxes(1, 2) * y)
+
+
 def test_transposing_copy():
     check(lambda x: P.transpose(x, (2, 0, 1)) * 2, (37, 90, 101))

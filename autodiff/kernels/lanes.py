@@ -151,8 +151,8 @@ class Lanes:
     def call(self, function: str, *others: Any) -> Lanes:
         """Apply a function of C's maths library: as an instruction, with our vector maths, or lane by lane."""
         e, arguments = self.emitter, [self, *map(self.like, others)]
-        if self.dtype.kind != "f":
-            return self._integer_division(arguments[1], "rem")  # fmod is the only such function of integers
+        if self.dtype.kind != "f":  # integers have gcd and fmod
+            return vector_math.gcd(*arguments) if function == "gcd" else self._integer_division(arguments[1], "rem")
         if function in vector_math.FUNCTIONS:
             computed = self.new(self.value, FLOAT64 if self.dtype == FLOAT64 else FLOAT32)
             return self.new(vector_math.FUNCTIONS[function](computed).value)

@@ -1,4 +1,4 @@
-"""exp, log, log1p, tanh and erf on vectors of float32 or float64. LLVM would call libm lane by lane.
+"""exp, log, log1p, tanh and erf on vectors of float32 or float64, and gcd. LLVM would call libm lane by lane.
 
 Signed zeros, denormals, infinities and NaN come out as they do from libm.
 """
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from autodiff.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
+from autodiff.kernels.emitter import I1
 
 if TYPE_CHECKING:
     from autodiff.kernels.lanes import Lanes
@@ -133,6 +134,24 @@ def _erf(x: Lanes) -> Lanes:
     n, p = _reduced_exp(size.fma(-size, _polynomial(size - (1 + form.erf_limit) / 2, form.erf_far)))
     scale = _two_to(n, x.dtype)
     return (size >= 1).select(1 - p.fma(scale, scale), near).call("copysign", x)
+
+
+def gcd(x: Lanes, y: Lanes) -> Lanes:
+    """Euclid's algorithm on the sizes of integers. It repeats until every lane is done."""
+    e, unsigned = x.emitter, np.dtype(f"u{x.dtype.itemsize}")
+    starts = [abs(x).cast(unsigned), abs(y).cast(unsigned)]
+    before, head, after = e.block, e.append_basic_block(), e.append_basic_block()
+    e.branch(head)
+    e.position_at_end(head)
+    kept, divisor = (start.new(e.phi(start.value.type)) for start in starts)
+    following = [divisor.equals(0).select(kept, divisor), kept.call("fmod", divisor)]  # the remainder by 0 is 0
+    for carried, start, later in zip((kept, divisor), starts, following, strict=True):
+        carried.value.add_incoming(start.value, before)
+        carried.value.add_incoming(later.value, head)
+    done = e.named(f"llvm.vector.reduce.and.v{x.width}i1", I1, [following[1].equals(0).value])
+    e.cbranch(done, after, head)
+    e.position_at_end(after)
+    return following[0].cast(x.dtype)
 
 
 FUNCTIONS: dict[str, Callable[[Lanes], Lanes]] = {"exp": _exp, "log": _log, "log1p": _log1p, "tanh": _tanh, "erf": _erf}

@@ -14,7 +14,6 @@ from autodiff.engine.array import NUMPY
 from autodiff.engine.ufuncs import Binary, Unary
 from autodiff.numpy.declaration import np_operator
 from autodiff.primitives import Term, Value
-from autodiff.primitives.promotion import elementwise
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
@@ -156,9 +155,8 @@ logaddexp = _binary("logaddexp", _logaddexp, "`log(exp(x) + exp(y))`, without ov
 ldexp = _binary("ldexp", _ldexp, "`x * 2**y`, elementwise.", ordered=True)
 NUMPY.addition = add.arrays
 
-# Euclid's loop has no fixed length, so these two have no kernel form.
-gcd = _binary("gcd", elementwise("gcd", onp.gcd, None, domain="integer"), "The greatest common divisor of each pair.")
-lcm = _binary("lcm", elementwise("lcm", onp.lcm, None, domain="integer"), "The least common multiple of each pair.")
+gcd = _binary("gcd", P.gcd, "The greatest common divisor of each pair.")
+lcm = _binary("lcm", P.lcm, "The least common multiple of each pair.")
 
 bitwise_and = _binary("bitwise_and", P.bitwise_and, "`&`, for integers and bool.")
 bitwise_or = _binary("bitwise_or", P.bitwise_or, "`|`, for integers and bool.")

@@ -98,6 +98,16 @@ left_shift = elementwise("left_shift", np.left_shift, operator.lshift, domain="i
 right_shift = elementwise("right_shift", np.right_shift, operator.rshift, domain="integer")
 
 
+def _lcm_kernel(x: Any, y: Any) -> Any:
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")  # which holds the size of the lowest integer
+    first, second = abs(x).cast(unsigned), abs(y).cast(unsigned)
+    return (first / first.call("gcd", second) * second).cast(x.dtype)
+
+
+gcd = elementwise("gcd", np.gcd, calls("gcd"), domain="integer", cost=1000)
+lcm = elementwise("lcm", np.lcm, _lcm_kernel, domain="integer", cost=1000)
+
+
 def not_equal(x: Term, y: Term) -> Value:
     """Elementwise `!=`."""
     return ~equal(x, y)

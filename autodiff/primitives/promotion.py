@@ -78,11 +78,9 @@ class Elementwise(Primitive):
 
     `domain` says what it computes in: "any" dtype; a "number", so bool becomes int8; a "real", so
     integers become float32; an "integer"; or "bits", which is integers and bool.
-    `kinds` lists the dtype kinds that its kernel form serves.
     """
 
     domain: Domain = "any"
-    kinds: str = "biuf"
 
     def __call__(self, *terms: Any, **params: Any) -> Value:
         """Apply it to values and Python numbers."""
@@ -107,17 +105,16 @@ def _truth(*inputs: Value) -> Spec:
 def elementwise(
     name: str,
     evaluate: Callable[..., Any],
-    kernel: Callable[..., Any] | None,
+    kernel: Callable[..., Any],
     vjp: Callable[..., Sequence[Value | None]] | None = None,
     *,
     domain: Domain = "any",
-    kinds: str = "biuf",
     cost: int = 1,
     predicate: bool = False,
 ) -> Elementwise:
-    """Declare an elementwise primitive. A predicate gives bool; without a kernel form it is a host step."""
+    """Declare an elementwise primitive. A predicate gives bool."""
     infer = _truth if predicate else _same_dtype
-    return Elementwise(name, Kind.ELEMENTWISE, evaluate, infer, vjp, kernel, cost, domain, kinds if kernel else "")
+    return Elementwise(name, Kind.ELEMENTWISE, evaluate, infer, vjp, kernel, cost, domain)
 
 
 _CAST = Primitive(

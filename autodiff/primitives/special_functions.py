@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dtypes import Data
-from autodiff.primitives.promotion import calls, elementwise
+from autodiff.primitives import special_kernels
+from autodiff.primitives.promotion import as_float, calls, elementwise
 from autodiff.primitives.transcendental import exp, special
-from autodiff.primitives.value import Value
+from autodiff.primitives.value import Kind, Primitive, Value
 
-_COST = 300  # the C library computes them lane by lane
+_COST = 300  # each calls the C library, lane by lane
 
 
 def _gammaln_of(x: Data) -> Data:
@@ -22,25 +23,41 @@ def _gammaln_of(x: Data) -> Data:
     return np.where(np.abs(x) < np.finfo(np.float64).tiny, -np.log(np.abs(x)), usual)
 
 
-def _polygamma_of(x: Data, order: Data) -> Data:
+def _polygamma_of(x: Data, order: int) -> Data:
+    if not order:
+        return special("digamma")(x)
     scipy_special: Any = importlib.import_module("scipy.special")
-    return np.asarray(scipy_special.polygamma(order.astype(np.int64), x.astype(np.float64)), x.dtype)
+    return np.asarray(scipy_special.polygamma(order, x.astype(np.float64)), x.dtype)
 
 
-def _polygamma_vjp(grad: Value, out: Value, x: Value, order: Value) -> list[Value | None]:
-    return [grad * _polygamma(x, order + 1), None]
+def _polygamma_vjp(grad: Value, out: Value, x: Value, order: int) -> list[Value]:
+    return [grad * _POLYGAMMA(x, order=order + 1)]
 
 
 def _erfinv_vjp(grad: Value, out: Value, x: Value) -> list[Value]:
     return [grad * exp(out * out) * (math.sqrt(math.pi) / 2)]
 
 
-_polygamma = elementwise("polygamma", _polygamma_of, None, _polygamma_vjp, domain="real")
-digamma = elementwise("digamma", special("digamma"), None, lambda g, out, x: [g * _polygamma(x, 1)], domain="real")
+_POLYGAMMA = Primitive(
+    "polygamma",
+    Kind.ELEMENTWISE,
+    _polygamma_of,
+    lambda x, order: x.spec,
+    _polygamma_vjp,
+    special_kernels.polygamma,
+    _COST,
+)
+
+
+def digamma(x: Value) -> Value:
+    """The derivative of the logarithm of the gamma function."""
+    return _POLYGAMMA(as_float(x), order=0)
+
+
 gamma = elementwise(
     "gamma", special("gamma"), calls("tgamma"), lambda g, out, x: [g * out * digamma(x)], domain="real", cost=_COST
 )
 gammaln = elementwise(
     "gammaln", _gammaln_of, calls("lgamma"), lambda g, out, x: [g * digamma(x)], domain="real", cost=_COST
 )
-erfinv = elementwise("erfinv", special("erfinv"), None, _erfinv_vjp, domain="real")
+erfinv = elementwise("erfinv", special("erfinv"), special_kernels.erfinv, _erfinv_vjp, domain="real", cost=_COST)

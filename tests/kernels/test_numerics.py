@@ -12,6 +12,7 @@ from autodiff import primitives as P
 from autodiff.core.dtypes import SUPPORTED
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
+from autodiff.primitives.special_functions import erfinv
 from tests.support import TOLERANCE
 
 
@@ -42,11 +43,7 @@ def test_elementwise_kernels_match_numpy(dtype):
     x, y = np.append(x, x[:1]), np.append(y, y[:1])  # an odd length reaches the one-lane loop
     chosen = {}
     for name, primitive in P.PRIMITIVES.items():
-        if (
-            isinstance(primitive, P.Elementwise)
-            and dtype.kind in primitive.kinds
-            and not primitive.name.startswith("power")
-        ):
+        if isinstance(primitive, P.Elementwise) and not primitive.name.startswith("power"):
             real, whole = primitive.domain == "real", primitive.domain in ("integer", "bits")
             if not (whole if dtype.kind == "f" else real):
                 chosen[name] = (primitive, getattr(primitive.evaluate, "nin", 1))
@@ -122,6 +119,32 @@ def test_vector_maths_error_in_ulps(name, dtype):
         assert (abs(actual - exact) / np.spacing(abs(rounded)))[ordinary].max() <= bound
     np.testing.assert_array_equal(actual[~ordinary], rounded[~ordinary])
     assert (np.signbit(actual) == np.signbit(rounded))[rounded == 0].all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_digamma_and_its_derivatives_match_scipy(dtype):
+    random = np.random.default_rng(0)
+    x = [awkward(np.dtype(dtype)), random.uniform(-30, 30, 2000), 10 ** random.uniform(-8, 30, 500)]
+    x, orders = np.concatenate(x, dtype=dtype), range(4)
+    found = run(lambda x: [P.PRIMITIVES["polygamma"](x, order=order) for order in orders], x)
+    for order, actual in zip(orders, found, strict=True):
+        with np.errstate(all="ignore"):
+            wanted = scipy.special.polygamma(order, x.astype("float64")).astype(dtype)
+        tolerance = 1e-7 if dtype == "float32" else 1e-11
+        np.testing.assert_allclose(actual, wanted, 2 * tolerance, tolerance, err_msg=order)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_erfinv_matches_scipy_near_0_and_1(dtype):
+    small = 10 ** np.random.default_rng(0).uniform(-17, 0, 2000)
+    x = np.concatenate([small, small - 1, np.linspace(-1, 1, 999)], dtype=dtype)
+    (actual,) = run(lambda x: [erfinv(x)], x)
+    np.testing.assert_allclose(actual, scipy.special.erfinv(x.astype("float64")), 4 * np.finfo(dtype).eps)
+
+
+def test_gcd_and_lcm_of_large_integers_match_numpy():
+    x, y = np.random.default_rng(0).integers(-(2**40), 2**40, (2, 999)) * np.arange(999)
+    np.testing.assert_array_equal(run(lambda x, y: [P.gcd(x, y), P.lcm(x, y)], x, y), [np.gcd(x, y), np.lcm(x, y)])
 
 
 def test_the_reference_erf_is_right():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
+from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.methods import MovableArray
 from autodiff.engine.operator import Operator
@@ -12,11 +14,13 @@ from autodiff.ndarray.methods import INDEXING, LegacyMethods
 
 __all__ = ["NDArray", "waitall"]
 
+_DEEPEST_ITERATION = 64
+
 
 class NDArray(LegacyMethods, MovableArray):
     """An array with MXNet 1.x's semantics that can record gradients. Make one with `nd.array`."""
 
-    __slots__ = ()
+    __slots__ = ("_depth",)  # set on the item of a `(1,)` array: how many such iterations led to it
     _indexing, _copy = INDEXING, creation.identity
     writable = True
 
@@ -63,6 +67,20 @@ class NDArray(LegacyMethods, MovableArray):
     def tostype(self, stype: str) -> Any:
         """A copy in the storage type "default", which is the only one."""
         return creation.cast_storage(self, stype)
+
+    def __iter__(self) -> Iterator[Any]:
+        # The item of a `(1,)` array is a `(1,)` array, so C code that unnests sequences would overflow its stack.
+        if self.shape != (1,):
+            return super().__iter__()
+        depth = getattr(self, "_depth", 0)
+        if depth >= _DEEPEST_ITERATION:
+            raise ArgumentTypeError(
+                "iter: an NDArray of shape (1,) contains itself, so unnesting it never ends. "
+                "Pass asscalar() or asnumpy() instead."
+            )
+        item = self[0]
+        item._depth = depth + 1
+        return iter([item])
 
     def __repr__(self) -> str:
         return f"\n{self._read()}\n<NDArray {'x'.join(map(str, self.shape))} @{self._device}>"

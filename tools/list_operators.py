@@ -35,20 +35,23 @@ its arguments, and [migrating.md](migrating.md) lists where results differ from 
 | Gradient | yes | It has a gradient, which can be differentiated again, except that of a gamma sample for its shape. |
 | | no | It has none, or one that is always zero. |
 
-The operators also take Symbols and survive JSON. A Symbol has no shape and holds no values, so it refuses
-`nd.moveaxis`, `np.nonzero`, `np.diag_indices_from`, `np.fill_diagonal`, boolean indexes, and lists that stand for
-arrays, such as the `q` of `np.percentile`.
+The operators also take Symbols and survive JSON. A Symbol has no shape and holds no values, so, as in MXNet,
+it refuses `nd.moveaxis`, `np.nonzero`, `np.fill_diagonal`, and lists that stand for arrays, such as the `q` of
+`np.percentile`. Use `np.moveaxis`, `npx.nonzero`, `where` and variables. A graph with a boolean index runs eagerly.
 
 `python -m tools.list_operators` writes this page from what each operator's sample calls do. To compare those calls
 with MXNet itself, run `python -m tools.differential --mxnet PYTHON`, where `PYTHON` is an interpreter that has MXNet.
+"""
+WHY_ABSENT = """\
+They serve sparse storage, graph sampling, quantisation or deformable convolution, and say that they are not supported.
+The rest (`imdecode`, the financial functions and the two methods) only raise or crash in MXNet too.
 """
 
 
 def runs_on_host(program):
     for step in program.steps:
         primitive, inner = step.primitive, [x for x in step.params.values() if isinstance(x, Program)]
-        has_kernel = not step.inputs or step.inputs[0].dtype.kind in getattr(primitive, "kinds", "biuf")
-        if primitive.kind is Kind.HOST or not has_kernel or any(map(runs_on_host, inner)):
+        if primitive.kind is Kind.HOST or any(map(runs_on_host, inner)):
             return True
     return False
 
@@ -123,7 +126,16 @@ def absent():
     rows = [f"| `{space}` | {listed(names)} |" for space, names in missing.items()]
     total = f"Of the {len(MXNET_NAMES)} functions and methods that MXNet 1.9.1 and 2.0.0b1 have in these places"
     count = sum(map(len, missing.values()))
-    return ["## Absent names", "", f"{total}, {count} are absent.", "", "| Place | Names |", "|---|---|", *rows, ""]
+    return [
+        "## Absent names",
+        "",
+        f"{total}, {count} are absent.",
+        WHY_ABSENT,
+        "| Place | Names |",
+        "|---|---|",
+        *rows,
+        "",
+    ]
 
 
 def page():

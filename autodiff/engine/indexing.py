@@ -20,6 +20,7 @@ from autodiff.core.storage import note_write
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.attributes import Parsed, literal
 from autodiff.engine.operator import Operator, Traits
+from autodiff.engine.signature import Attrs
 from autodiff.primitives import Value
 
 
@@ -34,6 +35,10 @@ def _parse_key(key: Any) -> tuple[Any, ...]:
 
 
 IndexKey: TypeAlias = Annotated[tuple[Any, ...], Parsed(_parse_key, "an index key")]
+
+
+class MaskedShapeError(ShapeError):
+    """The shape of a result was asked for, and depends on the values of a mask."""
 
 
 def _is_mask(item: Any) -> bool:
@@ -56,7 +61,7 @@ def _resolve(shape: Shape, key: tuple[Any, ...], indexes: Sequence[Value]) -> _S
     if len(indexes) != sum(max(len(item) - 1, 1) if _is_mask(item) else item == "array" for item in key):
         raise ArgumentError(f"the key {key} does not take {len(indexes)} index arrays.")
     if any(index.dtype == BOOL for index in indexes):  # arrays' masks have become positions by now
-        raise ArgumentError("a Symbol cannot be a boolean index. Use where, or nd.contrib.boolean_mask.")
+        raise MaskedShapeError("a boolean index selects a number of elements that depends on its values. Use where.")
     slices: dict[int, slice] = {}
     sizes: list[int] = []
     gathered: dict[int, Value] = {}
@@ -159,12 +164,35 @@ def _is_basic(key: Any) -> bool:
     return type(key) is int or key is None or key is ...
 
 
+def _get_rows(data: Value, indices: Value) -> Value:
+    """`data[indices]`, for an array of indexes or a mask."""
+    return _get(data, indices, key=("array",))
+
+
+class _Getter(Operator):
+    """Only when a Symbol runs does it learn that an index is a mask, which must then become positions."""
+
+    def apply(self, inputs: list[Any], attrs: Attrs, device: Any = None, name: str | None = None) -> Any:
+        masked = any(isinstance(x, Array) and x._data.dtype == BOOL for x in inputs[1:])
+        if not (masked and all(isinstance(x, Array) for x in inputs)):
+            return super().apply(inputs, attrs, device, name)
+        indexes, key = iter(inputs[1:]), attrs.get("key", ("array",))
+        if key.count("array") != len(inputs) - 1:
+            raise ArgumentError(f"{self.title}: the key {key} cannot take a mask that is a Symbol beside another mask.")
+        data = inputs[0].as_np_ndarray() if self.dialect is NUMPY else inputs[0].as_nd_ndarray()
+        return data[tuple(next(indexes) if item == "array" else _as_written(item) for item in key)]
+
+
+def _as_written(item: Any) -> Any:
+    return slice(*item) if type(item) is tuple else ... if item == "..." else item
+
+
 class Indexing:
     """The indexing operators of one dialect, and the methods that call them."""
 
     def __init__(self, dialect: Dialect, prefix: str, title: str) -> None:
         self.dialect, self.title = dialect, title
-        self.get = Operator(f"{prefix}getitem", dialect, _get, title, Traits(view=True))
+        self.get = _Getter(f"{prefix}getitem", dialect, _get, title, Traits(view=True))
         self.set = Operator(f"{prefix}setitem", dialect, _set, title, Traits())
         self.fill = Operator(f"{prefix}mask_fill", dialect, _fill, title, Traits())
         self.positions = Operator(
@@ -236,6 +264,10 @@ class Indexing:
     def _whole(operator: Operator, inputs: list[Any], attrs: dict[str, Any]) -> Any:
         with switched(np_shape=True):  # the result keeps the target's shape, even if that is ()
             return operator.apply(inputs, attrs)
+
+
+# MXNet 2.0's name for an index that is one array.
+_Getter("_npi_advanced_indexing", NUMPY, _get_rows, "np.ndarray[...]", Traits())
 
 
 def _runs_plainly(x: Any, value: Array | None) -> bool:

@@ -56,7 +56,10 @@ class Specialization:
             view._aliased = arrays[0]._aliased = True
             return view
         if recorded:
-            outputs, entry = routine.record(self.operator, self.attrs, values, sources)
+            read = values
+            if self.updated:  # the gradient may need what is about to be overwritten
+                read = [data.copy() if at in self.updated else data for at, data in enumerate(values)]
+            outputs, entry = routine.record(self.operator, self.attrs, read, sources)
         else:
             outputs = routine.run(values)
         if self.updated:

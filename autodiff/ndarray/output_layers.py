@@ -1,6 +1,6 @@
 """Operators that end a network: each returns a prediction, and passes back the gradient of its own loss.
 
-They ignore the gradient that reaches them, so `backward()` needs none.
+Most ignore the gradient that reaches them, so `backward()` needs none.
 """
 
 from __future__ import annotations
@@ -14,12 +14,13 @@ from autodiff.core.dtypes import FLOAT64, Shape
 from autodiff.core.errors import ArgumentError, OutOfRangeError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
+from autodiff.engine.signature import Training
 from autodiff.ndarray.softmaxes import as_rows
 from autodiff.primitives import Value
 
 __all__ = [
-    "BlockGrad", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput", "MakeLoss", "SVMOutput",
-    "Softmax", "SoftmaxOutput", "make_loss", "stop_gradient",
+    "BlockGrad", "IdentityAttachKLSparseReg", "LinearRegressionOutput", "LogisticRegressionOutput",
+    "MAERegressionOutput", "MakeLoss", "SVMOutput", "Softmax", "SoftmaxOutput", "make_loss", "stop_gradient",
 ]  # fmt: skip
 
 Normalization: TypeAlias = Literal["null", "batch", "valid"]
@@ -179,3 +180,27 @@ def BlockGrad(data: Value) -> Value:
 
 
 stop_gradient = BlockGrad
+
+
+@operator(
+    "IdentityAttachKLSparseReg", LEGACY, weights=lambda data, **_: {"moving_avg": data[1:]}, updates=("moving_avg",)
+)
+def IdentityAttachKLSparseReg(
+    data: Value,
+    sparseness_target: float = 0.1,
+    penalty: float = 0.001,
+    momentum: float = 0.9,
+    *,
+    moving_avg: Value,
+    training: Training,
+) -> list[Value]:
+    """`data`, whose gradient gains `penalty` times that of each unit's KL divergence from `sparseness_target`.
+
+    It follows a sigmoid. `moving_avg` is each unit's mean over the batch, which moves by `momentum` in training.
+    """
+    if not data.ndim:
+        raise ShapeError("data has shape (). It needs an axis for the batch.")
+    if training and data.shape[0]:
+        moving_avg = momentum * moving_avg + (1 - momentum) * P.reduce_mean(P.stop_gradient(data), 0)
+    slope = penalty * ((1 - sparseness_target) / (1 - moving_avg) - sparseness_target / moving_avg)
+    return [P.with_gradient(data, [data, slope], lambda grad, out, data, slope: [grad + slope, None]), moving_avg]

@@ -24,6 +24,15 @@ def _checked_bins(data: Value, rois: Value, pooled_size: Shape) -> Shape:
     return per_axis("pooled_size", pooled_size, 2, 1)
 
 
+def _from_own_channels(bins: Value, groups: Shape) -> Value:
+    """Each bin from just the channels of its cell, in a grid of `groups` cells over the region."""
+    regions, channels, *pooled = bins.shape
+    down, across = (P.iota(count) * cells // count for count, cells in zip(pooled, groups, strict=True))
+    cell = P.reshape(P.expand_dims(down, 1) * groups[1] + across, (1, 1, 1, *pooled))
+    grouped = P.reshape(bins, (regions, channels // math.prod(groups), math.prod(groups), *pooled))
+    return P.squeeze(P.gather(grouped, cell, 2), 2)
+
+
 @operator("ROIPooling", LEGACY)
 def ROIPooling(data: Value, rois: Value, pooled_size: Ints, spatial_scale: float) -> Value:
     """The maximum in each of `pooled_size` bins of each region, whose corners are scaled and rounded to pixels.
@@ -52,12 +61,45 @@ def ROIAlign(
     centres at halves. With `position_sensitive`, each bin reads channels of its own.
     """
     pooled = _checked_bins(data, rois, pooled_size)
-    bins = average_regions(P.widened(data), rois, how=Sampling(pooled, spatial_scale, sample_ratio, aligned))
+    how = Sampling(pooled, spatial_scale, sample_ratio, "centred" if aligned else "plain")
+    bins = average_regions(P.widened(data), rois, how=how)
     if position_sensitive:
         count = math.prod(pooled)
         if data.shape[1] % count:
             raise ShapeError(f"{data.shape[1]} channels cannot be shared among {count} bins. Use a multiple of that.")
-        leading = (rois.shape[0], data.shape[1] // count)
-        diagonal = P.slice_axis(P.reshape(bins, (*leading, count * count)), 2, None, None, count + 1)
-        bins = P.reshape(diagonal, (*leading, *pooled))
+        bins = _from_own_channels(bins, pooled)
     return P.cast(bins, floating(data.dtype))
+
+
+@operator("_contrib_PSROIPooling", LEGACY, title="nd.contrib.PSROIPooling")
+def PSROIPooling(
+    data: Value, rois: Value, spatial_scale: float, output_dim: int, pooled_size: int, group_size: int = 0
+) -> Value:
+    """The mean of the pixels that each of `pooled_size` by `pooled_size` bins of each region touches, as in R-FCN.
+
+    A region has `group_size` cells a side, by default one for each bin, and each reads `output_dim` channels of its
+    own. Corners are rounded before they are scaled.
+    """
+    pooled, groups = _checked_bins(data, rois, (pooled_size, pooled_size)), group_size or pooled_size
+    if groups < 0 or data.shape[1] != output_dim * groups * groups:
+        raise ShapeError(
+            f"{data.shape[1]} channels do not fit output_dim {output_dim} and group_size {groups}. "
+            "Give output_dim * group_size**2 of them."
+        )
+    image, corners = (P.slice_axis(P.widened(rois), 1, *span) for span in ((0, 1), (1, 5)))
+    rounded = P.copysign(P.floor(P.absolute(corners) + 0.5), corners) + P.cast(P.iota(4) // 2, corners.dtype)
+    whole = P.concatenate([image, rounded], 1)
+    bins = average_regions(P.widened(data), whole, how=Sampling(pooled, spatial_scale, 0, "whole"))
+    return P.cast(_from_own_channels(bins, (groups, groups)), floating(data.dtype))
+
+
+@operator("_contrib_RROIAlign", LEGACY, title="nd.contrib.RROIAlign")
+def RROIAlign(data: Value, rois: Value, pooled_size: Ints, spatial_scale: float, sampling_ratio: int = -1) -> Value:
+    """`ROIAlign` for turned regions: image index, the centre's x and y, width, height, and degrees anticlockwise."""
+    require_images(data.shape, 2)
+    if rois.shape[1:] != (6,):
+        raise ShapeError(
+            f"rois has shape {rois.shape}. Give each region 6 numbers: an image index, a centre, 2 sides and an angle."
+        )
+    how = Sampling(per_axis("pooled_size", pooled_size, 2, 1), spatial_scale, sampling_ratio, "turned")
+    return P.cast(average_regions(P.widened(data), rois, how=how), floating(data.dtype))

@@ -9,9 +9,10 @@ import numpy as onp
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT32, INT64, Data, Shape
-from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
+from autodiff.engine.array import Array, Operand
 from autodiff.engine.attributes import DataType, Ints
-from autodiff.numpy.declaration import Numbers, flat, np_operator, rows_of
+from autodiff.numpy.declaration import Numbers, flat, np_operator
 from autodiff.primitives import Value
 
 __all__ = [
@@ -122,9 +123,10 @@ def _diag_indices_from(data: Value) -> Value:
     return P.broadcast_to(P.iota(data.shape[0]), (data.ndim, data.shape[0]))
 
 
-def diag_indices_from(arr: Any) -> tuple[Any, ...]:
-    """The index that selects the main diagonal of `arr`."""
-    return rows_of("np.diag_indices_from", _diag_indices_from(arr))
+def diag_indices_from(arr: Any) -> Any:
+    """The index that selects the main diagonal of `arr`. For a Symbol it is one array, with a row for each axis."""
+    stacked = _diag_indices_from(arr)
+    return tuple(stacked) if isinstance(stacked, Array) else stacked
 
 
 def diagonal_of(x: Value, offset: int, axis1: int, axis2: int) -> Value:
@@ -179,4 +181,6 @@ def _fill_diagonal(a: Value, val: Numbers, wrap: bool = False) -> Value:
 
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     """Write `val`, repeated as needed, on the main diagonal of `a`. With `wrap` it starts again in a tall matrix."""
+    if isinstance(a, Operand) and not isinstance(a, Array):
+        raise UnsupportedError("np.fill_diagonal: a Symbol cannot be changed in place. Use where with eye.")
     _fill_diagonal(a, onp.ravel(onp.asarray(val)), wrap, out=a)

@@ -14,7 +14,8 @@ __all__ = [
     "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk",
     "interleaved_matmul_selfatt_valatt", "layer_norm", "leaky_relu", "log_softmax", "masked_log_softmax",
     "masked_softmax", "multibox_detection", "multibox_prior", "multibox_target", "pad", "pick", "pooling", "rnn",
-    "roi_pooling", "round_ste", "sequence_last", "sequence_mask", "sequence_reverse", "sign_ste", "smooth_l1",
+    "roi_pooling", "round_ste", "sequence_last", "sequence_mask", "sequence_reverse", "sign_ste",
+    "sldwin_atten_context", "sldwin_atten_mask_like", "sldwin_atten_score", "smooth_l1",
     "softmax", "stop_gradient", "sync_batch_norm", "while_loop",
 ]  # fmt: skip
 
@@ -59,6 +60,9 @@ sequence_last = numpy_twin(nd.SequenceLast, "sequence_last")
 sequence_mask = numpy_twin(nd.SequenceMask, "sequence_mask")
 sequence_reverse = numpy_twin(nd.SequenceReverse, "sequence_reverse")
 sign_ste = numpy_twin(nd.contrib.sign_ste, "sign_ste")
+sldwin_atten_context = numpy_twin(nd.contrib.sldwin_atten_context, "sldwin_atten_context")
+sldwin_atten_mask_like = numpy_twin(nd.contrib.sldwin_atten_mask_like, "sldwin_atten_mask_like")
+sldwin_atten_score = numpy_twin(nd.contrib.sldwin_atten_score, "sldwin_atten_score")
 smooth_l1 = numpy_twin(nd.smooth_l1, "smooth_l1")
 softmax = numpy_twin(nd.softmax, "softmax")
 stop_gradient = numpy_twin(nd.BlockGrad, "stop_gradient")

@@ -42,14 +42,18 @@ def _overlaps(box: Data, others: Data) -> Data:
     return shared / (area(box[:2], box[2:]) + area(others[:, :2], others[:, 2:]) - shared)
 
 
-def _suppress(boxes: Data, scores: Data, classes: Data, valid: Data, threshold: float, most: int) -> list[Data]:
+def _suppress(
+    boxes: Data, scores: Data, classes: Data, valid: Data, threshold: float, most: int, enough: int | None = None
+) -> list[Data]:
     kept, ranked = np.full((2, *scores.shape), -1, INT64)
     survives = np.zeros(scores.shape, BOOL)
     for sample, candidates in enumerate(map(np.flatnonzero, valid)):
         order = candidates[np.argsort(-scores[sample, candidates], kind="stable")][:most]
         ranked[sample, : len(order)] = order
         corners, kinds, pending = boxes[sample, order], classes[sample, order], np.arange(len(order))
-        while pending.size:
+        for _ in order[:enough]:
+            if not pending.size:
+                break
             best, rest = pending[0], pending[1:]
             survives[sample, best] = True
             pending = rest[~((kinds[rest] == kinds[best]) & (_overlaps(corners[best], corners[rest]) > threshold))]
@@ -59,6 +63,7 @@ def _suppress(boxes: Data, scores: Data, classes: Data, valid: Data, threshold: 
 
 # Of the `most` best valid boxes, one survives unless a better survivor of its class overlaps it too much.
 # Gives the survivors in order, all those best boxes in order, and whether each of the latter survives.
+# It stops at `enough` survivors.
 suppress_overlaps = host(
     "suppress_overlaps",
     _suppress,

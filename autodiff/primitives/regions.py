@@ -5,28 +5,29 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from autodiff.core.dtypes import INT64, Data, Shape
-from autodiff.core.errors import OutOfRangeError
+from autodiff.core.errors import ArgumentError, OutOfRangeError
 from autodiff.primitives.host_steps import host
 from autodiff.primitives.value import Primitive, Spec, Value
 
 _FARTHEST = 2**20  # pixels from the origin, which bounds the samples of one region
+_MOST_TURNED_SAMPLES = 2**22  # in one region
 
 
 def _regions(rois: Data, images: int, scale: float) -> Iterator[tuple[int, int, Data]]:
-    """Each real region's row, its image, and its start and stop on each axis, in pixels."""
+    """Each real region's row, its image, and its first four numbers in pixels, as a pair for each axis."""
     for row, roi in enumerate(rois.astype(np.result_type(rois, "float32"))):
         if roi[0] < 0:
             continue
-        if not (roi[0] < images and np.abs(roi[1:] * scale).max() <= _FARTHEST):
+        if not (roi[0] < images and np.abs(roi[1:5] * scale).max() <= _FARTHEST and np.isfinite(roi).all()):
             raise OutOfRangeError(
                 f"region {row} is {roi.tolist()}. It needs an image index below {images}, then 4 corners within 2**20."
             )
-        yield row, int(roi[0]), (roi[1:] * scale).reshape(2, 2).T[::-1]
+        yield row, int(roi[0]), (roi[1:5] * scale).reshape(2, 2).T[::-1]
 
 
 def _bins(start: float, stop: float, count: int, size: int) -> list[slice]:
@@ -64,12 +65,14 @@ class Sampling(NamedTuple):
     pooled: Shape
     scale: float
     samples: int  # along each side of a bin; if not positive, one for each pixel
-    centred: bool  # whether pixel centres lie at halves, and regions may be smaller than a pixel
+    # "centred": pixel centres lie at halves, and regions may be smaller than a pixel. "whole": no samples, but every
+    # pixel that a bin touches. "turned": a region is `(image, x, y, width, height, degrees)`.
+    kind: Literal["plain", "centred", "whole", "turned"]
 
 
 def _interpolation(start: float, stop: float, count: int, size: int, how: Sampling) -> tuple[slice, Data]:
     """The pixels that one side of a region reads, and their weights in each bin."""
-    start, length = (start - 0.5, stop - start) if how.centred else (start, max(stop - start, 1))
+    start, length = (start - 0.5, stop - start) if how.kind == "centred" else (start, max(stop - start, 1))
     samples = how.samples if how.samples > 0 else max(math.ceil(length / count), 1)
     points = start + (np.arange(count * samples) + 0.5) * (length / count / samples)
     bins = np.flatnonzero((points >= -1) & (points <= size) & (size > 0))
@@ -82,27 +85,65 @@ def _interpolation(start: float, stop: float, count: int, size: int, how: Sampli
     return span, weights
 
 
-def _averages(shape: Shape, rois: Data, how: Sampling, dtype: Any) -> Iterator[tuple[int, Any, Data, Data]]:
-    """For each region, its row, the key of the pixels that it reads, and their weights down and across."""
+def _coverage(start: Any, stop: Any, count: int, size: int) -> tuple[slice, Data]:
+    """As `_interpolation`, for whole pixels. Edges round in the regions' own dtype, as trained networks expect."""
+    edges = np.arange(count + 1, dtype=start.dtype) * (np.maximum(stop - start, 0.1) / count) + start
+    low, high = (np.clip(x, 0, size).astype(INT64)[:, None] for x in (np.floor(edges[:-1]), np.ceil(edges[1:])))
+    span = slice(low[0, 0], high[-1, 0])
+    inside = (np.arange(size)[span] >= low) & (np.arange(size)[span] < high)
+    return span, inside / np.maximum(high - low, 1)
+
+
+def _turned(sides: Data, degrees: float, space: Shape, how: Sampling) -> tuple[tuple[Data, Data], Data]:
+    """The pixels that a turned region reads, as one column, and their weights in each bin."""
+    centre, lengths = sides[:, 0], np.maximum(sides[:, 1], 1)
+    samples = [how.samples if how.samples > 0 else math.ceil(x / n) for x, n in zip(lengths, how.pooled, strict=True)]
+    grid = [each * count for each, count in zip(samples, how.pooled, strict=True)]
+    if math.prod(grid) > _MOST_TURNED_SAMPLES:
+        raise ArgumentError(f"a region needs {grid[0]} by {grid[1]} samples, past 2**22. Use a smaller sampling_ratio.")
+    steps = np.indices(grid).reshape(2, -1)
+    down, across = ((steps.T + 0.5) / grid - 0.5).T * lengths[:, None]
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    points = np.stack([down * cos - across * sin, across * cos + down * sin], 1) + centre
+    inside = ((points >= -1) & (points <= space)).all(1) & all(space)
+    bins = (steps[0] // samples[0] * how.pooled[1] + steps[1] // samples[1])[inside]
+    fraction, low = np.modf(np.clip(points[inside], 0, np.subtract(space, 1)))
+    corners = np.array([[[0, 0]], [[0, 1]], [[1, 0]], [[1, 1]]])
+    neighbours = np.minimum(low + corners, np.subtract(space, 1)).astype(INT64)
+    pixels, places = np.unique((neighbours @ [space[1], 1]).ravel(), return_inverse=True)
+    weights = np.zeros((math.prod(how.pooled), len(pixels)))
+    np.add.at(weights, (bins, places.reshape(4, -1)), np.where(corners, fraction, 1 - fraction).prod(-1))
+    return np.divmod(pixels[:, None], space[1]), weights / math.prod(samples)
+
+
+def _averages(shape: Shape, rois: Data, how: Sampling, dtype: Any) -> Iterator[tuple[int, int, Any, Data, Data]]:
+    """For each region, its row, its image, the key of the pixels that it reads, and their weights down and across."""
+    pixels: Any
     for row, image, sides in _regions(rois, shape[0], how.scale):
-        (down, left), (across, right) = (
-            _interpolation(float(side[0]), float(side[1]), count, size, how)
-            for side, count, size in zip(sides, how.pooled, shape[2:], strict=True)
-        )
-        yield row, (image, slice(None), down, across), left.astype(dtype), right.astype(dtype)
+        if how.kind == "turned":
+            (pixels, down), across = _turned(sides, float(rois[row, 5]), shape[2:], how), np.ones((1, 1))
+        else:
+            axes = [
+                _coverage(start, stop, count, size)
+                if how.kind == "whole"
+                else _interpolation(float(start), float(stop), count, size, how)
+                for (start, stop), count, size in zip(sides, how.pooled, shape[2:], strict=True)
+            ]
+            pixels, (down, across) = zip(*axes, strict=True)
+        yield row, image, (slice(None), *pixels), down.astype(dtype), across.astype(dtype)
 
 
 def _average(images: Data, rois: Data, how: Sampling) -> Data:
     bins = np.zeros((len(rois), images.shape[1], *how.pooled), images.dtype)
-    for row, key, down, across in _averages(images.shape, rois, how, images.dtype):
-        bins[row] = down @ images[key] @ across.T
+    for row, image, key, down, across in _averages(images.shape, rois, how, images.dtype):
+        bins[row] = (down @ images[image][key] @ across.T).reshape(bins.shape[1:])
     return bins
 
 
 def _spread(bins: Data, rois: Data, how: Sampling, shape: Shape) -> Data:
     images = np.zeros(shape, bins.dtype)
-    for row, key, down, across in _averages(shape, rois, how, bins.dtype):
-        images[key] += down.T @ bins[row] @ across
+    for row, image, key, down, across in _averages(shape, rois, how, bins.dtype):
+        images[image][key] += down.T @ bins[row].reshape(shape[1], len(down), len(across)) @ across
     return images
 
 
@@ -110,7 +151,7 @@ def _average_vjp(grad: Value, out: Value, images: Value, rois: Value, how: Sampl
     return [_SPREAD(grad, rois, how=how, shape=images.shape), None]
 
 
-# The mean of bilinear samples in each bin of each region. It is linear in the images, and `_SPREAD` is its transpose.
+# The mean in each bin of each region. It is linear in the images, and `_SPREAD` is its transpose.
 average_regions: Primitive = host(
     "average_regions",
     _average,

@@ -103,7 +103,7 @@ class Executor:
         # A trace captures the weights, so that work on them alone is kept between calls.
         steady = _weights(self._graph)
         self._inputs = {name: array for name, array in self._values.items() if name not in steady}
-        self._cache = TraceCache("Executor", strict=False) if can_compile(self._graph) else None
+        self._cache = TraceCache("Executor", strict=False) if can_compile(self._graph) and not shapes.masked else None
         self._trained: bool | None = None  # the mode of the latest forward pass
         self._heads: list[Any] | None = None  # its results, if they were recorded
 

@@ -14,6 +14,7 @@ from autodiff.core.errors import ArgumentError, MXNetError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.attributes import OptionalInts, parser_for
 from autodiff.engine.graph import Node, Output
+from autodiff.engine.indexing import MaskedShapeError
 from autodiff.formats.params import DTYPES
 from autodiff.primitives.value import Spec
 from autodiff.symbol.nodes import family, named_inputs, outputs_of, rewritten, walk
@@ -106,6 +107,7 @@ class Shapes:
         self._sources = {node: shapes[node] if node in shapes else declared_shape(node) for node in self._dtypes}
         self._sources |= {node: shape for node in nodes if (shape := open_shape(node))}
         self._specs: dict[Output, tuple[Spec, Spec]] = {}
+        self.masked = False  # whether an index turned out to be a mask, which leaves later shapes unknown
         for node, shape in shapes.items():
             if (fixed := node.annotations.get(FIXED_SHAPE, str(shape))) != str(shape):
                 raise ShapeError(
@@ -215,6 +217,9 @@ class Shapes:
         ]
         try:
             first, second = (_results(node, *call) for call in calls)
+        except MaskedShapeError:
+            self.masked = True
+            return
         except MXNetError:
             if calls[0] == calls[1]:
                 raise

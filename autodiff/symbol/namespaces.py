@@ -13,6 +13,7 @@ from autodiff.core.errors import ArgumentTypeError, MXNetError
 from autodiff.core.modes import switched
 from autodiff.engine.operator import Operator
 from autodiff.engine.ufuncs import Binary
+from autodiff.ndarray.contrib.unsupported import missing
 from autodiff.numpy.declaration import Function
 from autodiff.symbol.attributes import as_text, take_annotations
 from autodiff.symbol.composer import Request, current_composer
@@ -63,7 +64,7 @@ def member(source: ModuleType, name: str, path: str) -> Any:
     if isinstance(found, ModuleType) and name in SUBSPACES:
         return sys.modules.get(f"{path}.{name}") or Namespace(f"{path}.{name}", found)
     if isinstance(found, ModuleType) or (found is None and name != "newaxis"):
-        raise AttributeError(f"module {path!r} has no attribute {name!r}")
+        missing(path, name)
     if not callable(found) or inspect.isclass(found):
         return found
     if path == "autodiff.symbol.random" or isinstance(found, Binary) or (path, name) == ("autodiff.symbol", "power"):

@@ -20,12 +20,16 @@ _OUTPUT_NAMES = {
     "GroupNorm": ("output", "mean", "std"),
     "LayerNorm": ("output", "mean", "std"),
     "RNN": ("output", "state_output", "statecell_output"),
+    "_contrib_MultiProposal": ("output", "score"),
+    "_contrib_Proposal": ("output", "score"),
+    "_contrib_hawkesll": ("output", "out_state"),
     "make_loss": ("loss",),
 }
 # How an input that was made automatically starts, where its name does not tell an initializer.
 _INITIALIZERS = {
     ("LeakyReLU", "gamma"): '["Constant", {"value": 0.25}]',
     ("UpSampling", "weight"): '["bilinear", {}]',
+    ("IdentityAttachKLSparseReg", "moving_avg"): '["zero", {}]',
     ("BatchNorm", "moving_mean"): '["zero", {}]',
     ("BatchNorm", "moving_var"): '["one", {}]',
 }

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from autodiff.core.dtypes import BOOL
 from autodiff.engine.graph import Node, Output
 from autodiff.engine.operator import OPERATORS
 from autodiff.primitives.value import Spec
@@ -57,7 +58,11 @@ def _getitem(steps: _Steps) -> Output | None:
         return None
     axes = [item for item in items if item is not None]
     # An index of unknown dtype may be a mask, which `take` would read as positions.
-    if indexes and (any(type(item) is int for item in items) or None in items or None in steps.specs[1:]):
+    maybe_masks = [spec for spec in steps.specs[1:] if spec is None or spec.dtype == BOOL]
+    numpy_mode = steps.node.operator is OPERATORS["_npi_getitem"]
+    if maybe_masks and numpy_mode and items == ["array"] and all(len(x.shape) == 1 for x in maybe_masks if x):
+        return steps("_npi_advanced_indexing", *steps.inputs)
+    if indexes and (any(type(item) is int for item in items) or None in items or maybe_masks):
         return None
     if len(indexes) > 1 and not (axes[: len(indexes)].count("array") == len(indexes) and _alike(steps.specs[1:])):
         return None
@@ -68,7 +73,6 @@ def _getitem(steps: _Steps) -> Output | None:
     if indexes:
         return steps("take", result, indexes[0], axis=axes.index("array"), mode="wrap")
     if dropped := [axis for axis, item in enumerate(axes) if type(item) is int]:
-        numpy_mode = steps.node.operator is OPERATORS["_npi_getitem"]
         result = steps("_npi_squeeze" if numpy_mode else "squeeze", result, axis=dropped)
     for axis, item in enumerate(item for item in items if type(item) is not int):
         result = steps("expand_dims", result, axis=axis) if item is None else result

@@ -14,12 +14,11 @@ from autodiff.symbol.nodes import named_inputs, needed_inputs, new_call, output_
 from autodiff.symbol.subgraph_records import BODIES, flow_node
 
 _STATES_ARE_LISTED, _LAST_AXIS_IS_NEGATIVE = 900, 905  # the versions from which that holds
-_MASK = "_contrib_boolean_mask"
 
 
 def from_record(graph: GraphRecord) -> list[Output]:
     """The outputs of the graph that a file describes."""
-    unknown = sorted({node.op for node in graph.nodes} - OPERATORS.keys() - {VARIABLE, "Custom", _MASK})
+    unknown = sorted({node.op for node in graph.nodes} - OPERATORS.keys() - {VARIABLE, "Custom"})
     if unknown:
         raise UnsupportedError(
             f"the graph has operators that autodiff lacks: {', '.join(map(repr, unknown))}. "
@@ -47,16 +46,7 @@ def from_record(graph: GraphRecord) -> list[Output]:
     return list(map(resolve, graph.heads))
 
 
-def _masked(record: NodeRecord, given: list[Output], graph: GraphRecord) -> Node:
-    """Here a mask is two calls, since only finding its positions depends on values."""
-    record = replace(record, attrs={"axis": "0"} | record.attrs)
-    positions = _call(replace(record, op="_contrib_kept_positions", name=f"{record.name}_positions"), given, graph)
-    return _call(replace(record, op="_contrib_take_kept"), [given[0], Output(positions)], graph)
-
-
 def _call(record: NodeRecord, given: list[Output], graph: GraphRecord) -> Node:
-    if record.op == _MASK:
-        return _masked(record, given, graph)
     if record.op in BODIES:
         bodies = [
             from_record(replace(body, version=graph.version, np_shape=graph.np_shape)) for body in record.subgraphs

@@ -7,6 +7,7 @@ import pytest
 
 import autodiff as mx
 from tests.support import compiled
+from tools.mxnet_names import MXNET_NAMES, find
 
 
 @pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])
@@ -17,11 +18,56 @@ def test_gamma_functions_at_poles_and_infinities(form):
 
 
 @pytest.mark.filterwarnings("ignore:.*autodiff.*MXNet")
-def test_a_boolean_symbol_is_never_read_as_positions():
-    x = mx.sym.var("x").as_np_ndarray()
-    for symbol in (x[x > 0], mx.sym.load_json(x[x > 0].tojson())):
-        with pytest.raises(ValueError, match=r"getitem.*cannot be a boolean index"):
-            symbol.eval(x=mx.np.array([1, -1, 2]))
+@pytest.mark.parametrize("index", [lambda x: x > 0, lambda x: x[:, 0] > 0, lambda x: (..., x[0] > 0)])
+def test_a_boolean_symbol_is_a_mask(index):
+    x, data = mx.sym.var("x").as_np_ndarray(), np.float32([[1, -1, 2], [-3, 4, 5]])
+    chosen = np.zeros_like(data)
+    chosen[index(data)] = 2
+    for symbol in (x[index(x)] * 2, mx.sym.load_json((x[index(x)] * 2).tojson())):
+        executor = symbol.bind(mx.cpu(), [mx.np.array(data)], [mx.np.zeros(data.shape)])
+        np.testing.assert_array_equal(executor.forward(is_train=True)[0].asnumpy(), data[index(data)] * 2)
+        executor.backward()
+        np.testing.assert_array_equal(executor.grad_arrays[0].asnumpy(), chosen)
+
+
+def test_graphs_name_masks_as_mxnet_does():
+    x, mask = mx.sym.var("x"), mx.sym.var("mask")
+    assert '"_npi_advanced_indexing"' in x.as_np_ndarray()[mask.as_np_ndarray()].tojson()
+    assert '"_contrib_boolean_mask"' in mx.sym.contrib.boolean_mask(x, mask).tojson()
+
+
+def test_diag_indices_of_a_symbol_are_one_array():
+    symbol = mx.sym.np.diag_indices_from(mx.sym.var("x").as_np_ndarray())
+    assert symbol.eval(x=mx.np.ones((2, 2, 2)))[0].tolist() == [[0, 1]] * 3
+
+
+def test_unnesting_a_legacy_array_ends():
+    with pytest.raises(TypeError, match="contains itself"):
+        np.random.default_rng([mx.nd.array([1, 2], dtype="int64")])
+    one = mx.nd.array([7])
+    assert [item.shape for _ in range(100) for item in one] == [(1,)] * 100
+
+
+@pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])
+def test_the_sparseness_penalty_uses_the_moved_average(form):
+    x, mean = mx.nd.array([[0.2, 0.4, 0.9], [0.3, 0.6, 0.5]]), mx.nd.array([0.5, 0.2, 0.1])
+    x.attach_grad()
+    layer = form(lambda x, mean: mx.nd.IdentityAttachKLSparseReg(x, 0.1, 0.5, 0.75, moving_avg=mean))
+    with mx.autograd.record():
+        y = layer(x, mean)
+    y.backward()
+    moved = 0.75 * np.array([0.5, 0.2, 0.1]) + 0.25 * x.asnumpy().mean(0)
+    np.testing.assert_allclose(mean.asnumpy(), moved, 1e-6)
+    np.testing.assert_allclose(x.grad.asnumpy(), [1 + 0.5 * (0.9 / (1 - moved) - 0.1 / moved)] * 2, 1e-6)
+
+
+def test_each_absent_name_says_that_it_is_not_supported():
+    for path in MXNET_NAMES:
+        space, _, name = path.rpartition(".")
+        if find(path) is None and space != "np.ndarray":  # whose absent methods are those that MXNet's refuses
+            for place in (space, "sym" + space[2:] if space.startswith("nd") else f"sym.{space}"):
+                with pytest.raises(NotImplementedError, match="not supported"):
+                    getattr(find(place), name)
 
 
 def test_npx_has_the_device_class_of_both_generations():

@@ -122,13 +122,13 @@ def through_json(record, call):
 
 # Some calls of these read a shape, hold values in a list, mask or write in place, and a Symbol refuses them.
 NEED_ARRAYS = {
-    "nd.moveaxis", "nd.NDArray[]", "nd.NDArray[]=", "np.delete", "np.diag_indices_from", "np.fill_diagonal",
+    "nd.moveaxis", "nd.NDArray[]", "nd.NDArray[]=", "np.delete", "np.fill_diagonal",
     "np.insert", "np.nonzero", "np.percentile", "np.quantile",
 }  # fmt: skip
 
 
 @pytest.mark.filterwarnings("ignore:.*autodiff.*MXNet")
-@only(lambda record: True)
+@only(lambda record: record.path != "np.diag_indices_from")  # a Symbol gives one array, as test_edges.py checks
 def test_symbol_read_from_json_matches_eager(record):
     for call in record.samples:
         eager = run(record, applying(record, call), call.arrays)[0]

@@ -4,12 +4,15 @@ from autodiff.ndarray.contrib.attention import *
 from autodiff.ndarray.contrib.boxes import *
 from autodiff.ndarray.contrib.control_flow import *
 from autodiff.ndarray.contrib.elementwise import *
+from autodiff.ndarray.contrib.hawkes import *
 from autodiff.ndarray.contrib.indexes import *
 from autodiff.ndarray.contrib.multibox import *
 from autodiff.ndarray.contrib.normalization import *
+from autodiff.ndarray.contrib.proposals import *
 from autodiff.ndarray.contrib.resampling import *
 from autodiff.ndarray.contrib.sketches import *
 from autodiff.ndarray.contrib.unsupported import missing as _missing
+from autodiff.ndarray.contrib.window_attention import *
 from autodiff.ndarray.contrib.zipfian import *
 from autodiff.ndarray.ctc import CTCLoss, ctc_loss
 from autodiff.ndarray.grouped_updates import (
@@ -22,8 +25,13 @@ from autodiff.ndarray.grouped_updates import (
     multi_mp_lamb_update,
     multi_mp_lans_update,
 )
-from autodiff.ndarray.regions import ROIAlign
-from autodiff.ndarray.updates import adabelief_update, adamw_update, mp_adabelief_update, mp_adamw_update
+from autodiff.ndarray.regions import PSROIPooling, ROIAlign, RROIAlign
+from autodiff.ndarray.updates import (
+    adabelief_update,
+    adamw_update,
+    mp_adabelief_update,
+    mp_adamw_update,
+)
 
 
 def __getattr__(name: str) -> object:

@@ -13,10 +13,13 @@ from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
+from autodiff.engine.value_shaped import value_shaped
 from autodiff.ndarray.contrib.boxes import require_shape
+from autodiff.ndarray.manipulation import reshape
+from autodiff.ndarray.selection import take
 from autodiff.primitives import Value
 
-__all__ = ["arange_like", "boolean_mask", "index_array", "index_copy"]
+__all__ = ["arange_like", "boolean_mask", "dynamic_reshape", "index_array", "index_copy"]
 
 
 @operator("_contrib_arange_like", LEGACY)
@@ -47,19 +50,18 @@ def index_copy(old_tensor: Value, index_vector: Value, new_tensor: Value) -> Val
     return P.scatter_nd(old_tensor, [P.as_index(index_vector, rows, negative=False)], new_tensor)
 
 
-@operator("_contrib_kept_positions", LEGACY, title="nd.contrib.boolean_mask", dynamic=True)
-def _kept_positions(data: Value, index: Value, axis: int) -> Any:
-    """Where `index` is not zero."""
-    require_shape("index", index, data.shape[normalize_axis(axis, data.ndim)])
-    return np.flatnonzero(np.asarray(index))
-
-
-@operator("_contrib_take_kept", LEGACY, title="nd.contrib.boolean_mask")
-def _take_kept(data: Value, positions: Value, axis: int) -> Value:
-    """The slices of `data` at `positions`."""
-    return P.take(data, P.as_index(positions, data.shape[axis]), axis)
-
-
-def boolean_mask(data: Any, index: Any, axis: int = 0, name: str | None = None) -> Any:
+@value_shaped("_contrib_boolean_mask", LEGACY)
+def boolean_mask(data: Value, index: Value, axis: int = 0) -> Any:
     """The slices of `data` along `axis` whose entry in `index` is not zero. Their number depends on values."""
-    return _take_kept(data, _kept_positions(data, index, axis), axis, name=name)
+    require_shape("index", index, data.shape[normalize_axis(axis, data.ndim)])
+    return take(data, np.flatnonzero(np.asarray(index)), axis)
+
+
+@value_shaped("_contrib_dynamic_reshape", LEGACY)
+def dynamic_reshape(data: Value, shape: Value) -> Any:
+    """`nd.reshape`, with the sizes and codes in an array."""
+    require_shape("shape", shape, "axes")
+    sizes = np.asarray(shape)
+    if not np.isfinite(sizes).all() or (sizes % 1).any():
+        raise ArgumentError(f"shape is {sizes.tolist()}. Give it whole numbers.")
+    return reshape(data, list(map(int, sizes)))

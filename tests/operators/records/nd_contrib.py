@@ -3,7 +3,7 @@ import numpy as np
 import autodiff as mx
 from tests.operators.record import Call, Record
 from tests.operators.recorded import RecordedByMXNet
-from tests.support import values
+from tests.support import positive, values
 
 DATA, ODD = values(3, 4), np.array([0, np.nan, np.inf, -np.inf], "float32")
 
@@ -123,4 +123,84 @@ Record(
         (Call(DATA, PLACES, values(3), out_dim=3), "4 elements"),
         (Call(DATA, PLACES, values(4), out_dim=0), "1 or more"),
     ],
+)
+Record(
+    "nd.contrib.dynamic_reshape",
+    lambda x, shape: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),
+    [Call(DATA, np.array([0, 2, -1])), Call(DATA, np.array([12]))],
+    bad=[(Call(DATA, np.array([5])), "12|3, 4"), (Call(DATA, np.float32([1.5, 8])), "whole numbers")],
+    compiles=False,
+)
+Record(
+    "nd.IdentityAttachKLSparseReg",
+    lambda x, **_: x,
+    [Call(positive(3, 4) / 2, moving_avg=positive(4) / 2)],
+    bad=[(Call(DATA, moving_avg=positive(3)), "moving_avg has shape")],
+    derivatives=0,  # its gradient is a penalty's, which test_edges.py checks
+    training=True,
+)
+
+
+def hawkes(lda, alpha, beta, state, lags, marks, lengths, ends):
+    """From the definition: each event's intensity sums over all earlier events."""
+    totals, states = np.zeros(len(lda)), np.zeros(state.shape)
+    for sample, process in np.ndindex(state.shape):
+        times = lags[sample, : lengths[sample]].cumsum()[marks[sample, : lengths[sample]] == process]
+        starts, sizes = np.append(0, times), np.append(state[sample, process], np.ones(len(times)))
+        for count, time in enumerate(times, 1):
+            memory = sizes[:count] @ np.exp(-beta[process] * (time - starts[:count]))
+            totals[sample] += np.log(lda[sample, process] + alpha[process] * beta[process] * memory)
+        left = np.exp(-beta[process] * (ends[sample] - starts))
+        totals[sample] -= lda[sample, process] * ends[sample] + alpha[process] * sizes @ (1 - left)
+        states[sample, process] = sizes @ left
+    return totals, states
+
+
+RATES = (positive(3, 2), positive(2) / 2, positive(2, seed=1), positive(3, 2, seed=2), positive(3, 4, seed=3))
+MARKS, PERIODS = np.int32([[0, 1, 1, 0], [1, 1, 0, 0], [0, 1, 0, 1]]), (np.int32([4, 2, 0]), positive(3) + 6)
+Record(
+    "nd.contrib.hawkesll",
+    hawkes,
+    [Call(*RATES, MARKS, *PERIODS)],
+    bad=[
+        (Call(*RATES, MARKS + 1, *PERIODS), "index 2 is out of"),
+        (Call(*RATES, MARKS.T, *PERIODS), "marks has shape"),
+    ],
+)
+
+
+def window(steps, dilation, w, symmetric):
+    """For each query, head and place in its window, a row that marks the key."""
+    keys = np.arange(steps)[:, None, None] + dilation[:, None] * np.arange(-w, w + 1 if symmetric else 1)
+    return keys[..., None] == np.arange(steps)
+
+
+def window_mask(score, dilation, lengths, **how):
+    valid = np.arange(score.shape[1]) < lengths[:, None]
+    return np.einsum("bq,bk,qhjk->bqhj", valid, valid, window(score.shape[1], dilation, **how)).astype("float32")
+
+
+HEADS, DILATION = values(2, 5, 2, 3), np.int32([1, 2])
+WINDOWS = [
+    (values(2, 5, 2, 3, seed=1), {"w": 1, "symmetric": True}),
+    (values(2, 5, 2, 4), {"w": 3, "symmetric": False}),
+]
+Record(
+    "nd.contrib.sldwin_atten_score",
+    lambda query, key, dilation, **how: np.einsum("bqhu,bkhu,qhjk->bqhj", query, key, window(5, dilation, **how)),
+    [Call(HEADS, values(2, 5, 2, 3, seed=2), DILATION, **how) for _, how in WINDOWS],
+    bad=[(Call(HEADS, HEADS, DILATION, -1, True), "w must be"), (Call(HEADS, HEADS, MARKS, 1, True), "dilation has")],
+)
+Record(
+    "nd.contrib.sldwin_atten_context",
+    lambda score, value, dilation, **how: np.einsum("bqhj,bkhu,qhjk->bqhu", score, value, window(5, dilation, **how)),
+    [Call(score, HEADS, DILATION, **how) for score, how in WINDOWS],
+    bad=[(Call(HEADS, HEADS, DILATION, 1, False), "score has shape")],
+)
+Record(
+    "nd.contrib.sldwin_atten_mask_like",
+    window_mask,
+    [Call(score, DILATION, np.int32([5, 3]), **how) for score, how in WINDOWS],
+    bad=[(Call(HEADS, DILATION, np.int32([5]), 1, True), "valid_length has shape")],
+    derivatives=0,
 )

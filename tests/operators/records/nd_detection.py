@@ -98,3 +98,30 @@ RecordedByMXNet(
     bad=[(Call(*PREDICTIONS, background_id=3), "background_id 3"), (Call(*PREDICTIONS, variances=(1,)), "4 numbers")],
     derivatives=0,
 )
+RecordedByMXNet(
+    "nd.contrib.PSROIPooling",
+    [Call(IMAGES, ROIS, 0.5, 1, 2), Call(IMAGES, ROIS, 0.4, 1, 3, group_size=2), Call(IMAGES, ROIS, 1, 4, 2, 1)],
+    bad=[(Call(IMAGES, ROIS, 1, 2, 2), "4 channels do not fit"), (Call(IMAGES, ROIS + 1, 1, 1, 2), "image index")],
+)
+TURNED = np.array([[1, 5, 4, 9, 5, 30], [0, 3, 6, 4, 7, -110], [0, 11, 1, 1, 1, 0], [1, 30, 3, 4, 4, 45]])
+RecordedByMXNet(
+    "nd.contrib.RROIAlign",
+    [Call(IMAGES, TURNED, (2, 3), 0.5), Call(IMAGES, TURNED, (2, 1), 0.5, sampling_ratio=3)],
+    bad=[
+        (Call(IMAGES, ROIS, (2, 2), 1), "6 numbers"),
+        (Call(IMAGES, TURNED + 1, (2, 2), 1), "image index below 2"),
+        (Call(IMAGES, TURNED, (2, 2), 1, 10**6), "samples, past"),
+    ],
+)
+ANCHORING = {"scales": (1, 2.5), "ratios": (0.5, 2), "feature_stride": 8, "rpn_min_size": 4}
+for name, batch in (("Proposal", 1), ("MultiProposal", 2)):
+    maps = (positive(batch, 8, 3, 4), values(batch, 16, 3, 4) / 2, np.float32([[24, 32, 1], [26, 35, 1.5]])[:batch])
+    RecordedByMXNet(
+        f"nd.contrib.{name}",
+        [
+            Call(*maps, 30, 6, 0.4, output_score=True, **ANCHORING),
+            Call(*maps, 5, 8, iou_loss=True, **ANCHORING),
+        ],
+        bad=[(Call(*maps), "cls_prob has shape"), (Call(*maps, scales=(0,)), "must be positive")],
+        derivatives=0,
+    )

@@ -1,5 +1,6 @@
 import numpy as np
 
+from autodiff.engine.operator import OPERATORS
 from tests.operators.record import Call, Record
 from tests.operators.records.np_creation import like_numpy
 from tests.operators.records.np_elementwise import INTEGERS, SPECIAL
@@ -79,4 +80,11 @@ like_numpy(
     ],
     [(Call(M, V, values(3)), "one length"), (Call(M, V, V, period=0), "period")],
     dtype="float64",
+)
+Record(
+    "np.ndarray[]",
+    lambda x, rows: x[rows],
+    [Call(values(3, 2), np.array([[2, -3], [0, 0]]))],
+    bad=[(Call(values(3, 2), np.array([3])), "index 3 is out of range")],
+    function=OPERATORS["_npi_advanced_indexing"],
 )

@@ -53,11 +53,9 @@ def zoo(names, path):
 def saved(folder, path):
     for prefix, inputs, outputs in models_in(folder):
         files, arrays = (f"{prefix}-symbol.json", f"{prefix}-0000.params"), list(inputs.values())
-        axis = 1 if "lstm" in prefix else 0  # Gluon's recurrent layers put time first
-        free = [tuple("batch" if at == axis else size for at, size in enumerate(x.shape)) for x in arrays]
-        mx.onnx.export_model(*files, [x.shape for x in arrays], np.float32, path, dynamic_input_shapes=free)
+        mx.onnx.export_model(*files, [x.shape for x in arrays], np.float32, path, dynamic=True)
         net = mx.gluon.SymbolBlock.imports(files[0], list(inputs), files[1])
-        more = [np.concatenate([x, x * 0.5, x * 0.7], axis) for x in arrays]
+        more = [np.concatenate([x, x * 0.5, x * 0.7]) for x in arrays]
         yield prefix, [(arrays, outputs), (more, net(*map(mx.nd.array, more)))]
 
 

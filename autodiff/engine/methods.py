@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from autodiff.core.devices import Device, usable
+from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentTypeError, ShapeError
 from autodiff.core.storage import expose
 from autodiff.engine.array import Array
@@ -27,6 +28,10 @@ class MovableArray(Array):
 
     def __copy__(self) -> Any:
         return self.copyto(self._device)
+
+    def to_numpy(self) -> Data:
+        """`asnumpy`, by the name that matplotlib looks for. Without it, `hist` and `boxplot` take rows for columns."""
+        return self.asnumpy()
 
     def __dlpack__(self, **options: Any) -> Any:
         data = self._read("shares an array's memory")

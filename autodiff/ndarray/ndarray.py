@@ -9,7 +9,7 @@ from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.methods import MovableArray
 from autodiff.engine.operator import Operator
-from autodiff.ndarray import creation, manipulation, slicing
+from autodiff.ndarray import creation, manipulation, reductions, slicing
 from autodiff.ndarray.methods import INDEXING, LegacyMethods
 
 __all__ = ["NDArray", "waitall"]
@@ -55,6 +55,10 @@ class NDArray(LegacyMethods, MovableArray):
     def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
         """Axes of size 1 removed: a copy, or with `inplace` a view."""
         return self._rearranged(manipulation.squeeze, inplace, axis, **kwargs)
+
+    def mean(self, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+        """`nd.mean`, computed in `dtype` if there is one. `numpy.mean` calls it with that argument."""
+        return reductions.mean(self if dtype is None else self.astype(dtype), *args, **kwargs)
 
     def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any = ()) -> Any:
         """Write `rhs` over the elements that `slice` would read, and return this array."""

@@ -50,6 +50,7 @@ PUBLIC_PATHS = {
     "optimizer.contrib": "optimizer.adaptive",
     "optimizer.optimizer": "optimizer",
     "test_utils": "testing",
+    "visualization": "viz",
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import numbers
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 # Text takes the page's colour and rules are a translucent grey, so one style serves light and dark pages.
 RULE = "1px solid rgba(128,128,128,.35)"
 MONOSPACE = "ui-monospace,SFMono-Regular,Menlo,Consolas,'DejaVu Sans Mono',monospace"
+_MOST_UNSCROLLED = 60  # rows
 _TABLE = "border-collapse:collapse;border:none;table-layout:auto;margin:4px 0 8px;font-size:13px;color:inherit"
 _CELL = "padding:3px 10px;border:none;max-width:none;vertical-align:top;font-variant-numeric:tabular-nums"
 
@@ -64,11 +66,21 @@ class Table:
         title = f'<div style="font-weight:600;margin-top:8px">{escaped(self.title)}</div>' if self.title else ""
         notes = "".join(f'<div style="opacity:.8;font-size:13px">{escaped(note)}</div>' for note in self.notes)
         table = f'<table style="{_TABLE}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+        if len(self.rows) > _MOST_UNSCROLLED:
+            table = f'<div style="max-height:600px;overflow:auto;margin-bottom:6px">{table}</div>'
         return html_block(f"{title}{table}{notes}")
 
     def _flush_right(self) -> list[bool]:
         columns = ([row[index] for row in self.rows if row[index] is not None] for index in range(len(self.header)))
         return [bool(cells) and all(isinstance(cell, numbers.Real | Figure) for cell in cells) for cells in columns]
+
+
+def show(view: Any) -> None:
+    """Print `view`, or display it if printed text would go to a notebook."""
+    if type(sys.stdout).__module__.startswith("ipykernel."):
+        sys.modules["IPython"].display.display(view)
+    else:
+        print(view)
 
 
 def html_block(content: str) -> str:

@@ -14,6 +14,7 @@ import numpy
 
 from autodiff import autograd, gluon, initializer, np, random
 from autodiff.core.errors import MXNetError
+from autodiff.core.progress import Progress
 from autodiff.demo import tasks
 from autodiff.demo.tasks import Task
 
@@ -69,21 +70,18 @@ def _compare(task: Task) -> None:
 
 
 def _train(task: Task) -> Any:
-    from tqdm import tqdm
-
     learner, shuffle, (images, labels) = _Learner(task, hybridize=True), numpy.random.default_rng(0), task.train
     size = min(task.batch_size, len(labels))
     steps = len(labels) // size
-    with tqdm(total=task.epochs * steps, unit="step", leave=False, disable=None) as bar:
+    with Progress("training", task.epochs * steps, delay=0.3) as bar:
         for epoch in range(task.epochs):
             total = 0.0
             for step, chosen in enumerate(shuffle.permutation(len(labels))[: steps * size].reshape(steps, size)):
                 learner.trainer.set_learning_rate(_LEARNING_RATE * (1 - (epoch + step / steps) / task.epochs))
                 total += learner.step(np.array(images[chosen]), np.array(labels[chosen])).asnumpy().mean()
-                bar.update()
+                bar.advance()
             if (epoch + 1) % -(-task.epochs // 8) == 0:
                 bar.write(f"epoch {epoch + 1:2} of {task.epochs}: loss {total / steps:.4f}")
-                sys.stdout.flush()
     return learner.net
 
 

@@ -9,12 +9,13 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from autodiff import ndarray
 from autodiff.core.devices import current_device
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from autodiff.core.modes import modes
+from autodiff.core.tables import show
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.call_paths import CallPath
 from autodiff.engine.graph import Source
@@ -23,6 +24,7 @@ from autodiff.engine.trace_cache import TraceCache, Watchers
 from autodiff.engine.tracer import Tracer, dry_run
 from autodiff.formats.atomic import Path
 from autodiff.gluon import exporting, on_symbols
+from autodiff.gluon.block_tables import block_table
 from autodiff.gluon.call_formats import _flatten, _regroup, format_of  # noqa: F401 (libraries import them from here)
 from autodiff.gluon.children import Children, warn_of_hidden_blocks
 from autodiff.gluon.hooks import HookHandle
@@ -32,6 +34,9 @@ from autodiff.gluon.parameter_dict import ParameterDict
 from autodiff.gluon.parameter_files import BlockFiles
 from autodiff.gluon.summary import summarize
 from autodiff.symbol import Symbol
+
+if TYPE_CHECKING:
+    from autodiff.viz import Explanation
 
 __all__ = ["Block", "HybridBlock"]
 
@@ -239,7 +244,16 @@ class Block(BlockFiles):
 
     def summary(self, *inputs: Any) -> None:
         """Run the block on `inputs`, and print each layer's output shape and number of parameters."""
-        print(summarize(self, inputs))
+        show(summarize(self, inputs))
+
+    def explain(self, *inputs: Any, **kwargs: Any) -> Explanation:
+        """What hybridize does with this call, in the current modes: its graph and kernels, or why it stays eager.
+
+        It also says why the block was traced each time. Parameters, statistics and generators stay as they were.
+        """
+        from autodiff.viz import Explanation
+
+        return Explanation(self, inputs, kwargs)
 
     def apply(self, fn: Callable[[Block], Any]) -> Self:
         """Call `fn` on every block below this one, children first, and then on this one."""
@@ -310,6 +324,9 @@ class Block(BlockFiles):
         rows = "".join(f"({name}): {child!r}\n" for name, child in self._children.items())
         inside = "\n" + textwrap.indent(rows, "  ") if rows and not self._describe() else self._describe()
         return f"{type(self).__name__}({inside})"
+
+    def _repr_html_(self) -> str:
+        return block_table(self)._repr_html_()
 
 
 class HybridBlock(Block):

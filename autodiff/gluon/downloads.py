@@ -11,6 +11,7 @@ import urllib.parse
 import urllib.request
 
 from autodiff.core.errors import ArgumentError, MXNetError
+from autodiff.core.progress import Progress
 from autodiff.formats.atomic import Path, atomic_write
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
@@ -77,9 +78,11 @@ def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> No
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     digest = hashlib.sha1()
     with urllib.request.urlopen(url, timeout=_SILENCE_LIMIT, context=context) as response, atomic_write(target) as file:
-        while chunk := response.read(1 << 16):
-            digest.update(chunk)
-            file.write(chunk)
+        with Progress(os.path.basename(target), response.length, unit="B") as progress:
+            while chunk := response.read(1 << 16):
+                digest.update(chunk)
+                file.write(chunk)
+                progress.advance(len(chunk))
         if response.length:
             raise DownloadError(f"the connection closed with {response.length} bytes to go")
         if sha1_hash and digest.hexdigest() != sha1_hash.lower():

@@ -7,6 +7,7 @@ from typing import Any
 
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
+from autodiff.gluon.block_tables import parameters_table
 from autodiff.gluon.parameter import Constant, Parameter
 from autodiff.gluon.parameter_files import DictFiles
 
@@ -41,6 +42,9 @@ class ParameterDict(dict[str, Parameter], DictFiles):
     def __repr__(self) -> str:
         rows = "".join(f"  {key}: {value}\n" if key != value.name else f"  {value}\n" for key, value in self.items())
         return f"{self._prefix}{' ' if self._prefix else ''}(\n{rows})"
+
+    def _repr_html_(self) -> str:
+        return parameters_table(self)._repr_html_()
 
     def _existing(self, name: str) -> Parameter | None:
         if name not in self and self._shared is not None and name in self._shared:

@@ -1,44 +1,56 @@
-"""The table that `Block.summary` prints."""
+"""The table that `Block.summary` shows."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from autodiff.core.tables import Table, printable
 from autodiff.engine.array import Array
+from autodiff.gluon.block_tables import element_count, own_parameters
 from autodiff.gluon.parameter import Parameter
 
 _ROW = "{:>20}  {:>42} {:>15}"
 
 
-def summarize(root: Any, inputs: tuple[Any, ...]) -> str:
+class Summary(Table):
+    """In text it has MXNet's columns, which lack the dtypes."""
+
+    def __repr__(self) -> str:
+        header = _ROW.format("Layer (type)", "Output Shape", "Param #")
+        thin, thick = "-" * len(header), "=" * len(header)
+        rows = [_ROW.format(printable(layer), printable(shapes), count) for layer, _, shapes, _, count in self.rows]
+        return "\n".join([thin, header, thick, *rows, thick, *[note.replace(",", "") for note in self.notes], thin])
+
+
+def summarize(root: Any, inputs: tuple[Any, ...]) -> Summary:
     """Run `root` eagerly on `inputs`, and list each call of a layer with its result's shape and its parameters."""
-    rows: list[tuple[str, str, int]] = [("Input", _shapes(inputs), 0)]
+    rows: list[list[Any]] = [["Input", "", _shapes(inputs), _dtypes(inputs), 0]]
     used: list[Parameter] = []
+    paths = {id(block): (path[:-1], block) for path, block in reversed([*root._descendants()])}
 
     def note(block: Any, args: Any, output: Any) -> None:
-        own = list(dict.fromkeys([*block._scope.params.values(), *block._reg_params.values()]))
+        own = own_parameters(block)
         if own or not hasattr(block, "__len__"):  # a plain sequence of layers would repeat its last row
-            rows.append((f"{type(block).__name__}-{len(rows)}", _shapes(output), _count(own)))
+            layer = f"{type(block).__name__}-{len(rows)}"
+            rows.append([layer, paths[id(block)][0], _shapes(output), _dtypes(output), element_count(own)])
             used.extend(own)
 
     with contextlib.ExitStack() as stack:
-        for block in {id(block): block for _, block in root._descendants()}.values():
+        for _, block in paths.values():
             stack.enter_context(_overridden(block, _cache=None, _forward_hooks={**block._forward_hooks, note: note}))
         root(*inputs)
-    total, unique, trainable = _count(used), _count(set(used)), _count(p for p in used if p.grad_req != "null")
-    header = _ROW.format("Layer (type)", "Output Shape", "Param #")
-    thin, thick = "-" * len(header), "=" * len(header)
+    total, unique = element_count(used), element_count(set(used))
+    trainable = element_count(parameter for parameter in used if parameter.grad_req != "null")
     totals = [
-        f"Total params: {total}",
-        f"Trainable params: {trainable}",
-        f"Non-trainable params: {total - trainable}",
-        f"Shared params: {total - unique}",
-        f"Unique params: {unique}",
+        f"Total params: {total:,}",
+        f"Trainable params: {trainable:,}",
+        f"Non-trainable params: {total - trainable:,}",
+        f"Shared params: {total - unique:,}",
+        f"Unique params: {unique:,}",
     ]
-    return "\n".join([thin, header, thick, *[_ROW.format(*row) for row in rows], thick, *totals, thin])
+    return Summary(["layer", "name", "output shape", "dtype", "parameters"], rows, notes=totals)
 
 
 @contextlib.contextmanager
@@ -55,8 +67,10 @@ def _overridden(block: Any, **attributes: Any) -> Iterator[None]:
         state.update(before)
 
 
-def _count(parameters: Iterable[Parameter]) -> int:
-    return sum(math.prod(parameter.shape) for parameter in parameters if parameter._shape_is_known)
+def _dtypes(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(dict.fromkeys(filter(None, map(_dtypes, value))))
+    return value._data.dtype.name if isinstance(value, Array) else ""
 
 
 def _shapes(value: Any) -> str:

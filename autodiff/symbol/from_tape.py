@@ -26,14 +26,8 @@ def _call(entry: Entry, given: list[Output]) -> list[Output]:
     )
 
 
-def symbol_of(array: Array) -> Any:
-    """The calls that the tape holds for `array`. What they started from become variables `var0`, `var1`..."""
-    if not isinstance(array, Array) or not is_live(array._link):
-        raise AutogradError(
-            "get_symbol: this is no array on the tape. Compute it inside `with autograd.record():` from arrays "
-            "with attach_grad(), and ask before backward frees the tape."
-        )
-    assert array._link
+def entries_behind(array: Array) -> list[Entry]:
+    """The live entries that `array` was computed from, oldest first."""
     found: set[Entry] = set()
     pending: list[Link | None] = [array._link]
     while pending:
@@ -41,6 +35,16 @@ def symbol_of(array: Array) -> Any:
         if link and is_live(link) and isinstance(link[0], Entry) and link[0] not in found:
             found.add(link[0])
             pending += link[0].sources
+    return sorted(found, key=lambda entry: entry.time)
+
+
+def symbol_of(array: Array) -> Any:
+    """The calls that the tape holds for `array`. What they started from become variables `var0`, `var1`..."""
+    if not isinstance(array, Array) or not is_live(array._link):
+        raise AutogradError(
+            "get_symbol: this is no array on the tape. Compute it inside `with autograd.record():` from arrays "
+            "with attach_grad(), and ask before backward frees the tape."
+        )
     results: dict[Entry | Leaf, list[Output]] = {}
 
     def value(link: Link | None) -> Output:
@@ -48,7 +52,7 @@ def symbol_of(array: Array) -> Any:
             return Output(Node(None))
         return results.setdefault(link[0], [Output(Node(None))])[link[1]]
 
-    for entry in sorted(found, key=lambda entry: entry.time):
+    for entry in entries_behind(array):
         results[entry] = _call(entry, list(map(value, entry.sources)))
     outputs, variables, calls = [value(array._link)], itertools.count(), itertools.count()
     for node in walk(outputs):

@@ -1,0 +1,52 @@
+"""The instructions of a Plan, in the user's terms."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from autodiff.compiler import Plan
+from autodiff.compiler.launches import Work
+from autodiff.engine.call_paths import calls_of
+from autodiff.engine.graph import Node
+from autodiff.runtime.table import KernelCall
+
+
+class Instruction(NamedTuple):
+    """A kernel or a host step, which a loop may run several times."""
+
+    phase: str
+    work: Work
+    count: int  # type: ignore[assignment]
+    on_host: bool
+
+
+def instructions(plan: Plan) -> Iterator[Instruction]:
+    """What a Plan runs, in order. Checks, which do nothing unless they fail, are left out."""
+    tables = {"once": plan.steady_table, "forward": plan.forward_table, "backward": plan.backward_table}
+    for phase, table in tables.items():
+        steps: list[Any] = [x for x in (table.steps if table else ()) if x.note and not getattr(x, "unless", None)]
+        # A host step in a loop gets a new note each time.
+        keys = [id(x.note) if isinstance(x, KernelCall) else (x.note.summary, *x.note.origins) for x in steps]
+        counts = collections.Counter(keys)
+        for key, step in dict(zip(keys, steps, strict=True)).items():
+            yield Instruction(phase, step.note, counts[key], not isinstance(step, KernelCall))
+
+
+def nodes_of(work: Work) -> list[Node]:
+    """The traced calls that an instruction does work for, in the order in which they were made."""
+    return sorted({x for x in work.origins if isinstance(x, Node)}, key=lambda node: node.serial)
+
+
+def operators_text(nodes: Iterable[Node]) -> str:
+    """The operators of some calls, each once."""
+    counts = collections.Counter(str(node.title) for node in nodes)
+    return ", ".join(title if count == 1 else f"{title} \u00d7{count}" for title, count in counts.items())
+
+
+def blocks_text(nodes: Iterable[Node]) -> str:
+    """The structural names of the blocks that made some calls; of many, the first and the last."""
+    paths = {id(node.path): node.path for node in nodes}.values()
+    names = list(filter(None, dict.fromkeys(".".join(x.name.key for x in calls_of(path)[1:]) for path in paths)))
+    return ", ".join(names) if len(names) <= 2 else f"{names[0]} \u2026 {names[-1]}"

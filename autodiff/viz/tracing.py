@@ -1,0 +1,79 @@
+"""Tracing a block for a view, and leaving it as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.errors import ArgumentTypeError, HybridizeError
+from autodiff.core.modes import modes
+from autodiff.core.random_keys import keys
+from autodiff.engine.cached_call import CachedCall
+from autodiff.engine.nesting import same_items
+from autodiff.engine.rehearsal import Outcome, Rehearsal
+from autodiff.engine.trace_cache import TraceCache
+from autodiff.engine.trace_history import Trace
+from autodiff.viz.boxes import Box, Role
+from autodiff.viz.reading import trace_boxes
+
+
+class Traced(NamedTuple):
+    """What a call of a block would do."""
+
+    outcome: Outcome
+    boxes: list[Box]  # of its graph, if it has one
+    fresh: Trace | None  # unless the block's cache knew the answer
+
+
+def trace_block(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any], caller: str) -> Traced:
+    """Trace a call in the current modes, whether or not `block` is hybridized."""
+    if not hasattr(block, "_descendants"):
+        raise ArgumentTypeError(f"{caller}: expected a Block, got {type(block).__name__}.")
+    if modes.tracer is not None:
+        raise HybridizeError(f"{caller}: a block is being traced. Call it from outside forward.")
+    source = block._source() if hasattr(block, "_source") else None
+    rehearsal = Rehearsal(vars(block).get("_cache") or TraceCache(type(block).__name__, True, source))
+    with _undone(block):
+        outcome = rehearsal.outcome(block._run, args, kwargs)
+        boxes = _boxes(block, outcome.call) if outcome.call else []
+    return Traced(outcome, boxes, next(iter(rehearsal.history.traces), None))
+
+
+def _boxes(block: Any, call: CachedCall) -> list[Box]:
+    parameters = block._collect_params_with_prefix().items()
+    names = {id(array): name for name, parameter in parameters for array in parameter._data or ()}
+    count = len(call.specs) - len(call.captured)
+    variables = [Box(Role.INPUT, "input" if count == 1 else f"input {at}") for at in range(count)]
+    variables += [
+        Box(Role.WEIGHT, names[id(x)]) if id(x) in names else Box(Role.INPUT, "constant") for x in call.captured
+    ]
+    for box, spec in zip(variables, call.specs, strict=True):
+        box.shapes, box.details = [spec.shape], [str(spec.dtype)]
+    boxes = list(trace_boxes(call.graph, call.specs, variables).values())
+    read = {x for box in boxes for x in box.inputs}
+    return [box for box in boxes if box.role is not Role.WEIGHT or box in read]
+
+
+@contextlib.contextmanager
+def _undone(root: Any) -> Iterator[None]:
+    """Put back the generators, the blocks' attributes, and the parameters that were waiting for a shape."""
+    blocks = [block for _, block in root._descendants()]
+    parameters = [x for block in blocks for x in (*block._reg_params.values(), *block._scope.params.values())]
+    containers: list[Any] = [vars(x) for x in (*blocks, *[x for x in parameters if x._deferred_init])]
+    containers += [x for block in blocks for x in vars(block).values() if isinstance(x, list | dict)]
+    copies = [container.copy() for container in containers]
+    key, python_state, numpy_state = keys.state, random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        keys.state = key
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        for container, copy in zip(containers, copies, strict=True):
+            if not same_items(container, copy):
+                container.clear()
+                (container.extend if isinstance(container, list) else container.update)(copy)

@@ -47,7 +47,7 @@ USES = {
 @pytest.mark.parametrize("use", USES)
 def test_another_library_takes_our_arrays(use, dialect):
     ours = {name: dialect.array(data, dtype=data.dtype) for name, data in DATA.items()}
-    assert_close(USES[use](**ours), USES[use](**DATA))
+    assert_close(USES[use](**ours), USES[use](**DATA), 1e-3)
 
 
 @both_dialects

@@ -21,6 +21,8 @@ from autodiff.runtime.table import Frame, HostCall, KernelCall, Operand
 
 _WORTH_SHARING = 8e-6  # seconds for one kernel
 _WORTH_WAKING = 100e-6  # seconds for all that could be shared
+_UNCACHED_BYTES = 1 << 25
+_SLOWEST_MEMORY = 2e9  # bytes a second, for pages that are new or are read at random
 
 
 def kernel_source(form: LoopForm | ProductForm) -> str:
@@ -83,7 +85,9 @@ class Assembler:
             )
             for buffer, offset, steps in launch.streams
         ]
-        return KernelCall(self._libraries[launch], launch.grid, operands, launch.arguments, launch.seconds, launch.work)
+        moved = launch.work.bytes
+        seconds = max(launch.seconds, moved / _SLOWEST_MEMORY if moved > _UNCACHED_BYTES else 0)
+        return KernelCall(self._libraries[launch], launch.grid, operands, launch.arguments, seconds, launch.work)
 
     def _viewer(self, placed: Placed, iterations: dict[Repeat, int]) -> Callable[[Frame], Data]:
         """A function that finds an array in a frame."""

@@ -19,7 +19,8 @@ _LINE = 64  # bytes
 _ROWS = 144
 _ROWS_AHEAD = 24  # of a transposed A: far enough to reach the next cache line
 # Tiles are halved until there are this many, unless that would take them below this many cycles.
-_SPLITS = ((8, 12_000), (32, 600_000))
+# The last pair keeps a tile of a very deep product short, since Ctrl-C waits for it.
+_SPLITS = ((8, 12_000), (32, 600_000), (math.inf, 30_000_000))
 _UNEVEN = range(3, 16, 2)  # numbers of tiles that share out badly
 
 

@@ -6,11 +6,11 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from autodiff.core.axes import dense_strides
 from autodiff.core.dtypes import INT64, Data, DType, Scalar, Shape
+from autodiff.core.lazy import cached_property
 from autodiff.kernels.forms import Op, ProductForm
 from autodiff.primitives import Fold, Primitive, Value
 

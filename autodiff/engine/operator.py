@@ -6,7 +6,6 @@ inference and its checks. The body runs once for each combination of shapes, dty
 
 from __future__ import annotations
 
-import functools
 import inspect
 import numbers
 import types
@@ -20,6 +19,7 @@ from autodiff.core.axes import dense_strides, is_contiguous
 from autodiff.core.devices import Device, current_device, usable
 from autodiff.core.dtypes import FLOAT32, UINT64, Data, Shape
 from autodiff.core.errors import ArgumentTypeError, DeferredInitializationError, MXNetError, ShapeError
+from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, quiet
 from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.nesting import same_items
@@ -73,7 +73,7 @@ class Operator(Label):
             if OPERATORS.setdefault(spelling, self) is not self:
                 raise ValueError(f"operator {spelling!r} is declared twice")
 
-    @functools.cached_property
+    @cached_property
     def signature(self) -> Signature:
         """Its inputs and attributes."""
         return Signature(self.body)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from autodiff import compiler
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
+from autodiff.core.lazy import cached_property
 from autodiff.core.storage import time_of_write
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Entry, Label, Leaf, Link
 from autodiff.primitives.collectives import is_collective
@@ -239,7 +239,12 @@ def _run_backward(
     now = time_of_write() if written else 0
     for leaf in written:
         leaf.storage.written_at, leaf.fresh = now, True
-    plan.backward(saved, lease, seeds, grads + group.buffers if group and together else grads)
+    try:
+        plan.backward(saved, lease, seeds, grads + group.buffers if group and together else grads)
+    except BaseException:
+        for leaf in written:
+            leaf.fresh = False  # perhaps half written, so no optimizer may use it
+        raise
     return pulled
 
 

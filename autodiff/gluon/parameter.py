@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import operator
+import os
+import threading
 import uuid
 import warnings
 import weakref
@@ -23,6 +24,7 @@ from autodiff.core.errors import (
     ShapeError,
     UnsupportedError,
 )
+from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
 from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, Operand, default_dialect, from_data, mark_variable
 from autodiff.engine.operator import Unshaped
@@ -32,6 +34,12 @@ from autodiff.engine.tracer import outside_trace
 __all__ = ["Constant", "DeferredInitializationError", "Parameter"]
 
 _UNKNOWN = -1
+
+_initializing = threading.RLock()  # threads that share a block's first call must share its first values too
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_initializing.acquire, after_in_parent=_initializing.release, after_in_child=_initializing.release
+    )
 
 tensor_types = (Operand,)  # for `isinstance`: every array and Symbol
 
@@ -195,8 +203,10 @@ class Parameter:
             return
         if self._shape is None or not self._shape_is_known:
             raise self._placeholder()._data.unavailable()
-        own, overall = self._deferred_init
-        with outside_trace():
+        with _initializing, outside_trace():
+            if not self._deferred_init:
+                return
+            own, overall = self._deferred_init
             array = (self._dialect or default_dialect()).array_type(
                 np.zeros(self._shape, self._dtype), self._ctx_list[0]
             )
@@ -334,7 +344,7 @@ class Parameter:
 
     # The rest are private in MXNet, but the libraries that are built on it use them.
 
-    @functools.cached_property
+    @cached_property
     def _uuid(self) -> str:
         return str(uuid.uuid4())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -12,6 +11,7 @@ import numpy as np
 
 from autodiff import initializer, symbol
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
+from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array
 from autodiff.engine.graph import Graph, Node, Output
@@ -112,7 +112,7 @@ class SymbolBlock(HybridBlock):
             block._origin = param_file
         return block
 
-    @functools.cached_property
+    @cached_property
     def _graphs(self) -> dict[Any, tuple[Graph, dict[str, Any]]]:
         return {}
 

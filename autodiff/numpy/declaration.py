@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import numbers
 from collections.abc import Callable, Iterable
@@ -13,6 +12,7 @@ import numpy as onp
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axis
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
+from autodiff.core.lazy import cached_property
 from autodiff.engine.array import NUMPY, Array
 from autodiff.engine.attributes import Number, Parsed, literal, parser_for
 from autodiff.engine.operator import Operator, Traits
@@ -44,7 +44,7 @@ class Function(Operator):
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         return inspect.Signature([inspect.Parameter(name, kind, default=defaults[name]) for name in self.parameters])
 
-    @functools.cached_property
+    @cached_property
     def _shared(self) -> int:
         """How many leading parameters the body has in the same places."""
         pairs = zip(self.parameters, [*self.signature.positional, None], strict=False)

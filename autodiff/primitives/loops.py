@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ShapeError
+from autodiff.core.lazy import cached_property
 from autodiff.primitives.contraction import CONTRACT, contract
 from autodiff.primitives.differentiation import gradients
 from autodiff.primitives.interpreter import Interpreter

@@ -40,7 +40,7 @@ class DiskCache:
         """What was stored under `key`, if it is whole."""
         path = self.directory / (key + _SUFFIX)
         try:
-            stored = path.read_bytes()
+            stored = path.read_bytes() if path.is_file() else b""  # a pipe or a device might never end
         except OSError:
             return None
         if stored[:_DIGEST_BYTES] != _digest(key, stored[_DIGEST_BYTES:]):
@@ -58,8 +58,8 @@ class DiskCache:
                 with open(handle, "wb") as file:
                     file.write(_digest(key, code) + code)
                 os.replace(scratch, self.directory / (key + _SUFFIX))
-            except OSError:
-                os.unlink(scratch)
+            except BaseException:
+                Path(scratch).unlink(missing_ok=True)
                 raise
             self._size = None if self._size is None else self._size + _DIGEST_BYTES + len(code)
             if self._size is None or self._size > self.limit:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ Frame: TypeAlias = tuple[Any, ...]  # the NumPy arrays that operands refer to by
 
 _BETWEEN_PAUSES = 0.02  # seconds of estimated work, after which Python gets to see Ctrl-C
 _MOST_CHUNKS = 2**30
+_MOST_PIECES = 2**15  # of one kernel, so that even a shape too large to allocate has a table
 
 
 class Operand(NamedTuple):
@@ -80,20 +80,21 @@ class Table:
             words.extend(_return_words(call.unless))
             stops[start] = (call.run, len(words))
 
-        since_pause = 0.0
+        since_pause, threads = 0.0, self._pool.threads
         for step in steps:
             if isinstance(step, HostCall):
                 stop(step)
                 continue
-            count, seconds = math.prod(-(-size // tile) for size, tile in step.grid), step.seconds
-            pieces = 1 if atomic else min(math.ceil(seconds / _BETWEEN_PAUSES), -(-count // 16))
-            pieces = max(pieces, -(-count // _MOST_CHUNKS))
-            for first, end in itertools.pairwise(count * piece // pieces for piece in range(pieces + 1)):
+            count = math.prod(-(-size // tile) for size, tile in step.grid)
+            pieces = 1 if atomic else min(max(math.ceil(step.seconds / _BETWEEN_PAUSES), 1), _MOST_PIECES)
+            each = min(-(-count // (pieces * threads)) * threads, _MOST_CHUNKS)  # as many chunks for every thread
+            for first in range(0, count, each or 1):
+                chunks = range(first, min(first + each, count))
                 if since_pause > _BETWEEN_PAUSES and not atomic:
                     stop(HostCall(lambda frame: None))
                     since_pause = 0.0
-                words += _words(step, range(first, end))
-                since_pause += seconds / pieces
+                words += _words(step, chunks)
+                since_pause += step.seconds * len(chunks) / count
         end = len(words)
         self._words = np.array(words + _return_words(), np.int64)
         self._start = self._words.ctypes.data

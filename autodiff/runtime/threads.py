@@ -62,7 +62,8 @@ class Pool:
         self._library = linker.load(
             "replay loop", lambda: importlib.import_module(f"{__package__}.replay_loop").generate()
         )
-        self._size = thread_count() - 1
+        self.threads = thread_count()
+        self._size = self.threads - 1
         self._words = np.zeros(L.WORKER_RECORDS + L.WORKER_RECORD * self._size, np.int64)
         self._threads: list[threading.Thread] = []
         self._starting = threading.Lock()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import functools
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autodiff.core.errors import ArgumentError, UnsupportedError
+from autodiff.core.lazy import cached_property
 from autodiff.core.tables import Table
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.viz import folding
@@ -35,7 +35,7 @@ class Drawing:
         self.title, self.format, self.node_attrs = title, format, dict(node_attrs or {})
         self._all = folding.without_weights(boxes) if hide_weights else list(boxes)
 
-    @functools.cached_property
+    @cached_property
     def _shown(self) -> list[Box]:
         return folding.legible(self._all)
 

@@ -39,6 +39,11 @@ class CallPath(str):
         return path
 
     @property
+    def block(self) -> Any:
+        """Its innermost block, or None if that is gone."""
+        return self._block()
+
+    @property
     def name(self) -> BlockName:
         """The name of its innermost block."""
         block, caller = self._block(), self._outer._block() if isinstance(self._outer, CallPath) else None

@@ -12,8 +12,8 @@ import numpy as np
 from autodiff.core.devices import Device
 from autodiff.engine.array import Array
 
-_IMMUTABLE = (int, str, bytes, range, types.NoneType, types.EllipsisType, enum.Enum, type, np.dtype, Device)
-_NUMBERS = (float, complex, np.generic)
+_IMMUTABLE = (int, str, bytes, types.NoneType, types.EllipsisType, enum.Enum, type, np.dtype, Device)
+_TOLD_BY_REPR = (float, complex, np.generic, range)  # equal ones may differ, as 0.0 and -0.0 do
 
 
 class Opaque(Exception):
@@ -39,8 +39,9 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
     if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
         return (kind, None, *[flatten(item, arrays) for item in value])
     if isinstance(value, dict) and kind.__module__ in ("builtins", "collections") and not hasattr(kind, "__missing__"):
-        return (kind, tuple(value), *[flatten(item, arrays) for item in value.values()])
-    if isinstance(value, _NUMBERS):
+        keys = tuple([(key, type(key)) for key in value])  # 1, 1.0 and True are equal
+        return (kind, keys, *[flatten(item, arrays) for item in value.values()])
+    if isinstance(value, _TOLD_BY_REPR):
         return (None, value if value == value else np.nan, repr(value))
     if isinstance(value, _IMMUTABLE):
         return (None, value, kind)
@@ -56,7 +57,7 @@ def unflatten(description: Any, arrays: Iterator[Any]) -> Any:
         return extra
     values = [unflatten(item, arrays) for item in items]
     build: Callable[[Any], Any] = getattr(kind, "_make", kind)
-    return build(values if extra is None else zip(extra, values, strict=True))
+    return build(values if extra is None else zip([key for key, _ in extra], values, strict=True))
 
 
 def mutable_containers(value: Any) -> Iterator[Any]:

@@ -155,10 +155,15 @@ class TraceCache:
         except Opaque as opaque:
             tracer.materialize(f"returns a {opaque}", source)
             return None
+        if not tracer.change and (changed := tracer.python_state.changed_contents()):
+            tracer.change = (f"changes the contents of {changed}", source)
+            self.invalidate(tracer.change[0])
         if tracer.change and key in self._retried:
             tracer.materialize(*tracer.change)
         elif tracer.generators_moved():
             tracer.materialize("draws from Python's or NumPy's random generator", source)
+        elif tracer.python_state.modes_changed():
+            tracer.materialize("leaves a mode switched", source)
         elif any(map(tracer.is_view_of_external, results)):
             tracer.materialize("returns a view of an input or a captured array", source)
         if tracer.escape:

@@ -10,11 +10,9 @@ import contextlib
 import functools
 import math
 import os
-import pickle
-import random
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,6 +27,7 @@ from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect
 from autodiff.engine.attributes import Ints
 from autodiff.engine.graph import Node, Output, Source
 from autodiff.engine.operator import Operator, operator
+from autodiff.engine.python_state import PythonState
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, is_live
 from autodiff.primitives import views
@@ -119,8 +118,7 @@ class Tracer:
         self._real: dict[Deferred, Array] = {}
         self._captured: dict[int, Deferred] = {}
         self._deferred: list[Deferred] = []
-        self._generators: dict[Any, Any] = {}
-        self.watch_generators([random, np.random])
+        self.python_state = PythonState()
 
     def input(self, array: Array) -> Array:
         """A stand-in for an argument, so that the trace never confuses it with a captured array."""
@@ -268,19 +266,9 @@ class Tracer:
         """The deferred arrays that something still holds."""
         return [array for deferred in self._deferred if (array := deferred.array()) is not None]
 
-    def watch_generators(self, candidates: Iterable[Any]) -> None:
-        """Note the state of each random generator among `candidates`."""
-        for item in candidates:
-            if (
-                isinstance(item, random.Random | np.random.RandomState | np.random.Generator)
-                or item is random
-                or item is np.random
-            ):
-                self._generators.setdefault(item, _state_of(item))
-
     def generators_moved(self) -> bool:
         """Whether one of the watched generators was used."""
-        return any(_state_of(generator) != state for generator, state in self._generators.items())
+        return self.python_state.generators_moved()
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
@@ -289,7 +277,7 @@ class Tracer:
         with switched(tracer=None):
             yield
         if not moved:
-            self._generators = {generator: _state_of(generator) for generator in self._generators}
+            self.python_state.forgive_draws()
 
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """End the trace because the traced function does what `reason` says."""
@@ -318,14 +306,6 @@ class Tracer:
                     self._stand_ins.append(array)
                 array._data, array._link = real[deferred]._data, real[deferred]._link
         self._deferred, self._real = [], {}
-
-
-def _state_of(generator: Any) -> Any:
-    if isinstance(generator, random.SystemRandom):
-        return object()  # it has none, so it always counts as used
-    if isinstance(generator, np.random.Generator):
-        return pickle.dumps(generator.bit_generator.state)
-    return generator.getstate() if hasattr(generator, "getstate") else pickle.dumps(generator.get_state())
 
 
 def users_line() -> Source | None:

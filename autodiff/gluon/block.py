@@ -303,7 +303,7 @@ class Block(BlockFiles):
             return self.forward(*args, **kwargs)
         self._watchers.note_use()
         if isinstance(tracer, Tracer):
-            tracer.watch_generators(list(vars(self).values()))  # a copy, since another thread may add one
+            tracer.python_state.watch(self)
         outer, tracer.path = tracer.path, CallPath.into(self, tracer.path)
         try:
             return self.forward(*args, **kwargs)
@@ -398,6 +398,7 @@ class HybridBlock(Block):
         if modes.tracer is not None:
             for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
                 block._watchers.note_use()
+                modes.tracer.python_state.watch(block)
         output = self._run(*args, **kwargs)
         vars(self).update(_in_format=format_of(args), _out_format=format_of(output))
         return output

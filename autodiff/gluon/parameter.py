@@ -195,6 +195,9 @@ class Parameter:
                 "Give its whole shape, or create it with allow_deferred_init=True."
             )
         self._deferred_init = (own or overall, overall)
+        if modes.tracer is not None:  # a replay would not draw new values
+            self._watchers.note_use()
+            self._watchers.notify(f"initialises the parameter {self.name!r}")
         if self._shape_is_known:
             self._finish_deferred_init()
 
@@ -316,6 +319,7 @@ class Parameter:
         if self._data is None:
             self._install(values)
             return
+        self._data[0]._read("sets a parameter")
         with outside_trace():
             for array in self._data:
                 array[...] = values

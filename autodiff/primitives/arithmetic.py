@@ -48,7 +48,7 @@ minimum = elementwise(
 relu = elementwise(
     "relu",
     lambda x: np.maximum(x, 0),
-    lambda x: (x < 0).select(0, x),
+    lambda x: (x <= 0).select(0, x),
     lambda g, out, x: [where(out > 0, g, 0)],
     domain="number",
 )

@@ -12,13 +12,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.engine.array import Array
+from autodiff.engine.python_state import GENERATORS, LONGEST_CONTAINER, is_users, variables_of
 from autodiff.gluon.block import Block
 from autodiff.gluon.parameter import Parameter
 
-GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
-
 _DEEPEST = 6  # references followed from the nearest block
-_LONGEST = 1000  # items; a longer container is taken for a data set
 
 
 class Reach:
@@ -70,38 +68,21 @@ def _references(name: str, item: Any) -> Iterator[tuple[str, Any]]:
         attributes = {**item._children, **item._reg_params, **item._scope.params, **vars(item)}
         yield from [(f"{name}.{key}".lstrip("."), value) for key, value in attributes.items()]
         yield from _class_attributes(item)
-    elif isinstance(item, dict) and len(item) <= _LONGEST:
+    elif isinstance(item, dict) and len(item) <= LONGEST_CONTAINER:
         yield from [(f"{name}[{key!r}]", value) for key, value in item.items()]
-    elif isinstance(item, list | tuple | collections.deque) and len(item) <= _LONGEST:
+    elif isinstance(item, list | tuple | collections.deque) and len(item) <= LONGEST_CONTAINER:
         yield from [(f"{name}[{at}]", value) for at, value in enumerate(item)]
     elif isinstance(item, types.MethodType):
         yield from [(name, item.__func__), (name, item.__self__)]
     elif isinstance(item, functools.partial):
         yield from [(name, item.func), (name, item.args), (name, item.keywords)]
     elif isinstance(item, types.FunctionType):
-        yield from _variables_of(item)
-    elif not isinstance(item, type | types.ModuleType) and hasattr(type(item), "__dict__") and _is_users(type(item)):
+        yield from variables_of(item)
+    elif not isinstance(item, type | types.ModuleType) and is_users(type(item)):
         attributes = vars(item) if type(item).__dictoffset__ else {}
         yield from [(f"{name}.{key}", value) for key, value in attributes.items()]
 
 
-def _is_users(definition: Any) -> bool:
-    return str(definition.__module__).partition(".")[0] != "autodiff"
-
-
 def _class_attributes(block: Block) -> Iterator[tuple[str, Any]]:
-    for kind in filter(_is_users, type(block).__mro__[:-1]):
+    for kind in filter(is_users, type(block).__mro__[:-1]):
         yield from vars(kind).items()
-
-
-def _variables_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            yield name, cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    yield f"{function.__name__}'s default", function.__defaults__
-    codes = [function.__code__] if _is_users(function) else []
-    for code in codes:  # which grows meanwhile
-        codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
-        yield from [(name, function.__globals__[name]) for name in code.co_names if name in function.__globals__]

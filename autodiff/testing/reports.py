@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from autodiff.core.tables import MONOSPACE, Figure, Table, escaped, html_block, printable
+from autodiff.engine.call_paths import CallPath, name_within
 from autodiff.engine.graph import Node, Source
 from autodiff.gluon.block import Block
 from autodiff.testing.differences import Difference
@@ -86,12 +87,10 @@ class Report:
         if culprit is None:
             self.note(f"No operator is named: {otherwise}")
             return
-        name = culprit.path.rpartition("/")[2]
-        named = {inner: path for path, inner in reversed([*block._descendants()]) if inner.name == name}
-        path = culprit.path
-        if len(named) == 1:
-            inner, below = named.popitem()
-            path = f"{self.subject}.{below[:-1]} ({type(inner).__name__})" if below else self.subject
+        inner = culprit.path.block if isinstance(culprit.path, CallPath) else block
+        path = self.subject if inner is block else str(culprit.path)
+        if inner is not block and inner is not None:
+            path = "{}.{} ({})".format(self.subject, *name_within(block, inner))
         self.culprit = replace(culprit, path=path)
 
     def note(self, text: str) -> None:

@@ -39,6 +39,7 @@ class Snapshot:
         for block in reach.blocks:
             if isinstance(cache := getattr(block, "_cache", None), TraceCache):
                 self._keep_contents(vars(cache), 1)
+                self._keep_contents(vars(cache.history), 1)
 
     def restore(self) -> None:
         """Put everything back. It may be called any number of times."""

@@ -181,21 +181,25 @@ def test_the_frozen_contents_of_a_list_are_located(function, before, after, oper
 
 
 def test_state_that_forward_itself_moves_is_found_without_earlier_calls():
+    steps = itertools.count(1)
+    assert "next(steps)" in line_of(failure(lambda x: x + next(steps), batch()).culprit)
+
+
+def test_a_block_that_changes_itself_starts_each_run_afresh():
     class Counting(nn.HybridBlock):
         def __init__(self):
             super().__init__()
-            self.history = []
+            self.history, self.calls = [], 0
 
         def forward(self, x):
             self.history.append(None)
-            return x * len(self.history)
+            self.calls += 1
+            return x * len(self.history) + self.calls
 
-    block, steps = Counting(), itertools.count(1)
-    report = failure(block, batch())
-    assert "on the second call" in report.problem
-    assert line_of(report.culprit) == "return x * len(self.history)"
-    assert block.history == []
-    assert "next(steps)" in line_of(failure(lambda x: x + next(steps), batch()).culprit)
+    block = Counting()
+    assert "sets the attribute 'calls'" in failure(block, batch()).problem
+    assert check_hybridize(block, batch(), allow_fallback=True)
+    assert (block.history, block.calls) == ([], 0)
 
 
 def test_a_frozen_result_that_is_no_array_is_found():

@@ -16,7 +16,9 @@ from autodiff.engine.operator import Operator
 class MovableArray(Array):
     """An array that can be indexed, copied and moved with its dialect's operators."""
 
-    __slots__ = ()
+    # Set on the item of a legacy `(1,)` array: how many such iterations led to it. Both classes have the slot,
+    # since a parameter's array changes from one to the other.
+    __slots__ = ("_depth",)
     _indexing: ClassVar[Indexing]
     _copy: ClassVar[Operator]
 

@@ -20,7 +20,7 @@ _DEEPEST_ITERATION = 64
 class NDArray(LegacyMethods, MovableArray):
     """An array with MXNet 1.x's semantics that can record gradients. Make one with `nd.array`."""
 
-    __slots__ = ("_depth",)  # set on the item of a `(1,)` array: how many such iterations led to it
+    __slots__ = ()
     _indexing, _copy = INDEXING, creation.identity
     writable = True
 

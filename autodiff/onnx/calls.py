@@ -11,8 +11,9 @@ from autodiff.primitives import Kind, Primitive, Spec, Value
 
 OPSET = 20
 
-# A primitive's translation: `rule(step, *inputs, **params)` gives an equal value that is nearer to ONNX.
-Rule: TypeAlias = Callable[..., Value]
+# A primitive's translation: `rule(step, *inputs, **params)` gives an equal value, or a list of its results,
+# that is nearer to ONNX.
+Rule: TypeAlias = Callable[..., Value | list[Value]]
 
 
 def _only_in_a_file(*inputs: Any, op: str, **_: Any) -> NoReturn:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -55,7 +56,7 @@ def checkpoint_network(sym: Any, params: Any, shapes: Sequence[Shape], dtypes: S
     assign(block._variables, stored, cpu(), False, True, True, "saved")
     kinds = [(NDArray, _spec(shape, dtype), cpu()) for shape, dtype in zip(shapes, dtypes, strict=True)]
     description = flatten((tuple(NDArray(np.zeros(1), cpu()) for _ in kinds), {}), [])
-    outputs = [name.removesuffix("_output") for name in graph.list_outputs()]
+    outputs = [re.sub(r"_output(\d*)$", r"\1", name) for name in graph.list_outputs()]
     distinct = len({*outputs, *names}) == len(outputs) + len(names)
     return Network(block, description, kinds, names, outputs if distinct else None)
 

@@ -12,10 +12,11 @@ from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import UnsupportedError
 from autodiff.onnx import elementwise, structure
 from autodiff.onnx.calls import CALL, call
+from autodiff.onnx.suppression import suppress_overlaps
 from autodiff.primitives import Kind, Value
 from autodiff.primitives.program import Program, ancestors
 
-_RULES = elementwise.RULES | structure.RULES
+_RULES = elementwise.RULES | structure.RULES | {"suppress_overlaps": suppress_overlaps}
 
 
 class Port(NamedTuple):
@@ -129,19 +130,27 @@ class _Translator:
         if primitive.kind is Kind.LOOP:
             read = {x.params["index"] for x in neighbours if x.primitive.kind is Kind.PART and x.inputs[0] is step}
             return self._scan(step, read, origin)
+        simpler: Value | list[Value]
         if primitive.name == "run_if":
             simpler = self._conditional(step)
         elif not step.results and not step.size:
             simpler = structure.RULES["broadcast"](step, P.constant(0, step.dtype), step.shape)
         elif primitive.name in _RULES:
             simpler = _RULES[primitive.name](step, *step.inputs, **step.params)
+        elif primitive.kind is Kind.COMPOSITE:
+            simpler = primitive.kernel(*step.inputs, **step.params)
         else:
             raise UnsupportedError(
                 f"{describe(origin)} cannot be exported: ONNX has nothing for its step {primitive.name!r}. "
                 "Export the network without that call, or write it with other operators."
             )
-        self._write(ancestors([simpler], step.inputs), origin)
-        return self.names[simpler]
+        return self._named(simpler, step, origin)
+
+    def _named(self, simpler: Value | list[Value], step: Value, origin: Any) -> Any:
+        """Write what stands in for `step`, and give its name or names."""
+        values = simpler if isinstance(simpler, list) else [simpler]
+        self._write(ancestors(values, step.inputs), origin)
+        return [self.names[x] for x in values] if isinstance(simpler, list) else self.names[simpler]
 
     def _node(self, step: Value, origin: Any) -> Any:
         op, given = step.params["op"], iter(step.inputs)
@@ -152,13 +161,12 @@ class _Translator:
         self._nodes.append(Node(op, inputs, outputs, step.params["attributes"], origin))
         return outputs if step.results else outputs[0]
 
-    def _scan(self, step: Value, read: set[int], origin: Any) -> dict[int, str]:
+    def _scan(self, step: Value, read: set[int], origin: Any) -> Any:
         loop: P.Loop = step.params["loop"]
         states, sequences, fixed = loop.groups(step.inputs)
         if not loop.length:  # which runtimes refuse
-            results = [*states, *[P.full(spec.shape, 0, spec.dtype) for spec in step.results[loop.states :]]]
-            self._write(ancestors(results, states), origin)
-            return dict(enumerate(self.names[x] for x in results))
+            stacks = [P.full(spec.shape, 0, spec.dtype) for spec in step.results[loop.states :]]
+            return self._named(states + stacks, step, origin)
         kept = sorted(read.union(range(loop.states)))  # the rest is stacked only for gradients
         inputs = [P.placeholder(*x.spec) for x in loop.body.inputs[: loop.states + loop.sequences]]
         results = loop.body(*inputs, *fixed)

@@ -90,7 +90,7 @@ class _Prologue:
         return name
 
     def _element(self, law: Law, dtype: Any) -> str:
-        factors = [self._vector([law.scale], dtype)] * (law.scale != 1)
+        factors = [self._vector([law.scale], dtype)] if law.scale != 1 else []
         for axis, power in law.powers.items():
             size = self._sizes[axis] if dtype == INT64 else self._call("Cast", self._sizes[axis], to=dtype)
             factors.append(size if power == 1 else self._call("Pow", size, self._vector([power], dtype)))

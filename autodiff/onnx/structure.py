@@ -97,11 +97,11 @@ def _convolve_data(step: Value, y: Value, weight: Value, moves: Sequence[P.Windo
     return call("ConvTranspose", step.spec, y, weight, group=groups, output_padding=missed, **window_attributes(moves))
 
 
-def _first_positions(step: Value, x: Value, axis: int, descending: bool = False) -> Value:
-    """As many positions of a stable sort as `step` has on `axis`."""
-    x = x if x.dtype.kind == "f" else P.cast(x, INT64)
-    specs = [Spec(step.shape, x.dtype), step.spec]
-    return call("TopK", specs, x, sizes([step.shape[axis]]), axis=axis, largest=int(descending)).parts()[1]
+def _sorted(x: Value, axis: int, descending: bool, count: int) -> list[Value]:
+    """The first elements of a stable sort, and their positions."""
+    x, shape = x if x.dtype.kind == "f" else P.cast(x, INT64), (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    specs = [Spec(shape, x.dtype), Spec(shape, INT64)]
+    return call("TopK", specs, x, sizes([count]), axis=axis, largest=int(descending)).parts()
 
 
 def _search_sorted(step: Value, edges: Value, x: Value, side: str) -> Value:
@@ -119,7 +119,7 @@ def _direct(op: str) -> Rule:
 RULES: dict[str, Rule] = {
     "argmax": _direct("ArgMax"),
     "argmin": _direct("ArgMin"),
-    "argsort": _first_positions,
+    "argsort": lambda step, x, dtype, **how: P.cast(_sorted(x, **how)[1], dtype),
     "broadcast": lambda step, x, shape: call("Expand", step.spec, x, sizes(shape)),
     "contract": _contract,
     "convolve": lambda step, x, w, moves, groups: call(
@@ -138,8 +138,9 @@ RULES: dict[str, Rule] = {
     "scatter": _scatter,
     "search_sorted": _search_sorted,
     "slice": _slice,
+    "sort": lambda step, x, axis, descending: P.cast(_sorted(x, axis, descending, x.shape[axis])[0], x.dtype),
     "sum": _reduction("ReduceSum"),
-    "top_members": lambda step, x, count, descending: sort(_first_positions(step, x, -1, descending), -1),
+    "top_members": lambda step, x, **how: sort(_sorted(x, x.ndim - 1, **how)[1], -1),
     "transpose": lambda step, x, axes: call("Transpose", step.spec, x, perm=list(axes)),
     "windows": _windows,
 }

@@ -35,6 +35,11 @@ def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
     return (src.astype(dtype) - level) / spread
 
 
+def described(augmenter: Any) -> str:
+    """An augmenter's name and options as JSON."""
+    return json.dumps([type(augmenter).__name__.lower(), augmenter._kwargs], default=lambda array: array.tolist())
+
+
 class Augmenter:
     """The base class. A subclass passes its options on as keywords, and defines `__call__(src)`."""
 
@@ -43,7 +48,7 @@ class Augmenter:
 
     def dumps(self) -> Any:
         """Its name and options as JSON."""
-        return json.dumps([type(self).__name__.lower(), self._kwargs], default=lambda array: array.tolist())
+        return described(self)
 
     def __call__(self, src: Any) -> Any:
         """The changed image."""
@@ -286,11 +291,28 @@ def CreateAugmenter(
         raise ArgumentError("CreateAugmenter: rand_resize needs rand_crop=True.")
     size = (data_shape[2], data_shape[1])
     crop = (RandomCropAug if rand_crop else CenterCropAug)(size, inter_method)
-    mean, std = _IMAGENET_MEAN if mean is True else mean, _IMAGENET_STD if std is True else std
     steps = [
         (resize > 0, ResizeAug(resize, inter_method)),
         (True, RandomSizedCropAug(size, 0.08, (3 / 4, 4 / 3), inter_method) if rand_resize else crop),
         (rand_mirror, HorizontalFlipAug(0.5)),
+    ]
+    colours = colour_augmenters(mean, std, brightness, contrast, saturation, hue, pca_noise, rand_gray)
+    return [augmenter for wanted, augmenter in steps if wanted] + colours
+
+
+def colour_augmenters(
+    mean: Any,
+    std: Any,
+    brightness: float,
+    contrast: float,
+    saturation: float,
+    hue: float,
+    pca_noise: float,
+    rand_gray: float,
+) -> list[Augmenter]:
+    """The usual augmenters that follow the cropping: a cast, the changes of colour, and the normalisation."""
+    mean, std = _IMAGENET_MEAN if mean is True else mean, _IMAGENET_STD if std is True else std
+    steps = [
         (True, CastAug()),
         (brightness or contrast or saturation, ColorJitterAug(brightness, contrast, saturation)),
         (hue, HueJitterAug(hue)),

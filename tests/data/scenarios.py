@@ -69,6 +69,43 @@ def image_iter(**options):
     return partial(epochs, make)
 
 
+def warped(**options):
+    """A ramp, which every interpolation keeps, seen through a warp."""
+
+    def scenario(mx):
+        rows, columns = np.indices((40, 60))
+        record = mx.recordio.pack((0, 0.0, 0, 0), png(np.dstack([columns * 4, rows * 6, rows * 0]).astype("uint8")))
+        with tempfile.TemporaryDirectory() as folder:
+            common = {"path_imgrec": write_records(mx, folder, [record]), "data_shape": (3, 10, 12), "batch_size": 1}
+            return next(mx.io.ImageRecordIter(verbose=False, **common, **options)).data[0].asnumpy()
+
+    scenario.tolerance = 0.006  # a byte may round either way
+    return scenario
+
+
+def with_mean_image(mx):
+    with tempfile.TemporaryDirectory() as folder:
+        mx.nd.save(f"{folder}/mean", {"mean_img": mx.nd.arange(72).reshape(3, 4, 6)})
+        return record_iter(mean_img=f"{folder}/mean", mirror=True, std_r=2, scale=0.5)(mx)
+
+
+def write_scenes(mx, folder):
+    labels = [
+        [2, 5, 0, 0.1, 0.1, 0.5, 0.5],
+        [2, 5, 0, 0.1, 0.2, 0.5, 0.6, 1, 0.6, 0.6, 0.5, 0.9, 2, 0.2, 0.3, 0.9, 0.9],
+        [4, 5, 9, 9, 3, 0.1, 0.2, 0.3, 0.4],
+    ]
+    return write_records(mx, folder, [mx.recordio.pack((0, x, 0, 0), png(PIXELS + len(x) // 4)) for x in labels])
+
+
+def detections(mx):
+    with tempfile.TemporaryDirectory() as folder:
+        steps = [mx.image.DetHorizontalFlipAug(1), *mx.image.CreateDetAugmenter((3, 7, 10), mean=True, std=True)]
+        iterator = mx.image.ImageDetIter(2, (3, 7, 10), write_scenes(mx, folder), aug_list=steps)
+        parts = [[batch.pad, *x.asnumpy().ravel()] for batch in iterator for x in batch.label + batch.data]
+        return np.concatenate([iterator.provide_label[0][1], *parts])
+
+
 def batches(last_batch, mx):
     np.random.seed(3)
     data = mx.gluon.data.ArrayDataset(mx.nd.arange(7), np.arange(14).reshape(7, 2))
@@ -116,6 +153,13 @@ V1 = {
     **{f"batches_{handling}": partial(batches, handling) for handling in ("keep", "discard", "rollover")},
     "record_iter": record_iter(),
     "record_iter_options": record_iter(mirror=True, mean_r=9, mean_b=3, std_g=2, scale=0.5),
+    "record_iter_mean_image": with_mean_image,
+    "warp_rotate": warped(rotate=30, pad=3),
+    "warp_scale": warped(min_random_scale=0.5, max_random_scale=0.5),
+    "warp_aspect": warped(min_aspect_ratio=2, max_aspect_ratio=2, rotate=100, min_random_scale=2, max_random_scale=2),
+    "warp_bounds": warped(max_img_size=31, rotate=180),
+    "square_crop": warped(min_crop_size=20, max_crop_size=20),
+    "detections": detections,
     "image_iter": image_iter(last_batch_handle="discard"),
     "image_iter_normalised": image_iter(mean=True, std=True, last_batch_handle="discard"),
     "imdecode": lambda mx: mx.image.imdecode(png(PIXELS)).asnumpy(),

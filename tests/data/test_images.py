@@ -162,7 +162,7 @@ def test_a_compiled_pipeline_draws_what_the_eager_one_does():
         (lambda x: mx.image.imresize(PIXELS, 2, 2), r"nd\.array"),
         (lambda x: mx.image.imrotate(x.astype("uint8"), 3), "float32"),
         (lambda x: transforms.RandomGray(2), "probability"),
-        (lambda x: mx.io.ImageRecordIter(path_imgrec="", data_shape=(3, 2, 2), batch_size=1, random_h=9), "random_h"),
+        (lambda x: mx.io.ImageRecordIter(path_imgrec="", data_shape=(3, 2, 2), batch_size=1, mean_a=9), "mean_a"),
         (lambda x: mx.image.ImageIter(2, (3, 2, 2)), "0 images"),
     ],
 )

@@ -112,7 +112,38 @@ def table(prefix, function, cases):
     return {f"{prefix}/{key}": partial(function, *case) for key, case in cases.items()}
 
 
+def bucket_graph(mx, length):
+    """A recurrence of `length` steps over shared weights, with a running statistic."""
+    state, weight = 0, mx.sym.var("step_weight", shape=(3, 1))
+    for step in range(length):
+        column = mx.sym.slice_axis(mx.sym.var("data"), axis=1, begin=step, end=step + 1)
+        state = mx.sym.tanh(mx.sym.FullyConnected(column, weight, num_hidden=3, no_bias=True) + state * 0.5)
+    scores = mx.sym.FullyConnected(mx.sym.BatchNorm(state, fix_gamma=False), num_hidden=2, name="out")
+    return mx.sym.SoftmaxOutput(scores, name="softmax"), ("data",), ("softmax_label",)
+
+
+def bucket_batch(mx, length, seed=0):
+    data = mx.nd.array(np.random.RandomState(seed).standard_normal((4, length)))
+    shapes = {"provide_data": [("data", (4, length))], "provide_label": [("softmax_label", (4,))]}
+    return mx.io.DataBatch([data], [mx.nd.array([0, 1, 1, 0])], 0, bucket_key=length, **shapes)
+
+
+def bucketed(mx):
+    module, outputs = mx.mod.BucketingModule(partial(bucket_graph, mx), 4), []
+    module.bind([("data", (4, 4))], [("softmax_label", (4,))])
+    module.init_params(mx.init.One())
+    module.set_params({"step_weight": mx.nd.array([[0.5], [-1], [0.2]])}, {}, allow_missing=True)
+    module.init_optimizer(optimizer_params={"learning_rate": 0.3, "momentum": 0.9, "wd": 0.1})
+    for seed, length in enumerate([2, 4, 3, 2, 4, 1]):
+        module.forward_backward(bucket_batch(mx, length, seed))
+        module.update()
+        outputs.append(module.get_outputs()[0].asnumpy())
+    found = [part[name].asnumpy() for part in module.get_params() for name in sorted(part)]
+    return np.concatenate([x.ravel() for x in outputs + found])
+
+
 V1 = {
+    "bucketed": bucketed,
     **table("trajectory", trajectory, OPTIMIZERS_V1),
     **table("defaults", defaults, {name: [name] for name, _ in OPTIMIZERS_V1.values()}),
     **table("rates", rates, SCHEDULERS),

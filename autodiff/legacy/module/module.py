@@ -80,9 +80,12 @@ class Module(BaseModule):
         """A module with the graph and the values of a checkpoint; `kwargs` are the constructor's."""
         symbol, *params = load_checkpoint(prefix, epoch)
         module = cls(symbol, **kwargs)
-        module._loaded, module.params_initialized = (params[0], params[1], params_path(prefix, epoch)), True
+        module._wait_for_bind(params[0], params[1], params_path(prefix, epoch))
         module._states_file = params_path(prefix, epoch, "states") if load_optimizer_states else None
         return module
+
+    def _wait_for_bind(self, arg_params: Any, aux_params: Any, path: Path) -> None:
+        self._loaded, self.params_initialized = (arg_params, aux_params, path), True
 
     def save_checkpoint(
         self, prefix: Path, epoch: int, save_optimizer_states: bool = False, remove_amp_cast: bool = True
@@ -252,6 +255,7 @@ class Module(BaseModule):
             optimizer = optimizers.create(optimizer, sym=self._symbol, param_idx2name=names, **settings)
         optimizer.idx2name = optimizer.idx2name or names
         self._optimizer, self._updater, self.optimizer_initialized = optimizer, optimizers.get_updater(optimizer), True
+        self._indexes = {name: index for index, name in names.items()}
         if self._states_file:
             self.load_optimizer_states(self._states_file)
             self._states_file = None
@@ -261,6 +265,9 @@ class Module(BaseModule):
         shared_module._require("init_optimizer")
         self._optimizer, self._updater = shared_module._optimizer, shared_module._updater
         self._has_replicas, self.optimizer_initialized = shared_module._has_replicas, True
+        self._indexes = shared_module._indexes
+        for name in self._param_names:  # a state goes with a name, wherever this graph has it
+            self._optimizer.idx2name.setdefault(self._indexes.setdefault(name, len(self._indexes)), name)
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         """Compute the outputs for a batch of any shape; in training mode by default if it was bound for training."""
@@ -288,7 +295,9 @@ class Module(BaseModule):
         """Move the parameters along their gradients."""
         self._require("init_optimizer")
         grads, weights = self._executor.grad_dict, self._executor.arg_dict
-        trained = {at: name for at, name in enumerate(self._param_names) if self._requests.get(name, "null") != "null"}
+        trained = {
+            self._indexes[name]: name for name in self._param_names if self._requests.get(name, "null") != "null"
+        }
         sums = [grads[name] for name in trained.values()]
         if self._has_replicas:
             sums = [grads[x].copy() if self._requests[x] == "add" else grads[x] for x in trained.values()]

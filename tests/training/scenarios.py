@@ -114,9 +114,9 @@ def table(prefix, function, cases):
 
 def bucket_graph(mx, length):
     """A recurrence of `length` steps over shared weights, with a running statistic."""
-    state, weight = 0, mx.sym.var("step_weight", shape=(3, 1))
+    state, data, weight = 0, mx.sym.var("data"), mx.sym.var("step_weight")
     for step in range(length):
-        column = mx.sym.slice_axis(mx.sym.var("data"), axis=1, begin=step, end=step + 1)
+        column = mx.sym.slice_axis(data, axis=1, begin=step, end=step + 1)
         state = mx.sym.tanh(mx.sym.FullyConnected(column, weight, num_hidden=3, no_bias=True) + state * 0.5)
     scores = mx.sym.FullyConnected(mx.sym.BatchNorm(state, fix_gamma=False), num_hidden=2, name="out")
     return mx.sym.SoftmaxOutput(scores, name="softmax"), ("data",), ("softmax_label",)

@@ -49,7 +49,6 @@ PUBLIC_PATHS = {
     "operator": "ndarray.custom",
     "optimizer.contrib": "optimizer.adaptive",
     "optimizer.optimizer": "optimizer",
-    "test_utils": "testing",
     "visualization": "viz",
 }
 

@@ -11,10 +11,11 @@ from autodiff.compiler import statements as S
 from autodiff.compiler.statements import Buffer, Expr, Host, Loop, Repeat, Statement
 
 _MOST_NODES = 160
-_MOST_STREAMS = 18
+_MOST_STREAMS = 14
+_MOST_REPEATED_STREAMS = 18  # in the body of a Repeat, where each loop saved is saved many times
 
 
-def fuse(statements: Iterable[Statement]) -> list[Statement]:
+def fuse(statements: Iterable[Statement], most_streams: int = _MOST_STREAMS) -> list[Statement]:
     """Each loop joins the latest earlier one that shares data with it, if nothing in between forbids that."""
     fused: list[Statement] = []
     last_write: dict[Buffer, int] = {}
@@ -23,7 +24,8 @@ def fuse(statements: Iterable[Statement]) -> list[Statement]:
     for statement in statements:
         position = len(fused)
         if isinstance(statement, Repeat):
-            statement.body = fuse(fuse(statement.body))  # the second round joins groups that began apart
+            # The second round joins groups that began apart.
+            statement.body = fuse(fuse(statement.body), _MOST_REPEATED_STREAMS)
         elif isinstance(statement, Loop):
             statement = in_memory_order(statement)
         reads, writes = statement.reads(), statement.writes()
@@ -40,7 +42,7 @@ def fuse(statements: Iterable[Statement]) -> list[Statement]:
             }
             for candidate in sorted((at for at in neighbours if at >= earliest), reverse=True):
                 host = fused[candidate]
-                if isinstance(host, Loop) and (merged := _merged(host, statement)):
+                if isinstance(host, Loop) and (merged := _merged(host, statement, most_streams)):
                     position, fused[candidate] = candidate, merged
                     break
         if position == len(fused):
@@ -64,7 +66,7 @@ def _reshaped(loop: Loop, like: Loop) -> Loop | None:
     return loop.remapped(like.shape, lambda access: access.viewed(loop.shape, P.RESHAPE, shape=like.shape))
 
 
-def _merged(earlier: Loop, later: Loop) -> Loop | None:
+def _merged(earlier: Loop, later: Loop, most_streams: int) -> Loop | None:
     if math.prod(earlier.shape) != math.prod(later.shape):
         return None
     first, second = earlier, _reshaped(later, earlier)
@@ -96,7 +98,7 @@ def _merged(earlier: Loop, later: Loop) -> Loop | None:
     stores = first.stores + [store._replace(value=value) for store, value in zip(second.stores, values, strict=True)]
     loop = Loop(first.shape, stores, list(dict.fromkeys(first.origins + second.origins)))
     streams = {(x.buffer, x.strides) for x in loop.accesses()}
-    return loop if len(streams) <= _MOST_STREAMS and len(loop.nodes) <= _MOST_NODES else None
+    return loop if len(streams) <= most_streams and len(loop.nodes) <= _MOST_NODES else None
 
 
 def _apart(first: S.Access, second: S.Access, shape: tuple[int, ...]) -> bool:

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from autodiff.compiler.statements import Buffer
 from autodiff.runtime.arenas import ALIGNMENT
+
+
+class Layout(NamedTuple):
+    """The byte offset of each buffer in an arena, the arena's size, and the buffers that are never reused."""
+
+    offsets: dict[Buffer, int]
+    size: int
+    lasting: Collection[Buffer]
 
 
 def scratch_buffers(step: Any) -> list[Buffer]:
@@ -16,21 +24,17 @@ def scratch_buffers(step: Any) -> list[Buffer]:
 
 
 def plan_memory(
-    steps: Sequence[Any], lasting: Collection[Buffer], elsewhere: Collection[Buffer] = (), guard: int = 0
-) -> tuple[dict[Buffer, int], int]:
-    """A byte offset for each scratch buffer that `steps` use, and the arena's size.
-
-    Buffers in `lasting` are never reused, and those in `elsewhere` have a place already.
-    Each buffer has `guard` more bytes free on both sides.
-    """
-    used = list(map(scratch_buffers, steps))
+    steps: Sequence[Any], lasting: Collection[Buffer] = (), elsewhere: Collection[Buffer] = (), guard: int = 0
+) -> Layout:
+    """Places for the scratch buffers that are not `elsewhere`, each with `guard` more bytes free on both sides."""
+    used = [[x for x in scratch_buffers(step) if x not in elsewhere] for step in steps]
     last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
     offsets: dict[Buffer, int] = {}
     gaps: list[tuple[int, int]] = []  # the start and end of each, in order
     top = 0
     for position, buffers in enumerate(used):
         for buffer in buffers:
-            if buffer in offsets or buffer in elsewhere:
+            if buffer in offsets:
                 continue
             size = _size(buffer) + 2 * guard
             fitting = [gap for gap in gaps if gap[1] - gap[0] >= size] or [gap for gap in gaps[-1:] if gap[1] == top]
@@ -41,9 +45,17 @@ def plan_memory(
                 bisect.insort(gaps, (start + size, end))
             offsets[buffer], top = start + guard, max(top, start + size)
         for buffer in buffers:
-            if last_use[buffer] == position and buffer in offsets and buffer not in lasting:
+            if last_use[buffer] == position and buffer not in lasting:
                 _release(gaps, offsets[buffer] - guard, offsets[buffer] + _size(buffer) + guard)
-    return offsets, top
+    return Layout(offsets, top, lasting)
+
+
+def side_by_side(buffers: Iterable[Buffer], guard: int = 0) -> Layout:
+    """Places for buffers that all last."""
+    offsets, top = {}, 0
+    for buffer in buffers:
+        offsets[buffer], top = top + guard, top + _size(buffer) + 2 * guard
+    return Layout(offsets, top, offsets.keys())
 
 
 def _size(buffer: Buffer) -> int:

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.launches import Work
-from autodiff.compiler.memory import scratch_buffers
+from autodiff.compiler.memory import Layout, scratch_buffers
 from autodiff.compiler.plan import FIRST_ARRAY
-from autodiff.compiler.statements import Buffer
 from autodiff.core.dtypes import Data
 from autodiff.runtime.table import Frame, HostCall, KernelCall, Table
 
@@ -33,17 +32,26 @@ def is_checking() -> bool:
     return os.environ.get("AUTODIFF_CHECK_MEMORY", "0") not in ("", "0")
 
 
-def audited(
-    steps: Sequence[Any], slot: int, offsets: Mapping[Buffer, int], lasting: Collection[Buffer], given: bool = False
-) -> Iterator[Any]:
-    """The steps, each followed by an audit of the arena in `slot`. If `given`, `lasting` is filled at the start."""
+def audited(steps: Sequence[Any], layouts: Mapping[int, Layout], filled: bool) -> Iterator[Any]:
+    """The steps, with an audit of each arena before and after every one.
+
+    `layouts` are by slot. `filled` says that an earlier table wrote the lasting buffers.
+    """
+    audits = [_audits(steps, slot, layout, filled) for slot, layout in layouts.items() if layout.size]
+    yield from map(next, audits)
+    for step in steps:
+        yield from (step, *map(next, audits))
+
+
+def _audits(steps: Sequence[Any], slot: int, layout: Layout, filled: bool) -> Iterator[HostCall]:
+    offsets, _, lasting = layout
     used = [[x for x in scratch_buffers(step) if x in offsets] for step in steps]
     last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
-    live = set(lasting) if given else set()
+    live = {x for x in offsets if filled and x in lasting}
 
     def free_spans() -> list[slice]:
         edges = sorted(offsets[x] + end * x.size * x.dtype.itemsize for x in live for end in (0, 1))
-        return list(map(slice, [0, *edges[1::2]], [*edges[::2], None]))
+        return list(map(slice, [0, *edges[1::2]], [*edges[::2], layout.size]))
 
     def call(intact: list[slice], culprit: str) -> HostCall:
         return HostCall(functools.partial(_audit, slot, intact, free_spans(), culprit), None, Work("audit", 0, 0, []))
@@ -53,7 +61,7 @@ def audited(
         live.update(used[position])
         intact = free_spans()
         live.difference_update(x for x in used[position] if last_use[x] == position and x not in lasting)
-        yield from (step, call(intact, step.work.summary if hasattr(step, "work") else type(step).__name__))
+        yield call(intact, step.work.summary if hasattr(step, "work") else type(step).__name__)
 
 
 def _audit(slot: int, intact: list[slice], free: list[slice], culprit: str, frame: Frame) -> None:

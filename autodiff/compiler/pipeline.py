@@ -15,8 +15,8 @@ from autodiff.compiler.assembly import Assembler
 from autodiff.compiler.expansion import expand
 from autodiff.compiler.fusion import drop_unread, fuse
 from autodiff.compiler.loop_tiling import tile_loop
-from autodiff.compiler.memory import plan_memory
-from autodiff.compiler.plan import ARENA, FIRST_ARRAY, STEADY_ARENA, Plan
+from autodiff.compiler.memory import Layout, plan_memory, side_by_side
+from autodiff.compiler.plan import FIRST_ARRAY, KEPT, SCRATCH, Plan
 from autodiff.compiler.product_tiling import tile_product
 from autodiff.compiler.scans import optimize_scans
 from autodiff.compiler.scheduling import Scheduler
@@ -25,7 +25,6 @@ from autodiff.compiler.statements import Buffer, Statement
 from autodiff.primitives import Value
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program, ancestors
-from autodiff.runtime import arenas
 from autodiff.runtime.table import Frame, Table
 
 PASSES: list[Callable[[Program], Program]] = [
@@ -179,29 +178,34 @@ def _finish(sections: list[list[Statement]], reference: Program, is_update: bool
         _tiled(drop_unread(fuse(section), read), is_update) for section in reversed(sections)
     )
     guard = memory_checks.GUARD if memory_checks.is_checking() else 0
-    steady_offsets, steady_size = plan_memory(constant, lasting=_used(forward), guard=guard)
-    saved = _used(backward) & {x.root for step in forward for x in step.writes()}
-    offsets, size = plan_memory(forward + backward, lasting=saved, elsewhere=steady_offsets, guard=guard)
-    places = {x: (STEADY_ARENA, at) for x, at in steady_offsets.items()} | {x: (ARENA, at) for x, at in offsets.items()}
+    steady = plan_memory(constant, lasting=_used(forward), guard=guard)
+    needed = _used(backward)
+    written = dict.fromkeys(x.root for step in forward for x in step.writes())
+    saved = side_by_side([x for x in written if x.is_scratch and x in needed], guard)
+    kept = steady if constant else saved  # steady work is split off only when there is no backward half
+    scratch = plan_memory(forward + backward, elsewhere=kept.offsets, guard=guard)
+    layouts = {SCRATCH: scratch, KEPT: kept}
+    places = {x: (slot, at) for slot, layout in layouts.items() for x, at in layout.offsets.items()}
     assembler = Assembler(places, functools.partial(_explain_check, reference))
     progress.begin("generating kernels", len(constant + forward + backward))
 
-    def table(steps: list[Any], *arena: Any) -> Table:
+    def table(steps: list[Any], layouts: Mapping[int, Layout], filled: bool) -> Table:
         if not guard:
             return Table(assembler.assemble(progress.counted(steps)), atomic=is_update)
-        written = _slots({x.root for step in steps for x in step.writes()})
-        return memory_checks.GuardedTable(assembler.assemble(memory_checks.audited(steps, *arena)), written, is_update)
+        calls = assembler.assemble(memory_checks.audited(steps, layouts, filled))
+        return memory_checks.GuardedTable(calls, _slots({x.root for step in steps for x in step.writes()}), is_update)
 
     return Plan(
-        forward_table=table(forward, ARENA, offsets, saved),
-        backward_table=table(backward, ARENA, offsets, saved & offsets.keys(), True),
-        steady_table=table(constant, STEADY_ARENA, steady_offsets, _used(forward)) if constant else None,
+        forward_table=table(forward, layouts, filled=bool(constant)),
+        backward_table=table(backward, layouts, filled=True),
+        steady_table=table(constant, {KEPT: steady}, filled=False) if constant else None,
         outputs=[],
         gradients={},
-        arena_size=arenas.size_class(size),
-        steady_size=steady_size,
+        scratch_size=scratch.size,
+        saved_size=saved.size,
+        steady_size=steady.size,
         steady=_slots(_used(constant)),
-        reads=_slots(_used(backward)),
+        reads=_slots(needed),
         unread_outputs=[],
         constants=assembler.constants,
     )

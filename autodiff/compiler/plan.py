@@ -16,8 +16,9 @@ from autodiff.primitives import Spec
 from autodiff.runtime import arenas
 from autodiff.runtime.table import Table
 
-# A frame is: the call's arena, the steady arena, inputs, outputs, and in a backward pass cotangents and gradients.
-ARENA, STEADY_ARENA, FIRST_ARRAY = range(3)
+# A frame is: scratch memory; what outlasts a table, which is steady work or saved activations; inputs; outputs; and in
+# a backward pass cotangents and gradients.
+SCRATCH, KEPT, FIRST_ARRAY = range(3)
 
 _WRITTEN_AT = attrgetter("written_at")
 
@@ -25,15 +26,14 @@ _WRITTEN_AT = attrgetter("written_at")
 class Lease:
     """The arena of one forward call, with the activations that its backward pass reads."""
 
-    __slots__ = ("_idle", "arena", "plan")
+    __slots__ = ("arena", "plan")
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.arena = plan, arenas.borrow(plan.arena_size)
-        self._idle = arenas.idle[plan.arena_size]
+        self.plan, self.arena = plan, plan.saved.borrow()
 
     def __del__(self) -> None:
-        if hasattr(self, "_idle"):
-            self._idle.append(self.arena)
+        if hasattr(self, "arena"):
+            self.plan.saved.idle.append(self.arena)
 
 
 @dataclass(eq=False)
@@ -48,13 +48,24 @@ class Plan:
     steady_table: Table | None
     outputs: list[Spec]
     gradients: dict[int, Spec]  # by the position of their input
-    arena_size: int
+    scratch_size: int
+    saved_size: int
     steady_size: int
     steady: list[int]  # the inputs that the steady table reads
     reads: list[int]  # the inputs and outputs that the backward pass needs unchanged
     unread_outputs: list[int]  # counted after the inputs, as in `reads`
     constants: list[Data]
     _steady_state: tuple[Any, ...] = field(default=((), None, None), init=False)
+
+    def __post_init__(self) -> None:
+        arenas.prime_allocator()
+        self.scratch = arenas.shelf(self.scratch_size, scratch=True)
+        self.saved = arenas.shelf(self.saved_size, scratch=False)
+
+    @property
+    def arena_size(self) -> int:
+        """The bytes that one call works in."""
+        return self.scratch_size + self.saved_size
 
     def _steady_arena(self, values: Sequence[Data], table: Table) -> Data:
         """Packed weights and the like, made again whenever a steady input was written. Calls may share it."""
@@ -74,17 +85,18 @@ class Plan:
         """The outputs, in new arrays."""
         outputs = [*starmap(np.empty, self.outputs)]
         steady = self.steady_table and self._steady_arena(values, self.steady_table)
-        arena = arenas.borrow(self.arena_size)
-        self.forward_table.run((arena, steady, *values, *outputs))
-        arenas.idle[self.arena_size].append(arena)
+        self.forward_table.run((scratch := self.scratch.borrow(), steady, *values, *outputs))
+        self.scratch.idle.append(scratch)
         return outputs
 
     def forward(self, values: Sequence[Data]) -> tuple[list[Data], Lease]:
         """The outputs, and what `backward` needs besides the inputs and outputs in `reads`."""
         outputs, lease = [*starmap(np.empty, self.outputs)], Lease(self)
-        self.forward_table.run((lease.arena, None, *values, *outputs))
+        self.forward_table.run((scratch := self.scratch.borrow(), lease.arena, *values, *outputs))
+        self.scratch.idle.append(scratch)
         return outputs, lease
 
     def backward(self, saved: Sequence[Any], lease: Lease, seeds: Sequence[Data], grads: Sequence[Data]) -> None:
         """Write the gradients to `grads`. It can be repeated."""
-        self.backward_table.run((lease.arena, None, *saved, *seeds, *grads))
+        self.backward_table.run((scratch := self.scratch.borrow(), lease.arena, *saved, *seeds, *grads))
+        self.scratch.idle.append(scratch)

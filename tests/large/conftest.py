@@ -26,14 +26,14 @@ def call(request):
     """Calls a function, and fails if that takes more memory than its results, `spare` bytes and a little more."""
 
     def measured(function, *inputs, spare=0):
-        arenas.idle.clear()
+        arenas.release()
         tracemalloc.start()
         try:
             result = (function if request.param == "eager" else compiled(function))(*inputs)
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-            arenas.idle.clear()
+            arenas.release()
         results = result if isinstance(result, list) else [result]
         # Arenas are rounded up by an eighth.
         allowed = _bytes(results) + 1.125 * spare + _OVERHEAD

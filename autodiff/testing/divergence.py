@@ -28,7 +28,7 @@ from autodiff.testing.differences import (
     excessive,
     untouched,
 )
-from autodiff.testing.examples import is_float, like, random_weights
+from autodiff.testing.examples import is_float, like, weighted_heads
 from autodiff.testing.reports import Culprit
 from autodiff.testing.traces import Trace
 
@@ -50,7 +50,8 @@ def first_divergence(trace: Trace, tolerance: float, fixed: bool) -> Culprit | N
     def wrong(run: Callable[..., Results], probes: Collection[_Probe]) -> list[Difference]:
         eager = functools.partial(run, trace, probes, False)
         expected = eager(untouched)
-        differences = compare(run(trace, probes, True, untouched), expected, tolerance)
+        found = run(trace, probes, True, untouched)
+        differences = compare({probe: found.get(probe) for probe in expected}, expected, tolerance)
         if not fixed:
             allow_for_rounding(differences, expected, eager)
         return sorted(excessive(differences), key=lambda difference: difference.name.made)
@@ -139,7 +140,7 @@ def _gradients(trace: Trace, probes: Collection[_Probe], compiled: bool, nudge: 
                 inputs[slot] = total if x.dialect is NUMPY else total.as_nd_ndarray()
         return node.apply(inputs)
 
-    heads = [x for x in _run(trace, trace.start(nudge), compiled, [], apply) if x._link is not None and is_float(x)]
+    heads, weights = weighted_heads(_run(trace, trace.start(nudge), compiled, [], apply))
     if heads:
-        autograd.backward(heads, [random_weights(x, seed) for seed, x in enumerate(heads)], train_mode=modes.training)
+        autograd.backward(heads, weights, train_mode=modes.training)
     return {probe: tap.grad._data for probe, tap in taps.items()}

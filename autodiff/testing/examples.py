@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +75,12 @@ def random_weights(array: Array, seed: int) -> Data:
     return np.asarray(np.random.default_rng(seed).standard_normal(array.shape), array._data.dtype)
 
 
+def weighted_heads(outputs: Iterable[Array]) -> tuple[list[Array], list[Data]]:
+    """The outputs that a backward pass can start from, and their head gradients, which follow from their places."""
+    heads = {at: x for at, x in enumerate(outputs) if x._link is not None and is_float(x)}
+    return list(heads.values()), [random_weights(x, at) for at, x in heads.items()]
+
+
 @dataclass(frozen=True)
 class Example:
     """The arguments of one call."""
@@ -127,7 +133,7 @@ def _resized(data: Data, shape: Any) -> Data:
     """Cut or repeated along each axis, so that indexes and labels stay valid."""
     if shape is None or isinstance(shape, Array):
         return data if shape is None else shape._data
-    sizes = shape if isinstance(shape, Sequence) else [None]
+    sizes: Sequence[Any] = shape if isinstance(shape, Sequence) else [None]
     if len(sizes) != data.ndim or not data.size or not all(isinstance(n, int | np.integer) and n >= 0 for n in sizes):
         raise ArgumentError(
             f"shapes: an input of shape {data.shape} cannot be stretched to {shape!r}. "

@@ -12,10 +12,11 @@ import numpy as np
 
 from autodiff import autograd
 from autodiff.core.dtypes import Data
+from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
 from autodiff.testing.differences import Difference, holds_whole_numbers
-from autodiff.testing.examples import is_float, random_weights
+from autodiff.testing.examples import is_float, random_weights, weighted_heads
 from autodiff.testing.snapshot import leaves_behind
 
 # By the size of the coarsest float: the tolerance, and the steps to try, relative to a variable's typical size.
@@ -27,7 +28,7 @@ _SETTLED = 1e-2  # two slopes that are this close in proportion show how exact t
 
 class _Slope(NamedTuple):
     value: float
-    rounding: float
+    doubt: float  # how far off it may be
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Slopes:
     order: int
     tolerance: float | None
 
+    @np.errstate(all="ignore")
     def differences(self) -> list[Difference]:
         """For each variable, the derivative along a random direction against the slope."""
         heads = self._heads()
@@ -67,8 +69,7 @@ class Slopes:
         wanted = {id(x): x for x in self.variables.values() if x._leaf in reached}
         found = {}
         if wanted:
-            seeded = [(x, random_weights(x, seed)) for seed, x in enumerate(heads) if x._link is not None]
-            recorded, weights = zip(*seeded, strict=True)
+            recorded, weights = weighted_heads(heads)
             gradients = autograd.grad(recorded, list(wanted.values()), weights, True, create_graph, modes.training)
             found = dict(zip(wanted, gradients, strict=True))
         return [found.get(id(x)) for x in self.variables.values()]
@@ -85,46 +86,52 @@ class Slopes:
         digits = [np.abs(term) * np.finfo(x._data.dtype).eps for term, x in zip(terms, heads, strict=True)]
         return np.concatenate([[], *terms]), np.concatenate([[], *digits])
 
-    def _slope(self, variable: Array, direction: Data, step: float, one_sided: bool) -> _Slope:
-        above, digits = self._terms(variable, step * direction)
-        below, _ = self._terms(variable, (0 if one_sided else -step) * direction)
+    def _slope(self, variable: Array, direction: Data, step: float) -> _Slope:
+        try:
+            above, digits = self._terms(variable, step * direction)
+            below, _ = self._terms(variable, -step * direction)
+        except MXNetError:  # an operator refused the moved numbers
+            return _Slope(math.nan, 0)
         if above.shape != below.shape:
             return _Slope(math.nan, 0)
         moved = above != below  # which leaves out constant infinities, as in a mask
-        width = step if one_sided else 2 * step
         rounding = _ROUNDINGS * np.linalg.norm(digits[np.isfinite(digits) & moved])
-        return _Slope(float(np.sum(above[moved] - below[moved]) / width), float(rounding / width))
+        return _Slope(float(np.sum(above[moved] - below[moved]) / (2 * step)), float(rounding / (2 * step)))
 
     def _difference(self, name: str, variable: Array, gradient: Data, size: int) -> Difference:
-        data = variable._data
-        sizes = np.abs(data[np.isfinite(data) & (data != 0)].astype(float))
-        direction = np.random.default_rng(data.size).uniform(0.5, 1.5, data.shape) * (
-            np.median(sizes) if sizes.size else 1
-        )
-        # Indexes kept as floats are truncated, so they have no slope only on the side away from zero.
-        one_sided = not gradient.any() and holds_whole_numbers(data)
-        signs = np.where(data < 0, -1, 1) if one_sided else np.random.default_rng(0).choice([-1, 1], data.shape)
-        direction = direction * signs / (max(np.abs(direction).max(), 1) if one_sided else 1)
+        direction = _direction(variable._data)
         derivative, scale = float(np.sum(gradient * direction)), float(np.linalg.norm(gradient * direction))
         tolerance = _TOLERANCES[size] if self.tolerance is None else self.tolerance
 
-        def against(slope: float, doubt: float) -> Difference:
-            unit = max(scale, abs(slope)) + doubt / _TOLERANCES[size] or 1
-            error = abs(derivative - slope) / unit if math.isfinite(derivative - slope) else math.inf
-            detail = f"{derivative:.8g} by the tape and {slope:.8g} by finite differences, along a random direction"
-            return Difference(name, np.full(2, error), tolerance, detail)
+        def against(slope: _Slope) -> Difference:
+            unit = max(scale, abs(slope.value)) + slope.doubt / _TOLERANCES[size] or 1
+            error = abs(derivative - slope.value) / unit
+            detail = f"{derivative:.8g} by the tape and {slope.value:.8g} by finite differences, in a random direction"
+            return Difference(name, np.full(2, math.inf if math.isnan(error) else error), tolerance, detail)
 
         slopes: dict[float, _Slope] = {}
-        with np.errstate(all="ignore"):
-            for step in _STEPS[size]:  # a small one loses digits, and a large one may cross a kink
-                slopes[step] = self._slope(variable, direction, step, one_sided)
-                if not (difference := against(*slopes[step])).excessive:
-                    return difference
-        ordered = [slopes[step].value for step in sorted(slopes)]
-        pairs = [
-            (abs(a - b), a) for a, b in itertools.pairwise(ordered) if abs(a - b) < _SETTLED * max(scale, abs(a)) and a
-        ]
-        if not pairs:
-            return against(*slopes[_STEPS[size][0]])
-        gap, slope = min(pairs)
-        return against(slope, 2 * gap)
+        for step in _STEPS[size]:  # a small one loses digits, and a large one may cross a kink
+            slopes[step] = self._slope(variable, direction, step)
+            if not (difference := against(slopes[step])).excessive:
+                return difference
+        settled = _settled([slopes[step].value for step in sorted(slopes)], scale)
+        if settled is None and not gradient.any() and holds_whole_numbers(variable._data):
+            settled = _Slope(0, 0)  # indexes or labels kept as floats: the results jump, and have no slope
+        return against(settled or slopes[_STEPS[size][0]])
+
+
+def _direction(data: Data) -> Data:
+    """Random signs and sizes, none of them small beside the typical element of `data`."""
+    generator = np.random.default_rng(data.size)
+    sizes = np.abs(data[np.isfinite(data) & (data != 0)].astype(float))
+    typical = np.median(sizes) if sizes.size else 1
+    return np.asarray(generator.uniform(0.5, 1.5, data.shape) * generator.choice([-typical, typical], data.shape))
+
+
+def _settled(slopes: Sequence[float], scale: float) -> _Slope | None:
+    """The slope at which two neighbouring steps agree best, if any do."""
+    pairs = [(abs(a - b), a) for a, b in itertools.pairwise(slopes) if a and abs(a - b) < _SETTLED * max(scale, abs(a))]
+    if not pairs:
+        return None
+    gap, slope = min(pairs)
+    return _Slope(slope, 2 * gap)

@@ -32,7 +32,8 @@ class Culprit:
     @classmethod
     def at(cls, node: Node, direction: str, error: object, cause: str) -> Self:
         """Blame a traced call."""
-        title = "detach" if node.title == "alias" and not node.recorded and direction == "backward" else node.title
+        # A graph spells both of these as an alias.
+        title = {"forward": "constant array", "backward": "detach"}[direction] if node.title == "alias" else node.title
         return cls(str(title), direction, node.path, node.source, str(error), cause)
 
     def facts(self) -> list[tuple[str, str]]:

@@ -22,7 +22,7 @@ from autodiff.engine.nesting import is_immutable
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.testing.differences import Nudge, Results, tolerance_of, untouched
-from autodiff.testing.examples import Example, arrays_in, is_float, leaves, mapped, random_weights
+from autodiff.testing.examples import Example, arrays_in, is_float, leaves, mapped, weighted_heads
 from autodiff.testing.reach import Reach
 from autodiff.testing.snapshot import Snapshot
 
@@ -194,11 +194,11 @@ class Runner:
             if isinstance(leaf, Array | np.ndarray | numbers.Real):
                 yield (OUTPUTS, name), np.array(leaf)
 
-        heads = [x for x in arrays_in(output).values() if x._link is not None and is_float(x)]
+        heads, weights = weighted_heads(arrays_in(output).values())
         if case.recording and heads:
             self.start.keep_gradients_behind(heads)
             # The tape is retained, since an array that the block captured may be part of the user's own.
-            autograd.backward(heads, [random_weights(x, seed) for seed, x in enumerate(heads)], True, case.training)
+            autograd.backward(heads, weights, True, case.training)
         for name, array in variables.items():
             yield (INPUT_GRADIENTS, name), _gradient(array)
         for name, array in self.reach.arrays().items():
@@ -215,5 +215,5 @@ def _gradient(array: Array) -> Data | None:
 def _outline(leaf: Any) -> Any:
     """What must be equal in a result, besides its numbers."""
     if isinstance(leaf, Array):
-        return f"{leaf.dialect} array on {leaf.device}{', recorded' if leaf._link else ''}"
+        return f"{leaf.dialect} array on {leaf.device}"
     return leaf if is_immutable(leaf) and not isinstance(leaf, numbers.Real) else type(leaf).__name__

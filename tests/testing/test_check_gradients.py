@@ -5,7 +5,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, nd, np
-from autodiff.gluon import nn
+from autodiff.gluon import loss, nn
 from autodiff.testing import CheckFailed, check_gradients
 from tests.support import values
 from tests.testing import faults
@@ -41,6 +41,15 @@ def test_a_network_with_dropout_and_statistics_passes_to_the_third_order(F):
 
 def test_nested_arguments_with_indexes_kept_as_floats():
     assert check_gradients(Legacy(), *Legacy.inputs()).rows[0].arrays == 3
+
+
+def test_labels_kept_as_floats_need_no_slope():
+    assert check_gradients(loss.CTCLoss(), np.array(values(2, 6, 4)), np.array([[0, 1, -1], [2, 2, 1]]))
+    assert check_gradients(loss.CosineEmbeddingLoss(), batch(), batch() ** 2, np.array([1, -1] * 3))
+
+
+def test_a_gradient_of_nan_fails():
+    assert "nan by the tape" in failure(lambda x: np.where(x > 0, np.sqrt(x), 0), batch()).problem
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ import autodiff as mx
 from autodiff import autograd, nd, np, npx
 from autodiff.engine.graph import Graph
 from autodiff.gluon import nn, rnn
+from autodiff.gluon.model_zoo import vision
 from autodiff.testing import CheckFailed, check_hybridize
+from tests.engine.test_autograd import variable
 from tests.support import Apply, compiled, values
 from tests.testing import faults
 from tests.testing.faults import Host, Legacy, batch, line_of
@@ -42,6 +44,15 @@ def test_hybrid_forward_with_nested_arguments_and_results():
     assert {row.arrays for row in report.rows if row.compared in ("outputs", "input gradients")} == {3}
 
 
+def test_a_loop_whose_state_has_no_gradient_passes():
+    weight = variable(values(4))
+    assert check_hybridize(
+        lambda x: npx.foreach(lambda row, total: (row * weight, total + row), x, np.zeros(4))[::-1],
+        batch(),
+        modes="train",
+    )
+
+
 class Attention(nn.HybridBlock):
     def __init__(self):
         super().__init__()
@@ -62,6 +73,16 @@ def test_rounding_raises_no_alarm(make, dtype, numpy_mode):
     net.initialize(mx.init.Xavier())
     report = check_hybridize(net, np.array(values(3, 5, 8), dtype), modes=["train"])
     assert min(row.allowed for row in report.rows) == {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}[dtype]
+
+
+def test_in_a_residual_network_a_small_fault_stands_out_from_rounding(numpy_mode):
+    net = vision.ResNetV1(vision.BasicBlockV1, [1, 1], [4, 4, 8], classes=3, thumbnail=True)
+    net.initialize(mx.init.Xavier())
+    images = np.array(values(3, 3, 8, 8))
+    assert check_hybridize(net, images, modes="train")
+    net.features[1].add(Apply(lambda x: faults.slightly_bad(x)))
+    culprit = failure(net, images, modes="train").culprit
+    assert (culprit.operator, culprit.path) == ("slightly_bad", "ResNetV1.features.1.1 (Apply)")
 
 
 @pytest.mark.parametrize("F", [np, nd])
@@ -163,7 +184,7 @@ def test_a_frozen_global_is_located(monkeypatch):
 @pytest.mark.parametrize(
     ("function", "before", "after", "operator", "cause"),
     [
-        (lambda x, items: np.exp(x) * np.array(items), [1.0], [3.0], "alias", "other values"),
+        (lambda x, items: np.exp(x) * np.array(items), [1.0], [3.0], "constant array", "other values"),
         (lambda x, items: items[0](x + 1), [np.sin], [np.cos], "np.cos", "calls np.sin"),
         (lambda x, items: sum(items, x), [2], [2, 3], "np.add", "lacks this call"),
         (lambda x, items: np.exp([x * 2, x * 3][items[0]]), [0], [1], "np.exp", "other operands"),

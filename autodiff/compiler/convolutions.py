@@ -69,9 +69,11 @@ def _backward_weight(x: Value, y: Value, moves: Moves, groups: int) -> Value:
     if groups > 1 and x.shape[1] == groups:
         order, out = ["n", *places, *taps, "g", "f"], [*taps, "g", "f"]
         w = P.reduce_sum(arranged(patches, labels, order) * arranged(grad, own, order), range(1 + len(places)))
-    else:
-        out = wanted if math.prod(move.size for move in moves) == 1 else out  # then it lands in place
-        w = expand_contraction(patches, labels, grad, own, out)
+    elif math.prod(move.size for move in moves) == 1:  # it lands in place
+        w, out = expand_contraction(patches, labels, grad, own, wanted), wanted
+    else:  # it lands a plain transposition away
+        near = ["g", "c", *taps, "f"]
+        w, out = laid_out(arranged(expand_contraction(patches, labels, grad, own, out), out, near)), near
     return P.reshape(arranged(w, out, wanted), (y.shape[1], x.shape[1] // groups, *[move.size for move in moves]))
 
 

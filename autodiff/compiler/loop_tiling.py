@@ -20,7 +20,8 @@ from autodiff.core.dtypes import FLOAT32, FLOAT64, DType, Scalar, Shape
 from autodiff.kernels.forms import Line, LoopForm, Op, Place, Result, Step
 from autodiff.runtime.target import current_target
 
-_TILE_CYCLES = 16_000
+_TILE_CYCLES = 30_000
+_ACCESS_CYCLES = 3  # to load or store a vector that is seldom in the nearest cache
 _LONGEST_SUM = 256  # float32 additions into one lane before a wider total takes over
 _STRIDED_ROWS = 32  # rows that a tile of a large column sum walks at once
 _RUN = 64  # elements of each operand that a tile should find side by side
@@ -45,7 +46,7 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
             return (operations + len(accesses)) / 2 + 8 / shape[axis]
         strided = [x for x in accesses if x.strides[axis] not in (0, 1) and x.buffer is not S.NOWHERE]
         stores = sum(store.access in strided for store in loop.stores if not store.fold)
-        return (operations / 2 + len(accesses)) / lanes + len(strided) + stores / 2 + 8 / shape[axis]
+        return (operations / 2 + _ACCESS_CYCLES * len(accesses)) / lanes + len(strided) + stores / 2 + 8 / shape[axis]
 
     vector = min(reversed(range(len(shape))), key=cycles_per_element)
     width = 1 if vector in serial else 2 * lanes if 0 < len(folds) < 3 and shape[vector] % (2 * lanes) == 0 else lanes

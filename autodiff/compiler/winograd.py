@@ -103,4 +103,5 @@ def backward_weight(x: Value, y: Value, moves: Moves, tile: int) -> Value:
     grads = _mixed(in_panels(_tiles(y, (Window(1), Window(1)), tile), 2, form), _transposed(back))
     grads = P.reshape(grads, (*grads.shape[:3], -1, form.panel))
     products = PANEL_PRODUCT(P.moveaxis(data, -1, 2), grads, batch=2, rows=1, columns=filters, form=form)
-    return P.transpose(_mixed(products, _transposed(of_weights)), (3, 2, 0, 1))
+    # With only the filters left to move, the copy into place is a plain transposition, which has a fast kernel.
+    return P.moveaxis(laid_out(P.moveaxis(_mixed(products, _transposed(of_weights)), 2, 0)), -1, 0)

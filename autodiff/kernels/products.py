@@ -12,7 +12,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from autodiff.kernels.emitter import I64, Emitter
+from autodiff.core.dtypes import INT32
+from autodiff.kernels.emitter import I32, I64, Emitter
 from autodiff.kernels.forms import (
     PRODUCT_MOST_DEPTH,
     PRODUCT_MOST_ROWS,
@@ -182,7 +183,9 @@ class _Generator:
             e.store(total, at, align=1)
 
     def _store_part(self, sums: list[Any], c: Any, row: Any, rows: Any, columns: Any, first: Any) -> None:
-        e = self.e
+        e, lanes = self.e, self.form.lanes
+        numbers = Lanes(e, ir.VectorType(I32, lanes)([I32(lane) for lane in range(lanes)]), INT32)
+        suffix = f"v{lanes}f{8 * self.form.dtype.itemsize}.p0"
         for position, total in enumerate(sums):
             e.store(total, e.element(self.spill, position, self.vector), align=1)
 
@@ -190,13 +193,14 @@ class _Generator:
             source = e.element(self.spill, e.mul(r, I64(self.form.panel)), self.scalar)
             target = e.element(c, e.word(self.c_rows, e.add(row, r)))
 
-            def one(column: Any) -> None:
-                total, at = (
-                    e.load(e.element(source, column, self.scalar), typ=self.scalar),
-                    e.element(target, column, self.scalar),
-                )
-                e.store(e.select(first, total, e.fadd(total, e.load(at, typ=self.scalar, align=1))), at, align=1)
+            def some(column: Any) -> None:
+                total = e.load(e.element(source, column, self.scalar), typ=self.vector, align=1)
+                at, left = e.element(target, column, self.scalar), e.trunc(e.sub(columns, column), I32)
+                mask = (numbers < Lanes.of(e, [left], INT32).spread(lanes)).value
+                earlier = e.named(f"llvm.masked.load.{suffix}", self.vector, [at, I32(1), mask, total])
+                total = e.select(first, total, e.fadd(total, earlier))
+                e.named(f"llvm.masked.store.{suffix}", ir.VoidType(), [total, at, I32(1), mask])
 
-            e.repeat(0, columns, 1, one)
+            e.repeat(0, columns, lanes, some)
 
         e.repeat(0, rows, 1, line)

@@ -61,7 +61,7 @@ class PythonState:
         return _switches() != self._modes
 
     def changed_contents(self) -> str | None:
-        """The first attribute whose list, dict, set or NumPy array was changed in place."""
+        """The first attribute whose container, NumPy array or plain object was changed in place."""
         return next((title for title, x, held in self._contents if not _same(_contents(x), held)), None)
 
 
@@ -93,8 +93,16 @@ def _is_bookkeeping(kind: type, name: str) -> bool:
 def _nested(items: Iterable[Any], depth: int = _DEEPEST) -> Iterator[Any]:
     for item in items:
         yield item
+        if is_plain_object(item):
+            yield (item := vars(item))
         if depth and isinstance(item, _CONTAINERS) and len(item) <= LONGEST_CONTAINER:
             yield from _nested(list(item.values() if isinstance(item, dict) else item), depth - 1)
+
+
+def is_plain_object(item: Any) -> bool:
+    """Whether it is an instance with attributes, such as a scheduler, and nothing of this package's."""
+    special = isinstance(item, (*_CONTAINERS, *GENERATORS, type, types.ModuleType, types.FunctionType, np.ndarray))
+    return not special and bool(type(item).__dictoffset__) and all(map(is_users, type(item).__mro__))
 
 
 def _contents(value: Any) -> list[Any] | None:

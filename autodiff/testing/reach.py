@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.engine.array import Array
-from autodiff.engine.python_state import GENERATORS, LONGEST_CONTAINER, is_users, variables_of
+from autodiff.engine.python_state import GENERATORS, LONGEST_CONTAINER, is_plain_object, is_users, variables_of
 from autodiff.gluon.block import Block
 from autodiff.gluon.parameter import Parameter
 
@@ -78,9 +78,8 @@ def _references(name: str, item: Any) -> Iterator[tuple[str, Any]]:
         yield from [(name, item.func), (name, item.args), (name, item.keywords)]
     elif isinstance(item, types.FunctionType):
         yield from variables_of(item)
-    elif not isinstance(item, type | types.ModuleType) and is_users(type(item)):
-        attributes = vars(item) if type(item).__dictoffset__ else {}
-        yield from [(f"{name}.{key}", value) for key, value in attributes.items()]
+    elif is_plain_object(item):
+        yield from [(f"{name}.{key}", value) for key, value in vars(item).items()]
 
 
 def _class_attributes(block: Block) -> Iterator[tuple[str, Any]]:

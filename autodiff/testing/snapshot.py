@@ -15,6 +15,7 @@ from autodiff.core.random_keys import keys
 from autodiff.core.storage import note_write
 from autodiff.engine.array import Array
 from autodiff.engine.nesting import same_items
+from autodiff.engine.python_state import is_plain_object
 from autodiff.engine.tape import Entry, Leaf
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.testing.reach import Reach
@@ -61,6 +62,7 @@ class Snapshot:
         self._undo += [functools.partial(setattr, owner, name, getattr(owner, name)) for name in names]
 
     def _keep_contents(self, value: Any, depth: int) -> None:
+        value = vars(value) if is_plain_object(value) else value
         if isinstance(value, np.ndarray):
             self._keep_data(value)
         elif isinstance(value, dict | list | set | collections.deque):

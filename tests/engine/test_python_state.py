@@ -1,6 +1,7 @@
 """A `forward` that changes Python state, or whose arguments are equal without being alike, gives eager's answers."""
 
 import random
+import types
 import warnings
 
 import numpy as onp
@@ -19,6 +20,7 @@ class Stateful(nn.HybridBlock):
         super().__init__()
         self.step, self.log, self.table, self.seen = step, [], {"counts": [0]}, set()
         self.weights, self.generators = onp.ones(3, "float32"), [random.Random(0)]
+        self.schedule = types.SimpleNamespace(rate=1.0)
         self.scale = mx.gluon.Parameter("scale", shape=(3,), init="ones")
         self.initialize()
 
@@ -29,6 +31,11 @@ class Stateful(nn.HybridBlock):
 def count(self, x):
     self.table["counts"][0] += 1
     return x * self.table["counts"][0]
+
+
+def anneal(self, x):
+    self.schedule.rate /= 2
+    return x * self.schedule.rate
 
 
 def write_to_a_numpy_array(self, x):
@@ -58,6 +65,7 @@ EFFECTS = {
     "contents of the attribute 'seen'": lambda self, x: self.seen.add(len(self.seen)) or x * len(self.seen),
     "contents of the attribute 'table'": count,
     "contents of the attribute 'weights'": write_to_a_numpy_array,
+    "contents of the attribute 'schedule'": anneal,
     "sets a parameter": set_after_use,
     "initialises the parameter 'scale'": initialise_again,
     "initialises the parameter": make_a_layer,

@@ -1,6 +1,7 @@
 """`check_hybridize` passes sound blocks, and finds and locates planted faults."""
 
 import itertools
+import types
 import warnings
 
 import numpy as onp
@@ -210,17 +211,18 @@ def test_a_block_that_changes_itself_starts_each_run_afresh():
     class Counting(nn.HybridBlock):
         def __init__(self):
             super().__init__()
-            self.history, self.calls = [], 0
+            self.history, self.calls, self.schedule = [], 0, types.SimpleNamespace(rate=1)
 
         def forward(self, x):
             self.history.append(None)
             self.calls += 1
-            return x * len(self.history) + self.calls
+            self.schedule.rate /= 2
+            return x * len(self.history) + self.calls * self.schedule.rate
 
     block = Counting()
     assert "sets the attribute 'calls'" in failure(block, batch()).problem
     assert check_hybridize(block, batch(), allow_fallback=True)
-    assert (block.history, block.calls) == ([], 0)
+    assert (block.history, block.calls, block.schedule.rate) == ([], 0, 1)
 
 
 def test_a_frozen_result_that_is_no_array_is_found():

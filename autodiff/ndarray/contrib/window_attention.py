@@ -7,7 +7,7 @@ A step attends to `w` steps before it, to itself, and if `symmetric` to `w` afte
 from __future__ import annotations
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT64, Shape, floating
+from autodiff.core.dtypes import FLOAT32, INT64, Shape, floating
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
@@ -68,10 +68,10 @@ def sldwin_atten_context(score: Value, value: Value, dilation: Value, w: int, sy
 
 @operator("_contrib_sldwin_atten_mask_like", LEGACY)
 def sldwin_atten_mask_like(score: Value, dilation: Value, valid_length: Value, w: int, symmetric: bool) -> Value:
-    """1 for each score whose query and key both lie within their sample's `valid_length`, and else 0."""
+    """A float32 1 for each score whose query and key both lie within their sample's `valid_length`, and else 0."""
     require_shape("score", score, "batch", "steps", "heads", "window")
     attended = _attended(score.shape, dilation, w, symmetric)
     require_shape("score", score, score.shape[0], *attended.shape)
     require_shape("valid_length", valid_length, score.shape[0])
     length = P.along(P.minimum(P.cast(valid_length, INT64), score.shape[1]), 0, 4)
-    return P.cast((attended >= 0) & (attended < length) & (P.positions(score.shape, 1) < length), score.dtype)
+    return P.cast((attended >= 0) & (attended < length) & (P.positions(score.shape, 1) < length), FLOAT32)

@@ -157,7 +157,7 @@ def hawkes(lda, alpha, beta, state, lags, marks, lengths, ends):
 
 
 RATES = (positive(3, 2), positive(2) / 2, positive(2, seed=1), positive(3, 2, seed=2), positive(3, 4, seed=3))
-MARKS, PERIODS = np.int32([[0, 1, 1, 0], [1, 1, 0, 0], [0, 1, 0, 1]]), (np.int32([4, 2, 0]), positive(3) + 6)
+MARKS, PERIODS = np.int32([[0, 1, 1, 0], [1, 1, 0, 0], [0, 1, 0, 1]]), (np.array([4, 2, 0]), positive(3) + 6)
 Record(
     "nd.contrib.hawkesll",
     hawkes,

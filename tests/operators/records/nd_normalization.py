@@ -143,7 +143,7 @@ Record("nd.softmin", lambda x, axis: softmax(-x, axis=axis), [Call(DATA, axis=1)
 Record(
     "npx.masked_softmax",
     lambda x, mask, **how: softmax(x, mask=mask, **how),
-    [Call(values(2, 3, 4), MASK, temperature=2)],
+    [Call(values(2, 3, 4), MASK, temperature=2), Call(values(2, 3, 4), MASK[None])],
     bad=[(Call(DATA, MASK), "cannot broadcast")],
 )
 Record(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import limits
+from autodiff.core.dtypes import FLOAT16, limits
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Number
@@ -138,7 +138,8 @@ def add_n(*args: Value, num_args: int | None = None) -> Value:
     """The elementwise sum of arrays of one shape."""
     require_count(args, num_args)
     _require_one_shape(args, "use broadcast_add")
-    return functools.reduce(P.add, args)
+    half = P.common_dtype(*args) == FLOAT16
+    return P.cast(functools.reduce(P.add, map(P.widened, args)), FLOAT16) if half else functools.reduce(P.add, args)
 
 
 ElementWiseSum = add_n

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as onp
 
 from autodiff.core.devices import current_device
-from autodiff.core.dtypes import SUPPORTED
+from autodiff.core.dtypes import FLOAT16, FLOAT32, SUPPORTED
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, OutOfRangeError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, Operand
@@ -30,6 +30,7 @@ _GONE_FROM_NUMPY: dict[str, Callable[..., Any]] = {
     "msort": lambda a: onp.sort(a, axis=0),
     "trapz": onp.trapezoid,
 }
+_ACCUMULATING = ("cumprod", "nancumprod", "nancumsum", "nanprod", "nanstd", "nansum", "nanvar")
 _ERRORS = {IndexError: OutOfRangeError, ValueError: ArgumentError, TypeError: ArgumentTypeError}
 
 
@@ -89,8 +90,21 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
         raise next(kind for cause, kind in _ERRORS.items() if isinstance(error, cause))(f"{title}: {error}") from error
 
 
+def _with_wide_totals(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, accumulating float16 in float32, which NumPy does only along some axes."""
+
+    def call(a: Any, axis: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if dtype is None and getattr(a, "dtype", None) == FLOAT16 and not args and kwargs.get("out") is None:
+            return function(a.astype(FLOAT32), axis, **kwargs).astype(FLOAT16)
+        return function(a, axis, dtype, *args, **kwargs)
+
+    return call
+
+
 def _fallback(name: str) -> Callable[..., Any]:
     function = _GONE_FROM_NUMPY.get(name) or getattr(onp, name)
+    if name in _ACCUMULATING:
+        function = _with_wide_totals(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return in_numpy(f"np.{name}", function, args, kwargs)

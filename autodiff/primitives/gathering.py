@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from autodiff.core.axes import broadcast_shapes, normalize_axis
-from autodiff.core.dtypes import FLOAT64, INT64, Data, Shape
+from autodiff.core.dtypes import FLOAT16, FLOAT64, INT64, Data, Shape
 from autodiff.core.errors import OutOfRangeError, ShapeError
 from autodiff.primitives.arithmetic import clip, equal, isnan, minimum, remainder, trunc
 from autodiff.primitives.guards import require
-from autodiff.primitives.promotion import cast, where
+from autodiff.primitives.promotion import cast, where, widened
 from autodiff.primitives.sources import iota
 from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import broadcast_to, expand_dims, full, positions, reshape, squeeze
@@ -112,6 +112,8 @@ def scatter(base: Value, index: Value, updates: Value, axis: int, accumulate: bo
     updates = broadcast_to(cast(updates, base.dtype), _gather_spec(base, index, axis).shape)
     if index.shape[axis] == 1 and base.shape[axis] <= 4096:  # one place in each short row: this fuses
         return where(equal(positions(base.shape, axis), index), base + updates if accumulate else updates, base)
+    if accumulate and base.dtype == FLOAT16:  # whose totals stall at 2048
+        return cast(_SCATTER(widened(base), index, widened(updates), axis=axis, accumulate=True), FLOAT16)
     return _SCATTER(base, index, updates, axis=axis, accumulate=accumulate)
 
 

@@ -86,6 +86,25 @@ def test_float16_accumulates_in_float32(form):
     assert [x.item() for x in results] == [5000] * 4 + [60000, 60000, 300, 1]
 
 
+@pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])
+def test_float16_scatters_and_sums_of_arrays_accumulate_in_float32(form):
+    def totals(x, index):
+        return [x[index], mx.npx.index_add(x * 0, index[None], x[index]), mx.npx.add_n(x * 2048, *[x] * 8)]
+
+    x = mx.np.ones(1, "float16")
+    x.attach_grad()
+    with mx.autograd.record():
+        taken, *sums = form(totals)(x, mx.np.zeros(5000, "int64"))
+    taken.backward()
+    assert [(y.dtype, y.item()) for y in [x.grad, *sums]] == [("float16", total) for total in (5000, 5000, 2056)]
+
+
+def test_float16_fallbacks_accumulate_in_float32():
+    x = mx.np.ones((5000, 2), "float16")
+    totals = [mx.np.nansum(x, 0), mx.np.nancumsum(x, axis=0)[-1]]
+    assert [(y.dtype, y.tolist()) for y in totals] == [("float16", [5000, 5000])] * 2
+
+
 def test_functions_of_numbers_give_numbers_even_in_a_trace():
     assert [mx.np.sqrt(2), mx.np.divide(1, 3), mx.np.add(1, 2), mx.np.isnan(1)] == [math.sqrt(2), 1 / 3, 3, False]
     assert_close(compiled(lambda x: x / mx.np.sqrt(4) * mx.np.power(2, 3))(mx.np.ones(1)), [4])

@@ -18,7 +18,7 @@ class Instruction(NamedTuple):
 
     phase: str
     work: Work
-    count: int  # type: ignore[assignment]
+    runs: int
     on_host: bool
 
 
@@ -26,12 +26,17 @@ def instructions(plan: Plan) -> Iterator[Instruction]:
     """What a Plan runs, in order. Checks, which do nothing unless they fail, are left out."""
     tables = {"once": plan.steady_table, "forward": plan.forward_table, "backward": plan.backward_table}
     for phase, table in tables.items():
-        steps: list[Any] = [x for x in (table.steps if table else ()) if x.note and not getattr(x, "unless", None)]
+        steps: list[Any] = [x for x in (table.steps if table else ()) if x.note and not is_check(x)]
         # A host step in a loop gets a new note each time.
         keys = [id(x.note) if isinstance(x, KernelCall) else (x.note.summary, *x.note.origins) for x in steps]
         counts = collections.Counter(keys)
         for key, step in dict(zip(keys, steps, strict=True)).items():
             yield Instruction(phase, step.note, counts[key], not isinstance(step, KernelCall))
+
+
+def is_check(step: Any) -> bool:
+    """Whether a step returns to Python only to raise an error."""
+    return getattr(step, "unless", None) is not None
 
 
 def nodes_of(work: Work) -> list[Node]:

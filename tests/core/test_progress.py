@@ -2,7 +2,9 @@ import sys
 
 import pytest
 
+import autodiff as mx
 from autodiff.core.progress import Progress
+from tests.data.test_files import server  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -34,3 +36,24 @@ def test_a_terminal_sees_long_work_only(capsys, monkeypatch):
     monkeypatch.setenv("AUTODIFF_PROGRESS", "0")
     count_to_four(delay=0, keep=True)
     assert capsys.readouterr().err == ""
+
+
+@pytest.fixture
+def watched_at_once(monkeypatch):
+    monkeypatch.setenv("AUTODIFF_PROGRESS", "1")
+    monkeypatch.setattr(Progress.__init__, "__defaults__", (None, "step", 0, True))
+
+
+def test_a_compile_counts_its_steps(capsys, watched_at_once):
+    net = mx.gluon.nn.Activation("relu")
+    net.hybridize(strict=True)
+    net(mx.np.ones(3))
+    last = capsys.readouterr().err.split("\r")[-1]
+    assert "compiling: 100%" in last and "generating kernels" in last
+
+
+def test_a_download_counts_its_bytes(capsys, watched_at_once, server, tmp_path):  # noqa: F811
+    server.replies = [(200, bytes(200_000), 0)]
+    mx.gluon.utils.download(f"{server.url}/weights", tmp_path)
+    last = capsys.readouterr().err.split("\r")[-1]
+    assert "weights: 100%" in last and "200k/200k" in last

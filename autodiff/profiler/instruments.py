@@ -1,0 +1,217 @@
+"""Timers round the engine's entry points. They are there only while a profile runs, so otherwise they cost nothing."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import contextlib
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import Any
+
+from autodiff import compiler
+from autodiff.core.modes import modes
+from autodiff.core.storage import tick
+from autodiff.engine import ufuncs
+from autodiff.engine.backward import Sweep
+from autodiff.engine.call_paths import calls_of, name_within
+from autodiff.engine.specialization import Specialization
+from autodiff.engine.tape import Entry
+from autodiff.gluon.block import Block
+from autodiff.optimizer.fused import BoundUpdate
+from autodiff.profiler.measurements import (
+    BACKWARD,
+    BLOCK,
+    COMPILE,
+    FORWARD,
+    KERNEL,
+    OPERATOR,
+    UPDATE,
+    Blocks,
+    Key,
+    Measurements,
+)
+from autodiff.runtime.table import Frame, Table, TimedTable
+from autodiff.viz.kernels import is_check, nodes_of, operators_text
+
+Call = Callable[..., Any]
+
+
+class _Position(threading.local):
+    """Where one thread is."""
+
+    def __init__(self) -> None:
+        self.block: Any = None
+        self.blocks: Blocks = ()
+        self.phase = FORWARD
+        self.in_operator = False
+        self.depth = 0
+        self.compiling = 0.0  # seconds so far, which the times of operators and blocks leave out
+        self.ticks: list[int] = [0]  # on the tape's clock, when `blocks` became each of `visited`
+        self.visited: list[Blocks] = [()]
+        self.timed: weakref.WeakKeyDictionary[Table, _Kernels] = weakref.WeakKeyDictionary()
+
+
+class _Kernels:
+    """The timed twin of a Table, and what each of its steps is counted under."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table.timed()
+        self.steps = []
+        for step, times in zip(self.table.steps, self.table.times, strict=True):
+            nodes = nodes_of(step.note) if step.note else []
+            name = f"{step.note.summary}  {operators_text(nodes)}".rstrip() if step.note and not is_check(step) else ""
+            self.steps.append((name, step.note, nodes, times))
+        called = {node for _, _, nodes, _ in self.steps for node in nodes}
+        self.blocks = {node: tuple(call.name for call in calls_of(node.path)[1:]) for node in called}
+
+
+class Instruments:
+    """Times the `categories` of work into `measurements`, and calls `between_calls` after each outermost call."""
+
+    def __init__(self, measurements: Measurements, categories: set[str], between_calls: Callable[[], None]) -> None:
+        self._measurements, self._categories, self._between_calls = measurements, categories, between_calls
+        self._at = _Position()
+        self._originals: list[tuple[Any, str, Any]] = []
+
+    def attach(self) -> None:
+        """Put the timers in place, for all threads."""
+        timers: list[tuple[Any, str, Call]] = [
+            (Block, "__call__", self._block),
+            (Specialization, "run", self._operator),
+            (Sweep, "_pull", self._gradient),
+            (BoundUpdate, "__call__", self._update),
+            (compiler, "compile_program", self._compile),
+            (compiler, "compile_update", self._compile),
+        ]
+        if KERNEL in self._categories:
+            timers.append((Table, "run", self._kernels))
+        replacements = [(owner, name, _around(getattr(owner, name), timer)) for owner, name, timer in timers]
+        if OPERATOR in self._categories:  # small elementwise calls must go the general way to be seen
+            replacements += [(ufuncs, "_SINGLE", None), (ufuncs, "_DOUBLE", None)]
+        for owner, name, replacement in replacements:
+            self._originals.append((owner, name, getattr(owner, name)))
+            setattr(owner, name, replacement)
+
+    def detach(self) -> None:
+        """Take them away again."""
+        while self._originals:
+            setattr(*self._originals.pop())
+
+    @contextlib.contextmanager
+    def _span(self, category: str, name: str, keys: list[Key], **position: Any) -> Iterator[None]:
+        """Time some work under each of `keys`, with the thread's position changed meanwhile."""
+        at, measurements = self._at, self._measurements
+        timings = [measurements.timing(key) for key in keys if key.category in self._categories]
+        before = vars(at).copy()
+        vars(at).update(position, depth=at.depth + 1)
+        phase, start = at.phase, perf_counter()
+        try:
+            yield
+        finally:
+            seconds = perf_counter() - start
+            for timing in timings:
+                timing.seconds.append(seconds - (at.compiling - before["compiling"]))
+            if category in self._categories:
+                measurements.place("X", category, name, start, seconds, phase=phase)
+            vars(at).update(before, compiling=at.compiling + seconds * (category == COMPILE))
+            if not at.depth:
+                self._between_calls()
+
+    def _block(self, call: Call, block: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if modes.tracer is not None:
+            return call(block, *args, **kwargs)
+        at, name = self._at, name_within(self._at.block, block)
+        outer, blocks = at.blocks, (*at.blocks, name)
+        self._visit(blocks)
+        try:
+            keys = [_block_key(blocks, FORWARD)]
+            with self._span(BLOCK, f"{name.key} ({name.kind})", keys, block=block, blocks=blocks, phase=FORWARD):
+                return call(block, *args, **kwargs)
+        finally:
+            self._visit(outer)
+
+    def _visit(self, blocks: Blocks) -> None:
+        if modes.recording:
+            self._at.ticks.append(tick())
+            self._at.visited.append(blocks)
+
+    def _as_operator(self, name: str, phase: str) -> contextlib.AbstractContextManager[None]:
+        keys = [] if self._at.in_operator else [Key(OPERATOR, name, phase)]
+        return self._span(OPERATOR, name, keys, in_operator=True, phase=phase)
+
+    def _operator(self, call: Call, specialization: Specialization, *args: Any, **kwargs: Any) -> Any:
+        with self._as_operator(specialization.operator.title, self._at.phase):
+            return call(specialization, *args, **kwargs)
+
+    def _update(self, call: Call, update: BoundUpdate, *args: Any, **kwargs: Any) -> Any:
+        with self._as_operator(type(update._optimizer).__name__, UPDATE):
+            return call(update, *args, **kwargs)
+
+    def _gradient(self, call: Call, sweep: Sweep, entry: Entry, *args: Any) -> Any:
+        """An entry's backward step, which also counts for the blocks that were running when it was recorded."""
+        at, title = self._at, entry.operator.title
+        blocks = at.visited[bisect.bisect(at.ticks, entry.time) - 1]
+        keys = [_block_key(blocks[: depth + 1], BACKWARD) for depth in range(len(blocks))]
+        if "graph" in entry.attrs:  # a hybridized call, whose kernels say which operators took the time
+            span = self._span(BLOCK, title, keys, blocks=blocks, phase=BACKWARD)
+        else:
+            keys += [] if at.in_operator else [Key(OPERATOR, title, BACKWARD)]
+            span = self._span(OPERATOR, title, keys, in_operator=True, phase=BACKWARD)
+        with span:
+            return call(sweep, entry, *args)
+
+    def _compile(self, call: Call, *args: Any, **kwargs: Any) -> Any:
+        with self._span(COMPILE, "compile", [Key(COMPILE, "compile", self._at.phase)]):
+            return call(*args, **kwargs)
+
+    def _kernels(self, call: Call, table: Table, frame: Frame) -> Any:
+        if isinstance(table, TimedTable):
+            return call(table, frame)
+        at, measurements = self._at, self._measurements
+        kernels = at.timed.pop(table, None) or _Kernels(table)  # taken out, in case a host step runs it again
+        with self._span("", "", [], in_operator=True):
+            start = perf_counter()
+            kernels.table.run(frame)
+        at.timed[table] = kernels
+        shares: dict[Any, float] = collections.defaultdict(float)
+        for name, work, nodes, times in kernels.steps:
+            seconds = times.pop()
+            if name:
+                timing = measurements.timing(Key(KERNEL, name, at.phase))
+                timing.seconds.append(seconds)
+                timing.flops, timing.bytes = timing.flops + work.flops, timing.bytes + work.bytes
+                measurements.place("X", KERNEL, name, start, seconds, phase=at.phase)
+            for node in nodes:
+                shares[node] += seconds / len(nodes)
+            start += seconds
+        if not at.in_operator:
+            self._share_out(shares, kernels)
+        return None
+
+    def _share_out(self, shares: dict[Any, float], kernels: _Kernels) -> None:
+        """Count the traced calls' shares of a run for their operators, and for the blocks inside the compiled one."""
+        at, inner = self._at, collections.defaultdict[Blocks, float](float)
+        for node in sorted(shares, key=lambda node: node.serial):
+            self._measurements.timing(Key(OPERATOR, node.title, at.phase)).seconds.append(shares[node])
+            for depth in range(len(kernels.blocks[node])):
+                inner[(*at.blocks, *kernels.blocks[node][: depth + 1])] += shares[node]
+        for blocks, seconds in inner.items() if BLOCK in self._categories else ():
+            self._measurements.timing(_block_key(blocks, at.phase)).seconds.append(seconds)
+
+
+def _block_key(blocks: Blocks, phase: str) -> Key:
+    return Key(BLOCK, ".".join(name.key for name in blocks), phase, blocks)
+
+
+def _around(original: Call, timer: Call) -> Call:
+    """A plain function, so that it binds as a method does."""
+
+    @functools.wraps(original)
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        return timer(original, *args, **kwargs)
+
+    return timed

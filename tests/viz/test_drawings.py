@@ -32,7 +32,7 @@ def variable(*shape):
 
 @pytest.fixture(scope="module")
 def resnet():
-    net = gluon.model_zoo.vision.ResNetV1(gluon.model_zoo.vision.BasicBlockV1, [2, 2, 2, 2], [4, 4, 8, 8, 8])
+    net = gluon.model_zoo.vision.ResNetV1(gluon.model_zoo.vision.BasicBlockV1, [2, 2, 2, 2], [4, 4, 8, 12, 16])
     net.initialize()
     return net
 

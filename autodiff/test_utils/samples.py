@@ -56,7 +56,7 @@ def rand_ndarray(shape: Sequence[int], stype: str = "default", *, dtype: Any = N
 
 def random_arrays(*shapes: Sequence[int]) -> Any:
     """A NumPy array of normal values for each shape: alone if there is one, and else in a list."""
-    arrays = [np.asarray(np.random.standard_normal(shape), default_dtype()) for shape in shapes]
+    arrays: list[Data] = [np.asarray(np.random.standard_normal(shape), default_dtype()) for shape in shapes]
     return arrays[0] if len(arrays) == 1 else arrays
 
 

@@ -78,6 +78,8 @@ def test_label_shapes(tmp_path):
     assert part.label_shape == (1, 5) and next(whole.sync_label_shape(part)).label[0].shape == (1, 2, 5)
     with pytest.raises(ValueError, match="Only add rows"):
         whole.reshape(label_shape=(1, 5))
+    with pytest.raises(ValueError, match="1 or 3"):
+        whole.reshape((2, 4, 4))
     with pytest.raises(ValueError, match="header's length"):
         image.ImageDetIter(1, (3, 4, 4), write_images(mx, tmp_path))
 

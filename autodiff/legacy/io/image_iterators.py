@@ -88,6 +88,11 @@ class ImageIter(ImageBatches):
         """The pixels of an image file, in colour or in grey as `data_shape` says."""
         return image.imdecode(s, int(self.data_shape[0] == 3))
 
+    def check_data_shape(self, data_shape: Sequence[int]) -> None:
+        """Raise unless images can have this shape."""
+        if len(data_shape) != 3 or data_shape[0] not in (1, 3) or min(data_shape) < 1:
+            raise ShapeError(f"{type(self).__name__}: data_shape is (1 or 3, height, width), not {tuple(data_shape)}.")
+
     def check_valid_image(self, data: Any) -> None:
         """Raise unless this is an image with pixels, or a list that starts with one."""
         image.geometry.size_of(data[0] if isinstance(data, list) else data)
@@ -182,6 +187,7 @@ class ImageDetIter(ImageIter):
     def reshape(self, data_shape: Sequence[int] | None = None, label_shape: Sequence[int] | None = None) -> None:
         """Give labels more rows, or images another shape, which the augmenters must then make."""
         if data_shape is not None:
+            self.check_data_shape(data_shape)
             self.data_shape = tuple(data_shape)
             self.provide_data = [DataDesc(self.provide_data[0].name, (self.batch_size, *data_shape))]
         if label_shape is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
 from typing import Any, Self
 
 from autodiff import name as names
@@ -18,12 +19,10 @@ from autodiff.symbol.checkpoints import params_path
 
 __all__ = ["BucketingModule"]
 
-# What the module of the default bucket answers for all, since it has every parameter; and what the latest one answers.
-_OF_DEFAULT = {"get_params", "save_optimizer_states", "load_optimizer_states"}
-_OF_CURRENT = {
-    "backward", "update", "update_metric", "get_outputs", "get_input_grads", "get_states", "set_states", "data_names",
-    "label_names", "output_names", "data_shapes", "label_shapes", "output_shapes",
-}  # fmt: skip
+
+def _of(holder: str, *attributes: str) -> list[Any]:
+    """Properties that give these attributes and methods of one of the modules."""
+    return [property(attrgetter(f"{holder}.{name}"), doc=f"As `Module.{name}`.") for name in attributes]
 
 
 class BucketingModule(BaseModule):
@@ -32,6 +31,16 @@ class BucketingModule(BaseModule):
     `sym_gen(key)` gives a Symbol, its data's names and its labels' names.
     The graph for `default_bucket_key` must use every parameter.
     """
+
+    # The default bucket answers for the parameters, since it has them all, and the current one for the latest batch.
+    get_params, save_optimizer_states, load_optimizer_states = _of(
+        "_default", "get_params", "save_optimizer_states", "load_optimizer_states"
+    )
+    backward, update, update_metric = _of("_curr_module", "backward", "update", "update_metric")
+    get_outputs, get_input_grads = _of("_curr_module", "get_outputs", "get_input_grads")
+    symbol, get_states, set_states = _of("_curr_module", "symbol", "get_states", "set_states")
+    data_names, label_names, output_names = _of("_curr_module", "data_names", "label_names", "output_names")
+    data_shapes, label_shapes, output_shapes = _of("_curr_module", "data_shapes", "label_shapes", "output_shapes")
 
     def __init__(
         self,
@@ -60,16 +69,6 @@ class BucketingModule(BaseModule):
         is_default, arguments = key == self._default_bucket_key, symbol.list_arguments()
         fixed = [name for name in self._fixed_param_names if is_default or name in arguments]
         return Module(symbol, data, labels, self.logger, self._context, None, fixed, self._state_names)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _OF_DEFAULT | _OF_CURRENT:
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self._default if name in _OF_DEFAULT else self._curr_module, name)
-
-    @property
-    def symbol(self) -> Any:
-        """The graph of the current bucket."""
-        return self._curr_module.symbol
 
     def _catch_up(self) -> None:
         for flag in "binded", "for_training", "inputs_need_grad", "params_initialized", "optimizer_initialized":

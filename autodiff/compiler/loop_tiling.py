@@ -26,11 +26,14 @@ _LONGEST_SUM = 256  # float32 additions into one lane before a wider total takes
 _STRIDED_ROWS = 32  # rows that a tile of a large column sum walks at once
 _RUN = 64  # elements of each operand that a tile should find side by side
 _LEAST_TRANSPOSED = 2048  # elements; for fewer, the longer kernel is not worth compiling
+_LONGEST_SCATTER = 2**20  # elements in one tile of a scatter, since Ctrl-C waits for it
+_MOST_SCATTERS = 2**12  # launches that one is cut into
+_MISSES = 8  # how many times longer it takes than its instructions, writing all over memory
 _LITERALS = (0, 1, -1, 2, 0.5)
 
 
-def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
-    """The launches that run `loop`; with `flush`, denormals may count as zero."""
+def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Launch]:
+    """The launches that run `loop`; with `flush`, denormals may count as zero. A `whole` scatter is not cut."""
     loop = _coalesced(loop)
     shape, accesses, nodes = loop.shape, list(dict.fromkeys(loop.accesses())), loop.nodes
     folds = [store for store in loop.stores if store.fold]
@@ -53,6 +56,8 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
     cycles = cycles_per_element(vector)
     across = None if sequential else _crosswise_axis(loop, vector, width)
     tiles = _tiles(loop, accesses, vector, width, reduced, serial, int(_TILE_CYCLES / cycles) + 1)
+    if serial and math.prod(tiles) > 2 * _LONGEST_SCATTER and not whole:
+        return _in_turn(loop, serial[0], min(math.prod(tiles) // _LONGEST_SCATTER, _MOST_SCATTERS), flush)
 
     if across is not None:
         tiles[across] = even_tile(shape[across], tiles[across], width)
@@ -87,6 +92,19 @@ def tile_loop(loop: Loop, flush: bool = False) -> list[Launch]:
     work = Work(f"{'reduce' if folds else 'loop'} {list(shape)}", 0, moved, loop.origins)
     launch = Launch(form, grid[::-1], streams, arguments, loop.writes(), math.prod(shape) * cycles * CYCLE, work)
     return [launch, *[x for second in later for x in tile_loop(in_memory_order(second))]]
+
+
+def _in_turn(loop: Loop, axis: int, count: int, flush: bool) -> list[Launch]:
+    """A long scatter as about `count` launches that follow each other along `axis`."""
+    launches, step = [], -(-loop.shape[axis] // count)
+    for start in range(0, loop.shape[axis], step):
+        spans = P.spans_of(loop.shape, {axis: slice(start, start + step)})
+        part = loop.remapped(tuple(map(len, spans)), lambda x: x.viewed(loop.shape, P.SLICE, spans=spans))  # noqa: B023
+        assert part
+        launches += tile_loop(part, flush, whole=True)
+    for launch in launches:
+        launch.seconds *= _MISSES
+    return launches
 
 
 def _is_crosswise(buffer: Buffer, strides: Shape, across: int, vector: int) -> bool:

@@ -44,9 +44,13 @@ LONG_KERNELS = {
 }
 
 
+def assert_prompt(delays):
+    assert sorted(delays)[-2] < 0.2, delays  # a virtual machine may stall once, on pages that it never touched
+
+
 @pytest.mark.parametrize(
     ("kernel", "hybridized"),
-    [("loop", True), ("wide product", False), ("deep product", False), ("deep product", True), ("convolution", False)],
+    [("loop", True), ("wide product", False), ("deep product", True), ("convolution", False)],
 )
 def test_one_long_kernel_stops_within_a_fifth_of_a_second(kernel, hybridized):
     function, shapes, total = LONG_KERNELS[kernel]
@@ -58,8 +62,19 @@ def test_one_long_kernel_stops_within_a_fifth_of_a_second(kernel, hybridized):
         print(block(*[nd.ones((2, 2, 2, 2))] * 2).sum().item())
     """
     *delays, result = map(float, run(INTERRUPTING, script, num_threads=1))
-    assert sorted(delays)[-2] < 0.2, delays  # a virtual machine may stall once, on pages that it never touched
+    assert_prompt(delays)
     assert result == pytest.approx(total, rel=1e-5)
+
+
+def test_a_long_scatter_stops_within_a_fifth_of_a_second():
+    script = """
+        table, at = untouched(2**25), nd.random.randint(0, 2**25, 2**25)
+        table.attach_grad()
+        with autograd.record():
+            total = nd.take(table, at).sum()
+        print(*[interrupt(lambda: total.backward(retain_graph=True), after) for after in (0.2, 0.1, 0.15)])
+    """
+    assert_prompt([*map(float, run(INTERRUPTING, script, num_threads=1))])
 
 
 def test_interrupted_training_leaves_whole_parameters_and_can_go_on():

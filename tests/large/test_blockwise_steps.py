@@ -49,3 +49,24 @@ def test_each_block_of_samples_gets_its_own_parameters():
     onp.testing.assert_allclose(means, rates, rtol=0.02)
     certain = onp.eye(3)[onp.arange(BLOCK) % 3]
     assert (nd.random.multinomial(nd.array(certain), 2).asnumpy() == onp.arange(BLOCK)[:, None] % 3).all()
+
+
+def test_a_scatter_that_is_cut_for_ctrl_c_keeps_its_order():
+    """The last write to a place wins, and sums miss nothing."""
+    count = 3 * 2**20 + 5
+    at = onp.random.default_rng(0).integers(1000, size=count)
+
+    def write(x, at, values):
+        y = x.copy()
+        y[at] = values
+        return y
+
+    expected = onp.zeros(1000)
+    expected[at] = onp.arange(count)
+    onp.testing.assert_array_equal(compiled(write)(np.zeros(1000), np.array(at, "int64"), np.arange(count)), expected)
+    table = np.zeros((1000, 1))
+    table.attach_grad()
+    with autograd.record():
+        rows = compiled(lambda table, at: table[at])(table, np.array(at, "int64"))
+    rows.backward()
+    onp.testing.assert_array_equal(table.grad[:, 0], onp.bincount(at))

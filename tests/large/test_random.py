@@ -35,7 +35,6 @@ COMPILED = [
 # These draw in NumPy. Their parameters are the ones it is quickest for.
 ON_THE_HOST = [
     sampler("gamma", lambda n: nd.random.gamma(1, 2, n, "float16"), stats.gamma(1, 0, 2), scratch=1),
-    sampler("chisquare", lambda n: np.random.chisquare(2, n, "float16"), stats.chi2(2), scratch=1),
     sampler("poisson", lambda n: nd.random.poisson(0.02, n), stats.poisson(0.02)),
     sampler("binomial", lambda n: nd.random.binomial(1, 0.02, n), stats.binom(1, 0.02)),
     sampler("negative_binomial", lambda n: nd.random.negative_binomial(1, 0.98, n), stats.nbinom(1, 0.98)),
@@ -47,13 +46,17 @@ ON_THE_HOST = [
 ]
 TOO_LARGE = [
     sampler("beta", lambda n: np.random.beta(2, 3, n), stats.beta(2, 3), scratch=2),
-    sampler("f", lambda n: np.random.f(4, 6, n), stats.f(4, 6), scratch=2),
     sampler(
         "generalized_negative_binomial",
         lambda n: nd.random.generalized_negative_binomial(0.25, 1, n),
         stats.nbinom(1, 0.8),
         scratch=2,
     ),
+]
+# These only rescale what gamma and beta draw, which takes minutes at full size.
+RESCALED = [
+    sampler("chisquare", lambda n: np.random.chisquare(2, n, "float16"), stats.chi2(2), scratch=1),
+    sampler("f", lambda n: np.random.f(4, 6, n), stats.f(4, 6), scratch=2),
 ]
 
 
@@ -77,3 +80,8 @@ def test_samples_past_the_edge(call, edge, draw, law, scratch):
 @pytest.mark.parametrize(("draw", "law", "scratch"), TOO_LARGE)
 def test_samplers_that_would_need_24_gib_stop_at_half_the_size(call, edge, draw, law, scratch):
     check(call, max(edge // 2, 2**24), draw, law, scratch)
+
+
+@pytest.mark.parametrize(("draw", "law", "scratch"), RESCALED)
+def test_rescaled_samplers_add_no_copy(call, draw, law, scratch):
+    check(call, 2**24, draw, law, scratch)

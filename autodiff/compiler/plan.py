@@ -46,15 +46,15 @@ class Plan:
     forward_table: Table
     backward_table: Table
     steady_table: Table | None
-    outputs: list[Spec]
-    gradients: dict[int, Spec]  # by the position of their input
     scratch_size: int
     saved_size: int
     steady_size: int
     steady: list[int]  # the inputs that the steady table reads
     reads: list[int]  # the inputs and outputs that the backward pass needs unchanged
-    unread_outputs: list[int]  # counted after the inputs, as in `reads`
     constants: list[Data]
+    outputs: list[Spec] = field(default_factory=list)
+    gradients: dict[int, Spec] = field(default_factory=dict)  # by the position of their input
+    unread_outputs: list[int] = field(default_factory=list)  # counted after the inputs, as in `reads`
     _steady_state: tuple[Any, ...] = field(default=((), None, None), init=False)
 
     def __post_init__(self) -> None:

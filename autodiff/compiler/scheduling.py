@@ -14,10 +14,11 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.compiler import statements as S
+from autodiff.compiler.histories import Histories
 from autodiff.compiler.homes import find_homes, is_in_order, uncovered, within
 from autodiff.compiler.machine_primitives import PANEL_PRODUCT
 from autodiff.compiler.mixtures import mixture_loops
-from autodiff.compiler.statements import Access, Buffer, Expr, Placed, Slab, Statement, Store
+from autodiff.compiler.statements import Access, Buffer, Expr, Placed, Statement, Store
 from autodiff.core.dtypes import BOOL, INT64, Shape
 from autodiff.kernels.forms import Op
 from autodiff.primitives import Kind, Value
@@ -246,48 +247,16 @@ class Scheduler:
 
     def _scan(self, value: Value) -> list[Expr]:
         loop: P.Loop = value.params["loop"]
-        body, length, repeat = loop.body, loop.length, S.Repeat(loop.length)
+        body, memory = loop.body, Histories(loop)
         states, sequences, fixed = loop.groups(value.inputs)
-        times = range(length)[:: -1 if loop.reverse else 1]
-        before, after = (1, 0) if loop.reverse else (0, 1)  # where in its history a step finds and leaves a state
-
-        def slab(whole: Access, position: Callable[[int], int]) -> Access:
-            def start(iteration: int) -> int:
-                return whole.offset + position(times[iteration]) * whole.strides[0]
-
-            window = Slab(whole.buffer.size, whole.buffer.dtype, parent=whole.buffer, repeat=repeat, start=start)
-            return Access(window, 0, whole.strides[1:])
-
-        def step_of(whole: Access, time: int) -> Access:
-            return Access(whole.buffer, whole.offset + time * whole.strides[0], whole.strides[1:])
-
-        inputs, targets, results = [], [], []
-        stacks: dict[Value, Access] = {}
-        for state, old, new in zip(states, body.inputs, body.outputs, strict=False):
-            kept = length + 1 if {old, new}.intersection(body.outputs[loop.states :]) else 2
-            history = S.roomy((kept, *state.shape), state.dtype)
-            stacks |= {x: history._replace(offset=at * history.strides[0]) for x, at in ((old, before), (new, after))}
-            self._write(state.shape, step_of(history, before * length % kept), self.expr(state))
-            inputs.append(S.load(slab(history, lambda time, kept=kept: (time + before) % kept)))  # type: ignore[misc]
-            targets.append((new, slab(history, lambda time, kept=kept: (time + after) % kept)))  # type: ignore[misc]
-            results.append(S.load(step_of(history, after * length % kept)))
-        for emitted in body.outputs[loop.states :]:
-            if emitted not in stacks and P.uniform_value(emitted) is None:
-                stacks[emitted] = S.roomy((length, *emitted.shape), emitted.dtype)
-                targets.append((emitted, slab(stacks[emitted], int)))
-            results.append(
-                S.load(stacks[emitted]) if emitted in stacks else S.number(P.uniform_value(emitted) or 0, emitted.dtype)
-            )
-        for sequence, item in zip(sequences, loop.groups(body.inputs)[1], strict=True):
-            each = S.mapped(
-                [self._sequence(sequence, item, body)],
-                lambda node: slab(node.access, int) if node.access.strides[0] else step_of(node.access, 0),
-            )
-            inputs += each or []
-        inputs += [S.load(self.stored(x)) for x in fixed]
-        repeat.body = Scheduler(body, inputs, targets).schedule([*body.inputs, *body.steps], [x for _, x in targets])
-        self.statements.append(repeat)
-        return results
+        for state, place in zip(states, memory.first_states, strict=True):
+            self._write(state.shape, place, self.expr(state))
+        pairs = zip(sequences, loop.groups(body.inputs)[1], strict=True)
+        items = [memory.item(self._sequence(sequence, item, body)) for sequence, item in pairs]
+        inner = Scheduler(body, [*memory.old_states, *items, *[S.load(self.stored(x)) for x in fixed]], memory.targets)
+        memory.repeat.body = inner.schedule([*body.inputs, *body.steps], [place for _, place in memory.targets])
+        self.statements.append(memory.repeat)
+        return memory.results
 
 
 _RULES: dict[Kind, Callable[[Scheduler, Value], Expr | list[Expr]]] = {

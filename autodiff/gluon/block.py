@@ -20,6 +20,7 @@ from autodiff.engine.array import Array, Operand
 from autodiff.engine.call_paths import CallPath
 from autodiff.engine.graph import Source
 from autodiff.engine.nesting import is_immutable
+from autodiff.engine.python_state import is_users
 from autodiff.engine.trace_cache import TraceCache, Watchers
 from autodiff.engine.tracer import Tracer, dry_run
 from autodiff.formats.atomic import Path
@@ -376,7 +377,7 @@ class HybridBlock(Block):
         """Where the user's `forward` starts."""
         for method in (type(self).hybrid_forward, type(self).forward):
             code = getattr(inspect.unwrap(method), "__code__", None)
-            if code and not method.__module__.startswith("autodiff."):
+            if code and is_users(method):
                 return Source(code.co_filename, code.co_firstlineno)
         return None
 

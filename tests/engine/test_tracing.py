@@ -120,3 +120,11 @@ def test_results_belong_to_the_caller_even_if_they_are_constants():
         for result in block(np.ones(2)):
             assert result.tolist() == [1, 1]
             result += 5
+
+
+def test_a_forward_that_belongs_to_no_module_compiles():
+    namespace = {"nn": nn}
+    exec("class Twice(nn.HybridBlock):\n    def forward(self, x): return x * 2", namespace)
+    block = namespace["Twice"]()
+    block.hybridize(strict=True)
+    assert block(np.ones(())).item() == 2

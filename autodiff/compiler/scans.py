@@ -21,16 +21,28 @@ def optimize_scans(program: Program, optimize: Callable[[Program], Program]) -> 
         if value.primitive.kind is not Kind.LOOP:
             return value
         loop: Loop = value.params["loop"]
-        body, edge = optimize(bodies[loop]), loop.states + loop.sequences
+        body, edge = optimize(_credited(bodies[loop], value.origin)), loop.states + loop.sequences
         inputs = [x if used else P.zeros_like(x) for x, used in zip(value.inputs, body.used_inputs(), strict=True)]
         fixed = invariants_read([*body.outputs, *body.checks], body.inputs[:edge], body.inputs[edge:])
         outside = Program(body.inputs[edge:], fixed)(*inputs[edge:])
         inside = Program([*body.inputs[:edge], *fixed], body.outputs, body.checks)
-        return P.SCAN(
+        scan = P.SCAN(
             *value.inputs[: loop.states], *inputs[loop.states : edge], *outside, loop=replace(loop, body=inside)
         )
+        scan.origin = value.origin
+        return scan
 
     return program.rewrite(rule)
+
+
+def _credited(body: Program, origin: object) -> Program:
+    """A copy of a body, which calls may share, whose steps come from `origin` unless they name another."""
+    if origin is None:
+        return body
+    copies = body.substitute(body.inputs)
+    for step in body.steps:
+        copies[step].origin = step.origin or origin
+    return Program(body.inputs, map(copies.__getitem__, body.outputs), map(copies.__getitem__, body.checks))
 
 
 def _pruned_bodies(program: Program) -> dict[Loop, Program]:

@@ -35,7 +35,7 @@ from autodiff.profiler.measurements import (
     Measurements,
 )
 from autodiff.runtime.table import Frame, Table, TimedTable
-from autodiff.viz.kernels import is_check, nodes_of, operators_text
+from autodiff.viz.kernels import COPIES, is_check, nodes_of, operators_text
 
 Call = Callable[..., Any]
 
@@ -178,6 +178,7 @@ class Instruments:
             kernels.table.run(frame)
         at.timed[table] = kernels
         shares: dict[Any, float] = collections.defaultdict(float)
+        loose = 0.0
         for name, work, nodes, times in kernels.steps:
             seconds = times.pop()
             if name:
@@ -187,9 +188,13 @@ class Instruments:
                 measurements.place("X", KERNEL, name, start, seconds, phase=at.phase)
             for node in nodes:
                 shares[node] += seconds / len(nodes)
+            if name and not nodes:
+                loose += seconds
             start += seconds
         if not at.in_operator:
             self._share_out(shares, kernels)
+            if loose:
+                measurements.timing(Key(OPERATOR, COPIES, at.phase)).seconds.append(loose)
         return None
 
     def _share_out(self, shares: dict[Any, float], kernels: _Kernels) -> None:

@@ -14,7 +14,7 @@ from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
 from autodiff.engine.trace_history import Trace
 from autodiff.viz.drawing import Drawing
-from autodiff.viz.kernels import blocks_text, instructions, nodes_of, operators_text
+from autodiff.viz.kernels import COPIES, blocks_text, instructions, nodes_of, operators_text
 from autodiff.viz.tracing import trace_block
 
 _MOST_ROWS = 30  # of a table in the text form
@@ -42,9 +42,9 @@ class Explanation:
             self._describe(call)
         self._headline = f"{name} compiles for this call." if call else f"{name} stays eager: {self.reason}."
         if not hasattr(block, "hybrid_forward"):
-            self._headline = f"{name} is a plain Block, so it stays eager. As a HybridBlock:  {self._headline}"
+            self._headline = f"{name} is a plain Block, so it stays eager. If it were a HybridBlock: {self._headline}"
         elif cache is None:
-            self._headline = f"{name} is not hybridized yet. After hybridize():  {self._headline}"
+            self._headline = f"{name} is not hybridized yet. After hybridize(): {self._headline}"
         traces = [*cache.history.traces] if cache else []
         if cache and fresh:
             fresh = dataclasses.replace(fresh, number=0, drop=cache.history.drop, escape=obstacle)
@@ -59,7 +59,7 @@ class Explanation:
                 line = _line(nodes[0].source if nodes else None)
                 host_steps.append([phase, work.summary.removeprefix("host step "), count, operators_text(nodes), line])
             else:
-                kernels.append([phase, work.summary, count, operators_text(nodes), blocks_text(nodes)])
+                kernels.append([phase, work.summary, count, operators_text(nodes) or COPIES, blocks_text(nodes)])
         once = any(row[0] == "once" for row in kernels)
         notes = ["Kernels marked once run again only after a parameter changes."] if once else []
         self.kernels = dataclasses.replace(self.kernels, rows=kernels, notes=notes)
@@ -70,7 +70,7 @@ class Explanation:
         self._facts = [
             f"{_counted(len(call.graph.nodes), 'operator')} in {_counted(len(kernels), 'kernel')}"
             + (f" ({split})" if len(set(phases)) > 1 else "")
-            + f" and {_counted(len(host_steps), 'host step')}.",
+            + f" and {_counted(len(host_steps), 'host step') if host_steps else 'no host steps'}.",
             f"Arena: {byte_size(plan.arena_size)} of scratch memory for each call"
             + (f", and {byte_size(plan.steady_size)} kept between calls." if once else "."),
         ]
@@ -106,7 +106,7 @@ def _section(title: str, content: str, is_open: bool) -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _abridged(table: Table) -> Table:

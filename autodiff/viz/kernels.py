@@ -12,6 +12,8 @@ from autodiff.engine.call_paths import calls_of
 from autodiff.engine.graph import Node
 from autodiff.runtime.table import KernelCall
 
+COPIES = "(copies and fills)"  # for work that belongs to no operator
+
 
 class Instruction(NamedTuple):
     """A kernel or a host step, which a loop may run several times."""

@@ -38,6 +38,8 @@ class Layout(NamedTuple):
 
 def lay_out(boxes: Sequence[Box], sizes: Mapping[Box, tuple[float, float]]) -> Layout:
     """Place boxes of the given widths and heights so that every edge points down and passes no box."""
+    if not boxes:
+        return Layout([], 0, 0)
     layers = _layers(boxes, sizes)
     _order(layers)
     _straighten(layers)

@@ -55,6 +55,20 @@ def test_gradient_kernels_belong_to_their_own_layers():
     assert "not hybridized yet" in str(found)
 
 
+def test_the_kernels_of_a_loop_are_listed_once_for_its_operator():
+    net = gluon.rnn.GRU(4)
+    net.initialize()
+    with autograd.record():
+        rows = net.explain(np.ones((5, 2, 3))).kernels.rows
+    repeated = {(row[0], row[3]) for row in rows if row[2] == 5 and row[1].startswith("product")}
+    assert repeated == {("forward", "npx.rnn"), ("backward", "npx.rnn")}
+
+
+def test_a_block_without_arrays():
+    found = hybridized(lambda x: x).explain(3)
+    assert "0 operators in 0 kernels" in found._repr_html_()
+
+
 def test_why_it_was_traced_again():
     block = hybridized(lambda x, scale=1: x * scale)
     block(np.ones(2), 1), block(np.ones(3), 1), block(np.ones(2), 2)

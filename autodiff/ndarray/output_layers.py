@@ -155,14 +155,15 @@ def MakeLoss(
 ) -> Value:
     """`data` as a loss: its gradient is `grad_scale` everywhere.
 
-    "batch" divides that by the batch size, and "valid" by the number of elements above `valid_thresh`.
+    "batch" divides that by the number of rows, counting all axes but the last, so a vector is one row. "valid"
+    divides it by the number of elements above `valid_thresh`.
     """
 
     def pull(grad: Value, out: Value, data: Value) -> list[Value]:
         slope = P.widened(P.cast(grad_scale, out.dtype))
         if normalization == "valid":
             return [slope / _count(out > valid_thresh, slope)]
-        return [slope / math.prod(out.shape[:1]) if normalization == "batch" else slope]
+        return [slope / max(math.prod(out.shape[:-1]), 1) if normalization == "batch" else slope]
 
     return P.with_gradient(data, [data], pull)
 

@@ -28,6 +28,8 @@ CASES = [
     (nd.SVMOutput, [X, LABEL], {"margin": 1.2, "use_linear": True}, (1 - 2 * HOT) * (SHORTFALL > 0)),
     (nd.MakeLoss, [X], {"grad_scale": 2, "normalization": "batch"}, np.full((3, 4), 2 / 3)),
     (nd.MakeLoss, [X], {"normalization": "valid", "valid_thresh": 0.5}, np.full((3, 4), 1 / (X > 0.5).sum())),
+    (nd.MakeLoss, [X.reshape(3, 2, 2)], {"normalization": "batch"}, np.full((3, 2, 2), 1 / 6)),
+    (nd.MakeLoss, [X[0]], {"normalization": "batch"}, np.ones(4)),
     (nd.make_loss, [X], {}, np.ones((3, 4))),
     (nd.BlockGrad, [X], {}, np.zeros((3, 4))),
     (nd.contrib.gradientmultiplier, [X], {"scalar": -2}, np.full((3, 4), -2 * HEAD)),

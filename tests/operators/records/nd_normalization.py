@@ -185,4 +185,4 @@ for name, prediction in {"Linear": np.copy, "MAE": np.copy, "Logistic": special.
     )
 Record("nd.SVMOutput", lambda x, label: x, [Call(values(3, 4), np.arange(3))], derivatives=0)
 for name in ("MakeLoss", "make_loss", "BlockGrad"):
-    Record(f"nd.{name}", np.copy, [Call(DATA), Call(values(0))], derivatives=0)
+    Record(f"nd.{name}", np.copy, [Call(DATA), Call(values(3)), Call(values(0))], derivatives=0)

@@ -17,7 +17,7 @@ from autodiff.compiler.fusion import in_memory_order
 from autodiff.compiler.launches import CYCLE, Axis, Launch, Stream, Work, even_tile
 from autodiff.compiler.statements import Access, Buffer, Expr, Loop, Store
 from autodiff.core.dtypes import FLOAT32, FLOAT64, DType, Scalar, Shape
-from autodiff.kernels.forms import Line, LoopForm, Op, Place, Result, Step
+from autodiff.kernels.forms import Line, LoopForm, Op, Place, Result, Step, Tail
 from autodiff.runtime.target import current_target
 
 _TILE_CYCLES = 30_000
@@ -29,6 +29,7 @@ _LEAST_TRANSPOSED = 2048  # elements; for fewer, the longer kernel is not worth 
 _LONGEST_SCATTER = 2**20  # elements in one tile of a scatter, since Ctrl-C waits for it
 _MOST_SCATTERS = 2**12  # launches that one is cut into
 _MISSES = 8  # how many times longer it takes than its instructions, writing all over memory
+_LEAST_MASKED = 4  # elements along an axis; fewer are as quick one at a time
 _LITERALS = (0, 1, -1, 2, 0.5)
 
 
@@ -44,7 +45,15 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     lanes = current_target().vector_bytes // (8 if any(node.dtype == FLOAT64 for node in nodes) else 4)
     operations = sum(node.detail[0].cost if node.op is Op.APPLY else 0 for node in nodes)
 
+    maskable = current_target().has_masks and all(x.is_load for x in loop.loads())
+    maskable = maskable and not any(store.position for store in loop.stores)
+
+    def takes_a_mask(axis: int) -> bool:
+        return maskable and shape[axis] >= _LEAST_MASKED and all(x.strides[axis] in (0, 1) for x in accesses)
+
     def cycles_per_element(axis: int) -> float:
+        if shape[axis] < lanes and takes_a_mask(axis):
+            return (operations / 2 + _ACCESS_CYCLES * len(accesses) + 8) / shape[axis]
         if shape[axis] < lanes or axis in serial:
             return (operations + len(accesses)) / 2 + 8 / shape[axis]
         strided = [x for x in accesses if x.strides[axis] not in (0, 1) and x.buffer is not S.NOWHERE]
@@ -77,8 +86,10 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
         crosswise = [key for key in body.streams if _is_crosswise(*key, -2, -1) and key[0] not in loop.writes()]
         steps = tuple(Step.CROSSWISE if key in crosswise else x for key, x in zip(body.streams, steps, strict=True))
     ragged = across is None and shape[vector] % width != 0
+    tail = Tail.NONE if not ragged else Tail.MASKED if takes_a_mask(vector) else Tail.LANES
     flush = flush and current_target().triple.startswith("x86")
-    form = LoopForm(width, ragged, kept, len(reduced), vector in reduced, flush, steps, tuple(body.lines), results)
+    assert tail is not Tail.MASKED or Step.ANY not in steps
+    form = LoopForm(width, tail, kept, len(reduced), vector in reduced, flush, steps, tuple(body.lines), results)
     streams = [
         Stream(
             buffer,

@@ -12,6 +12,10 @@ I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 POINTER = ir.PointerType()
 
 
+def _mangled(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}.p0"
+
+
 class Emitter(ir.IRBuilder):  # type: ignore[misc]
     """Builds `void kernel(int64 *tile, int64 *fixed)`.
 
@@ -51,6 +55,25 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
         """Call an intrinsic or a C function."""
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.call(self.module.globals.get(name) or ir.Function(self.module, signature, name), arguments)
+
+    def first_lanes(self, count: Any, width: int) -> Any:
+        """The mask of the lanes below `count`."""
+        vector = ir.VectorType(I32, width)
+        one = self.insert_element(vector(ir.Undefined), self.trunc(self.smaller(count, I64(width)), I32), I32(0))
+        return self.icmp_signed("<", vector([*map(I32, range(width))]), self.shuffle_vector(one, one, vector(None)))
+
+    def load_lanes(self, address: Any, vector: Any, mask: Any = None) -> Any:
+        """An unaligned vector. Lanes that `mask` leaves out are zero, and their memory is not touched."""
+        if mask is None:
+            return self.load(address, typ=vector, align=1)
+        return self.named(f"llvm.masked.load.{_mangled(vector)}", vector, [address, I32(1), mask, vector(None)])
+
+    def store_lanes(self, value: Any, address: Any, mask: Any = None) -> None:
+        """Write an unaligned vector, or the lanes in `mask`."""
+        if mask is None:
+            self.store(value, address, align=1)
+        else:
+            self.named(f"llvm.masked.store.{_mangled(value.type)}", ir.VoidType(), [value, address, I32(1), mask])
 
     def prefetch(self, address: Any) -> None:
         """Ask for a cache line in the second level. Any address will do."""

@@ -18,6 +18,14 @@ class Step(enum.IntEnum):
     CROSSWISE = enum.auto()  # it is read, and is contiguous along the axis just outside: blocks are transposed
 
 
+class Tail(enum.IntEnum):
+    """How a loop runs what is left of the vectorised axis after the whole vectors."""
+
+    NONE = enum.auto()
+    LANES = enum.auto()  # one at a time
+    MASKED = enum.auto()  # as one more vector; every operand is then contiguous or still
+
+
 class Op(enum.IntEnum):
     """What a line of a loop's body does."""
 
@@ -62,7 +70,7 @@ class LoopForm(NamedTuple):
     """
 
     width: int
-    ragged: bool  # whether the vectorised extent may leave a remainder, which runs one lane at a time
+    tail: Tail
     kept: int
     reduced: int
     across_reduced: bool  # whether the vectorised axis is a reduced one

@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from autodiff.core.dtypes import FLOAT16, FLOAT32, INT64, UINT64, DType
 from autodiff.kernels.emitter import I8, I32, I64, Emitter
-from autodiff.kernels.forms import Line, LoopForm, Op, Place, Result, Step
+from autodiff.kernels.forms import Line, LoopForm, Op, Place, Result, Step, Tail
 from autodiff.kernels.lanes import Lanes, scalar_type, stored_dtype
 
 Addresses = Sequence[Any]
@@ -38,6 +38,7 @@ class _Generator:
         self.itemsizes |= {line.detail.operand: line.dtype.itemsize for line in form.lines if line.op is Op.LOAD}
         crosswise = [k for k, step in enumerate(form.steps) if step is Step.CROSSWISE]
         self.blocks = {k: self.e.stack(I8, form.width**2 * self.itemsizes[k]) for k in crosswise}
+        self.mask: Any = None  # set while a masked tail is emitted
         self.numbers = {number: self._number(line) for number, line in enumerate(form.lines) if line.op is Op.NUMBER}
 
     def _argument(self, index: int) -> Any:
@@ -77,11 +78,20 @@ class _Generator:
         def span(start: Any, stop: Any, width: int, carried: list[Any]) -> list[Any]:
             return e.repeat(start, stop, width, lambda *state: visit(width, *state), carried)
 
-        if not self.form.ragged:
+        if self.form.tail is Tail.NONE:
             return span(0, extent, width, wide) + narrow
         edge = e.and_(extent, I64(-width))
         wide = e.either(e.icmp_signed(">", edge, I64(0)), lambda: span(0, edge, width, wide), lambda: wide)
-        return wide + e.either(e.icmp_signed("<", edge, extent), lambda: span(edge, extent, 1, narrow), lambda: narrow)
+        is_ragged = e.icmp_signed("<", edge, extent)
+        if self.form.tail is Tail.LANES:
+            return wide + e.either(is_ragged, lambda: span(edge, extent, 1, narrow), lambda: narrow)
+
+        def masked() -> Sequence[Any] | None:
+            self.mask = e.first_lanes(e.sub(extent, edge), width)
+            carried, self.mask = visit(width, edge, *wide), None
+            return carried
+
+        return e.either(is_ragged, masked, lambda: wide) + narrow
 
     def _kept(self, addresses: Addresses, axis: int, width: int) -> None:
         if axis == self.form.kept:
@@ -147,7 +157,7 @@ class _Generator:
                 while total.width > 1:
                     lanes, half = range(total.width), total.width // 2
                     total = _combine(result, total.shuffled(lanes[:half]), total.shuffled(lanes[half:]))
-                if self.form.ragged:
+                if self.form.tail is Tail.LANES:
                     total = _combine(result, total, total.new(totals[len(dtypes) + position]))
             self._store(result, total, addresses, [])
 
@@ -186,7 +196,10 @@ class _Generator:
             if not result.fold:
                 self._store(result, values[result.line].spread(width), addresses, values)
         terms = [values[r.line].spread(width).cast(_total_dtype(values[r.line].dtype)) for r in self.folds]
-        return [_combine(r, x.new(total), x).value for r, total, x in zip(self.folds, totals, terms, strict=True)]
+        new = [_combine(r, x.new(total), x).value for r, total, x in zip(self.folds, totals, terms, strict=True)]
+        if self.mask is None or not self.form.across_reduced:
+            return new
+        return [self.e.select(self.mask, *pair) for pair in zip(new, totals, strict=True)]
 
     def _position(self, place: Place, addresses: Addresses, width: int) -> Lanes:
         first = (
@@ -225,7 +238,9 @@ class _Generator:
         where, count = self._locate(line.detail, addresses, width, values)
         stored = stored_dtype(line.dtype)
         if count > 1:
-            raw = Lanes(self.e, self.e.load(where[0], typ=ir.VectorType(scalar_type(stored), count), align=1), stored)
+            raw = Lanes(
+                self.e, self.e.load_lanes(where[0], ir.VectorType(scalar_type(stored), count), self.mask), stored
+            )
         else:
             raw = Lanes.of(self.e, [self.e.load(x, typ=scalar_type(stored), align=1) for x in where], stored)
         return raw.from_memory(line.dtype)
@@ -233,8 +248,10 @@ class _Generator:
     def _store(self, result: Result, value: Lanes, addresses: Addresses, values: Sequence[Lanes]) -> None:
         raw = value.cast(result.dtype).to_memory()
         where, count = self._locate(result.place, addresses, value.width, values)
-        for lane, address in enumerate(where):
-            self.e.store(raw.value if count > 1 else raw.lane(lane), address, align=1)
+        if count > 1:
+            self.e.store_lanes(raw.value, where[0], self.mask)
+        for lane, address in enumerate(where if count == 1 else ()):
+            self.e.store(raw.lane(lane), address, align=1)
 
 
 def _combine(result: Result, total: Lanes, term: Lanes) -> Lanes:

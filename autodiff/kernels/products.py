@@ -12,8 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from autodiff.core.dtypes import INT32
-from autodiff.kernels.emitter import I32, I64, Emitter
+from autodiff.kernels.emitter import I64, Emitter
 from autodiff.kernels.forms import (
     PRODUCT_MOST_DEPTH,
     PRODUCT_MOST_ROWS,
@@ -184,8 +183,6 @@ class _Generator:
 
     def _store_part(self, sums: list[Any], c: Any, row: Any, rows: Any, columns: Any, first: Any) -> None:
         e, lanes = self.e, self.form.lanes
-        numbers = Lanes(e, ir.VectorType(I32, lanes)([I32(lane) for lane in range(lanes)]), INT32)
-        suffix = f"v{lanes}f{8 * self.form.dtype.itemsize}.p0"
         for position, total in enumerate(sums):
             e.store(total, e.element(self.spill, position, self.vector), align=1)
 
@@ -195,11 +192,8 @@ class _Generator:
 
             def some(column: Any) -> None:
                 total = e.load(e.element(source, column, self.scalar), typ=self.vector, align=1)
-                at, left = e.element(target, column, self.scalar), e.trunc(e.sub(columns, column), I32)
-                mask = (numbers < Lanes.of(e, [left], INT32).spread(lanes)).value
-                earlier = e.named(f"llvm.masked.load.{suffix}", self.vector, [at, I32(1), mask, total])
-                total = e.select(first, total, e.fadd(total, earlier))
-                e.named(f"llvm.masked.store.{suffix}", ir.VoidType(), [total, at, I32(1), mask])
+                at, mask = e.element(target, column, self.scalar), e.first_lanes(e.sub(columns, column), lanes)
+                e.store_lanes(e.select(first, total, e.fadd(total, e.load_lanes(at, self.vector, mask))), at, mask)
 
             e.repeat(0, columns, lanes, some)
 

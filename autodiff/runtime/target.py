@@ -18,6 +18,11 @@ class Target(NamedTuple):
     vector_bytes: int
     registers: int
 
+    @property
+    def has_masks(self) -> bool:
+        """Whether loading or storing some lanes of a vector is as fast as all of them, as with AVX-512."""
+        return self.vector_bytes == 64
+
 
 # What `AUTODIFF_TARGET` may name: LLVM's CPU, the host feature it needs, and its vector registers.
 LEVELS = {

@@ -11,12 +11,12 @@ from autodiff import primitives as P
 from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import UnsupportedError
 from autodiff.onnx import elementwise, structure
-from autodiff.onnx.calls import CALL, call
+from autodiff.onnx.calls import CALL, Rule, call
 from autodiff.onnx.suppression import suppress_overlaps
 from autodiff.primitives import Kind, Value
 from autodiff.primitives.program import Program, ancestors
 
-_RULES = elementwise.RULES | structure.RULES | {"suppress_overlaps": suppress_overlaps}
+_RULES: dict[str, Rule] = elementwise.RULES | structure.RULES | {"suppress_overlaps": suppress_overlaps}
 
 
 class Port(NamedTuple):

@@ -24,7 +24,8 @@ FreeAxes: TypeAlias = Sequence[Mapping[int, str]]  # for each input, the names o
 
 # The small ones come first, so that a loop over the batch is noticed before it gets long. A size of 1 is no
 # probe, since reductions and broadcasts over it vanish.
-_BATCH_SIZES = (2, 3, 5, 8, 64, 10007)
+_SMALL_BATCHES = (2, 3, 5, 8)
+_LARGE_BATCHES = (64, 10007)  # a network may have a largest batch, and then need not take these
 _GROWTHS = (0, 1, 2, 5, 7, 12)  # other axes stay near the example's size, which a kernel or a table may need
 _MOST_VARYING = 64  # elements in a constant that depends on the sizes
 
@@ -39,7 +40,7 @@ def _probes(example: Sizes) -> list[Sizes]:
             name: batch if name == BATCH else max(size, 2) + _GROWTHS[(number + shift) % len(_GROWTHS)]
             for shift, (name, size) in enumerate(example.items())
         }
-        for number, batch in enumerate(_BATCH_SIZES)
+        for number, batch in enumerate(_SMALL_BATCHES + _LARGE_BATCHES)
     ]
     return probes + [example] * (example not in probes and min(example.values()) > 1)
 
@@ -150,12 +151,15 @@ def _merged(drafts: Sequence[Draft], probes: Sequence[Sizes], axes: FreeAxes) ->
 
 def generalized(draft_for: Callable[[Sizes], Draft], example: Sizes, axes: FreeAxes) -> Draft:
     """The draft for any sizes of the free axes, or a FixedSizeError that says what stands in its way."""
-    probes, drafts = _probes(example), []
-    for sizes in probes:
+    probes, drafts = [], []
+    for sizes in _probes(example):
         try:
             drafts.append(draft_for(sizes))
         except Exception as cause:  # whatever `forward` raises, since it worked for the example
+            if sizes.get(BATCH) in _LARGE_BATCHES:
+                continue
             raise FixedSizeError(f"with {_spelled(sizes)} it fails ({str(cause).rstrip('.')})") from cause
+        probes.append(sizes)
         if difference := _difference(drafts[0], drafts[-1]):
             raise FixedSizeError(f"between {_spelled(probes[0])} and {_spelled(sizes)}, {difference}")
     return _merged(drafts, probes, axes)

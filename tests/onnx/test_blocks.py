@@ -104,6 +104,7 @@ def written_in_place(x):
         lambda x: npx.foreach(lambda row, total: (row * total, total + row), x, mx.np.ones(6)),
         lambda x: npx.cond(lambda y: y.sum() > 0, lambda y: y[:, y[0, :2].astype("int32") * 0], lambda y: y[:, :2], x),
         lambda x: Halved()(x) + mx.np.array([1, 2, 3, 4, 5, 6]),
+        lambda x: x + mx.np.arange(50).reshape(50, 1)[: len(x)],
         written_in_place,
     ],
 )

@@ -79,3 +79,14 @@ def test_what_cannot_be_exported_is_named(function, message, tmp_path):
     with pytest.raises(NotImplementedError, match=message):
         mx.onnx.export(Apply(function), tmp_path / "f.onnx", nd.ones((2, 2)))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("options", [{"topk": 20}, {"force_suppress": True}])
+def test_suppression_among_many_boxes_with_tied_scores(options, tmp_path):
+    def boxes(batch):
+        random = np.random.default_rng(batch)
+        labels, corners = random.integers(0, 4, (batch, 60, 2)), random.random((batch, 60, 2))
+        return [nd.array(np.concatenate([labels, corners, corners + 0.4], axis=2))]
+
+    block = Apply(lambda x: nd.contrib.box_nms(x, 0.3, id_index=0, **options))
+    assert_exports(block, tmp_path / "nms.onnx", boxes(1), boxes(3))

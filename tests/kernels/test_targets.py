@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from autodiff import compiler
-from autodiff.compiler import assembly, contractions, loop_tiling
+from autodiff.compiler import assembly, contractions, loop_tiling, vectorising
 from autodiff.engine.routine import seeded_gradients
 from autodiff.runtime import linker
 from autodiff.runtime.target import LEVELS, Target
@@ -22,7 +22,7 @@ def test_kernels_build_for(level, monkeypatch):
     compiler.compile_program(Builder(0).build()[0])  # the replay loop is loaded for this CPU
     forms = set()
     monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library((0,), None))
-    for module in (contractions, loop_tiling):
+    for module in (contractions, loop_tiling, vectorising):
         monkeypatch.setattr(module, "current_target", lambda: target)
     for seed in range(12):
         program, arrays = Builder(seed, ["float32", "float64", "float16"][seed % 3]).build()

@@ -24,6 +24,10 @@ from mxnet.context import Context, cpu
 from mxnet.gluon.data.dataloader import DataLoader
 from mxnet.image.image import _get_interp_method
 from mxnet.test_utils import assert_almost_equal
+from mxnet.gluon.contrib.data.sampler import IntervalSampler
+from mxnet.gluon.contrib.estimator.event_handler import TrainBegin
+from mxnet.image.detection import ImageDetIter
+from mxnet.io.io import DataIter
 
 autodiff.compat.install()
 assert gluon is autodiff.gluon and nd is autodiff.ndarray and init is autodiff.initializer

@@ -53,7 +53,7 @@ class _Exporter(BlockComposer):
     def variable(self, parameter: Parameter) -> Node:
         if parameter not in self._nodes:
             node = new_variable(parameter, self.names.get(parameter, parameter.name))._outputs[0].node
-            self._nodes[parameter], self.values[node] = node, parameter.list_data()[0]
+            self._nodes[parameter], self.values[node] = node, parameter._merged()
         return self._nodes[parameter]
 
     def variable_for(self, array: Array) -> Node:

@@ -330,12 +330,19 @@ class Parameter:
             if array._leaf:
                 array.grad[...] = 0
 
+    def _merged(self) -> Any:
+        """Its first array; or the mean of them all if they differ, as running statistics do between devices."""
+        first, *others = arrays = self.list_data()
+        if all(np.array_equal(first._read(), other._read()) for other in others):
+            return first
+        return from_data(np.mean([x._read() for x in arrays], 0), first.dtype, first.dialect, first.device)
+
     def reset_ctx(self, ctx: Any = None, *, device: Any = None) -> None:
         """Move it to a device, or copy it to each of a list."""
         self.list_ctx()
         self._ctx_list = as_devices(ctx or device)
         if self._data is not None:
-            self._install(self._data[0]._read())
+            self._install(self._merged()._read())
 
     reset_device = reset_ctx
 
@@ -344,7 +351,7 @@ class Parameter:
         if as_dtype(dtype) != self._dtype:
             self._dtype = as_dtype(dtype)
             if self._data is not None:
-                self._install(self._data[0]._read())
+                self._install(self._merged()._read())
 
     # The rest are private in MXNet, but the libraries that are built on it use them.
 
@@ -371,9 +378,8 @@ class Parameter:
 
     def _reduce(self) -> Any:
         """The mean of its copies, on the first CPU device."""
-        arrays = self.list_data()
-        values = [array._read() for array in arrays]
-        return from_data(np.mean(values, 0) if values[1:] else values[0], self._dtype, arrays[0].dialect, CPU)
+        merged = self._merged()
+        return from_data(merged._read(), self._dtype, merged.dialect, CPU)
 
 
 class Constant(Parameter):

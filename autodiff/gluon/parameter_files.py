@@ -137,7 +137,7 @@ class BlockFiles:
         named = self._collect_params_with_prefix()
         if deduplicate:
             named = {name: parameter for parameter, name in {x: name for name, x in named.items()}.items()}
-        ndarray.save(filename, {name: parameter.list_data()[0] for name, parameter in named.items()})
+        ndarray.save(filename, {name: parameter._merged() for name, parameter in named.items()})
 
     def load_parameters(
         self,
@@ -193,7 +193,7 @@ class DictFiles:
         """Save the values under their keys, less `strip_prefix`."""
         if strangers := [name for name in self if not name.startswith(strip_prefix)]:
             raise ArgumentError(f"ParameterDict.save: {_listed(strangers)} do not start with {strip_prefix!r}.")
-        ndarray.save(filename, {name.removeprefix(strip_prefix): x.list_data()[0] for name, x in self.items()})
+        ndarray.save(filename, {name.removeprefix(strip_prefix): x._merged() for name, x in self.items()})
 
     def load(
         self,

@@ -189,7 +189,7 @@ class SymbolBlock(HybridBlock):
     def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
         """Write the graph, whose inputs keep their names, and the parameters; give both paths."""
         variables = [node for node in walk(self._symbol._outputs) if not node.operator and node.name in self._variables]
-        values = {node: self._variables[str(node.name)].list_data()[0] for node in variables}
+        values = {node: self._variables[str(node.name)]._merged() for node in variables}
         return write_model(path, epoch, self._symbol._outputs, values, remove_amp_cast)
 
     def _describe(self) -> str:

@@ -6,6 +6,7 @@ image, then anything else. The label that an augmenter is given stays as it is.
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -246,3 +247,10 @@ def CreateDetAugmenter(
     resizing = augmenters.ForceResizeAug((data_shape[2], data_shape[1]), inter_method)
     colours = augmenters.colour_augmenters(mean, std, brightness, contrast, saturation, hue, pca_noise, rand_gray)
     return [*steps, *map(DetBorrowAug, [resizing, *colours])]
+
+
+def __getattr__(name: str) -> Any:
+    """Serve `ImageDetIter`, which MXNet keeps in this module and which here is built on it."""
+    if name != "ImageDetIter":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("autodiff.image").ImageDetIter

@@ -164,3 +164,19 @@ def test_a_batch_in_a_loaders_memory_uses_its_cpus_parameters(memory):
         y = net(nd.full((1, 2), 3, ctx=mx.Context(memory, 1)))
     y.backward()
     assert (y.item(), [grad.sum().item() for grad in net.weight.list_grad()]) == (6, [0, 6])
+
+
+def test_running_statistics_of_several_devices_are_saved_and_moved_as_their_mean(tmp_path):
+    layer, devices = nn.BatchNorm(momentum=0, in_channels=1), [mx.cpu(number) for number in range(3)]
+    layer.initialize(ctx=devices)
+    layer.gamma.set_data([0.9])
+    layer.hybridize(strict=True)
+    with mx.autograd.record():
+        for part in mx.gluon.utils.split_and_load([[1], [1], [2], [2], [6], [6]], devices):
+            layer(part)
+    layer.save_parameters(tmp_path / "saved")
+    saved, exported = mx.nd.load(tmp_path / "saved"), mx.nd.load(layer.export(tmp_path / "net")[1])
+    layer.reset_ctx(mx.cpu())
+    means = [saved["running_mean"], exported[f"aux:{layer.running_mean.name}"], layer.running_mean.data()]
+    assert [mean.item() for mean in means] == [3, 3, 3]
+    assert saved["gamma"].item() == mx.nd.array([0.9]).item()  # equal copies are not rounded again

@@ -63,7 +63,7 @@ class Table:
 
         head = line(self.header, "th", "font-weight:600;border-bottom:2px solid rgba(128,128,128,.6)")
         body = "".join(line(row, "td", f"white-space:pre-wrap;border-bottom:{RULE}") for row in self.rows)
-        title = f'<div style="font-weight:600;margin-top:8px">{escaped(self.title)}</div>' if self.title else ""
+        title = f'<div style="font-weight:600;margin-top:14px">{escaped(self.title)}</div>' if self.title else ""
         notes = "".join(f'<div style="opacity:.8;font-size:13px">{escaped(note)}</div>' for note in self.notes)
         table = f'<table style="{_TABLE}"><thead>{head}</thead><tbody>{body}</tbody></table>'
         if len(self.rows) > _MOST_UNSCROLLED:

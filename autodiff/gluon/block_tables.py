@@ -51,7 +51,7 @@ def block_table(root: Any) -> Table:
         own, attributes = own_parameters(block), {x: name for name, x in block._reg_params.items()}
         shapes = [f"{attributes.get(x, x.name)} {_shape(x)}" for x in own]
         settings = block._describe()
-        row = [
+        row: list[Any] = [
             "   " * depth + label,
             type(block).__name__ + (f"({settings})" if settings else ""),
             ", ".join(shapes if len(shapes) <= 8 else [*shapes[:6], f"and {len(shapes) - 6} more"]),

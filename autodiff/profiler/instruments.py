@@ -89,7 +89,9 @@ class Instruments:
         ]
         if KERNEL in self._categories:
             timers.append((Table, "run", self._kernels))
-        replacements = [(owner, name, _around(getattr(owner, name), timer)) for owner, name, timer in timers]
+        replacements: list[tuple[Any, str, Any]] = [
+            (owner, name, _around(getattr(owner, name), timer)) for owner, name, timer in timers
+        ]
         if OPERATOR in self._categories:  # small elementwise calls must go the general way to be seen
             replacements += [(ufuncs, "_SINGLE", None), (ufuncs, "_DOUBLE", None)]
         for owner, name, replacement in replacements:

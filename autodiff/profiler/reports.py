@@ -84,7 +84,7 @@ def blocks_table(measurements: Measurements) -> Table:
         forward, backward = (passes[blocks].get(phase) for phase in (FORWARD, BACKWARD))
         times = [timing and _ms(timing.total) for timing in (forward, backward)]
         rows.append(
-            ["  " * (len(blocks) - 1) + blocks[-1].key, blocks[-1].kind, forward and len(forward.seconds), *times]
+            ["   " * (len(blocks) - 1) + blocks[-1].key, blocks[-1].kind, forward and len(forward.seconds), *times]
         )
     return Table(["block", "type", "calls", "forward ms", "backward ms"], rows, "Blocks")
 

@@ -32,7 +32,8 @@ class Explanation:
         name, cache = type(block).__name__, vars(block).get("_cache")
         (key, call, obstacle), boxes, fresh = trace_block(block, args, kwargs, "explain")
         self.compiled = call is not None
-        self.reason, self.source = (f"its forward {obstacle[0]}", obstacle[1]) if obstacle else (None, None)
+        self.reason = f"its forward {obstacle[0]}" if obstacle else None
+        self.source = obstacle[1] if obstacle else None
         self.graph = Drawing(boxes, "Traced graph", hide_weights=True) if call else None
         self.kernels = Table(["pass", "kernel", "runs", "operators fused into it", "blocks"], [], "Kernels")
         self.host_steps = Table(["pass", "step", "runs", "operator", "line"], [], "Host steps, which run in NumPy")

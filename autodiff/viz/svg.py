@@ -18,7 +18,7 @@ _FONT = "-apple-system,'Segoe UI',Helvetica,Arial,'Liberation Sans',sans-serif"
 _INK, _FAINT_INK, _EDGE = "#1c2430", "#465263", "#8a93a0"
 _MARGIN, _PADDING, _LINE, _ARROW = 8, 11, 15, 6
 _TITLE_SIZE, _NOTE_SIZE, _TAG_SIZE = 13, 11, 9.5
-_WIDEST_COMMON = 230
+_WIDEST_COMMON, _PAGE_WIDTH = 230, 720
 _LONGEST = 48  # characters; the tooltip has the rest
 
 
@@ -42,8 +42,10 @@ def to_svg(boxes: Sequence[Box], title: str) -> str:
     """A whole SVG image. It has no ids, styles or scripts, so several can share a page."""
     sizes = {box: _size(box) for box in boxes}
     calls = [box for box in boxes if box.dialects]
-    common = min(max((sizes[box][0] for box in calls), default=0), _WIDEST_COMMON)  # equal widths look calmer
+    common = min(max((sizes[box][0] for box in calls), default=0), _WIDEST_COMMON)  # calmer, if there is room
     layout = lay_out(boxes, sizes | {box: (max(sizes[box][0], common), sizes[box][1]) for box in calls})
+    if layout.width > _PAGE_WIDTH:
+        layout = lay_out(boxes, sizes)
     width, height = round(layout.width) + 2 * _MARGIN, round(layout.height) + 2 * _MARGIN
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" role="img" '

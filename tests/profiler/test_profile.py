@@ -49,9 +49,9 @@ def test_operators_and_blocks_in_each_pass(hybridize, tmp_path):
     rows = profile.blocks.rows
     assert [row[:3] for row in rows] == [
         ["<script>", "HybridSequential", 3],
-        ["  0", "Dense", 3],
-        ["    act", "Activation", 3],
-        ["  1", "Dense", 3],
+        ["   0", "Dense", 3],
+        ["      act", "Activation", 3],
+        ["   1", "Dense", 3],
     ]
     assert all(row[3] and row[4] for row in rows)
     phases = {phase for _, phase in calls(profile.kernels)}

@@ -21,7 +21,7 @@ _UNBOUNDED = 1e10
 
 @dataclass(frozen=True, kw_only=True)
 class RecordAugmentation:
-    """The options, in the order in which they apply. See the table in the manual's page on data."""
+    """The options, in the order in which they apply."""
 
     resize: int = -1
     inter_method: int = 1
@@ -77,7 +77,7 @@ class RecordAugmentation:
 
     @property
     def _ratios(self) -> tuple[float, float]:
-        if self.min_aspect_ratio is None:
+        if not self.min_aspect_ratio:
             return 1 - self.max_aspect_ratio, 1 + self.max_aspect_ratio
         return self.min_aspect_ratio, self.max_aspect_ratio
 

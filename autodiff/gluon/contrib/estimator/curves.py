@@ -79,7 +79,7 @@ def _frame(across: _Axis, up: _Axis, x_title: str, y_title: str) -> Iterator[str
 def _drawn(curve: Curve, position: int, across: _Axis, up: _Axis) -> Iterator[str]:
     """A curve, and its entry in the legend."""
     colour = _GREY if curve.faint else _COLOURS[position % len(_COLOURS)]
-    width = 'stroke-opacity=".55"' if curve.faint else 'stroke-width="2"'
+    width = 'stroke-opacity=".7"' if curve.faint else 'stroke-width="2"'
     pen = f'fill="none" stroke="{colour}" stroke-linejoin="round" {width}'
     pixels = [(round(across.pixel(x), 1), round(up.pixel(y), 1)) for x, y in curve.points]
     yield f'<polyline points="{" ".join(f"{x},{y}" for x, y in pixels)}" {pen}/>'

@@ -5,28 +5,45 @@ import platform
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+import autodiff as mx
 from autodiff import compiler
 from autodiff.compiler import assembly, contractions, loop_tiling, vectorising
+from autodiff.core.modes import switched
 from autodiff.engine.routine import seeded_gradients
 from autodiff.runtime import linker
 from autodiff.runtime.target import LEVELS, Target
-from tests.compiler.random_programs import Builder
+from tests.fuzz.programs.checking import Model
+from tests.fuzz.programs.generation import seeded_case
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """Random programs in each float type. Running them also loads the replay loop for this CPU."""
+    found = []
+    for seed in range(12):
+        case = seeded_case(seed, ["float32", "float64", "float16"][seed % 3])
+        legacy = dict(case.options).get("legacy", False)
+        with switched(np_shape=not legacy, np_array=not legacy):
+            model = Model(case.function(), case.inputs, mx.nd if legacy else mx.np, hybridize=True)
+            model.run([x.sample(np.random.default_rng(seed)) for x in case.inputs], seed, True, False)
+        found.append(model.block._cache.latest.routine.program)
+    return found
 
 
 @pytest.mark.parametrize("level", LEVELS)
-def test_kernels_build_for(level, monkeypatch):
+def test_kernels_build_for(level, programs, monkeypatch):
     cpu, _, vector_bytes, registers = LEVELS[level]
     target = Target(f"{'aarch64' if level == 'neon' else 'x86_64'}-unknown-linux-gnu", cpu, "", vector_bytes, registers)
-    compiler.compile_program(Builder(0).build()[0])  # the replay loop is loaded for this CPU
     forms = set()
     monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library((0,), None))
     for module in (contractions, loop_tiling, vectorising):
         monkeypatch.setattr(module, "current_target", lambda: target)
-    for seed in range(12):
-        program, arrays = Builder(seed, ["float32", "float64", "float16"][seed % 3]).build()
-        compiler.compile_program(program, *seeded_gradients(program, (True,) * len(arrays), (0, 1)))
+    for program in programs:
+        wanted = tuple(x.dtype.kind == "f" for x in program.inputs)
+        compiler.compile_program(program, *seeded_gradients(program, wanted, (0,)))
     assert len({type(form) for form in forms}) == 2
     for form in forms:
         code = linker.machine_code(assembly.kernel_source(form), target)
@@ -39,14 +56,13 @@ def test_kernels_build_for(level, monkeypatch):
 def test_kernels_pass_for(level):
     """A level that this CPU lacks still runs its lane counts and tiles."""
     tests = [
-        "tests/compiler/test_random_programs.py",
+        "tests/fuzz/programs/test_programs.py::test_random_programs_agree[0]",
         "tests/compiler/test_large_shapes.py",
         "tests/kernels/test_numerics.py",
     ]
-    settings = {"AUTODIFF_TARGET": level, "AUTODIFF_TEST_PROGRAMS": "200:220"}
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", "not long_float32", *tests],
-        env=os.environ | settings,
+        env=os.environ | {"AUTODIFF_TARGET": level},
         cwd=os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
         capture_output=True,
         text=True,

@@ -128,7 +128,7 @@ def gate(b, x):
 
 
 def update(b, x):
-    """Writes go to a new array, since eager code refuses to overwrite what a gradient needs."""
+    """Writes go to a new array, since writing to an input makes a block run eagerly."""
     target = b.let(b.pick([f"{x} + 1", f"{x}.copy()", f"{b.spell('np', 'nd')}.zeros_like({x})"]))
     for _ in range(b.between(1, 2)):
         key = _key(b, x)
@@ -143,6 +143,7 @@ def update(b, x):
             [f"{target}.reshape(-1)[::2] = 0"],
         ]
         b.run(*b.pick(forms))
+    b.writes = True
     return target
 
 
@@ -161,6 +162,7 @@ def scatter(b, x):
     chosen = b.input((b.size(),), "int32", x.shape[0] or 1, grad=False)
     target = b.let(f"{x}.copy()")
     b.run(f"{target}[{chosen}] {b.pick(['=', '+='])} {b.input(chosen.shape + x.shape[1:], x.dtype)}")
+    b.writes = True
     return target
 
 

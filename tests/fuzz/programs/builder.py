@@ -59,6 +59,7 @@ class Builder:
         self.fills = self.pick([["normal"]] * 4 + [["normal", "ties"], ["normal", "special"], ["special", "ties"]])
         self.most_elements = 400_000 if self.large else 6_000
         self.lines, self.inputs, self.variables = [], [], []
+        self.writes = False  # whether it writes to an array that recording would put on the tape, and so protect
         self._scope = dict(NAMES)
 
     def between(self, low, high):

@@ -52,7 +52,7 @@ def _options(b):
     options = {
         "legacy": b.legacy,
         "seed": b.between(0, 99),
-        "predict": b.chance(30),
+        "predict": b.chance(90 if b.writes else 20),
         "first_only": b.chance(15),
         "again": b.chance(25),
         "resize": sizes and b.chance(12) and (b.pick(sizes), b.pick([1, 2, 3, 8, 15, 17, 0])),

@@ -1,6 +1,6 @@
 """Programs that the fuzzer once found wrong, shrunk."""
 
-from autodiff import np
+from autodiff import np, npx
 from tests.fuzz.programs.checking import Input, check
 
 
@@ -9,3 +9,11 @@ def test_a_reshape_that_needs_a_copy_and_is_bound_for_a_strided_place():
         return [np.concatenate([np.tanh(x).transpose((0, 2, 1)).reshape((6, 4)), y], 1)]
 
     assert check(forward, [Input((3, 4, 2)), Input((6, 4))], passes=True)
+
+
+def test_a_weight_that_the_used_result_of_a_loop_does_not_need():
+    def forward(x, weight, start):
+        _, (_, last) = npx.foreach(lambda item, states: (item, [states[0] * weight, item * 2]), x, [start, start])
+        return [last]
+
+    assert check(forward, [Input((3, 2)), Input((2,), captured=True), Input((2,))])

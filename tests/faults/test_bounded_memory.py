@@ -66,13 +66,15 @@ def test_old_shapes_are_forgotten(hybridized, monkeypatch):
     assert growth(training(hybridized), range(64, 64 * 9, 64), range(64 * 9, 64 * 49, 64)) < 40 * 20
 
 
-def test_idle_arenas_of_other_sizes_are_let_go():
-    for megabytes in range(8, 200, 8):
-        size = arenas.size_class(megabytes << 20)
-        arena = arenas.borrow(size)
-        arenas.idle[size].append(arena)
-    assert sum(size * len(kept) for size, kept in arenas.idle.items()) <= size + (65 << 20)
-    arenas.idle.clear()
+@pytest.mark.parametrize("scratch", [False, True])
+def test_idle_arenas_of_other_sizes_are_let_go(scratch):
+    arenas.release()
+    shelves = dict.fromkeys(arenas.shelf(megabytes << 20, scratch) for megabytes in range(8, 400, 8))
+    for shelf in shelves:
+        shelf.idle.append(shelf.borrow())
+    held = sum(x.size * len(x.idle) for x in shelves)
+    arenas.release()
+    assert held <= shelf.size + ((64 + 256 * scratch) << 20)
 
 
 def test_code_that_the_linker_lets_go_lives_as_long_as_its_plan(monkeypatch):

@@ -27,13 +27,14 @@ from autodiff.formats.atomic import Path
 from autodiff.gluon import exporting, on_symbols
 from autodiff.gluon.block_tables import block_table
 from autodiff.gluon.call_formats import _flatten, _regroup, format_of  # noqa: F401 (libraries import them from here)
-from autodiff.gluon.children import Children, warn_of_hidden_blocks
+from autodiff.gluon.hidden_blocks import warn_of_hidden_blocks
 from autodiff.gluon.hooks import HookHandle
 from autodiff.gluon.naming import NameScope, new_scope
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
 from autodiff.gluon.parameter_files import BlockFiles
 from autodiff.gluon.summary import summarize
+from autodiff.gluon.watched_tables import WatchedTable
 from autodiff.symbol import Symbol
 
 if TYPE_CHECKING:
@@ -61,7 +62,9 @@ class Block(BlockFiles):
 
     def __init__(self, prefix: str | None = None, params: Mapping[str, Parameter] | None = None) -> None:
         scope, watchers = new_scope(prefix, params, self._alias()), Watchers()
-        vars(self).update(_scope=scope, _children=Children(watchers), _reg_params={}, _watchers=watchers)
+        vars(self).update(
+            _scope=scope, _children=WatchedTable(watchers, "children"), _reg_params={}, _watchers=watchers
+        )
         vars(self).update(_prefix=scope.prefix, _name=scope.prefix.removesuffix("_"), _params=scope.params)
 
     def _alias(self) -> str:
@@ -95,6 +98,10 @@ class Block(BlockFiles):
         """A built-in layer's parameter, shared if the layer was made with `params`; its shape may have gaps."""
         return self._scope.params.get(name, shape=shape, init=init, allow_deferred_init=True, **options)
 
+    def _new_settings(self, /, **settings: Any) -> dict[str, Any]:
+        """A built-in layer's `_kwargs`."""
+        return WatchedTable(self._watchers, "settings", settings)
+
     def __setattr__(self, name: str, value: Any) -> None:
         if "_children" not in vars(self):
             if isinstance(value, Block | Parameter):
@@ -102,8 +109,7 @@ class Block(BlockFiles):
             object.__setattr__(self, name, value)
             return
         if name == "_children":
-            given, value = value, Children(self._watchers)
-            value.update(given)
+            value = WatchedTable(self._watchers, "children", value)
         old = vars(self).get(name, _MISSING)
         object.__setattr__(self, name, value)
         # `block.table += 1` assigns the same object back, changed.

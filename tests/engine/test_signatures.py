@@ -163,6 +163,16 @@ def test_a_new_dtype_or_hook_below_drops_the_ancestors_graphs():
     assert net(np.ones((1, 2))).item() == 2
 
 
+def test_a_change_to_a_layers_settings_drops_the_graphs():
+    net, x = nn.HybridSequential(), nd.array(values(4, 3))
+    net.add(nn.BatchNorm(epsilon=0))
+    net.initialize()
+    net.hybridize(strict=True)
+    assert_close(net(x), x)
+    net[0]._kwargs["eps"] = 3
+    assert_close(net(x), x / 2)
+
+
 def test_a_warm_call_walks_no_blocks(monkeypatch):
     net, _ = nested_layer()
     for walker in ("_descendants", "_run", "collect_params"):

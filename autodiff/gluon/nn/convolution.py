@@ -43,16 +43,16 @@ class _Conv(HybridBlock):
         super().__init__(**kwargs)
         self._channels = options.count(self, "channels", channels)
         self._in_channels = max(options.count(self, "in_channels", in_channels, -1), 0)
-        self._kwargs: dict[str, Any] = {
-            "kernel": options.per_axis(self, "kernel_size", kernel_size, self._axes),
-            "stride": options.per_axis(self, "strides", strides, self._axes),
-            "dilate": options.per_axis(self, "dilation", dilation, self._axes),
-            "pad": options.per_axis(self, "padding", padding, self._axes, 0),
-            "num_filter": self._channels,
-            "num_group": options.count(self, "groups", groups),
-            "no_bias": not use_bias,
-            "layout": options.image_layout(self, layout, self._axes),
-        }
+        self._kwargs = self._new_settings(
+            kernel=options.per_axis(self, "kernel_size", kernel_size, self._axes),
+            stride=options.per_axis(self, "strides", strides, self._axes),
+            dilate=options.per_axis(self, "dilation", dilation, self._axes),
+            pad=options.per_axis(self, "padding", padding, self._axes, 0),
+            num_filter=self._channels,
+            num_group=options.count(self, "groups", groups),
+            no_bias=not use_bias,
+            layout=options.image_layout(self, layout, self._axes),
+        )
         if channels % groups or self._in_channels % groups:
             raise ArgumentError(
                 f"{type(self).__name__}: groups={groups} must divide channels={channels} and in_channels={in_channels}."

@@ -68,7 +68,7 @@ class Embedding(HybridBlock):
     ) -> None:
         super().__init__(**kwargs)
         shape = options.count(self, "input_dim", input_dim), options.count(self, "output_dim", output_dim)
-        self._kwargs = {"input_dim": shape[0], "output_dim": shape[1]}
+        self._kwargs = self._new_settings(input_dim=shape[0], output_dim=shape[1])
         grad_stype = "row_sparse" if sparse_grad else "default"
         self.weight = self._new_parameter("weight", shape, weight_initializer, dtype=dtype, grad_stype=grad_stype)
 

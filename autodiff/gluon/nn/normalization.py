@@ -58,13 +58,13 @@ class BatchNorm(_Norm):
     ) -> None:
         super().__init__(**kwargs)
         self._axis = axis
-        self._kwargs = {
-            "axis": axis,
-            "eps": epsilon,
-            "momentum": options.share(self, "momentum", momentum),
-            "fix_gamma": not scale,
-            "use_global_stats": use_global_stats,
-        }
+        self._kwargs = self._new_settings(
+            axis=axis,
+            eps=epsilon,
+            momentum=options.share(self, "momentum", momentum),
+            fix_gamma=not scale,
+            use_global_stats=use_global_stats,
+        )
         self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
         self.gamma._differentiable, self.beta._differentiable = scale, center
         for name, init in (("running_mean", running_mean_initializer), ("running_var", running_variance_initializer)):
@@ -132,7 +132,8 @@ class _AxisNorm(_Norm):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._axis, self._epsilon, self._kwargs = axis, epsilon, {"eps": epsilon, "axis": axis}
+        self._axis, self._epsilon = axis, epsilon
+        self._kwargs = self._new_settings(eps=epsilon, axis=axis)
         self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
 
 
@@ -178,7 +179,7 @@ class GroupNorm(_Norm):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = {"eps": epsilon, "num_groups": options.count(self, "num_groups", num_groups)}
+        self._kwargs = self._new_settings(eps=epsilon, num_groups=options.count(self, "num_groups", num_groups))
         self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
 
     def infer_shape(self, x: Any) -> None:

@@ -28,15 +28,15 @@ class _Pooling(HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs: dict[str, Any] = {
-            "kernel": options.per_axis(self, "pool_size", pool_size, self._axes),
-            "stride": options.per_axis(self, "strides", pool_size if strides is None else strides, self._axes),
-            "pad": options.per_axis(self, "padding", padding, self._axes, 0),
-            "global_pool": False,
-            "pool_type": self._pool_type,
-            "layout": options.image_layout(self, layout, self._axes),
-            "pooling_convention": "full" if ceil_mode else "valid",
-        }
+        self._kwargs = self._new_settings(
+            kernel=options.per_axis(self, "pool_size", pool_size, self._axes),
+            stride=options.per_axis(self, "strides", pool_size if strides is None else strides, self._axes),
+            pad=options.per_axis(self, "padding", padding, self._axes, 0),
+            global_pool=False,
+            pool_type=self._pool_type,
+            layout=options.image_layout(self, layout, self._axes),
+            pooling_convention="full" if ceil_mode else "valid",
+        )
 
     def _alias(self) -> str:
         return "pool"

@@ -1,44 +1,14 @@
-"""The table of a block's children, and the warning about blocks that are missing from it."""
+"""The warning about blocks that a model holds but that are not its children."""
 
 from __future__ import annotations
 
 import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from autodiff.engine.trace_cache import Watchers
 from autodiff.engine.tracer import users_line
 
 _DEEPEST_CONTAINER = 3
-
-
-def _notifying(method: Callable[..., Any]) -> Any:
-    def change(self: Children, *args: Any, **kwargs: Any) -> Any:
-        result = method(self, *args, **kwargs)
-        self._watchers.notify("changes the children of a block")
-        return result
-
-    return change
-
-
-class Children(OrderedDict[str, Any]):
-    """Blocks by name. Programs write to `_children` directly, so each change drops the owner's traces."""
-
-    def __init__(self, watchers: Watchers) -> None:
-        super().__init__()
-        self._watchers = watchers
-
-    __setitem__, __delitem__ = _notifying(OrderedDict.__setitem__), _notifying(OrderedDict.__delitem__)
-    pop, popitem, clear = _notifying(OrderedDict.pop), _notifying(OrderedDict.popitem), _notifying(OrderedDict.clear)
-    move_to_end = _notifying(OrderedDict.move_to_end)
-
-    def copy(self) -> Any:
-        """A plain table of the same blocks."""
-        return OrderedDict(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Children, (self._watchers,), None, None, iter(self.items())
 
 
 def warn_of_hidden_blocks(blocks: Collection[Any], kind: type) -> None:

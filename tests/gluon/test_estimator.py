@@ -71,6 +71,15 @@ def test_fit_is_gradient_descent(devices):
     np.testing.assert_allclose([history["training loss"], history["validation loss"]], [training, validation], 1e-4)
 
 
+def test_the_devices_are_those_of_the_parameters():
+    net = gluon.nn.Dense(2)
+    net.initialize(ctx=mx.cpu(1))
+    estimator = make(net)
+    assert len(estimator.fit(loader(), epochs=1)) == 1 and estimator.context == [mx.cpu(1)]
+    estimator.context = mx.cpu(2)
+    assert estimator.device == [mx.cpu(2)]
+
+
 def test_events_and_their_keywords():
     batch = [("batch_begin", "batch"), ("batch_end", "batch", "pred", "label", "loss")]
     epochs = [[("epoch_begin",), *batch * count, ("epoch_end",)] for count in (3, 1)]

@@ -32,7 +32,8 @@ class Estimator:
     """Trains `net` to lower `loss`. It initialises the parameters that need it, and logs to `logger`.
 
     `train_metrics` default to the loss, with accuracy for a softmax loss, and `val_metrics` to copies of them.
-    `val_net` and `val_loss` take the place of `net` and `loss` in validation. `context` and `device` mean the same.
+    `val_net` and `val_loss` take the place of `net` and `loss` in validation.
+    `context` and `device` mean the same, and default to where the parameters are.
     """
 
     def __init__(
@@ -57,7 +58,8 @@ class Estimator:
         self.net, self.val_net = net, net if val_net is None else val_net
         self.loss, self.val_loss = loss, loss if val_loss is None else val_loss
         self.batch_processor = batch_processor or BatchProcessor()
-        self.device = as_devices(context or device)
+        homes = (x._ctx_list for x in net.collect_params().values() if x._ctx_list)
+        self.device = as_devices(context or device or next(homes, None))
         training = listed_metrics(train_metrics) or _default_metrics(loss)
         validation = listed_metrics(val_metrics) or training
         self._val_metrics = _named("validation", [copy.deepcopy(x) if x in training else x for x in validation])
@@ -89,6 +91,10 @@ class Estimator:
     def context(self) -> list[Any]:
         """Gluon 1.x's name for `device`, the list of devices that share each batch."""
         return self.device
+
+    @context.setter
+    def context(self, devices: Any) -> None:
+        self.device = as_devices(devices)
 
     def _initialize(self, initializer: Any) -> None:
         waiting = [x for x in self.net.collect_params().values() if x._data is None and not x._deferred_init]

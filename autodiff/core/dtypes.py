@@ -28,7 +28,7 @@ def as_dtype(spec: Any) -> DType:
         raise UnsupportedError("bfloat16 is not supported. Use float16 or float32.")
     try:
         return SUPPORTED[np.dtype(spec).newbyteorder("=")]
-    except (TypeError, ValueError, KeyError):
+    except (TypeError, ValueError, KeyError, SyntaxError):  # NumPy parses text such as "2,3f4" as Python
         raise ArgumentTypeError(
             f"dtype {spec!r} is not supported. Use bool, an integer type, float16, float32 or float64."
         ) from None

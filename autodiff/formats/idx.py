@@ -3,32 +3,42 @@
 from __future__ import annotations
 
 import gzip
-import math
 import os
 import zlib
-from pathlib import Path
+from typing import BinaryIO, cast
 
 import numpy as np
 
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import FormatError
+from autodiff.formats import kinds
+from autodiff.formats.atomic import Path
+from autodiff.formats.raw_arrays import BEST_DEFLATION, Cursor
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def read_idx(path: str | os.PathLike[str]) -> Data:
+def read_idx(path: Path) -> Data:
     """The array in an IDX file, gzipped or not, whatever its name says."""
-    content = Path(path).read_bytes()
-    if content.startswith(b"\x1f\x8b"):
+    with kinds.reading(path) as file:
+        packed, size = file.read(2) == b"\x1f\x8b", file.seek(0, os.SEEK_END)
+        file.seek(0)
+        if not packed:
+            return _read(file, size)
         try:
-            content = gzip.decompress(content)
+            with gzip.open(file) as stream:  # unpacked only as far as the header says, since it may expand greatly
+                return _read(cast(BinaryIO, stream), size * BEST_DEFLATION)
         except (OSError, EOFError, zlib.error) as cause:
-            raise FormatError(f"{path} is a damaged gzip file ({cause}). Fetch it again.") from None
-    if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in _DTYPES or content[3] > 32:
-        raise FormatError(f"{path} is not an IDX file: it starts with {content[:4]!r}.")
-    dtype, start = np.dtype(_DTYPES[content[2]]), 4 + 4 * content[3]
-    shape = tuple(int.from_bytes(content[at : at + 4]) for at in range(4, start, 4))
-    needed = start + math.prod(shape) * dtype.itemsize
-    if len(content) != needed:
-        raise FormatError(f"{path} holds {len(content)} bytes, but its shape {shape} takes {needed}. Fetch it again.")
-    return np.frombuffer(content, dtype, offset=start).reshape(shape).astype(dtype.newbyteorder("="))
+            raise FormatError(f"it is a damaged gzip file ({cause}). Fetch it again.") from None
+
+
+def _read(stream: BinaryIO, most_bytes: int) -> Data:
+    head = stream.read(4)
+    if len(head) < 4 or head[:2] != b"\0\0" or head[2] not in _DTYPES:
+        raise FormatError(f"it is not an IDX file: it starts with {head!r}.")
+    cursor = Cursor(stream, most_bytes - len(head))
+    shape = tuple(int.from_bytes(cursor.take(4, "the shape")) for _ in range(head[3]))
+    data = cursor.array(shape, np.dtype(_DTYPES[head[2]]))
+    if stream.read(1):
+        raise FormatError(f"it goes on after its array of shape {shape}. Fetch it again.")
+    return data

@@ -33,7 +33,9 @@ def decode(content: bytes, flag: int = 1, source: str = "the data") -> Data:
             image = pillow.fromarray((np.asarray(image) >> 8).astype(UINT8))
         stored = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
         pixels = np.array(image.convert({-1: stored, 0: "L", 1: "RGB"}[flag]))
-    except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as cause:
+    except MemoryError:
+        raise FormatError(f"{source} cannot be read as an image: it claims more pixels than fit in memory.") from None
+    except Exception as cause:  # Pillow's decoders report damage with errors of many classes
         reason = f"it is none of {', '.join(_READABLE)}" if "identify" in str(cause) else cause
         raise FormatError(f"{source} cannot be read as an image: {reason}.") from None
     return np.atleast_3d(pixels)

@@ -15,11 +15,10 @@ import numpy as np
 
 from autodiff.core.dtypes import SUPPORTED, Data
 from autodiff.core.errors import FormatError
-from autodiff.formats.raw_arrays import BFLOAT16, Cursor, densified
+from autodiff.formats.raw_arrays import BEST_DEFLATION, BFLOAT16, Cursor, densified
 
 _BFLOAT16_SPELLINGS = ("<b2", [("bfloat16", "<u2")])
 _LONGEST_HEADER = 10_000
-_BEST_DEFLATION = 1032  # no deflated stream expands by more
 
 
 def read_npy(cursor: Cursor) -> Data:
@@ -45,7 +44,7 @@ def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
     found, sparse = {}, []
     try:
         with zipfile.ZipFile(file) as archive:
-            members = [member for member in archive.infolist() if not member.is_dir()]
+            members = [member for member in archive.infolist() if not member.filename.endswith("/")]
             if sum(member.compress_size for member in members) > size:
                 raise zipfile.BadZipFile("its members claim more bytes than it has")
             for member in members:
@@ -54,7 +53,7 @@ def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
                 if _marks_sparse_array(archive, member):
                     sparse.append(member.filename.removesuffix("format.npy"))
                     continue
-                most = member.compress_size * (_BEST_DEFLATION if member.compress_type else 1)
+                most = member.compress_size * (BEST_DEFLATION if member.compress_type else 1)
                 with archive.open(member) as stream:
                     found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most)))
     except FormatError:

@@ -13,6 +13,7 @@ from autodiff.core.errors import FormatError
 
 BFLOAT16 = np.dtype("V2")  # read as float32, which holds each of its values
 MOST_AXES = 32
+BEST_DEFLATION = 1032  # no deflated stream expands by more
 MOST_DENSIFIED_BYTES = 2**32  # a tiny sparse array can describe any size, so the file's length is no bound
 
 _CHUNK = 2**20

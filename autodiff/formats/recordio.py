@@ -54,7 +54,7 @@ def _next_record(file: BinaryIO) -> bytes | None:
 def read_record(path: Path, offset: int) -> tuple[bytes | None, int]:
     """The record at `offset`, or None at the end, and the next offset. Threads and forks share no file position."""
     with open(path, "rb") as file:
-        file.seek(offset)
+        file.seek(min(offset, os.fstat(file.fileno()).st_size))  # the system refuses offsets far past the end
         return _next_record(file), file.tell()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from autodiff.engine.array import LEGACY, NUMPY, Array
 from autodiff.formats import states as states_format
 from autodiff.formats.states import Tagged
 from autodiff.optimizer.base import Index, Optimizer
+from autodiff.optimizer.fused import RuleOptimizer, arrays_in
 
 _DIALECTS = {dialect.name: dialect for dialect in (LEGACY, NUMPY)}
 # These describe the model or the process, so they stay as the loading program made them.
@@ -65,18 +67,58 @@ def dump(
     return encode(saved)
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) or (isinstance(value, Array | np.ndarray) and value.size == 1)
+
+
+def _can_replace(owner: Any, name: Any, value: Any) -> bool:
+    """Whether a saved setting is of the kind that `owner` has. A user's own class may change kinds as it runs."""
+    if not isinstance(name, str) or inspect.isroutine(getattr(type(owner), name, None)):
+        return False
+    if name not in vars(owner) or not type(owner).__module__.startswith("autodiff."):
+        return True
+    current = vars(owner)[name]
+    if isinstance(current, list | tuple):
+        return isinstance(value, list | tuple) and all(map(_is_number, value))
+    if isinstance(current, dict):
+        return isinstance(value, dict) and all(map(_is_number, value.values()))
+    if value is None:  # which switches off an option such as clip_gradient
+        given = [inspect.signature(kind).parameters.get(name) for kind in type(owner).__mro__[:-1]]
+        return current is None or any(parameter and parameter.default is None for parameter in given)
+    return _is_number(value) if current is None or _is_number(current) else type(value) is type(current)
+
+
+def _require_sound(parts: Mapping[str, bool]) -> None:
+    for part, is_sound in parts.items():
+        if not is_sound:
+            raise FormatError(f"the optimizer states are damaged, in {part}. Save them again.")
+
+
 def restore(optimizer: Optimizer, content: bytes, names: Mapping[str, Index] | None = None) -> dict[Index, Any]:
     """Give `optimizer` and its scheduler their saved counts and settings, and return the saved states."""
     saved = decode(content)
     try:
         kind, (scheduler, schedule) = saved["optimizer"], saved["scheduler"] or (None, {})
+        schedule = dict(schedule)
         states, counts, settings, old_names = (dict(saved[key]) for key in ("states", "counts", "settings", "names"))
-    except (KeyError, TypeError, ValueError) as cause:
+    except (LookupError, TypeError, ValueError) as cause:
         raise FormatError(f"the optimizer states are damaged ({cause!r}). Save them again.") from None
     for was, owner in ((kind, optimizer), (scheduler, optimizer.lr_scheduler)):
-        if was is not None and was != type(owner).__name__:
+        if was is not None and (owner is None or str(was) != type(owner).__name__):
             now = "none" if owner is None else type(owner).__name__
             raise FormatError(f"the states were saved with {was}, but this optimizer has {now}. Build it with {was}.")
+    settings = {name: value for name, value in settings.items() if name not in _NOT_SAVED}
+    built_in = isinstance(optimizer, RuleOptimizer) and type(optimizer).__module__.startswith("autodiff.")
+    _require_sound(
+        {
+            "the counts of updates": all(isinstance(count, int) and count >= 0 for count in counts.values()),
+            "the parameters' names": all(isinstance(index, int | str) for index in old_names.values()),
+            "the arrays": not built_in or all(isinstance(x, Array) for x in arrays_in([*states.values()])),
+            "the scheduler's name": scheduler is not None or not schedule,
+        }
+    )
+    for owner, table in ((optimizer, settings), (optimizer.lr_scheduler, schedule)):
+        _require_sound({f"the setting {name!r}": _can_replace(owner, name, value) for name, value in table.items()})
     if names and old_names:
         if len(names) != len(old_names):
             raise FormatError(
@@ -86,7 +128,7 @@ def restore(optimizer: Optimizer, content: bytes, names: Mapping[str, Index] | N
         order = old_names if old_names.keys() == names.keys() else names
         moved = {old: names[name] for old, name in zip(old_names.values(), order, strict=True)}
         states, counts = ({moved.get(key, key): value for key, value in table.items()} for table in (states, counts))
-    vars(optimizer).update({name: value for name, value in settings.items() if name not in _NOT_SAVED})
+    vars(optimizer).update(settings)
     optimizer._index_update_count = counts
     if schedule:
         vars(optimizer.lr_scheduler).update(schedule)

@@ -121,7 +121,7 @@ def test_idx_is_big_endian(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"<html>", "not an IDX"), (idx(DIGITS)[:-1], "39 bytes"), (gzip.compress(idx(DIGITS))[:-9], "damaged gzip")],
+    [(b"<html>", "not an IDX"), (idx(DIGITS)[:-1], "truncated"), (gzip.compress(idx(DIGITS))[:-9], "damaged gzip")],
     ids=["other", "short", "gzip"],
 )
 def test_damaged_idx(tmp_path, content, message):

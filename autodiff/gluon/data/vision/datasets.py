@@ -34,6 +34,10 @@ __all__ = [
 
 Transform: TypeAlias = Callable[[Any, Any], Any] | None  # of an image and its label
 
+_LARGEST_MEMBER = 2**28  # bytes; the largest published one has 154 million
+# tarfile allocates or seeks by whatever size a header states, which gives the last three.
+_ARCHIVE_ERRORS = (tarfile.TarError, OSError, EOFError, zlib.error, KeyError, MemoryError, OverflowError, ValueError)
+
 
 def _sample(transform: Transform, picture: Any, label: Any) -> Any:
     return (picture, label) if transform is None else transform(picture, label)
@@ -116,10 +120,12 @@ class CIFAR10(_Published):
             with tarfile.open(path) as archive:  # read in memory, so its paths never reach the disk
                 for member in archive:
                     name = os.path.basename(member.name)
+                    if not 0 <= member.size <= _LARGEST_MEMBER:
+                        raise tarfile.ReadError(f"{name} claims {member.size:,} bytes")
                     if name in names and member.isfile() and (file := archive.extractfile(member)):
                         found[name] = file.read()
             return [found[name] for name in names]
-        except (tarfile.TarError, OSError, EOFError, zlib.error, KeyError) as cause:
+        except _ARCHIVE_ERRORS as cause:
             raise FormatError(f"{path} is damaged or lacks a file ({cause!r}). Delete it to fetch it again.") from None
 
     def _load(self) -> tuple[Data, Data]:

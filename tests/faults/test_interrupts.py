@@ -134,8 +134,6 @@ def test_interrupted_training_leaves_whole_parameters_and_can_go_on():
                 trainer.step(len(x))
             except mx.MXNetError:
                 refused += 1
-            else:
-                break
         print(refused > 0)
     """
     assert run(INTERRUPTING, script, num_threads=1) == ["True"]

@@ -31,6 +31,12 @@ def test_indexes_widen_rather_than_round(call, locate, given):
     assert (found.dtype, found.reshape(-1)[0].item()) == (np.float64, ODD)
 
 
+@pytest.mark.large
+def test_matches_widen_too():
+    columns, _ = nd.contrib.bipartite_matching(marked(1), threshold=0.5)
+    assert (columns.dtype, columns.item()) == (np.float64, ODD)
+
+
 def test_indexes_stay_float32_while_it_is_exact():
     found = nd.argmax(marked(1)[:, 1:], 1)
     assert (found.dtype, found.item()) == (np.float32, ODD - 1)

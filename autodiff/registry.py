@@ -60,9 +60,17 @@ def get_create_func(base_class: type, nickname: str) -> Callable[..., Any]:
                 raise ArgumentError(f"this {nickname} is built already, so it cannot take {[*args, *kwargs]}.")
             return name
         if isinstance(name, str) and name.startswith(("[", "{")):
-            name = json.loads(name)
+            try:
+                name = json.loads(name)
+            except (ValueError, RecursionError):
+                raise ArgumentError(f"the {nickname} {name[:80]!r} is not valid JSON.") from None
         if isinstance(name, list | dict):
-            return create(**name) if isinstance(name, dict) else create(name[0], **name[1])
+            match name:
+                case [first, dict(settings)]:
+                    return create(first, **settings)
+                case dict() if nickname in name:
+                    return create(**name)
+            raise ArgumentError(f'a {nickname} in JSON is ["name", {{arguments}}], got {str(name)[:80]}.')
         known = _registries.get(base_class, {})
         if not isinstance(name, str) or name.lower() not in known:
             raise ArgumentError(f"there is no {nickname} {name!r}. Use one of {', '.join(sorted(known))}.")

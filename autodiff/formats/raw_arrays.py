@@ -83,13 +83,18 @@ def densified(shape: Shape, values: Data, indices: Data, indptr: Data | None = N
             f"a sparse array of shape {shape} would be loaded as a dense one, "
             f"which is past the limit of {MOST_DENSIFIED_BYTES >> 30} GiB."
         )
-    dense = np.zeros(shape, values.dtype)
+    try:
+        dense = np.zeros(shape, values.dtype)
+    except MemoryError:
+        raise FormatError(f"a sparse array of shape {shape} does not fit in memory as a dense one.") from None
     try:
         if indices.size and indices.min() < 0:
             raise IndexError
         if indptr is None:
             dense[indices] = values
         elif indices.size:
+            if indptr.shape != (shape[0] + 1,):
+                raise IndexError
             if indptr[0] != 0 or indptr[-1] != indices.size or indptr.min() < 0 or indptr.max() > indices.size:
                 raise IndexError
             dense[np.repeat(np.arange(shape[0]), np.diff(indptr)), indices] = values

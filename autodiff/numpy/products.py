@@ -86,9 +86,10 @@ def _slices(x: Value, axis: int) -> list[Value]:
 @np_operator()
 def _cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1) -> Value:
     """Cross products along the axes given."""
+    sizes = P.moveaxis(a, axisa, 0).shape[0], P.moveaxis(b, axisb, 0).shape[0]
+    if not {*sizes} <= {2, 3}:
+        raise ShapeError(f"vectors of {sizes[0]} and {sizes[1]} elements have no cross product. Each needs 2 or 3.")
     u, v = _slices(a, axisa), _slices(b, axisb)
-    if not {len(u), len(v)} <= {2, 3}:
-        raise ShapeError(f"vectors of {len(u)} and {len(v)} elements have no cross product. Each needs 2 or 3.")
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
     u, v = [*u, P.zeros_like(u[0])], [*v, P.zeros_like(v[0])]

@@ -8,12 +8,14 @@ import sys
 import tarfile
 import zlib
 
+import numpy as np
 import pytest
 
 if sys.platform != "linux":
     pytest.skip("the limits on memory and time are Linux's", allow_module_level=True)
 
 import autodiff as mx
+from autodiff.formats.raw_arrays import densified
 from tests.fuzz.files.search import limit_process, outcome, read, search
 from tests.fuzz.files.targets import targets
 from tests.fuzz.workers import Worker
@@ -71,6 +73,27 @@ def test_a_tar_header_with_a_huge_size(worker, kind, size):
     member = tarfile.TarInfo("test_batch.bin")
     member.type, member.size = kind, size
     assert worker.call(outcome, "cifar", gzip.compress(member.tobuf(tarfile.GNU_FORMAT))) == ("refused", "")
+
+
+def test_a_sparse_array_with_more_rows_than_row_pointers():
+    with pytest.raises(mx.MXNetError, match="do not fit its shape"):
+        densified((2**55, 0), np.ones(1), np.array([0]), np.array([0, 1]))
+
+
+def test_a_sparse_array_that_is_too_large_for_the_memory_left(worker):
+    with pytest.raises(mx.MXNetError, match="does not fit in memory"):
+        worker.call(densified, (2**14, 2**15), np.ones((1, 2**15)), np.array([0]))
+
+
+@pytest.mark.parametrize("text", ["[]", "[1, 2]", "{}", "[" * 5000], ids=len)
+def test_a_malformed_initializer(text):
+    with pytest.raises(mx.MXNetError, match="JSON"):
+        mx.init.create(text)
+
+
+def test_a_cross_product_refuses_a_long_axis_before_taking_it_apart():
+    with pytest.raises(mx.MXNetError, match="2 or 3"):
+        mx.np.cross(mx.np.zeros((0, 10**9)), mx.np.zeros((0, 3)))
 
 
 def states_with(old, new):

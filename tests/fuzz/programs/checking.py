@@ -109,18 +109,21 @@ class Primitives:
             assert_explained(what, got, wanted, lambda: self.rounding, position)
 
 
-def _forgive_zero_gradients(compiled, expected):
-    """A traced loop links each result to every input, so it writes zeros where eager code leaves a gradient alone."""
+def _allowing_for_loops(primitives, compiled, expected):
+    """A traced loop pulls zeros through what eager code never visits. That gives zeros, or NaN from an infinity."""
+    allowed, traced = dict(expected), primitives.interpreted(primitives.program)
     for name, data in expected.items():
-        if name[0] == "gradient" and (data == _UNWRITTEN).all() and not compiled[name].any():
-            compiled[name] = data
+        if name[0] == "gradient":
+            pulled = traced.get(name, np.zeros_like(data))
+            unreached = (data == _UNWRITTEN).all() and not (compiled[name] == _UNWRITTEN).all()
+            allowed[name] = np.where(np.isnan(pulled), pulled, np.zeros_like(data) if unreached else data)
+    return allowed
 
 
 def _check_passes(primitives, compiled):
     program = primitives.program
     expected = primitives.interpreted(program)
-    written = {name: data for name, data in expected.items() if data.any() or name[0] != "gradient"}
-    primitives.compare("compiled against the interpreter", compiled, written)
+    primitives.compare("compiled against the interpreter", compiled, expected)
     for number, step in enumerate(pipeline.PASSES):
         program = step(program)
         program.verify()
@@ -136,6 +139,7 @@ def _check_in_float64(primitives, compiled, model, data, how):
     wide = model.run([x.astype("float64") if x.dtype.kind == "f" else x for x in data], *how)
     if isinstance(wide, mx.MXNetError):
         return  # the program names float32
+    wide = _allowing_for_loops(primitives, compiled, wide) if primitives.has_loop else wide
     try:
         primitives.compare("float32 against float64", compiled, wide, same_dtypes=False)
     except AssertionError:
@@ -164,7 +168,7 @@ def check(function, inputs, *, legacy=False, seed=0, predict=False, first_only=F
                 continue
             primitives, ran = Primitives(hybrid, data, seed), True
             if primitives.has_loop:
-                _forgive_zero_gradients(compiled, expected)
+                expected = _allowing_for_loops(primitives, compiled, expected)
             else:
                 assert hybrid.cotangents.keys() == eager.cotangents.keys(), "other results are recorded than eagerly"
             primitives.compare(f"call {number}, compiled against eager", compiled, expected)

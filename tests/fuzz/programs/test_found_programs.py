@@ -17,3 +17,10 @@ def test_a_weight_that_the_used_result_of_a_loop_does_not_need():
         return [last]
 
     assert check(forward, [Input((3, 2)), Input((2,), captured=True), Input((2,))])
+
+
+def test_an_infinity_in_the_unused_last_state_of_a_loop():
+    def forward(x, weight, start):
+        return [npx.foreach(lambda item, state: (state * 2, state * weight * (item / 0)), x, start)[0]]
+
+    assert check(forward, [Input((1, 2)), Input((2,), captured=True), Input((2,))], widen=True, passes=True)

@@ -118,10 +118,7 @@ class Scheduler:
         kind = value.primitive.kind
         if kind is Kind.VIEW:
             return
-        has_kernel = kind is not Kind.ELEMENTWISE or value.inputs[-1].dtype.kind in getattr(
-            value.primitive, "kinds", "biuf"
-        )
-        expr = (_RULES.get(kind, Scheduler._host) if has_kernel else Scheduler._host)(self, value)
+        expr = _RULES.get(kind, Scheduler._host)(self, value)
         if isinstance(expr, list):
             self._parts[value] = expr
             return

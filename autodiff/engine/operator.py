@@ -18,7 +18,13 @@ import numpy as np
 from autodiff.core.axes import dense_strides, is_contiguous
 from autodiff.core.devices import Device, current_device, usable
 from autodiff.core.dtypes import FLOAT32, UINT64, Data, Shape
-from autodiff.core.errors import ArgumentTypeError, DeferredInitializationError, MXNetError, ShapeError
+from autodiff.core.errors import (
+    ArgumentTypeError,
+    DeferredInitializationError,
+    MXNetError,
+    ShapeError,
+    UnsupportedError,
+)
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, quiet
 from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
@@ -204,6 +210,9 @@ class Operator(Label):
 
     def _build(self, specs: tuple[Any, ...], attrs: Attrs, training: bool, np_shape: bool) -> Specialization:
         signature, traits = self.signature, self.traits
+        if traits.dynamic:
+            message = "its shape depends on values, so it cannot be inferred or compiled. Call it outside any loop."
+            raise UnsupportedError(message).within(self.title)
         slots = [spec and placeholder(*spec) for spec in specs]
         inputs, key = [x for x in slots if x is not None], placeholder((), UINT64)
         self._check_inputs(dict(zip(signature.inputs, specs, strict=False)), attrs)

@@ -96,6 +96,15 @@ def test_a_cross_product_refuses_a_long_axis_before_taking_it_apart():
         mx.np.cross(mx.np.zeros((0, 10**9)), mx.np.zeros((0, 3)))
 
 
+def test_a_shape_that_depends_on_values_inside_a_loop():
+    def step(item, state):
+        return mx.sym.contrib.dynamic_reshape(item, state), state
+
+    outputs, _ = mx.sym.contrib.foreach(step, mx.sym.var("data"), mx.sym.ones((1,)))
+    with pytest.raises(mx.MXNetError, match="depends on values"):
+        mx.sym.load_json(outputs.tojson()).infer_shape(data=(2, 1))
+
+
 def states_with(old, new):
     content = targets()["states"].examples[0]
     end = 24 + int.from_bytes(content[16:24], "little")

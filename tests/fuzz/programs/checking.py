@@ -14,6 +14,7 @@ from autodiff.core.random_keys import keys
 from autodiff.engine.routine import seeded_gradients
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
+from autodiff.primitives.sources import CONSTANT
 from tests.fuzz.programs.cases import Input
 from tests.fuzz.programs.rounding import Rounding, assert_explained
 from tests.support import Apply
@@ -134,6 +135,9 @@ def _check_in_float64(primitives, compiled, model, data, how):
     floats = {x.dtype.name for x in primitives.program.inputs + primitives.program.outputs if x.dtype.kind == "f"}
     # Casts, integers' float32 results and random draws do not follow the inputs' dtype.
     fixed = any(x.dtype == "float16" or x.dtype == "uint64" for x in primitives.program.steps)
+    # Nor does the lowest float32, which max pooling gives for a window that holds only padding.
+    constants = [x.params["data"] for x in primitives.program.steps if x.primitive is CONSTANT and x.dtype.kind == "f"]
+    fixed = fixed or any((data == np.finfo("float32").min).any() for data in constants if data.itemsize > 2)
     if floats != {"float32"} or fixed or any(x.dtype.kind != "f" for x in data[:1]):
         return
     wide = model.run([x.astype("float64") if x.dtype.kind == "f" else x for x in data], *how)

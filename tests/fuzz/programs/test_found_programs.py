@@ -24,3 +24,10 @@ def test_an_infinity_in_the_unused_last_state_of_a_loop():
         return [npx.foreach(lambda item, state: (state * 2, state * weight * (item / 0)), x, start)[0]]
 
     assert check(forward, [Input((1, 2)), Input((2,), captured=True), Input((2,))], widen=True, passes=True)
+
+
+def test_a_pooling_window_that_holds_only_padding():
+    def forward(x):
+        return [npx.pooling(x, kernel=(3, 1), stride=(3, 1), pad=(1, 1), pool_type="max")]
+
+    assert check(forward, [Input((2, 2, 3, 5))], widen=True)

@@ -13,6 +13,7 @@ from typing import Any
 RULE = "1px solid rgba(128,128,128,.35)"
 MONOSPACE = "ui-monospace,SFMono-Regular,Menlo,Consolas,'DejaVu Sans Mono',monospace"
 _MOST_UNSCROLLED = 60  # rows
+_MOST_UNWRAPPED = 36  # characters, so that shapes stay whole and long text gives way
 _TABLE = "border-collapse:collapse;border:none;table-layout:auto;margin:4px 0 8px;font-size:13px;color:inherit"
 _CELL = "padding:3px 10px;border:none;max-width:none;vertical-align:top;font-variant-numeric:tabular-nums"
 
@@ -56,13 +57,13 @@ class Table:
 
         def line(row: Sequence[Any], tag: str, style: str) -> str:
             cells = [
-                f'<{tag} style="{_CELL};text-align:{side};{style}">{escaped(_text(cell))}</{tag}>'
-                for cell, side in zip(row, sides, strict=True)
+                f'<{tag} style="{_CELL};text-align:{side};{_wrapping(text)};{style}">{escaped(text)}</{tag}>'
+                for text, side in zip(map(_text, row), sides, strict=True)
             ]
             return f'<tr style="background:none">{"".join(cells)}</tr>'
 
         head = line(self.header, "th", "font-weight:600;border-bottom:2px solid rgba(128,128,128,.6)")
-        body = "".join(line(row, "td", f"white-space:pre-wrap;border-bottom:{RULE}") for row in self.rows)
+        body = "".join(line(row, "td", f"border-bottom:{RULE}") for row in self.rows)
         title = f'<div style="font-weight:600;margin-top:14px">{escaped(self.title)}</div>' if self.title else ""
         notes = "".join(f'<div style="opacity:.8;font-size:13px">{escaped(note)}</div>' for note in self.notes)
         table = f'<table style="{_TABLE}"><thead>{head}</thead><tbody>{body}</tbody></table>'
@@ -104,6 +105,10 @@ def byte_size(count: int) -> Figure:
         if count >= 1 << power:
             return Figure(f"{count / (1 << power):.1f} {unit}")
     return Figure(f"{count} B")
+
+
+def _wrapping(text: str) -> str:
+    return "white-space:pre-wrap" if len(text) > _MOST_UNWRAPPED else "white-space:pre"
 
 
 def _text(cell: Any) -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import os
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -28,7 +30,18 @@ class Source(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self._cell() or self.file}:{self.line}"
+
+    def brief(self) -> str:
+        """The place without its folder."""
+        return f"{self._cell() or os.path.basename(self.file)}:{self.line}"
+
+    def _cell(self) -> str | None:
+        """A name such as `In[3]` if the file is a notebook's cell, whose own name is a temporary one."""
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        naming = getattr(getattr(shell, "compile", None), "format_code_name", None)
+        named = naming(self.file) if naming else None
+        return named[1] if named else None
 
 
 @dataclass(eq=False, repr=False)

@@ -107,7 +107,10 @@ class Report:
         return self
 
     def _heading(self) -> str:
-        return f"{self.check}({self.subject}) {'passed.' if self else f'failed: {self.problem}'}"
+        return f"{self._verdict()} {self.problem or ''}".rstrip()
+
+    def _verdict(self) -> str:
+        return f"{self.check}({self.subject}) {'passed.' if self else 'failed:'}"
 
     def _table(self) -> Table:
         rows = [
@@ -122,7 +125,8 @@ class Report:
         return "\n".join([printable(self._heading()), *facts, *table, *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
-        parts = [f'<div style="font-weight:600">{escaped(self._heading())}</div>']
+        verdict = f'<span style="font-weight:600">{escaped(self._verdict())}</span>'
+        parts = [f'<div style="margin-bottom:6px">{verdict} {escaped(self.problem or "")}</div>']
         for label, text in self.culprit.facts() if self.culprit else ():
             font = "inherit" if label in ("size", "cause") else MONOSPACE
             parts.append(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import dataclasses
 import linecache
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -119,7 +118,7 @@ def _abridged(table: Table) -> Table:
 
 
 def _place(source: Source | None) -> str:
-    return f"{os.path.basename(source.file)}:{source.line}" if source else ""
+    return source.brief() if source else ""
 
 
 def _line(source: Source | None) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.engine.array import Array
 from autodiff.engine.call_paths import CallPath, calls_of
 from autodiff.engine.graph import Graph, Node, Output
-from autodiff.engine.operator import Operator
+from autodiff.engine.operator import OPERATORS, Operator
 from autodiff.engine.tape import Entry, Leaf, Link, is_live
 from autodiff.primitives.value import Spec
 from autodiff.symbol import Symbol, nodes
@@ -21,6 +20,11 @@ from autodiff.viz.boxes import Box, Role, Scope
 _WEIGHT_NAMES = ("weight", "bias", "gamma", "beta", "_mean", "_var", "parameters")
 
 
+def _takes_number_first(operator: Operator) -> bool:
+    """Whether it is the reflection of another operator, as `_rdiv_scalar` is of `_div_scalar`."""
+    return "_r" in operator.name and operator.name.replace("_r", "_", 1) in OPERATORS
+
+
 def _call_box(node: Node, inputs: list[Box]) -> Box:
     """The box of a call, titled with the attribute that says most about it, if it has one."""
     assert node.operator
@@ -29,8 +33,10 @@ def _call_box(node: Node, inputs: list[Box]) -> Box:
     kernel = "" if node.attrs.get("global_pool") else "\u00d7".join(map(str, node.attrs.get("kernel") or ()))
     number = str(node.attrs["scalar"]) if "scalar" in node.attrs else ""
     title = " ".join(filter(None, [node.operator.title, kind, kernel, number]))
+    if number and _takes_number_first(node.operator):
+        title = f"{node.operator.title}({number}, \u2026)"
     details = [f"{key}={value}" for key, value in settings.items() if len(value) < 80]
-    details += [f"{os.path.basename(node.source.file)}:{node.source.line}"] if node.source else []
+    details += [node.source.brief()] if node.source else []
     return Box(Role.OPERATOR, title, node.name or "", inputs, (), frozenset([node.operator.dialect]), (), details)
 
 

@@ -53,6 +53,20 @@ def test_resnet18_from_the_hub_gives_pytorchs_logits(tmp_path, monkeypatch):
         assert_close(net(nd.array(recorded["images"], dtype="float32")), recorded["logits"])
 
 
+@pytest.mark.parametrize("watched", "01")
+def test_a_download_shows_a_bar_only_if_watched(watched, tmp_path, monkeypatch, capsys):
+    def cut_short(*args, tqdm_class, **kwargs):
+        tqdm_class(desc="weights", total=1, disable=False).close()
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", cut_short)
+    monkeypatch.setenv("MXNET_HOME", str(tmp_path))
+    monkeypatch.setenv("AUTODIFF_PROGRESS", watched)
+    with pytest.raises(DownloadError):
+        vision.resnet18_v1(pretrained=True)
+    assert ("weights" in capsys.readouterr().err) == (watched == "1")
+
+
 def test_the_hub_is_the_last_resort_and_its_absence_is_explained(tmp_path, monkeypatch):
     def offline(*args, **kwargs):
         raise ConnectionError("no route")

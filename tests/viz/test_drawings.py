@@ -37,6 +37,13 @@ def resnet():
     return net
 
 
+def test_a_number_on_the_left_is_told_from_one_on_the_right():
+    x = variable(2)
+    with autograd.record():
+        y = 1 / (x / 2)
+    assert titles(viz.plot_tape(y))[1:] == ["np.true_divide 2", "np.true_divide(1, \u2026)"]
+
+
 def test_dialects_differ_in_words_and_in_shape():
     x = variable(2, 3)
     with autograd.record():

@@ -22,6 +22,7 @@ CELLS = {
     "with contextlib.redirect_stdout(io.StringIO()): net.summary(x)": [],
     "net": ["text/html"],
     "mx.viz.plot_block(net, x)": ["image/svg+xml"],
+    "net.hybridize(); net.explain(x)": ["text/html"],
     "count()": [],  # nobody watches a notebook that is run in batch
     "os.environ['AUTODIFF_PROGRESS'] = '1'; count()": ["text/html"],
 }
@@ -35,5 +36,6 @@ def test_each_view_reaches_a_real_kernel_in_both_forms(monkeypatch, tmp_path):
     nbclient.NotebookClient(notebook, startup_timeout=300).execute()
     for cell, rich in zip(notebook.cells[1:], CELLS.values(), strict=True):
         assert [set(output.data) for output in cell.outputs] == [{kind, "text/plain"} for kind in rich], cell.source
+    assert "In[6]:1" in notebook.cells[5].outputs[0].data["text/plain"]  # not the cell's temporary file
     bar = notebook.cells[-1].outputs[0].data["text/html"]
     assert '<progress value="2" max="2"' in bar and "&lt;b&gt;" in bar

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from autodiff.core.dtypes import Data
 from autodiff.core.extras import import_extra
+from autodiff.core.progress import is_watched
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.gluon.downloads import DownloadError
 
@@ -27,6 +29,18 @@ def _resnet_name(name: str) -> str:
     return f"{_RESNET_PLACES[layer]}.{role}"
 
 
+def _bar_class(purpose: str) -> type:
+    """The hub's own progress bar, silent when nobody is watching."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # a notebook without widgets gets a text bar
+        base = import_extra("huggingface_hub.utils", "pretrained", purpose).tqdm
+
+    def start(bar: Any, *args: Any, **options: Any) -> None:
+        base.__init__(bar, *args, **options | ({} if is_watched() else {"disable": True}))
+
+    return type("Bar", (base,), {"__init__": start})
+
+
 class HubWeights(NamedTuple):
     """One commit of a repository, so that the weights never change under a program."""
 
@@ -40,8 +54,9 @@ class HubWeights(NamedTuple):
         purpose = f"Fetching {self.repository}"
         hub = import_extra("huggingface_hub", "pretrained", purpose)
         import_extra("safetensors", "pretrained", purpose)
+        bar = _bar_class(purpose)
         try:
-            path = hub.hf_hub_download(self.repository, "model.safetensors", revision=self.revision)
+            path = hub.hf_hub_download(self.repository, "model.safetensors", revision=self.revision, tqdm_class=bar)
         except Exception as cause:  # its HTTP client's errors have no common base
             raise DownloadError(
                 f"there are no pretrained weights here: {self.repository} could not be fetched from Hugging Face "

@@ -8,13 +8,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from autodiff.core.errors import ArgumentError
-from autodiff.core.tables import Table, html_block
+from autodiff.core.tables import Figure, Table, html_block
 from autodiff.gluon.contrib.estimator import curves
 
 __all__ = ["History"]
 
 TRAINING_LOSS, VALIDATION_LOSS = "training loss", "validation loss"
 _MOST_ROWS = 12
+
+
+def _aligned(values: list[float | None]) -> list[Any]:
+    """A column with four decimals throughout, unless some value needs an exponent."""
+    if all(value is None or value == 0 or 1e-3 <= abs(value) < 1e4 for value in values):
+        return [None if value is None else Figure(f"{value:.4f}") for value in values]
+    return values
 
 
 class History:
@@ -67,10 +74,11 @@ class History:
 
     def _table(self, notes: list[str]) -> Table:
         names, half = self.keys(), _MOST_ROWS // 2
-        rows: list[list[Any]] = [[number, *map(epoch.get, names)] for number, epoch in enumerate(self.epochs)]
+        columns = [_aligned([epoch.get(name) for epoch in self.epochs]) for name in names]
+        rows: list[Any] = list(zip(range(len(self)), *columns, strict=True))
         if len(rows) > _MOST_ROWS:
             notes = [f"Epochs {half} to {len(rows) - half - 1} are not shown.", *notes]
-            del rows[half:-half]
+            rows[half:-half] = [[Figure("...")] * len(rows[0])]
         return Table(["epoch", *names], rows, notes=notes)
 
     def __repr__(self) -> str:

@@ -35,8 +35,8 @@ def call(request):
             tracemalloc.stop()
             arenas.release()
         results = result if isinstance(result, list) else [result]
-        # Arenas are rounded up by an eighth.
-        allowed = _bytes(results) + 1.125 * spare + _OVERHEAD
+        arena = spare and arenas.shelf(int(spare) + 4096, scratch=True).size  # rounded up, in pages never touched
+        allowed = _bytes(results) + arena + _OVERHEAD
         assert peak <= allowed, f"{peak >> 20} MiB at the peak, for results of {_bytes(results) >> 20} MiB"
         return result
 

@@ -1,4 +1,4 @@
-"""Train a small convolutional network on the digits with MXNet 1.x, and save it: `python train.py FOLDER`.
+"""Train a small network on the digits with MXNet 1.x, and save it: `python train.py FOLDER`.
 
 MXNet 1.9.1 ran this script to write the other files in this folder.
 """
@@ -54,7 +54,8 @@ def main(folder):
                 loss = loss_of(net(x), y)
             loss.backward()
             trainer.step(len(x))
-        print(f"epoch {epoch}: test accuracy {(net(pixels).argmax(axis=1) == labels).mean().asscalar():.3f}")
+        accuracy = (net(pixels).argmax(axis=1) == labels).mean().asscalar()
+        print(f"epoch {epoch}: test accuracy {accuracy:.3f}")
     net.export(f"{folder}/digits")
     mx.nd.save(f"{folder}/scores.nd", [net(pixels)])
 

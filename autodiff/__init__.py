@@ -12,7 +12,7 @@ from autodiff.core.devices import current_device as current_context
 from autodiff.core.errors import HybridizeWarning, MXNetError
 from autodiff.core.ranks import abort_on_exception
 from autodiff.numpy_extension import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_shape
-from autodiff.public_paths import install_public_paths, submodule_importer
+from autodiff.public_paths import install_public_paths, name_lister, submodule_importer
 
 if TYPE_CHECKING:
     from autodiff import gluon, initializer, optimizer
@@ -23,6 +23,7 @@ __version__ = "0.1.0"
 install_public_paths()
 abort_on_exception()
 _submodule = submodule_importer(__name__)
+__dir__ = name_lister(__name__)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.abc
 import importlib.machinery
+import pkgutil
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -99,6 +100,19 @@ def submodule_importer(package: str) -> Callable[[str], ModuleType]:
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return submodule
+
+
+def name_lister(package: str) -> Callable[[], list[str]]:
+    """A `__dir__` for `package` that includes what `submodule_importer` serves, for completion in a notebook."""
+
+    def names() -> list[str]:
+        module = sys.modules[package]
+        paths = (f"autodiff.{path}".rpartition(".") for path in PUBLIC_PATHS)
+        aliases = [name for parent, _, name in paths if parent == package]
+        submodules = [found.name for found in pkgutil.iter_modules(module.__path__) if found.name != "__main__"]
+        return sorted({*vars(module), *aliases, *submodules})
+
+    return names
 
 
 def install_public_paths() -> None:

@@ -100,3 +100,10 @@ def test_a_registry_of_ones_own():
     mx.registry.get_alias_func(Base, "thing")("other")(Base)
     assert mx.registry.get_create_func(Base, "thing")('["Other", {"size": 2}]').size == 2
     assert mx.registry.get_registry(Base) == {"other": Base}
+
+
+def test_completion_offers_the_modules_that_load_on_first_use():
+    listing = "import autodiff as mx; print(*dir(mx)); print(*dir(mx.gluon))"
+    top, gluon = subprocess.check_output([sys.executable, "-c", listing], text=True).splitlines()
+    assert {"gluon", "init", "sym", "viz", "testing"} <= set(top.split())
+    assert {"data", "model_zoo", "Trainer"} <= set(gluon.split())

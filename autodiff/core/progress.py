@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
 from typing import Any, Self
@@ -86,7 +87,7 @@ class Progress:
     def _meter(self, **style: Any) -> str:
         from tqdm import tqdm
 
-        return tqdm.format_meter(
+        meter = tqdm.format_meter(
             self.done,
             self.total,
             time.monotonic() - self._start,
@@ -96,6 +97,7 @@ class Progress:
             postfix=printable(self.note),
             **style,
         )
+        return re.sub(rf"(?<=\d)(?={re.escape(self.unit)}(/s| \[))", " ", meter)  # "3 batch/s", not "3batch/s"
 
 
 class _TerminalLine:
@@ -108,7 +110,7 @@ class _TerminalLine:
         import shutil
 
         plain = "utf" not in (getattr(sys.stderr, "encoding", None) or "").lower()
-        self._show(progress._meter(ncols=min(shutil.get_terminal_size().columns - 1, 120), ascii=plain), "\n" * last)
+        self._show(progress._meter(ncols=min(shutil.get_terminal_size().columns - 2, 120), ascii=plain), "\n" * last)
 
     def erase(self) -> None:
         self._show("", "\r")

@@ -13,7 +13,7 @@ from typing import Any
 RULE = "1px solid rgba(128,128,128,.35)"
 MONOSPACE = "ui-monospace,SFMono-Regular,Menlo,Consolas,'DejaVu Sans Mono',monospace"
 _MOST_UNSCROLLED = 60  # rows
-_MOST_UNWRAPPED = 36  # characters, so that shapes stay whole and long text gives way
+_MOST_UNWRAPPED = 32  # characters, so that shapes stay whole and long text gives way
 _TABLE = "border-collapse:collapse;border:none;table-layout:auto;margin:4px 0 8px;font-size:13px;color:inherit"
 _CELL = "padding:3px 10px;border:none;max-width:none;vertical-align:top;font-variant-numeric:tabular-nums"
 

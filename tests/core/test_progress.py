@@ -57,3 +57,11 @@ def test_a_download_counts_its_bytes(capsys, watched_at_once, server, tmp_path):
     mx.gluon.utils.download(f"{server.url}/weights", tmp_path)
     last = capsys.readouterr().err.split("\r")[-1]
     assert "weights: 100%" in last and "200k/200k" in last
+
+
+def test_a_rate_is_set_apart_from_its_unit(monkeypatch, capsys):
+    monkeypatch.setenv("AUTODIFF_PROGRESS", "1")
+    with Progress("training", unit="batch", delay=0) as bar:
+        bar.advance(1000)
+    drawn = capsys.readouterr().err
+    assert "1000 batch [" in drawn and " batch/s" in drawn

@@ -63,6 +63,13 @@ def note_write(data: Data) -> None:
     storage_of(data).written_at = time_of_write()
 
 
+def put_back(data: Data, saved: Data) -> None:
+    """Give `data` the values of an earlier copy. If it has them, it does not count as written."""
+    if data.tobytes() != saved.tobytes():
+        note_write(data)
+        data[...] = saved
+
+
 def first_written_since(arrays: Sequence[Data], positions: Iterable[int], time: int) -> int | None:
     """The first of these positions whose array changed after `time`."""
     for position in positions:

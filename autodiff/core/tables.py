@@ -6,8 +6,8 @@ import html
 import numbers
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 # Text takes the page's colour and rules are a translucent grey, so one style serves light and dark pages.
 RULE = "1px solid rgba(128,128,128,.35)"
@@ -70,6 +70,13 @@ class Table:
         if len(self.rows) > _MOST_UNSCROLLED:
             table = f'<div style="max-height:600px;overflow:auto;margin-bottom:6px">{table}</div>'
         return html_block(f"{title}{table}{notes}")
+
+    def abridged(self, most: int, where: str) -> Self:
+        """Its first `most` rows, with a note of how many more there are and `where` they can be found."""
+        rest = len(self.rows) - most
+        if rest <= 0:
+            return self
+        return replace(self, rows=self.rows[:most], notes=[f"... and {rest:,} more{where}", *self.notes])
 
     def _flush_right(self) -> list[bool]:
         columns = ([row[index] for row in self.rows if row[index] is not None] for index in range(len(self.header)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import linecache
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -31,6 +32,10 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self._cell() or self.file}:{self.line}"
+
+    def text(self) -> str:
+        """The code on that line, or nothing if its file cannot be read."""
+        return linecache.getline(*self).strip()
 
     def brief(self) -> str:
         """The place without its folder."""

@@ -85,3 +85,12 @@ def same_items(first: Any, second: Any) -> bool:
     if isinstance(first, dict):
         return list(first) == list(second) and same_items(list(first.values()), list(second.values()))
     return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
+
+
+def leaves(result: Any) -> Iterator[Any]:
+    """What a nested result holds, in order and without its Nones."""
+    if isinstance(result, list | tuple | dict):
+        for item in result.values() if isinstance(result, dict) else result:
+            yield from leaves(item)
+    elif result is not None:
+        yield result

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from autodiff.core.errors import HybridizeError
 from autodiff.core.modes import switched
-from autodiff.core.storage import note_write
+from autodiff.core.storage import put_back
 from autodiff.engine.array import Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
@@ -42,9 +42,7 @@ class _CautiousTracer(Tracer):
             super().run_eagerly()
         finally:
             for data, copy in before:
-                if data.tobytes() != copy.tobytes():
-                    note_write(data)
-                    data[...] = copy
+                put_back(data, copy)
 
 
 class Rehearsal(TraceCache):

@@ -18,7 +18,7 @@ Blame = tuple[str, Source | None]  # what some code does, and its line
 
 
 @dataclass
-class Trace:
+class PastTrace:
     """One trace of a function."""
 
     number: int
@@ -33,7 +33,7 @@ class TraceHistory:
     """The latest traces of one function, oldest first."""
 
     def __init__(self) -> None:
-        self.traces: collections.deque[Trace] = collections.deque(maxlen=_MOST_REMEMBERED)
+        self.traces: collections.deque[PastTrace] = collections.deque(maxlen=_MOST_REMEMBERED)
         self.drop: Blame | None = None
 
     def note_drop(self, change: str) -> None:
@@ -41,10 +41,10 @@ class TraceHistory:
         if self.traces and not self.drop:
             self.drop = (change, users_line())
 
-    def note_trace(self, key: Any, arguments: Any) -> Trace:
+    def note_trace(self, key: Any, arguments: Any) -> PastTrace:
         """A trace starts, for positional and keyword `arguments`."""
         number = self.traces[-1].number + 1 if self.traces else 1
-        trace, self.drop = Trace(number, key, _signature(*arguments), users_line(), self.drop), None
+        trace, self.drop = PastTrace(number, key, _signature(*arguments), users_line(), self.drop), None
         self.traces.append(trace)
         return trace
 

@@ -10,7 +10,7 @@ import collections
 import contextlib
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,14 @@ from autodiff import name as names
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, HybridizeError, MXNetError, UnsupportedError
 from autodiff.core.modes import modes, switched
-from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Graph, Node, Output
-from autodiff.engine.nesting import unflatten
+from autodiff.engine.nesting import leaves, unflatten
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.engine.tracer import dry_run
 from autodiff.formats.atomic import Path
+from autodiff.gluon.export_calls import made_up_inputs, numbered, predicting, why_not_exported
 from autodiff.gluon.on_symbols import BlockComposer, new_variable
 from autodiff.gluon.parameter import Parameter
 from autodiff.ndarray import NDArray
@@ -46,7 +46,7 @@ class _Exporter(BlockComposer):
     def __init__(self, block: Any, examples: Sequence[Array]) -> None:
         super().__init__(block)
         self.names |= {parameter: key for key, parameter in block.collect_params().items()}
-        self.inputs = [Node(None, name="data" if len(examples) == 1 else f"data{at}") for at in range(len(examples))]
+        self.inputs = [Node(None, name=name) for name in numbered("data", len(examples))]
         self.values: dict[Node, Any] = dict(zip(self.inputs, examples, strict=True))
         self._nodes: dict[Any, Node] = {}
 
@@ -79,38 +79,9 @@ def _shapes(outputs: Sequence[Output], values: Mapping[Node, Array]) -> Shapes:
     return Shapes(outputs, {k: x.shape for k, x in values.items()}, {k: x._data.dtype for k, x in values.items()})
 
 
-def leaves(result: Any) -> Iterator[Any]:
-    """What a nested result holds, in order and without its Nones."""
-    if isinstance(result, list | tuple | dict):
-        for item in result.values() if isinstance(result, dict) else result:
-            yield from leaves(item)
-    elif result is not None:
-        yield result
-
-
-@contextlib.contextmanager
-def rehearsal(recording: bool) -> Iterator[None]:
-    """Run in prediction mode, and leave the random generator where it was."""
-    state = keys.state
-    try:
-        with switched(recording=recording, training=False):
-            yield
-    finally:
-        keys.state = state
-
-
-def _made_up(kinds: Sequence[Any], more_rows: int = 0) -> list[Array]:
-    """Inputs like those of the latest call. Their numbers are small, so that they also serve as indexes or lengths."""
-    draw, arrays = np.random.default_rng(0).uniform, []
-    for kind, (shape, dtype), device in kinds:
-        sizes = (shape[0] + more_rows, *shape[1:]) if shape else ()
-        arrays.append(kind(np.asarray(draw(1, 1.99, sizes), dtype), device))
-    return arrays
-
-
 def _eager(function: Callable[[], Any]) -> list[tuple[Spec, Data | None]]:
     """The results of uncompiled code, without their values if an operator refuses the numbers."""
-    with rehearsal(recording=False), dry_run():
+    with predicting(recording=False), dry_run():
         results = list(leaves(function()))
         specs = [Spec(x.shape, x._data.dtype) for x in results]
         try:
@@ -145,11 +116,11 @@ def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence
     """The graph that the block builds from Symbols. It must be right for two batch sizes."""
     symbols = [SYMBOL_TYPES[exporter.values[node].dialect]([Output(node)]) for node in exporter.inputs]
     args, kwargs = unflatten(description, iter(symbols))
-    with rehearsal(recording=True), switched(tracer=exporter):
+    with predicting(recording=True), switched(tracer=exporter):
         parts = [x if isinstance(x, Symbol) else [x] for x in leaves(block._run(*args, **kwargs))]
         outputs = [exporter.output(x, x.dialect) for part in parts for x in part]
     for more_rows in (0, 1):
-        inputs = dict(zip(exporter.inputs, _made_up(kinds, more_rows), strict=True))
+        inputs = dict(zip(exporter.inputs, made_up_inputs(kinds, more_rows), strict=True))
         if not _agrees(block, description, outputs, inputs, exporter.values):
             raise HybridizeError("it computes something else than on arrays")
     return outputs
@@ -163,7 +134,7 @@ def _trace(block: Any, description: Any, examples: list[Array], recording: bool)
     cache = TraceCache(type(block).__name__, strict=True, source=block._source())
     while cache.latest is None:  # a block may set an attribute on its first call
         try:
-            with rehearsal(recording):
+            with predicting(recording):
                 cache.call(forward, *unflatten(description, iter(examples)))
         except MXNetError:
             if cache.latest is None:  # otherwise the trace is complete, and only the made-up numbers were refused
@@ -184,7 +155,7 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
         try:
             call, recorded = _trace(block, description, examples, recording=False), False
         except HybridizeError as error:
-            reason = str(error).rpartition(". ")[0].replace("cannot be compiled", "cannot be exported")
+            reason = why_not_exported(error)
             raise HybridizeError(f"{reason}. A file holds only operators, so write that step with them.") from None
     graph, variables = call.graph, exporter.inputs + list(map(exporter.variable_for, call.captured))
 
@@ -222,7 +193,7 @@ def export(block: Any, path: Path, epoch: int, remove_amp_cast: bool) -> tuple[s
         )
     description, kinds, switches = block._cache.example
     with switched(**switches), names.NameManager(), kinds[0][2] if kinds else contextlib.nullcontext():
-        examples = _made_up(kinds)
+        examples = made_up_inputs(kinds)
         exporter = _Exporter(block, examples)
         try:
             outputs = _composed(block, exporter, description, kinds)

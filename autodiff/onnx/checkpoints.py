@@ -20,9 +20,9 @@ from autodiff.formats.atomic import Path
 from autodiff.gluon import SymbolBlock
 from autodiff.gluon.parameter_files import assign, without_roles
 from autodiff.ndarray import NDArray
-from autodiff.onnx.free_axes import BATCH, FixedSizeError
+from autodiff.onnx.free_axes import BATCH, FixedSizeError, batch_axes
 from autodiff.onnx.model_files import onnx_library, write_model
-from autodiff.onnx.networks import Network, batch_axes
+from autodiff.onnx.networks import Network
 from autodiff.primitives import Spec
 from autodiff.symbol.nodes import label_names
 

@@ -9,8 +9,8 @@ import sys
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import MXNetError
 from autodiff.onnx.checkpoints import checkpoint_network
+from autodiff.onnx.free_axes import batch_axes
 from autodiff.onnx.model_files import onnx_library, write_model
-from autodiff.onnx.networks import batch_axes
 
 
 def _input(text: str) -> tuple[Shape, str]:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autodiff.core.dtypes import FLOAT64, INT64, Data
-from autodiff.core.errors import UnsupportedError
+from autodiff.core.errors import ArgumentError, UnsupportedError
 from autodiff.onnx.drafts import Draft, Node, Port, describe
 from autodiff.onnx.size_laws import Law, Sizes, fit
 
@@ -32,6 +32,23 @@ _MOST_VARYING = 64  # elements in a constant that depends on the sizes
 
 class FixedSizeError(UnsupportedError):
     """A size that should be free is built into the network."""
+
+
+def batch_axes(shapes: Sequence[Sequence[int]], batch_axis: int | Sequence[int | None] | None) -> list[dict[int, str]]:
+    """The free axes that `batch_axis` asks for. One number serves the inputs that have the first one's size there."""
+    if batch_axis is None:
+        return [{} for _ in shapes]
+    if isinstance(batch_axis, int):
+        cuts = [tuple(shape[batch_axis:][:1]) for shape in shapes]
+        batch_axis = [batch_axis if cut == cuts[0] else None for cut in cuts]
+    if len(batch_axis) != len(shapes) or any(
+        axis is not None and not 0 <= axis < len(shape) for axis, shape in zip(batch_axis, shapes, strict=True)
+    ):
+        raise ArgumentError(
+            f"batch axes {list(batch_axis)} do not fit inputs of shapes {list(shapes)}. "
+            "Give each input an axis that it has, counted from 0, or None."
+        )
+    return [{} if axis is None else {axis: BATCH} for axis in batch_axis]
 
 
 def _probes(example: Sizes) -> list[Sizes]:

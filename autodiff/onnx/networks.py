@@ -15,9 +15,9 @@ from autodiff.core.errors import ArgumentError, HybridizeError, UnsupportedError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
 from autodiff.engine.graph import Graph
-from autodiff.engine.nesting import unflatten
+from autodiff.engine.nesting import leaves, unflatten
 from autodiff.engine.tracer import Tracer
-from autodiff.gluon.exporting import leaves, rehearsal
+from autodiff.gluon.export_calls import numbered, predicting, why_not_exported
 from autodiff.onnx.drafts import Draft, describe, translate
 from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
 from autodiff.onnx.layers import for_export
@@ -73,14 +73,13 @@ class Network:
             stand_ins.append(tracer.input(kind(np.broadcast_to(np.zeros((), dtype), sized), device)))
         args, kwargs = unflatten(self.description, iter(stand_ins))
         try:
-            with rehearsal(recording=False), switched(tracer=tracer):
+            with predicting(recording=False), switched(tracer=tracer):
                 results = [x for x in leaves(self.block._run(*args, **kwargs)) if isinstance(x, Array)]
                 if tracer.generators_moved():
                     tracer.materialize("draws from Python's or NumPy's random generator")
                 outputs = [tracer.deferred(x).output for x in results]
         except HybridizeError as error:
-            reason = str(error).rpartition(". ")[0].replace("cannot be compiled", "cannot be exported")
-            raise UnsupportedError(f"{reason}. Export the network without that step.") from None
+            raise UnsupportedError(f"{why_not_exported(error)}. Export the network without that step.") from None
         if not outputs:
             raise ArgumentError(f"{self.title} returns no arrays, so there is nothing to export.")
         return Graph(outputs, tracer.variables), tracer.externals, [x.ndim for x in results]
@@ -141,25 +140,3 @@ def _first_draw(program: Program) -> Any:
                 return step.origin
             keys.add(step)
     return None
-
-
-def numbered(stem: str, count: int) -> list[str]:
-    """`data` for one, and `data0`, `data1` and so on for several, as `HybridBlock.export` names its inputs."""
-    return [stem] if count == 1 else [f"{stem}{number}" for number in range(count)]
-
-
-def batch_axes(shapes: Sequence[Sequence[int]], batch_axis: int | Sequence[int | None] | None) -> list[dict[int, str]]:
-    """The free axes that `batch_axis` asks for. One number serves the inputs that have the first one's size there."""
-    if batch_axis is None:
-        return [{} for _ in shapes]
-    if isinstance(batch_axis, int):
-        cuts = [tuple(shape[batch_axis:][:1]) for shape in shapes]
-        batch_axis = [batch_axis if cut == cuts[0] else None for cut in cuts]
-    if len(batch_axis) != len(shapes) or any(
-        axis is not None and not 0 <= axis < len(shape) for axis, shape in zip(batch_axis, shapes, strict=True)
-    ):
-        raise ArgumentError(
-            f"batch axes {list(batch_axis)} do not fit inputs of shapes {list(shapes)}. "
-            "Give each input an axis that it has, counted from 0, or None."
-        )
-    return [{} if axis is None else {axis: BATCH} for axis in batch_axis]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import mmap
 import os
 import threading
@@ -106,11 +105,8 @@ class Profile:
 
     def _tables(self) -> list[Table]:
         def abridged(table: Table) -> Table:
-            rest = len(table.rows) - _MOST_ROWS
-            if rest <= 0 or table.header[0] not in (OPERATOR, KERNEL):
-                return table
-            note = f"... and {rest:,} more, in the attribute {table.title.lower()}."
-            return dataclasses.replace(table, rows=table.rows[:_MOST_ROWS], notes=[note])
+            where = f", in the attribute {table.title.lower()}."
+            return table.abridged(_MOST_ROWS, where) if table.header[0] in (OPERATOR, KERNEL) else table
 
         return list(map(abridged, reports.all_tables(self.measurements)))
 

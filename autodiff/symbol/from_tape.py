@@ -10,6 +10,7 @@ from autodiff.engine.array import Array
 from autodiff.engine.graph import Graph, Node, Output
 from autodiff.engine.operator import Operator
 from autodiff.engine.tape import Entry, Leaf, Link, is_live
+from autodiff.engine.tape_walks import entries_behind
 from autodiff.symbol.composer import SYMBOL_TYPES
 from autodiff.symbol.nodes import outputs_of, placed_inputs, substituted, walk
 
@@ -24,18 +25,6 @@ def _call(entry: Entry, given: list[Output]) -> list[Output]:
     return outputs_of(
         Node(operator, placed_inputs(operator, entry.attrs, given[: -1 if takes_key else None]), entry.attrs)
     )
-
-
-def entries_behind(array: Array) -> list[Entry]:
-    """The live entries that `array` was computed from, oldest first."""
-    found: set[Entry] = set()
-    pending: list[Link | None] = [array._link]
-    while pending:
-        link = pending.pop()
-        if link and is_live(link) and isinstance(link[0], Entry) and link[0] not in found:
-            found.add(link[0])
-            pending += link[0].sources
-    return sorted(found, key=lambda entry: entry.time)
 
 
 def symbol_of(array: Array) -> Any:

@@ -48,8 +48,15 @@ def _spelled_out(key: tuple[Any, ...], data: Spec | None) -> list[Any] | None:
 
 
 def _bounds(items: list[Any]) -> dict[str, Any]:
-    spans = [(x, x + 1 or None, None) if type(x) is int else (None,) * 3 if x == "array" else x for x in items]
-    return dict(zip(("begin", "end", "step"), zip(*filter(None, spans), strict=True), strict=False))
+    """The attributes of a slice that makes the cuts of an index key, and keeps every axis."""
+
+    def span(item: Any) -> Any:
+        if type(item) is int:
+            return item, item + 1 or None, None
+        return (None, None, None) if item == "array" else item
+
+    spans = [span(item) for item in items if item is not None]
+    return dict(zip(("begin", "end", "step"), zip(*spans, strict=True), strict=False))
 
 
 def _getitem(steps: _Steps) -> Output | None:

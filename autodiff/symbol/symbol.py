@@ -82,7 +82,10 @@ class Symbol(legacy_methods.LegacyMethods):
             return type(self)(matches)
         if not (isinstance(key, slice) or hasattr(key, "__index__")):
             return legacy_methods.INDEXING.getitem(self, key)
-        chosen = self._outputs[key] if isinstance(key, slice) else self._outputs[key:][:1] * (key >= -len(self))
+        if isinstance(key, slice):
+            chosen = self._outputs[key]
+        else:
+            chosen = [self._outputs[key]] if -len(self) <= key < len(self) else []
         if not chosen:
             raise OutOfRangeError(
                 f"{self} has {len(self)} output(s), and {key} selects none. For rows, use slice_axis."
@@ -205,7 +208,9 @@ class Symbol(legacy_methods.LegacyMethods):
     def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Any:
         """As `infer_shape`, but an unknown size shows as 0 and an unknown shape as `()`; in NumPy mode, -1 and None."""
         found = self._shapes(args, kwargs)
-        return found if modes.np_shape else tuple([tuple(max(n, 0) for n in x or ()) for x in part] for part in found)
+        if modes.np_shape:
+            return found
+        return tuple([tuple(max(size, 0) for size in shape or ()) for shape in part] for part in found)
 
     def infer_shape(self, *args: Any, **kwargs: Any) -> Any:
         """The shapes of the arguments, the outputs and the auxiliary states, from those of some arguments.
@@ -342,7 +347,8 @@ def _sizes(shape: Any) -> tuple[int, ...]:
         sizes = parser_for(OptionalInts).convert(shape)
     except (TypeError, ValueError):
         raise ArgumentTypeError(f"a shape is a tuple of integers, got {shape!r}.") from None
-    return tuple(UNKNOWN if size is None or size < (not modes.np_shape) else size for size in sizes)
+    smallest = 0 if modes.np_shape else 1
+    return tuple(UNKNOWN if size is None or size < smallest else size for size in sizes)
 
 
 def _by_variable(
@@ -387,7 +393,8 @@ def var(
         "__storage_type__": stype and 0,
     }
     annotations = attributes.checked(attr) | attributes.take_annotations(kwargs)
-    for key in kwargs:
+    if kwargs:
+        key = next(iter(kwargs))
         raise ArgumentTypeError(f"sym.var: there is no argument {key!r}. Name an attribute of your own __{key}__.")
     return Symbol([Output(Node(None, name=name, annotations=attributes.scoped(annotations)))])
 

@@ -34,18 +34,18 @@ def as_block(check: str, subject: Any) -> tuple[Block, str]:
     return _Function(subject), getattr(subject, "__name__", type(subject).__name__)
 
 
-def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     """All that nested lists, tuples and dicts hold, with names such as `output[1]['h']`."""
     if isinstance(value, list | tuple | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(item, f"{name}[{key!r}]")
+            yield from named_leaves(item, f"{name}[{key!r}]")
     else:
         yield name, value
 
 
 def arrays_in(value: Any, name: str = "output") -> dict[str, Array]:
-    """The arrays among the `leaves`."""
-    return {place: leaf for place, leaf in leaves(value, name) if isinstance(leaf, Array)}
+    """The arrays among the `named_leaves`."""
+    return {place: leaf for place, leaf in named_leaves(value, name) if isinstance(leaf, Array)}
 
 
 def mapped(value: Any, function: Callable[[Any], Any]) -> Any:

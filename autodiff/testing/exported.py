@@ -12,6 +12,7 @@ from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
 from autodiff.engine.graph import Node, Output
 from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.export_calls import numbered
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.testing.differences import (
     Difference,
@@ -61,7 +62,9 @@ def check_export(
         except MXNetError as error:
             report.problem = f"the round trip raises {type(error).__name__}: {error}"
         else:
-            all(_agree(runner, imported, example, tolerance, report) for example in examples)
+            for example in examples:
+                if not _agree(runner, imported, example, tolerance, report):
+                    break
     return report.deliver(raises)
 
 
@@ -82,8 +85,7 @@ def _round_trip(runner: Runner, block: HybridBlock, example: Example) -> SymbolB
             example.copy().call(block)
         graph, parameters = block.export(os.path.join(folder, "model"))
         arrays = list(example.arrays().values())
-        names = ["data"] if len(arrays) == 1 else [f"data{at}" for at in range(len(arrays))]
-        names = block._input_names if isinstance(block, SymbolBlock) else names
+        names = block._input_names if isinstance(block, SymbolBlock) else numbered("data", len(arrays))
         return SymbolBlock.imports(graph, names, parameters, arrays[0].device)
 
 

@@ -15,9 +15,9 @@ from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
+from autodiff.engine.tape_walks import leaves_behind
 from autodiff.testing.differences import Difference, holds_whole_numbers
 from autodiff.testing.examples import is_float, random_weights, weighted_heads
-from autodiff.testing.snapshot import leaves_behind
 
 # By the size of the coarsest float: the tolerance, and the steps to try, relative to a variable's typical size.
 _TOLERANCES = {8: 1e-5, 4: 1e-2, 2: 1e-1}

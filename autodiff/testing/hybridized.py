@@ -73,23 +73,26 @@ class _Check:
     def run(self, examples: list[Example], modes: Sequence[str], gradients: bool) -> None:
         """Compare each case, up to the first that fails."""
         if any(parameter._deferred_init for parameter in self.runner.reach.parameters):
-            if not self._agree(Case("first call", "predict" not in modes, False, False), examples[0]):
+            if not self._agree(Case("first call", training="predict" not in modes), examples[0]):
                 return
             self.runner = self.runner.initialized("train" in modes, examples[0])
         with self.runner.start:
-            all(self._agree(case, x) for x in examples for case in self._cases(x, modes, gradients))
+            for example in examples:
+                for case in self._cases(example, modes, gradients):
+                    if not self._agree(case, example):
+                        return
 
     def _cases(self, example: Example, modes: Sequence[str], gradients: bool) -> Iterator[Case]:
         """Each compiles to other code. Those without input gradients are the ones that programs mostly run."""
         float_inputs = any(map(is_float, example.arrays().values()))
         if "predict" in modes:
-            yield Case("predict", False, False, False)
+            yield Case("predict")
             if gradients:
-                yield Case("predict, recorded", False, True, float_inputs)
+                yield Case("predict, recorded", recording=True, input_gradients=float_inputs)
         if "train" in modes:
-            yield Case("train", True, gradients, False)
+            yield Case("train", training=True, recording=gradients)
             if gradients and float_inputs:
-                yield Case("train, input gradients", True, True, True)
+                yield Case("train, input gradients", training=True, recording=True, input_gradients=True)
 
     def _agree(self, case: Case, example: Example) -> bool:
         title = f"{case.title} ({example})"

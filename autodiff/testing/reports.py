@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -42,7 +41,7 @@ class Culprit:
             "operator": f"{self.operator}, {self.direction}",
             "block": self.path,
             "line": str(self.source or ""),
-            "": linecache.getline(*self.source).strip() if self.source else "",
+            "": self.source.text() if self.source else "",
             "size": self.error,
             "cause": self.cause,
         }

@@ -19,12 +19,12 @@ from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.nesting import is_immutable
+from autodiff.engine.reach import Reach
+from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.testing.differences import Nudge, Results, tolerance_of, untouched
-from autodiff.testing.examples import Example, arrays_in, is_float, leaves, mapped, weighted_heads
-from autodiff.testing.reach import Reach
-from autodiff.testing.snapshot import Snapshot
+from autodiff.testing.examples import Example, arrays_in, is_float, mapped, named_leaves, weighted_heads
 
 KINDS = OUTPUTS, STATISTICS, INPUT_GRADIENTS, PARAMETER_GRADIENTS = (
     "outputs",
@@ -39,9 +39,9 @@ class Case(NamedTuple):
     """One way to call a block."""
 
     title: str
-    training: bool
-    recording: bool
-    input_gradients: bool
+    training: bool = False
+    recording: bool = False
+    input_gradients: bool = False
 
 
 class Name(NamedTuple):
@@ -190,7 +190,7 @@ class Runner:
         with switched(recording=case.recording, training=case.training):
             output = example.call(self.block)
         yield (OUTPUTS, "the structure of the output"), repr(mapped(output, _outline))
-        for name, leaf in leaves(output, "output"):
+        for name, leaf in named_leaves(output, "output"):
             if isinstance(leaf, Array | np.ndarray | numbers.Real):
                 yield (OUTPUTS, name), np.array(leaf)
 

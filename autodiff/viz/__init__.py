@@ -12,6 +12,7 @@ from autodiff.viz import folding, reading
 from autodiff.viz.drawing import Drawing
 from autodiff.viz.explanation import Explanation
 from autodiff.viz.symbol_summary import summary_of
+from autodiff.viz.tape_reading import tape_boxes
 from autodiff.viz.tracing import trace_block
 
 __all__ = ["Drawing", "Explanation", "plot_block", "plot_network", "plot_tape", "print_summary"]
@@ -74,5 +75,5 @@ def plot_tape(array: Any, names: Mapping[str, Any] | None = None, hide_weights: 
     %1  np.exp  %0  NumPy    (3,)
     %2  nd.sum  %1  legacy   (1,)
     """
-    boxes = reading.tape_boxes(array, names or {})
+    boxes = tape_boxes(array, names or {})
     return Drawing(boxes, "Tape", len(boxes) > folding.MOST_BOXES if hide_weights is None else hide_weights)

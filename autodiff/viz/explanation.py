@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import base64
 import dataclasses
-import linecache
 from collections.abc import Sequence
 from typing import Any
 
 from autodiff.core.tables import MONOSPACE, Table, byte_size, escaped, html_block, printable
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
-from autodiff.engine.trace_history import Trace
+from autodiff.engine.trace_history import PastTrace
 from autodiff.viz.drawing import Drawing
 from autodiff.viz.kernels import COPIES, blocks_text, instructions, nodes_of, operators_text
 from autodiff.viz.tracing import trace_block
@@ -80,7 +79,8 @@ class Explanation:
 
     def __repr__(self) -> str:
         top = [self._headline, *self._facts, *([f"  {_line(self.source)}"] if self.source else [])]
-        parts = ["\n".join(map(printable, top)), *[str(_abridged(table)) for table in self._tables()]]
+        where = ". The attributes kernels, host_steps and traces have them all."
+        parts = ["\n".join(map(printable, top)), *[str(table.abridged(_MOST_ROWS, where)) for table in self._tables()]]
         return "\n\n".join([*parts, str(self.graph)] if self.graph else parts)
 
     def _repr_html_(self) -> str:
@@ -109,25 +109,17 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _abridged(table: Table) -> Table:
-    rest = len(table.rows) - _MOST_ROWS
-    if rest <= 0:
-        return table
-    note = f"... and {rest:,} more. The attributes kernels, host_steps and traces have them all."
-    return dataclasses.replace(table, rows=table.rows[:_MOST_ROWS], notes=[note, *table.notes])
-
-
 def _place(source: Source | None) -> str:
     return source.brief() if source else ""
 
 
 def _line(source: Source | None) -> str:
     """A place in the user's code, with the text that is there."""
-    text = linecache.getline(*source).strip() if source else ""
+    text = source.text() if source else ""
     return f"{_place(source)}: {text}" if text else _place(source)
 
 
-def _traces_table(traces: Sequence[Trace], key: Any) -> Table:
+def _traces_table(traces: Sequence[PastTrace], key: Any) -> Table:
     """A row for each trace. One numbered 0 is yet to be made."""
     current = next((trace for trace in reversed(traces) if trace.key == key), None)
     rows, start = [], 0
@@ -139,14 +131,14 @@ def _traces_table(traces: Sequence[Trace], key: Any) -> Table:
     return Table(["trace", "why", "result", "called at"], rows, "Traces")
 
 
-def _cause(trace: Trace, earlier: Sequence[Trace]) -> str:
+def _cause(trace: PastTrace, earlier: Sequence[PastTrace]) -> str:
     if trace.drop:
         change, source = trace.drop
         return f"{_place(source) or 'the program'} {change}, which dropped the earlier traces"
     if not earlier:
         return "the first call" if trace.number <= 1 else "the earlier traces are forgotten"
 
-    def differences(other: Trace) -> list[str]:
+    def differences(other: PastTrace) -> list[str]:
         old = other.signature
         return [
             f"{what} is {new}, not {old[what]}" for what, new in trace.signature.items() if old.get(what, new) != new

@@ -1,19 +1,16 @@
-"""Boxes from a trace, from a Symbol and from the tape."""
+"""Boxes from a trace and from a Symbol."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
-from autodiff.engine.array import Array
+from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.call_paths import CallPath, calls_of
 from autodiff.engine.graph import Graph, Node, Output
 from autodiff.engine.operator import OPERATORS, Operator
-from autodiff.engine.tape import Entry, Leaf, Link, is_live
 from autodiff.primitives.value import Spec
 from autodiff.symbol import Symbol, nodes
-from autodiff.symbol.from_tape import entries_behind
 from autodiff.symbol.inference import Shapes
 from autodiff.viz.boxes import Box, Role, Scope
 
@@ -25,7 +22,7 @@ def _takes_number_first(operator: Operator) -> bool:
     return "_r" in operator.name and operator.name.replace("_r", "_", 1) in OPERATORS
 
 
-def _call_box(node: Node, inputs: list[Box]) -> Box:
+def call_box(node: Node, inputs: list[Box]) -> Box:
     """The box of a call, titled with the attribute that says most about it, if it has one."""
     assert node.operator
     settings = nodes.chosen_attrs(node)
@@ -58,7 +55,7 @@ def trace_boxes(graph: Graph, specs: Sequence[Spec], variables: Sequence[Box]) -
         return scopes[id(call)]
 
     for node in graph.nodes:
-        box = boxes[node] = _call_box(node, [boxes[x.node] for x in node.inputs if x])
+        box = boxes[node] = call_box(node, [boxes[x.node] for x in node.inputs if x])
         for call in calls_of(node.path):
             box.scopes += (scope(call, box.scopes),)
         own = None if node.name == "fwd" else node.name  # what every built-in layer calls its operator
@@ -84,89 +81,9 @@ def symbol_boxes(
     boxes: dict[Node, Box] = {}
     for node in ordered:
         if node.operator:
-            boxes[node] = _call_box(node, [boxes[x.node] for x in node.inputs if x])
+            boxes[node] = call_box(node, [boxes[x.node] for x in node.inputs if x])
         else:
             is_weight = node in weights or str(node.name).endswith(_WEIGHT_NAMES)
             boxes[node] = Box(Role.WEIGHT if is_weight else Role.INPUT, str(node.name))
         boxes[node].shapes = list(map(shapes.shape, nodes.outputs_of(node)))
     return boxes
-
-
-def tape_boxes(array: Array, names: Mapping[str, Any]) -> list[Box]:
-    """The boxes of the calls that the tape holds for `array`. `names` has arrays or Parameters."""
-    if not isinstance(array, Array) or not is_live(array._link):
-        raise AutogradError(
-            "plot_tape: this is no array on the tape. Compute it inside `with autograd.record():` from arrays "
-            "with attach_grad(), and draw it before backward frees the tape."
-        )
-    reader = _TapeReader(names)
-    for entry in entries_behind(array):
-        reader.add(entry)
-    reader.source(array._link, array.shape, None)
-    return reader.boxes
-
-
-class _TapeReader:
-    def __init__(self, names: Mapping[str, Any]) -> None:
-        self.boxes: list[Box] = []
-        self._results: dict[Entry, list[Box]] = {}
-        self._leaves: dict[Leaf, Box] = {}
-        self._names: dict[Any, str] = {}
-        for name, value in names.items():
-            arrays = value.list_data() if hasattr(value, "list_data") else [value]
-            if not all(isinstance(array, Array) for array in arrays):
-                raise ArgumentError(f"plot_tape: names must hold arrays or Parameters, and {name!r} is neither.")
-            self._names |= {array._link: str(name) for array in arrays if array._link}
-
-    def source(self, link: Link | None, shape: Any, role: Role | None) -> Box:
-        """The box of the value at `link`, made now if that is a variable or a constant."""
-        node = link[0] if link and is_live(link) else None
-        if link and isinstance(node, Entry):
-            return self._results[node][min(link[1], len(self._results[node]) - 1)]
-        if isinstance(node, Leaf) and node in self._leaves:
-            return self._leaves[node]
-        box = Box(role or Role.INPUT, "constant", shapes=[shape])
-        if isinstance(node, Leaf):
-            box.title, box.shapes = self._names.get(link, "variable"), [node.grad.shape]
-            self._leaves[node] = box
-        self.boxes.append(box)
-        return box
-
-    def add(self, entry: Entry) -> None:
-        """Add the boxes of an entry, after those of its sources."""
-        operator, routine, graph = entry.operator, entry.routine, entry.attrs.get("graph")
-        if routine and isinstance(graph, Graph):
-            self._add_hybridized(entry, graph, [x.spec for x in routine.program.inputs])
-            return
-        count = len(entry.sources)
-        if routine:
-            values: list[Any] = [*routine.program.inputs, *routine.program.outputs[: routine.visible]]
-        else:  # only an operator saves its inputs and outputs in order
-            values = [*entry.saved] if isinstance(operator, Operator) else [None] * count
-        shapes = [getattr(value, "shape", None) for value in values]
-        has_weights = isinstance(operator, Operator) and operator.traits.weights
-        has_key = routine and isinstance(operator, Operator) and values[count - 1].spec == ((), "uint64")
-        inputs = [
-            self.source(link, shapes[at], Role.WEIGHT if has_weights and at else None)
-            for at, link in enumerate(entry.sources[: -1 if has_key else None])
-        ]
-        if isinstance(operator, Operator):
-            box = _call_box(Node(operator, attrs=entry.attrs), inputs)
-        else:
-            title = f"gradient of {operator.title}" if operator.name.startswith("_backward_") else operator.title
-            box = Box(Role.OPERATOR, title, "", inputs, dialects=frozenset([operator.dialect]))
-        box.name, box.shapes = self._names.get((entry, 0), ""), shapes[count:]
-        self._results[entry] = [box]
-        self.boxes.append(box)
-
-    def _add_hybridized(self, entry: Entry, graph: Graph, specs: list[Spec]) -> None:
-        weights = {x.node for node in graph.nodes if node.operator.traits.weights for x in node.inputs[1:] if x}  # type: ignore[union-attr]
-        variables = [
-            self.source(link, spec.shape, Role.WEIGHT if node in weights else None)
-            for node, link, spec in zip(graph.variables, entry.sources, specs, strict=False)
-        ]
-        boxes = trace_boxes(graph, specs, variables)
-        for node in graph.nodes:
-            boxes[node].name = boxes[node].name or entry.operator.title
-            self.boxes.append(boxes[node])
-        self._results[entry] = [boxes[output.node] for output in graph.outputs]

@@ -14,9 +14,10 @@ from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.nesting import same_items
+from autodiff.engine.reach import is_block
 from autodiff.engine.rehearsal import Outcome, Rehearsal
 from autodiff.engine.trace_cache import TraceCache
-from autodiff.engine.trace_history import Trace
+from autodiff.engine.trace_history import PastTrace
 from autodiff.viz.boxes import Box, Role
 from autodiff.viz.reading import trace_boxes
 
@@ -26,12 +27,12 @@ class Traced(NamedTuple):
 
     outcome: Outcome
     boxes: list[Box]  # of its graph, if it has one
-    fresh: Trace | None  # unless the block's cache knew the answer
+    fresh: PastTrace | None  # unless the block's cache knew the answer
 
 
 def trace_block(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any], caller: str) -> Traced:
-    """Trace a call in the current modes, whether or not `block` is hybridized."""
-    if not hasattr(block, "_descendants"):
+    """PastTrace a call in the current modes, whether or not `block` is hybridized."""
+    if not is_block(block):
         raise ArgumentTypeError(f"{caller}: expected a Block, got {type(block).__name__}.")
     if modes.tracer is not None:
         raise HybridizeError(f"{caller}: a block is being traced. Call it from outside forward.")

@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 
 import autodiff as mx
-from autodiff.gluon.exporting import leaves
+from autodiff.engine.nesting import leaves
 from tests.support import assert_close
 
 

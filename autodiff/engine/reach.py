@@ -13,18 +13,26 @@ import numpy as np
 
 from autodiff.engine.array import Array
 from autodiff.engine.python_state import GENERATORS, LONGEST_CONTAINER, is_plain_object, is_users, variables_of
-from autodiff.gluon.block import Block
-from autodiff.gluon.parameter import Parameter
 
 _DEEPEST = 6  # references followed from the nearest block
+
+
+def is_block(item: Any) -> bool:
+    """Whether it is one of Gluon's blocks, whose class lies above the engine."""
+    return hasattr(type(item), "_descendants")
+
+
+def is_parameter(item: Any) -> bool:
+    """Whether it is one of Gluon's parameters."""
+    return hasattr(type(item), "list_data")
 
 
 class Reach:
     """Follows children, attributes, containers, closures and the globals that the user's functions name."""
 
-    def __init__(self, root: Block) -> None:
-        self.blocks: list[Block] = []
-        self.parameters: dict[Parameter, str] = {}
+    def __init__(self, root: Any) -> None:
+        self.blocks: list[Any] = []
+        self.parameters: dict[Any, str] = {}
         self.generators: list[Any] = []
         self._captured: list[tuple[str, Array]] = []
         for name, parameter in root._collect_params_with_prefix().items():
@@ -37,13 +45,13 @@ class Reach:
                 continue
             seen[id(item)] = item
             self._note(name, item)
-            below = 1 if isinstance(item, Block) else depth + 1
+            below = 1 if is_block(item) else depth + 1
             pending += [(inner_name, inner, below) for inner_name, inner in _references(name, item)]
 
     def _note(self, name: str, item: Any) -> None:
-        if isinstance(item, Block):
+        if is_block(item):
             self.blocks.append(item)
-        elif isinstance(item, Parameter):
+        elif is_parameter(item):
             self.parameters.setdefault(item, name)
         elif isinstance(item, Array) and type(item._data) is np.ndarray:
             self._captured.append((name, item))
@@ -64,7 +72,7 @@ class Reach:
 
 def _references(name: str, item: Any) -> Iterator[tuple[str, Any]]:
     """What `item` refers to, named as the user would write it."""
-    if isinstance(item, Block):
+    if is_block(item):
         attributes = {**item._children, **item._reg_params, **item._scope.params, **vars(item)}
         yield from [(f"{name}.{key}".lstrip("."), value) for key, value in attributes.items()]
         yield from _class_attributes(item)
@@ -82,6 +90,6 @@ def _references(name: str, item: Any) -> Iterator[tuple[str, Any]]:
         yield from [(f"{name}.{key}", value) for key, value in vars(item).items()]
 
 
-def _class_attributes(block: Block) -> Iterator[tuple[str, Any]]:
+def _class_attributes(block: Any) -> Iterator[tuple[str, Any]]:
     for kind in filter(is_users, type(block).__mro__[:-1]):
         yield from vars(kind).items()

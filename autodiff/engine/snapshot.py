@@ -5,20 +5,21 @@ from __future__ import annotations
 import collections
 import functools
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
 
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import note_write
+from autodiff.core.storage import put_back
 from autodiff.engine.array import Array
 from autodiff.engine.nesting import same_items
 from autodiff.engine.python_state import is_plain_object
-from autodiff.engine.tape import Entry, Leaf
+from autodiff.engine.reach import Reach
+from autodiff.engine.tape import Leaf
+from autodiff.engine.tape_walks import leaves_behind
 from autodiff.engine.trace_cache import TraceCache
-from autodiff.testing.reach import Reach
 
 _DEEPEST = 3  # containers within containers, in an attribute
 
@@ -74,7 +75,7 @@ class Snapshot:
 
     def _keep_data(self, data: Data) -> None:
         if data.flags.writeable and not data.dtype.hasobject:
-            self._undo.append(functools.partial(_overwrite, data, data.copy()))
+            self._undo.append(functools.partial(put_back, data, data.copy()))
 
     def _keep_array(self, array: Array) -> None:
         self._keep_attributes(array, "__class__", "_data", "_link", "_aliased")
@@ -97,27 +98,7 @@ class Snapshot:
             self._undo.append(functools.partial(generator.set_state, generator.get_state()))
 
 
-def leaves_behind(heads: Iterable[Array]) -> Iterator[Leaf]:
-    """The variables that the tape links `heads` to."""
-    pending = [head._link[0] for head in heads if head._link]
-    seen: set[Entry | Leaf] = set()
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            if isinstance(node, Leaf):
-                yield node
-            else:
-                pending += [source[0] for source in node.sources if source]
-
-
 def _refill(container: Any, items: Any) -> None:
     if not same_items(container, items):
         container.clear()
         (container.extend if hasattr(container, "extend") else container.update)(items)
-
-
-def _overwrite(data: Data, saved: Data) -> None:
-    """Only what changed is written, since a write makes a pending backward pass refuse that array."""
-    if data.tobytes() != saved.tobytes():
-        note_write(data)
-        data[...] = saved

@@ -1,6 +1,6 @@
 """The seed of every random operator and initializer, and the commonest samplers of `nd.random`."""
 
-from autodiff.engine.samplers import seed
+from autodiff.engine.seeding import seed
 from autodiff.ndarray.random import (
     binomial,
     categorical,

@@ -40,7 +40,7 @@ BESIDES_OPERATORS = {
     "npx": ("numpy_extension.files", "numpy_extension.semantics"),
     "nd": ("ndarray.ndarray", "ndarray.files", "ndarray.sharing"),
     "sym": ("symbol.symbol",),
-    "random": ("engine.samplers",),
+    "random": ("engine.seeding",),
 }
 
 

@@ -38,6 +38,11 @@ def literal(value: Any) -> Any:
         raise ValueError(value) from None
 
 
+def is_number(value: Any) -> bool:
+    """Whether `value` is a Python or NumPy scalar."""
+    return isinstance(value, numbers.Real | np.bool_)
+
+
 def _integer(value: Any) -> int:
     number = int(value) if isinstance(value, str | np.bool_) else operator.index(value)
     if not -(2**63) <= number < 2**64:

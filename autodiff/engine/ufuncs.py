@@ -18,7 +18,7 @@ from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, quiet, switched
 from autodiff.core.storage import note_write
 from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect, Operand, from_data
-from autodiff.engine.attributes import Number
+from autodiff.engine.attributes import Number, is_number
 from autodiff.engine.operator import Operator, Traits, write_out
 from autodiff.engine.tape import Entry
 from autodiff.primitives.promotion import Elementwise
@@ -44,16 +44,23 @@ class Unary(Operator):
     def __init__(
         self, title: str, name: str, dialect: Dialect, function: Callable[[Value], Value], doc: str, **traits: Any
     ) -> None:
-        def numpy_body(x: Value) -> Value:
-            return function(x)
-
-        def legacy_body(data: Value) -> Value:
-            return function(data)
-
-        body = numpy_body if title.startswith("np.") else legacy_body
+        body = self._body(function)
         body.__doc__ = doc
         super().__init__(name, dialect, body, title, Traits(**traits))
         self._ufunc = _direct(function)
+
+    @staticmethod
+    def _body(function: Callable[[Value], Value]) -> Callable[..., Value]:
+        """`function` with a name for its input."""
+
+        def body(data: Value) -> Value:
+            return function(data)
+
+        return body
+
+    def _of_number(self, number: Any) -> Any:
+        """The result for a lone number."""
+        return super().__call__(number)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Apply it to an array; a second argument is `out`."""
@@ -66,8 +73,8 @@ class Unary(Operator):
                 if data.size <= _SMALL:
                     out = quiet().run(self._ufunc, data)
                     return kind(out, x._device, (Entry(self, _NO_ATTRS, (x._link,), (data, out)), 0))
-        if len(args) == 1 and not kwargs and self.title.startswith("np.") and _is_number(args[0]):
-            return _on_number(super().__call__, args[0], NUMPY)
+        if len(args) == 1 and not kwargs and is_number(args[0]):
+            return self._of_number(args[0])
         if len(args) == 2:
             return super().__call__(args[0], out=args[1], **kwargs)
         return super().__call__(*args, **kwargs)
@@ -128,11 +135,11 @@ class Binary:
             raise error.within(self.title) from None
 
     def _general(self, lhs: Any, rhs: Any, name: str | None = None) -> Any:
-        if _is_number(lhs) and _is_number(rhs):
-            return _on_number(lambda x: self.with_scalar(x, rhs), lhs, self.dialect)
-        if _is_number(rhs):
+        if is_number(lhs) and is_number(rhs):
+            return on_number(lambda x: self.with_scalar(x, rhs), lhs, self.dialect)
+        if is_number(rhs):
             return self.with_scalar(lhs, rhs, name=name)
-        if _is_number(lhs):
+        if is_number(lhs):
             return self.scalar_first(rhs, lhs, name=name)
         return self.arrays(lhs, rhs, name=name)
 
@@ -208,15 +215,11 @@ def _with_number(operator: Operator, x: Array, number: float, ufunc: Any, first:
     return type(x)(out, x._device, (entry, 0))
 
 
-def _on_number(call: Callable[[Array], Any], number: Any, dialect: Dialect) -> Any:
+def on_number(call: Callable[[Array], Any], number: Any, dialect: Dialect) -> Any:
     """A function of numbers alone gives a number, in full precision, and is no part of a trace."""
     with switched(tracer=None):
         result = call(from_data(number, np.asarray(number).dtype, dialect))
         return (call(from_data(number, FLOAT64, dialect)) if result.dtype == FLOAT32 else result).item()
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | np.bool_)
 
 
 def _typed(scalar: dtypes.Scalar, is_int: bool | None, data: Value, dialect: Dialect) -> dtypes.Scalar:

@@ -9,7 +9,6 @@ from autodiff.ndarray import image as image
 from autodiff.ndarray import linalg as linalg
 from autodiff.ndarray import random as random
 from autodiff.ndarray import sparse as sparse
-from autodiff.ndarray.contrib.unsupported import missing as _missing
 from autodiff.ndarray.convolution import *
 from autodiff.ndarray.creation import *
 from autodiff.ndarray.ctc import *
@@ -31,14 +30,15 @@ from autodiff.ndarray.recurrent import *
 from autodiff.ndarray.reductions import *
 from autodiff.ndarray.regions import *
 from autodiff.ndarray.resizing import *
-from autodiff.ndarray.samplers import *
 from autodiff.ndarray.sampling import *
 from autodiff.ndarray.selection import *
 from autodiff.ndarray.sequences import *
 from autodiff.ndarray.sharing import *
 from autodiff.ndarray.slicing import *
 from autodiff.ndarray.softmaxes import *
+from autodiff.ndarray.unsupported import missing as _missing
 from autodiff.ndarray.updates import *
+from autodiff.ndarray.warping import *
 
 
 def __getattr__(name: str) -> _Any:

@@ -10,11 +10,12 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.dtypes import FLOAT16, limits
-from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Number
 from autodiff.engine.operator import OPERATORS, operator
 from autodiff.engine.ufuncs import Binary, Unary
+from autodiff.ndarray.input_checks import require_count
 from autodiff.primitives import Term, Value, special_functions
 
 __all__ = [
@@ -118,14 +119,6 @@ def clip(data: Value, a_min: Number, a_max: Number) -> Value:
         lowest, highest = limits(data.dtype)
         a_min, a_max = (type(lowest)(min(max(bound, lowest), highest)) for bound in (a_min, a_max))
     return P.clip(data, a_min, a_max)
-
-
-def require_count(arrays: Sequence[Value], count: int | None, name: str = "num_args") -> None:
-    """Refuse a call that has no arrays, or not as many as its attribute `name` says."""
-    if not arrays or count not in (None, len(arrays)):
-        raise ArgumentError(
-            f"got {len(arrays)} arrays, but " + (f"{name} is {count}." if arrays else "needs at least one.")
-        )
 
 
 def _require_one_shape(arrays: Sequence[Value], remedy: str) -> None:

@@ -13,8 +13,8 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY, Operand
 from autodiff.engine.attributes import DataType, Floats
 from autodiff.engine.operator import operator
+from autodiff.ndarray.index_dtypes import as_indexes, index_dtype
 from autodiff.ndarray.manipulation import flat_unless
-from autodiff.ndarray.reductions import as_indexes, index_dtype
 from autodiff.primitives import Value, ranking, sorting
 
 __all__ = ["argsort", "histogram", "sort", "topk"]

@@ -6,7 +6,7 @@ from autodiff import primitives as P
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.elementwise import require_count
+from autodiff.ndarray.input_checks import require_count
 from autodiff.ndarray.sparse import StorageType
 from autodiff.primitives import Value
 

@@ -6,8 +6,8 @@ import math
 import numbers
 from typing import Any
 
-from autodiff.engine.samplers import shaped_like
 from autodiff.ndarray import sampling
+from autodiff.ndarray.sampler_forms import shaped_like
 from autodiff.ndarray.sampling import sample_multinomial as multinomial
 from autodiff.ndarray.sampling import shuffle
 

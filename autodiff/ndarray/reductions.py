@@ -6,15 +6,15 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
-import numpy as np
-
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
-from autodiff.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, floating, limits
+from autodiff.core.dtypes import BOOL, FLOAT32, FLOAT64, floating
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Operator, operator
-from autodiff.ndarray.elementwise import broadcast_mul, require_count
+from autodiff.ndarray.elementwise import broadcast_mul
+from autodiff.ndarray.index_dtypes import as_indexes
+from autodiff.ndarray.input_checks import require_count
 from autodiff.ndarray.manipulation import flat_unless
 from autodiff.primitives import Value, cumulative
 
@@ -100,18 +100,6 @@ def multi_all_finite(*data: Any, num_arrays: int = 1, init_output: bool = True, 
 def all_finite(data: Any, init_output: bool = True, **kwargs: Any) -> Any:
     """`multi_all_finite` for one array."""
     return multi_all_finite(data, init_output=init_output, **kwargs)
-
-
-def index_dtype(bound: int, dtype: DType) -> DType:
-    """`dtype`, or the first wider dtype of its kind that holds every index below `bound` exactly."""
-    if dtype.kind != "f":
-        return dtype if bound - 1 <= limits(dtype)[1] else INT64
-    return next((x for x in (dtype, FLOAT32) if bound - 1 <= 2 ** (np.finfo(x).nmant + 1)), FLOAT64)
-
-
-def as_indexes(indexes: Value, bound: int, dtype: DType = FLOAT32) -> Value:
-    """Indexes below `bound` in their `index_dtype`."""
-    return P.cast(indexes, index_dtype(bound, dtype))
 
 
 def _positions(found: Value, data: Value, axis: int | None) -> Value:

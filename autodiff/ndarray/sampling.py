@@ -11,8 +11,8 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY, Operand
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Traits, operator
-from autodiff.engine.samplers import Sampler, from_arrays, from_numbers, leading
 from autodiff.engine.signature import Key
+from autodiff.ndarray.sampler_forms import Sampler, from_arrays, from_numbers, leading
 from autodiff.primitives import Value
 from autodiff.primitives import distributions as D
 

@@ -12,7 +12,7 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.operator import operator
-from autodiff.ndarray.reductions import as_indexes
+from autodiff.ndarray.index_dtypes import as_indexes
 from autodiff.primitives import Value
 
 __all__ = [

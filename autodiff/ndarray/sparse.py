@@ -6,6 +6,7 @@ from typing import Annotated, Any, NoReturn, TypeAlias
 
 from autodiff.core.errors import UnsupportedError
 from autodiff.engine.attributes import Parsed
+from autodiff.ndarray.unsupported import missing
 
 __all__ = ["BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray"]
 
@@ -38,6 +39,4 @@ class RowSparseNDArray(BaseSparseNDArray):
 
 
 def __getattr__(name: str) -> NoReturn:
-    from autodiff.ndarray.contrib.unsupported import missing  # contrib is built on this module
-
     missing("nd", f"sparse.{name}")

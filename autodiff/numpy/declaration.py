@@ -7,8 +7,6 @@ import numbers
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, TypeAlias
 
-import numpy as onp
-
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axis
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
@@ -104,11 +102,6 @@ def _nested(value: Any, depth: int = 2) -> Any:
 Numbers: TypeAlias = Annotated[Any, Parsed(_nested, "a number, or numbers in tuples")]
 Unused: TypeAlias = Literal[None]  # an attribute that MXNet's files carry, always as None
 Off: TypeAlias = Literal[0, False]  # likewise a flag that is never set
-
-
-def is_number(value: Any) -> bool:
-    """Whether `value` is a Python or NumPy scalar."""
-    return isinstance(value, numbers.Real | onp.bool_)
 
 
 def call_on_all(operator: Operator, arrays: Any, **options: Any) -> Any:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from autodiff import primitives as P
 from autodiff.core.dtypes import BOOL
 from autodiff.core.errors import ArgumentError, ShapeError
-from autodiff.numpy.declaration import call_on_all, is_number, np_operator
+from autodiff.engine.attributes import is_number
+from autodiff.numpy.declaration import call_on_all, np_operator
 from autodiff.numpy.diagonals import diagonal_of
 from autodiff.primitives import Value
 

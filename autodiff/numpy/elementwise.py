@@ -11,7 +11,7 @@ import numpy as onp
 from autodiff import primitives as P
 from autodiff.core.dtypes import BOOL, FLOAT64, INT64, UINT64, floating, limits
 from autodiff.engine.array import NUMPY
-from autodiff.engine.ufuncs import Binary, Unary
+from autodiff.engine.ufuncs import Binary, Unary, on_number
 from autodiff.numpy.declaration import np_operator
 from autodiff.primitives import Term, Value
 
@@ -30,7 +30,21 @@ __all__ = [
 Pairwise = Callable[[Term, Term], Value]
 
 
-class _Ufunc(Binary):
+class _UnaryUfunc(Unary):
+    """A function of one array, which is called `x` as in NumPy. Of a number it gives a number."""
+
+    @staticmethod
+    def _body(function: Callable[[Value], Value]) -> Callable[..., Value]:
+        def body(x: Value) -> Value:
+            return function(x)
+
+        return body
+
+    def _of_number(self, number: Any) -> Any:
+        return on_number(self, number, NUMPY)
+
+
+class _BinaryUfunc(Binary):
     """A function of two arrays, whose parameters have NumPy's names."""
 
     def __call__(self, x1: Any, x2: Any, out: Any = None, *, name: str | None = None) -> Any:
@@ -38,12 +52,12 @@ class _Ufunc(Binary):
 
 
 def _unary(name: str, function: Callable[[Value], Value], doc: str, **traits: Any) -> Unary:
-    return Unary(f"np.{name}", f"_npi_{name}", NUMPY, function, doc, **traits)
+    return _UnaryUfunc(f"np.{name}", f"_npi_{name}", NUMPY, function, doc, **traits)
 
 
 def _binary(name: str, function: Pairwise, doc: str, ordered: bool = False, **options: Any) -> Binary:
     names = (f"_npi_{name}", f"_npi_{name}_scalar", f"_npi_r{name}_scalar" if ordered else None)
-    return _Ufunc(f"np.{name}", names, NUMPY, function, doc, **options)
+    return _BinaryUfunc(f"np.{name}", names, NUMPY, function, doc, **options)
 
 
 def _rounding(function: Callable[[Value], Value]) -> Callable[[Value], Value]:

@@ -12,9 +12,9 @@ from autodiff import primitives as P
 from autodiff.core.axes import normalize_axis
 from autodiff.core.dtypes import BOOL, FLOAT64, INT64
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeError, ShapeError
-from autodiff.engine.attributes import Ints, Number
+from autodiff.engine.attributes import Ints, Number, is_number
 from autodiff.engine.operator import Operator
-from autodiff.numpy.declaration import Off, Unused, along_or_flat, call_on_all, flat, is_number, np_operator
+from autodiff.numpy.declaration import Off, Unused, along_or_flat, call_on_all, flat, np_operator
 from autodiff.numpy.manipulation import with_depth, with_rank
 from autodiff.numpy.selection import take
 from autodiff.primitives import Value, sorting

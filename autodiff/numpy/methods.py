@@ -9,7 +9,6 @@ import numpy as onp
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import NUMPY, Operand
-from autodiff.engine.indexing import Indexing
 from autodiff.numpy import (
     creation,
     diagonals,
@@ -22,8 +21,6 @@ from autodiff.numpy import (
     statistics,
 )
 from autodiff.numpy.declaration import require_default
-
-INDEXING = Indexing(NUMPY, "_npi_", "np.ndarray[...]")
 
 
 class NumpyMethods(Operand):

@@ -14,7 +14,8 @@ from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY
 from autodiff.engine.methods import MovableArray
 from autodiff.numpy import creation, dispatch, manipulation, products
-from autodiff.numpy.methods import INDEXING, NumpyMethods
+from autodiff.numpy.indexing import INDEXING
+from autodiff.numpy.methods import NumpyMethods
 
 __all__ = ["ndarray"]
 

@@ -8,8 +8,8 @@ from typing import Any
 from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes, normalize_axes
 from autodiff.core.errors import ArgumentError, ShapeError
-from autodiff.engine.attributes import Ints
-from autodiff.numpy.declaration import is_number, np_operator
+from autodiff.engine.attributes import Ints, is_number
+from autodiff.numpy.declaration import np_operator
 from autodiff.numpy.manipulation import ravel, with_rank
 from autodiff.primitives import Value
 

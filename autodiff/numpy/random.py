@@ -15,9 +15,11 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import Traits, numpy_twin, operator
-from autodiff.engine.samplers import Sampler, from_either, seed
+from autodiff.engine.seeding import seed
 from autodiff.engine.signature import Key
 from autodiff.ndarray import sampling
+from autodiff.ndarray.sampler_forms import Sampler
+from autodiff.numpy.sampler_forms import from_either
 from autodiff.numpy.selection import take
 from autodiff.primitives import Value, linalg
 from autodiff.primitives import distributions as D

@@ -10,8 +10,8 @@ from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes, normalize_axis
 from autodiff.core.dtypes import BOOL
 from autodiff.core.errors import ArgumentError
-from autodiff.engine.attributes import DataType, Ints, Number
-from autodiff.numpy.declaration import Unused, along_or_flat, flat, is_number, np_operator
+from autodiff.engine.attributes import DataType, Ints, Number, is_number
+from autodiff.numpy.declaration import Unused, along_or_flat, flat, np_operator
 from autodiff.primitives import Value, cumulative
 
 __all__ = [

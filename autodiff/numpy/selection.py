@@ -13,8 +13,8 @@ from autodiff.core.dtypes import BOOL, FLOAT32, DType, Scalar, limits
 from autodiff.core.errors import ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array
-from autodiff.engine.attributes import Number
-from autodiff.numpy.declaration import along_or_flat, is_number, np_operator
+from autodiff.engine.attributes import Number, is_number
+from autodiff.numpy.declaration import along_or_flat, np_operator
 from autodiff.numpy.elementwise import maximum, minimum
 from autodiff.numpy.manipulation import ravel
 from autodiff.numpy.searching import nonzero

@@ -11,9 +11,9 @@ from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT64, INT64, DType, floating
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
-from autodiff.engine.attributes import DataType, Floats, Ints
+from autodiff.engine.attributes import DataType, Floats, Ints, is_number
 from autodiff.numpy.creation import as_float64
-from autodiff.numpy.declaration import flat, is_number, np_operator
+from autodiff.numpy.declaration import flat, np_operator
 from autodiff.numpy.fallback import in_numpy
 from autodiff.numpy.ranges import evenly_spaced
 from autodiff.primitives import Value, sorting

@@ -4,7 +4,7 @@ from autodiff.core.devices import Device, cpu, cpu_pinned, current_device, gpu, 
 from autodiff.core.devices import Device as Context
 from autodiff.core.devices import current_device as current_context
 from autodiff.ndarray import waitall
-from autodiff.ndarray.contrib.unsupported import missing as _missing
+from autodiff.ndarray.unsupported import missing as _missing
 from autodiff.numpy_extension import image as image
 from autodiff.numpy_extension import random as random
 from autodiff.numpy_extension.files import *

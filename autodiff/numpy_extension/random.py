@@ -7,12 +7,14 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.errors import ArgumentError
-from autodiff.engine import samplers
+from autodiff.engine import seeding
 from autodiff.engine.array import NUMPY
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Traits, numpy_twin
 from autodiff.engine.signature import Key
 from autodiff.ndarray import sampling
+from autodiff.ndarray.sampler_forms import Sampler
+from autodiff.numpy.sampler_forms import broadcast_noise, from_either
 from autodiff.primitives import Value
 from autodiff.primitives import distributions as D
 
@@ -22,15 +24,15 @@ categorical = numpy_twin(sampling.sample_categorical, "random.categorical", "_np
 multinomial = numpy_twin(sampling.multinomial_counts, "random.multinomial", "_npx__random_multinomial")
 scalar_poisson = numpy_twin(sampling.random_poisson, "scalar_poisson")
 tensor_poisson = numpy_twin(sampling.sample_poisson, "tensor_poisson")
-_normal_n = samplers.from_either("_npi_normal_n", "npx.random.normal_n", D.normal, "loc", "scale", batched=True)
-_uniform_n = samplers.from_either(
+_normal_n = from_either("_npi_normal_n", "npx.random.normal_n", D.normal, "loc", "scale", batched=True)
+_uniform_n = from_either(
     "_npi_uniform_n", "npx.random.uniform_n", D.uniform, "low", "high", gradient=False, batched=True
 )
 
 
 def seed(seed: int, ctx: Any = "all", *, device: Any = "all") -> None:
     """The same as `random.seed`."""
-    samplers.seed(seed, ctx, device=device)
+    seeding.seed(seed, ctx, device=device)
 
 
 def normal_n(
@@ -61,11 +63,11 @@ def _coin_flips(
     given = [term for term in (input1, prob, logit) if term is not None]
     if len(given) != 1:
         raise ArgumentError(f"got {len(given)} of prob and logit. Give exactly one.")
-    noise = samplers.broadcast_noise(key, size, dtype, [] if input1 is None else [input1])
+    noise = broadcast_noise(key, size, dtype, [] if input1 is None else [input1])
     return D.bernoulli.sample(noise, {"prob": P.sigmoid(P.cast(given[0], noise.working)) if is_logit else given[0]})
 
 
-_bernoulli = samplers.Sampler("_npi_bernoulli", NUMPY, _coin_flips, "npx.random.bernoulli", Traits(heavy=True))
+_bernoulli = Sampler("_npi_bernoulli", NUMPY, _coin_flips, "npx.random.bernoulli", Traits(heavy=True))
 
 
 def bernoulli(

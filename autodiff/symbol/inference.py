@@ -14,7 +14,7 @@ from autodiff.core.errors import ArgumentError, MXNetError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.attributes import OptionalInts, parser_for
 from autodiff.engine.graph import Node, Output
-from autodiff.engine.indexing import MaskedShapeError
+from autodiff.engine.index_keys import MaskedShapeError
 from autodiff.formats.params import DTYPES
 from autodiff.primitives.value import Spec
 from autodiff.symbol.nodes import family, named_inputs, outputs_of, rewritten, walk

@@ -13,7 +13,7 @@ from autodiff.core.errors import ArgumentTypeError, MXNetError
 from autodiff.core.modes import switched
 from autodiff.engine.operator import Operator
 from autodiff.engine.ufuncs import Binary
-from autodiff.ndarray.contrib.unsupported import missing
+from autodiff.ndarray.unsupported import missing
 from autodiff.numpy.declaration import Function
 from autodiff.symbol.attributes import as_text, take_annotations
 from autodiff.symbol.composer import Request, current_composer

@@ -19,6 +19,7 @@ from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.params import DTYPES
 from autodiff.formats.symbol_json import format_graph, parse_graph
 from autodiff.ndarray import methods as legacy_methods
+from autodiff.numpy import indexing as numpy_indexing
 from autodiff.numpy import methods as numpy_methods
 from autodiff.primitives.value import Spec
 from autodiff.symbol import attributes, nodes
@@ -322,7 +323,7 @@ class _Symbol(numpy_methods.NumpyMethods, Symbol):  # type: ignore[misc]
     def __getitem__(self, key: Any) -> Any:
         """Outputs of a group, or else elements of the value."""
         is_group = len(self) > 1 or isinstance(key, str)
-        return super().__getitem__(key) if is_group else numpy_methods.INDEXING.getitem(self, key)
+        return super().__getitem__(key) if is_group else numpy_indexing.INDEXING.getitem(self, key)
 
 
 SYMBOL_TYPES.update({LEGACY: Symbol, NUMPY: _Symbol})

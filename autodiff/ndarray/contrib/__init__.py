@@ -11,7 +11,6 @@ from autodiff.ndarray.contrib.normalization import *
 from autodiff.ndarray.contrib.proposals import *
 from autodiff.ndarray.contrib.resampling import *
 from autodiff.ndarray.contrib.sketches import *
-from autodiff.ndarray.contrib.unsupported import missing as _missing
 from autodiff.ndarray.contrib.window_attention import *
 from autodiff.ndarray.contrib.zipfian import *
 from autodiff.ndarray.ctc import CTCLoss, ctc_loss
@@ -26,6 +25,7 @@ from autodiff.ndarray.grouped_updates import (
     multi_mp_lans_update,
 )
 from autodiff.ndarray.regions import PSROIPooling, ROIAlign, RROIAlign
+from autodiff.ndarray.unsupported import missing as _missing
 from autodiff.ndarray.updates import (
     adabelief_update,
     adamw_update,

@@ -13,21 +13,14 @@ from autodiff.core.dtypes import floating
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.reductions import as_indexes
+from autodiff.ndarray.index_dtypes import as_indexes
+from autodiff.ndarray.input_checks import require_shape
 from autodiff.primitives import Value
 from autodiff.primitives.matching import match_greedily, suppress_overlaps
 
 __all__ = ["bipartite_matching", "box_decode", "box_encode", "box_iou", "box_nms", "box_non_maximum_suppression"]
 
 Format: TypeAlias = Literal["corner", "center"]
-
-
-def require_shape(name: str, x: Value, *sizes: int | str) -> None:
-    """Raise unless `x` has these sizes; a name stands for any size."""
-    if x.ndim != len(sizes) or any(
-        isinstance(want, int) and want != has for want, has in zip(sizes, x.shape, strict=True)
-    ):
-        raise ShapeError(f"{name} has shape {x.shape}. Give it the shape ({', '.join(map(str, sizes))}).")
 
 
 def _halves(boxes: Value, given: Format, wanted: Format) -> list[Value]:

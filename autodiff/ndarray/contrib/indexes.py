@@ -14,7 +14,7 @@ from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
 from autodiff.engine.value_shaped import value_shaped
-from autodiff.ndarray.contrib.boxes import require_shape
+from autodiff.ndarray.input_checks import require_shape
 from autodiff.ndarray.manipulation import reshape
 from autodiff.ndarray.selection import take
 from autodiff.primitives import Value

@@ -1,0 +1,24 @@
+"""Checks of the number and the shapes of an operator's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.primitives import Value
+
+
+def require_count(arrays: Sequence[Value], count: int | None, name: str = "num_args") -> None:
+    """Refuse a call that has no arrays, or not as many as its attribute `name` says."""
+    if not arrays or count not in (None, len(arrays)):
+        raise ArgumentError(
+            f"got {len(arrays)} arrays, but " + (f"{name} is {count}." if arrays else "needs at least one.")
+        )
+
+
+def require_shape(name: str, x: Value, *sizes: int | str) -> None:
+    """Raise unless `x` has these sizes; a name stands for any size."""
+    if x.ndim != len(sizes) or any(
+        isinstance(want, int) and want != has for want, has in zip(sizes, x.shape, strict=True)
+    ):
+        raise ShapeError(f"{name} has shape {x.shape}. Give it the shape ({', '.join(map(str, sizes))}).")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import html
 import numbers
 import sys
@@ -94,6 +95,12 @@ def show(view: Any) -> None:
 def html_block(content: str) -> str:
     """`content` in an element that scrolls sideways, and in which a notebook does not read `$` as mathematics."""
     return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{content}</div>'
+
+
+def html_image(svg: str, description: str) -> str:
+    """An SVG document as an image, since a notebook strips inline SVG until it is trusted."""
+    data = base64.b64encode(svg.encode()).decode()
+    return f'<img alt="{escaped(description)}" style="max-width:none" src="data:image/svg+xml;base64,{data}">'
 
 
 def printable(text: str) -> str:

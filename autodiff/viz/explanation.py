@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.core.tables import MONOSPACE, Table, byte_size, escaped, html_block, printable
+from autodiff.core.tables import MONOSPACE, Table, byte_size, escaped, html_block, html_image, printable
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Source
 from autodiff.engine.trace_history import PastTrace
@@ -91,9 +90,7 @@ class Explanation:
             top.append(f'<div style="font-family:{MONOSPACE};font-size:13px">{escaped(_line(self.source))}</div>')
         parts = [f'<div style="border-left:4px solid {colour};padding:2px 10px;line-height:1.6">{"".join(top)}</div>']
         if self.graph:
-            image = base64.b64encode(self.graph.svg.encode()).decode()  # notebooks strip inline SVG unless trusted
-            picture = f'<img alt="The traced graph" style="max-width:none" src="data:image/svg+xml;base64,{image}">'
-            parts.append(_section(self.graph.title, picture, is_open=True))
+            parts.append(_section(self.graph.title, html_image(self.graph.svg, "The traced graph"), is_open=True))
         for table in self._tables():
             content = dataclasses.replace(table, title="")._repr_html_()
             parts.append(_section(f"{table.title} ({len(table.rows)})", content, len(table.rows) <= _MOST_ROWS))

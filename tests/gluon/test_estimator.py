@@ -240,6 +240,7 @@ def test_a_progress_bar_when_watched(monkeypatch, capsys):
 def test_the_history_shows_users_text_as_text():
     history = make(train_metrics=gluon.metric.Accuracy(name="<script>")).fit(loader(), loader(), 20)
     assert "<script>" not in history._repr_html_() and "training &lt;script&gt;" in history._repr_html_()
+    assert "<svg" not in history._repr_html_() and "data:image/svg+xml" in history._repr_html_()  # survives sanitising
     assert "training <script>" in repr(history) and "Epochs 6 to 13 are not shown" in repr(history)
     lines = ElementTree.fromstring(history.svg()).findall("{*}polyline")
     assert [len(line.get("points").split()) for line in lines] == [60, 20, 20]

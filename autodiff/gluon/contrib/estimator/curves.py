@@ -61,7 +61,7 @@ def _thinned(points: Sequence[Point], most: int) -> list[Point]:
 
 
 def _text(x: float, y: float, anchor: str, text: str) -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" fill="currentColor">{escaped(text)}</text>'
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" fill="{_GREY}">{escaped(text)}</text>'
 
 
 def _frame(across: _Axis, up: _Axis, x_title: str, y_title: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autodiff.core.errors import ArgumentError
-from autodiff.core.tables import Figure, Table, html_block
+from autodiff.core.tables import Figure, Table, html_block, html_image
 from autodiff.gluon.contrib.estimator import curves
 
 __all__ = ["History"]
@@ -86,7 +86,7 @@ class History:
         return repr(self._table([f"loss: {curves.sparkline(losses)}"] if losses else []))
 
     def _repr_html_(self) -> str:
-        return html_block(self.svg()) + self._table([])._repr_html_()
+        return html_block(html_image(self.svg(), "The loss curve")) + self._table([])._repr_html_()
 
     def _repr_svg_(self) -> str:
         return self.svg()

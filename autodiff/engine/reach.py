@@ -7,6 +7,7 @@ import functools
 import random
 import types
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -93,3 +94,16 @@ def _references(name: str, item: Any) -> Iterator[tuple[str, Any]]:
 def _class_attributes(block: Any) -> Iterator[tuple[str, Any]]:
     for kind in filter(is_users, type(block).__mro__[:-1]):
         yield from vars(kind).items()
+
+
+@contextmanager
+def eagerly(reach: Reach) -> Iterator[None]:
+    """Make every block in reach eager for a while. `hybridize(False)` would drop its traces."""
+    caches = [(block, block._cache) for block in reach.blocks if vars(block).get("_cache")]
+    for block, _ in caches:
+        vars(block)["_cache"] = None
+    try:
+        yield
+    finally:
+        for block, cache in caches:
+            vars(block)["_cache"] = cache

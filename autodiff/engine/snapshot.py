@@ -25,15 +25,20 @@ _DEEPEST = 3  # containers within containers, in an attribute
 
 
 class Snapshot:
-    """Attributes, traces, parameters, gradients and generators. As a `with` block, it restores them at the end."""
+    """Attributes, traces, parameters, gradients and generators. As a `with` block, it restores them at the end.
 
-    def __init__(self, reach: Reach) -> None:
+    Work that computes no gradient and writes to no variable can spare their copies, with `variables=False`.
+    """
+
+    def __init__(self, reach: Reach, variables: bool = True) -> None:
         self._undo: list[Callable[[], Any]] = []
         self._leaves: set[Leaf] = set()
         for owner in [*reach.blocks, *reach.parameters]:
             self._keep_contents(vars(owner), _DEEPEST)
         for array in reach.arrays().values():
-            self._keep_array(array)
+            self._keep_attributes(array, "__class__", "_data", "_link", "_aliased")
+            if variables or not array._leaf:
+                self._keep_values(array)
         for generator in [random, np.random, *reach.generators]:
             self._keep_generator(generator)
         self._keep_attributes(keys, "state")
@@ -77,8 +82,7 @@ class Snapshot:
         if data.flags.writeable and not data.dtype.hasobject:
             self._undo.append(functools.partial(put_back, data, data.copy()))
 
-    def _keep_array(self, array: Array) -> None:
-        self._keep_attributes(array, "__class__", "_data", "_link", "_aliased")
+    def _keep_values(self, array: Array) -> None:
         self._keep_data(array._data)
         if array._leaf:
             self._keep_leaf(array._leaf)

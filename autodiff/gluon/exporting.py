@@ -23,6 +23,8 @@ from autodiff.engine.array import Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.graph import Graph, Node, Output
 from autodiff.engine.nesting import leaves, unflatten
+from autodiff.engine.reach import Reach
+from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.engine.tracer import dry_run
 from autodiff.formats.atomic import Path
@@ -192,7 +194,8 @@ def export(block: Any, path: Path, epoch: int, remove_amp_cast: bool) -> tuple[s
             f"export: the inputs of this {type(block).__name__} are not known. Call hybridize(), then call it once."
         )
     description, kinds, switches = block._cache.example
-    with switched(**switches), names.NameManager(), kinds[0][2] if kinds else contextlib.nullcontext():
+    device = kinds[0][2] if kinds else contextlib.nullcontext()
+    with Snapshot(Reach(block), variables=False), switched(**switches), names.NameManager(), device:
         examples = made_up_inputs(kinds)
         exporter = _Exporter(block, examples)
         try:
@@ -205,6 +208,8 @@ def export(block: Any, path: Path, epoch: int, remove_amp_cast: bool) -> tuple[s
                 f"because {type(block).__name__} does not work on Symbols ({str(obstacle).rstrip('.')}).",
                 stacklevel=3,
             )
+        if not outputs:
+            raise ArgumentError(f"export: {type(block).__name__} returns no arrays, so there is nothing to export.")
         _make_names_unique(outputs, exporter.inputs)
         values = {node: x for node, x in exporter.values.items() if node not in exporter.inputs}
         return write_model(path, epoch, outputs, values, remove_amp_cast, _shapes(outputs, exporter.values).spec)

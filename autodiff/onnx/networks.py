@@ -16,8 +16,10 @@ from autodiff.core.modes import switched
 from autodiff.engine.array import Array
 from autodiff.engine.graph import Graph
 from autodiff.engine.nesting import leaves, unflatten
+from autodiff.engine.reach import Reach, eagerly
+from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.tracer import Tracer
-from autodiff.gluon.export_calls import numbered, predicting, why_not_exported
+from autodiff.gluon.export_calls import made_up_inputs, numbered, predicting, why_not_exported
 from autodiff.onnx.drafts import Draft, describe, translate
 from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
 from autodiff.onnx.layers import for_export
@@ -43,6 +45,7 @@ class Network:
             for axis, name in named.items():
                 if example.setdefault(name, shape[axis]) != shape[axis]:
                     raise ArgumentError(f"the axes named {name!r} have sizes {example[name]} and {shape[axis]}.")
+        self._initialize(axes, example)
         fixed = self._draft_for(axes, example)
         if not example:
             return fixed
@@ -65,16 +68,37 @@ class Network:
         """How messages name it."""
         return type(self.block).__name__
 
+    def _untouched(self) -> Snapshot:
+        """A `with` block that undoes what a trace does to the block, so that each trace starts alike."""
+        return Snapshot(Reach(self.block), variables=False)
+
+    def _initialize(self, axes: FreeAxes, sizes: Sizes) -> None:
+        """Make the block's first call for real, if that gives parameters their values: the file must have those."""
+
+        def initialized() -> set[Any]:
+            return {parameter for parameter in Reach(self.block).parameters if parameter._data}
+
+        with self._untouched():
+            before = initialized()
+            self._trace(axes, sizes)
+            if initialized() == before:
+                return
+        with switched(recording=False, training=False), eagerly(Reach(self.block)):
+            self._call(made_up_inputs(self.kinds))
+
+    def _call(self, arrays: Sequence[Array]) -> Any:
+        args, kwargs = unflatten(self.description, iter(arrays))
+        return self.block._run(*args, **kwargs)
+
     def _trace(self, axes: FreeAxes, sizes: Sizes) -> tuple[Graph, list[Array], list[int]]:
         """The graph of a prediction, the array behind each of its variables, and the rank of each output."""
         tracer, stand_ins = Tracer(self.title, strict=True), []
         for (kind, (shape, dtype), device), named in zip(self.kinds, axes, strict=True):
             sized = [sizes[named[axis]] if axis in named else size for axis, size in enumerate(shape)]
             stand_ins.append(tracer.input(kind(np.broadcast_to(np.zeros((), dtype), sized), device)))
-        args, kwargs = unflatten(self.description, iter(stand_ins))
         try:
             with predicting(recording=False), switched(tracer=tracer):
-                results = [x for x in leaves(self.block._run(*args, **kwargs)) if isinstance(x, Array)]
+                results = [x for x in leaves(self._call(stand_ins)) if isinstance(x, Array)]
                 if tracer.generators_moved():
                     tracer.materialize("draws from Python's or NumPy's random generator")
                 outputs = [tracer.deferred(x).output for x in results]
@@ -86,13 +110,14 @@ class Network:
 
     def _outline(self, axes: FreeAxes, sizes: Sizes) -> Any:
         """The operators that it calls and the ranks of its results, or None if it does not take these sizes."""
-        with contextlib.suppress(Exception):
+        with self._untouched(), contextlib.suppress(Exception):
             graph, _, ranks = self._trace(axes, sizes)
             return [node.title for node in graph.nodes], ranks
         return None
 
     def _draft_for(self, axes: FreeAxes, sizes: Sizes) -> Draft:
-        graph, arrays, _ = self._trace(axes, sizes)
+        with self._untouched():
+            graph, arrays, _ = self._trace(axes, sizes)
         for node in graph.nodes:
             node.operator = node.operator and for_export(node.operator)
         lowered = graph.lower([Spec(x.shape, x._data.dtype) for x in arrays])

@@ -11,6 +11,7 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, HybridizeWarn
 from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
 from autodiff.engine.graph import Node, Output
+from autodiff.engine.reach import eagerly
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.export_calls import numbered
 from autodiff.gluon.symbol_block import SymbolBlock
@@ -26,7 +27,7 @@ from autodiff.testing.differences import (
 )
 from autodiff.testing.examples import Example, arrays_in, as_block
 from autodiff.testing.reports import Culprit, Report
-from autodiff.testing.runs import Runner, collected_warnings, eagerly, new_cache
+from autodiff.testing.runs import Runner, collected_warnings, new_cache
 from autodiff.testing.traces import Trace, trace_afresh
 
 __all__ = ["check_export"]

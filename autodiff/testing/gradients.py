@@ -9,7 +9,7 @@ from autodiff.core.dtypes import FLOAT64
 from autodiff.core.errors import ArgumentError, MXNetError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
-from autodiff.engine.reach import Reach
+from autodiff.engine.reach import Reach, eagerly
 from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.tape_walks import leaves_behind
 from autodiff.gluon.block import Block
@@ -17,7 +17,6 @@ from autodiff.testing.differences import checked_tolerance, excessive
 from autodiff.testing.examples import Example, arrays_in, as_block, is_float
 from autodiff.testing.finite_differences import Slopes
 from autodiff.testing.reports import Report
-from autodiff.testing.runs import eagerly
 from autodiff.testing.wrong_derivatives import first_wrong_derivative
 
 __all__ = ["check_gradients"]

@@ -19,7 +19,7 @@ from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
 from autodiff.engine.cached_call import CachedCall
 from autodiff.engine.nesting import is_immutable
-from autodiff.engine.reach import Reach
+from autodiff.engine.reach import Reach, eagerly
 from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.gluon.block import Block, HybridBlock
@@ -86,19 +86,6 @@ class _LoggedCache:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cache, name)
-
-
-@contextmanager
-def eagerly(reach: Reach) -> Iterator[None]:
-    """Make every block in reach eager for a while. `hybridize(False)` would drop its traces."""
-    caches = [(block, block._cache) for block in reach.blocks if isinstance(block, HybridBlock) and block._cache]
-    for block, _ in caches:
-        vars(block)["_cache"] = None
-    try:
-        yield
-    finally:
-        for block, cache in caches:
-            vars(block)["_cache"] = cache
 
 
 def new_cache(block: HybridBlock) -> TraceCache:

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import random
-from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from autodiff.core.errors import ArgumentTypeError, HybridizeError
 from autodiff.core.modes import modes
-from autodiff.core.random_keys import keys
 from autodiff.engine.cached_call import CachedCall
-from autodiff.engine.nesting import same_items
-from autodiff.engine.reach import is_block
+from autodiff.engine.reach import Reach, is_block
 from autodiff.engine.rehearsal import Outcome, Rehearsal
+from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.engine.trace_history import PastTrace
 from autodiff.viz.boxes import Box, Role
@@ -38,7 +32,7 @@ def trace_block(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any], calle
         raise HybridizeError(f"{caller}: a block is being traced. Call it from outside forward.")
     source = block._source() if hasattr(block, "_source") else None
     rehearsal = Rehearsal(vars(block).get("_cache") or TraceCache(type(block).__name__, True, source))
-    with _undone(block):
+    with Snapshot(Reach(block), variables=False):
         outcome = rehearsal.outcome(block._run, args, kwargs)
         boxes = _boxes(block, outcome.call) if outcome.call else []
     return Traced(outcome, boxes, next(iter(rehearsal.history.traces), None))
@@ -57,24 +51,3 @@ def _boxes(block: Any, call: CachedCall) -> list[Box]:
     boxes = list(trace_boxes(call.graph, call.specs, variables).values())
     read = {x for box in boxes for x in box.inputs}
     return [box for box in boxes if box.role is not Role.WEIGHT or box in read]
-
-
-@contextlib.contextmanager
-def _undone(root: Any) -> Iterator[None]:
-    """Put back the generators, the blocks' attributes, and the parameters that were waiting for a shape."""
-    blocks = [block for _, block in root._descendants()]
-    parameters = [x for block in blocks for x in (*block._reg_params.values(), *block._scope.params.values())]
-    containers: list[Any] = [vars(x) for x in (*blocks, *[x for x in parameters if x._deferred_init])]
-    containers += [x for block in blocks for x in vars(block).values() if isinstance(x, list | dict)]
-    copies = [container.copy() for container in containers]
-    key, python_state, numpy_state = keys.state, random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        keys.state = key
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        for container, copy in zip(containers, copies, strict=True):
-            if not same_items(container, copy):
-                container.clear()
-                (container.extend if isinstance(container, list) else container.update)(copy)

@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff import symbol
 from autodiff.core.devices import cpu
-from autodiff.core.dtypes import Data, Shape, as_dtype
+from autodiff.core.dtypes import FLOAT32, Data, Shape, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.engine.nesting import flatten
 from autodiff.formats.array_files import load_named_arrays
@@ -39,7 +39,7 @@ def _values(params: Any) -> dict[str, Data]:
 def _spec(shape: Any, dtype: Any) -> Spec:
     if not isinstance(shape, list | tuple) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
         raise ArgumentError(f"an input's shape is {shape!r}. Give a list of shapes, as in [(1, 3, 224, 224)].")
-    return Spec(tuple(map(int, shape)), as_dtype(dtype))
+    return Spec(tuple(map(int, shape)), FLOAT32 if dtype is None else as_dtype(dtype))
 
 
 def checkpoint_network(sym: Any, params: Any, shapes: Sequence[Shape], dtypes: Sequence[Any]) -> Network:

@@ -38,17 +38,17 @@ def batch_axes(shapes: Sequence[Sequence[int]], batch_axis: int | Sequence[int |
     """The free axes that `batch_axis` asks for. One number serves the inputs that have the first one's size there."""
     if batch_axis is None:
         return [{} for _ in shapes]
-    if isinstance(batch_axis, int):
+    if isinstance(batch_axis, int | np.integer):
         cuts = [tuple(shape[batch_axis:][:1]) for shape in shapes]
         batch_axis = [batch_axis if cut == cuts[0] else None for cut in cuts]
-    if len(batch_axis) != len(shapes) or any(
-        axis is not None and not 0 <= axis < len(shape) for axis, shape in zip(batch_axis, shapes, strict=True)
-    ):
+    listed = list(batch_axis) if isinstance(batch_axis, Sequence) else [batch_axis]
+    pairs = zip(listed, shapes, strict=False)
+    if len(listed) != len(shapes) or any(axis not in (None, *range(len(shape))) for axis, shape in pairs):
         raise ArgumentError(
-            f"batch axes {list(batch_axis)} do not fit inputs of shapes {list(shapes)}. "
+            f"batch axes {listed} do not fit inputs of shapes {list(shapes)}. "
             "Give each input an axis that it has, counted from 0, or None."
         )
-    return [{} if axis is None else {axis: BATCH} for axis in batch_axis]
+    return [{} if axis is None else {int(axis): BATCH} for axis in listed]
 
 
 def _probes(example: Sizes) -> list[Sizes]:
@@ -59,7 +59,8 @@ def _probes(example: Sizes) -> list[Sizes]:
         }
         for number, batch in enumerate(_SMALL_BATCHES + _LARGE_BATCHES)
     ]
-    return probes + [example] * (example not in probes and min(example.values()) > 1)
+    nearest = {name: max(size, 2) for name, size in example.items()}
+    return probes if nearest in probes else [*probes, nearest]
 
 
 def _spelled(sizes: Sizes) -> str:

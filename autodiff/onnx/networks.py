@@ -15,10 +15,11 @@ from autodiff.core.errors import ArgumentError, HybridizeError, UnsupportedError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
 from autodiff.engine.graph import Graph
-from autodiff.engine.nesting import leaves, unflatten
+from autodiff.engine.nesting import is_immutable, leaves, unflatten
 from autodiff.engine.reach import Reach, eagerly
 from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.tracer import Tracer
+from autodiff.gluon.block import Block
 from autodiff.gluon.export_calls import made_up_inputs, numbered, predicting, why_not_exported
 from autodiff.onnx.drafts import Draft, describe, translate
 from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
@@ -37,6 +38,7 @@ class Network:
     kinds: Sequence[Any]
     input_names: Sequence[str]
     output_names: Sequence[str] | None = None
+    past_override: bool = False  # whether the inputs are those that a subclass's own `__call__` passed on
 
     def draft(self, axes: FreeAxes, remedy: str) -> Draft:
         """The graph in which these axes are free. `remedy` says how the caller's user can ask for fixed sizes."""
@@ -55,12 +57,13 @@ class Network:
             raise FixedSizeError(
                 f"{self.title} cannot be exported with a free {' and '.join(example)} axis: {obstacle}. {remedy}"
             ) from obstacle.__cause__
-        if BATCH in example and self._outline(axes, example | {BATCH: 1}) != self._outline(axes, example | {BATCH: 2}):
-            warnings.warn(
-                f"{self.title} treats a batch of 1 in a way of its own, as squeeze() without an axis does. "
-                f"The file treats it as any other size. {remedy}",
-                stacklevel=3,
-            )
+        for name, size in example.items():
+            if (name == BATCH or size == 1) and self._sets_one_apart(axes, example, name):
+                warnings.warn(
+                    f"{self.title} treats a {name} of 1 in a way of its own, as squeeze() without an axis does. "
+                    f"The file treats it as any other size. {remedy}",
+                    stacklevel=3,
+                )
         return general
 
     @property
@@ -88,7 +91,7 @@ class Network:
 
     def _call(self, arrays: Sequence[Array]) -> Any:
         args, kwargs = unflatten(self.description, iter(arrays))
-        return self.block._run(*args, **kwargs)
+        return Block.__call__(self.block, *args, **kwargs) if self.past_override else self.block(*args, **kwargs)
 
     def _trace(self, axes: FreeAxes, sizes: Sizes) -> tuple[Graph, list[Array], list[int]]:
         """The graph of a prediction, the array behind each of its variables, and the rank of each output."""
@@ -108,12 +111,20 @@ class Network:
             raise ArgumentError(f"{self.title} returns no arrays, so there is nothing to export.")
         return Graph(outputs, tracer.variables), tracer.externals, [x.ndim for x in results]
 
-    def _outline(self, axes: FreeAxes, sizes: Sizes) -> Any:
-        """The operators that it calls and the ranks of its results, or None if it does not take these sizes."""
+    def _sets_one_apart(self, axes: FreeAxes, example: Sizes, name: str) -> bool:
+        """Whether something that is the same for sizes 2 and 3 of an axis is otherwise for size 1."""
+        one, two, three = (self._outline(axes, {**example, name: size}) for size in (1, 2, 3))
+        return any(one.get(what) != fact for what, fact in two.items() if three.get(what, fact) == fact)
+
+    def _outline(self, axes: FreeAxes, sizes: Sizes) -> dict[Any, Any]:
+        """Its operators, their settings and the ranks of its results; nothing if it does not take these sizes."""
         with self._untouched(), contextlib.suppress(Exception):
             graph, _, ranks = self._trace(axes, sizes)
-            return [node.title for node in graph.nodes], ranks
-        return None
+            facts: dict[Any, Any] = {"operators": [node.title for node in graph.nodes], "ranks": ranks}
+            for at, node in enumerate(graph.nodes):
+                facts |= {(at, key): repr(value) for key, value in node.attrs.items() if is_immutable(value)}
+            return facts
+        return {}
 
     def _draft_for(self, axes: FreeAxes, sizes: Sizes) -> Draft:
         with self._untouched():

@@ -184,3 +184,59 @@ def test_a_sample_of_whole_networks(names, capsys):
     with mx.np_shape(False), mx.np_array(False):
         assert check_onnx.main(*names) == 0
     assert capsys.readouterr().out.count("ok") == len(names) - 1
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "axis"),
+    [
+        (lambda x: x * (3 if x.shape[0] == 1 else 2), (1, 4), "batch"),
+        (lambda x: x if x.shape[1] == 1 else x + 1, (2, 1), "time"),
+    ],
+)
+def test_any_way_of_setting_a_size_of_one_apart_gets_a_warning(path, function, shape, axis):
+    with pytest.warns(UserWarning, match=f"{axis} of 1"):
+        mx.onnx.export(Apply(function), path, nd.ones(shape), free_axes={"data": {1: "time"}})
+
+
+def test_the_examples_batch_is_probed_beside_a_size_of_one(path):
+    block = Apply(lambda x: x + 1 if x.shape[0] == 32 else x)
+    with pytest.raises(NotImplementedError, match="batch=32"):
+        mx.onnx.export(block, path, nd.ones((32, 1)), free_axes={"data": {1: "time"}})
+
+
+def test_a_blocks_own_call_is_exported(path):
+    class Doubling(Apply):
+        def __call__(self, x):
+            return super().__call__(x * 2)
+
+    assert_exports(Doubling(lambda x: x + 1), path, *batches(3))
+
+
+def test_a_hook_is_not_dropped(path):
+    block = Apply(lambda x: x + 1)
+    block.register_forward_hook(lambda block, inputs, output: output.__imul__(2))
+    with pytest.raises(NotImplementedError, match="calls a hook of Apply"):
+        mx.onnx.export(block, path, nd.ones(2))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_axis": "0"},
+        {"batch_axis": 0.5},
+        {"free_axes": [1]},
+        {"free_axes": {"data": [1]}},
+        {"free_axes": {"data": {1: 3}}},
+        {"free_axes": {"data": {"time": "time"}}},
+        {"input_names": [3]},
+        {"output_names": [""]},
+    ],
+)
+def test_malformed_options_are_refused(path, options):
+    with pytest.raises(mx.MXNetError, match=r"batch axes|free_axes|names"):
+        mx.onnx.export(Apply(lambda x: x + 1), path, nd.ones((2, 3)), **options)
+
+
+def test_no_input_type_means_float32(path):
+    mx.onnx.export_model(mx.sym.var("x") + 1, {}, [(2, 3)], None, path)
+    assert runner(path)(np.ones((2, 3), "float32"))[0].dtype == "float32"

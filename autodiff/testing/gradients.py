@@ -84,7 +84,13 @@ def _check(block: Block, example: Example, order: int, tolerance: float | None, 
         return list(arrays_in(example.call(block)).values())
 
     with switched(recording=True):
-        reached = set(leaves_behind(forward()))
+        outputs = forward()
+    if not any(map(is_float, outputs)):
+        raise ArgumentError(
+            f"check_gradients: {report.subject} returns no float array, so there is nothing to differentiate. "
+            "Return the arrays that it computes, without asnumpy() or item()."
+        )
+    reached = set(leaves_behind(outputs))
     own = {id(x) for parameter in block.collect_params().values() for x in parameter._data or ()}
     parameters = {name: x for name, x in captured.items() if id(x) in own or x._leaf in reached}
     if not inputs and not parameters:

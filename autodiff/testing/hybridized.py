@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.errors import ArgumentError
 from autodiff.core.modes import switched
 from autodiff.testing.differences import (
@@ -53,7 +55,7 @@ def check_hybridize(
     block, subject = as_block("check_hybridize", block)
     first = Example.given("check_hybridize", inputs, kwargs)
     examples = [first, *map(first.resized, shapes)]
-    modes = [modes] if isinstance(modes, str) else modes
+    modes = [modes] if isinstance(modes, str) else list(modes or ())
     if not modes or not set(modes) <= set(_MODES):
         raise ArgumentError(f"check_hybridize: modes must hold 'predict', 'train' or both, got {modes!r}.")
     report = Report("check_hybridize", subject)
@@ -116,6 +118,8 @@ class _Check:
         for kind in KINDS:
             arrays = [x for x in differences if x.name.kind == kind]
             self.report.add(title, kind, arrays, len({x.name.place for x in arrays}) - (kind == OUTPUTS))
+        if blank := [name for name, data in expected.items() if _is_all_nan(data)]:
+            self.report.note(f"Eager code gives only NaN for {blank[0]}, which would hide a fault. Try other inputs.")
         if wrong := excessive(differences):
             self.report.problem = f"in {title}, hybridized and eager differ in {wrong[0].name}: {wrong[0]}."
         elif any(x.figures[1] > _VAGUE for x in differences):
@@ -157,6 +161,10 @@ class _Check:
             culprit = _first(traces, lambda cached, _: first_divergence(cached, tolerance, self.tolerance is not None))
         self.report.blame(culprit, self.runner.block, otherwise)
         return differences
+
+
+def _is_all_nan(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.kind == "f" and data.size > 0 and bool(np.isnan(data).all())
 
 
 def _first(

@@ -120,3 +120,9 @@ def test_bad_calls_are_refused():
         check_gradients(np.sin, batch(), order=0)
     with pytest.raises(mx.MXNetError, match="nothing to differentiate"):
         check_gradients(np.sin, np.array([1], "int32"))
+
+
+@pytest.mark.parametrize("function", [lambda x: None, lambda x: (x * x).asnumpy(), lambda x: x.argmax()])
+def test_it_does_not_pass_with_no_result_to_differentiate(function):
+    with pytest.raises(ValueError, match="returns no float array"):
+        check_gradients(function, np.array(values(3)))

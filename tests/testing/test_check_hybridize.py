@@ -293,3 +293,13 @@ def test_keyword_arguments_are_inputs_too():
 def test_bad_calls_are_refused(args, options, message):
     with pytest.raises(mx.MXNetError, match=message):
         check_hybridize(*args, **options)
+
+
+def test_modes_may_be_an_iterator():
+    report = check_hybridize(lambda x: x + 1, np.ones(2), modes=iter(["train"]), gradients=False)
+    assert [row.case for row in report.rows] == ["train (2)"]
+
+
+def test_results_that_are_all_nan_are_remarked_on():
+    report = check_hybridize(np.log, -np.ones(2), modes="predict", gradients=False)
+    assert "only NaN for output" in report.notes[0]

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import LEGACY
+from autodiff.engine.lost_gradients import warn_of_lost_gradient
 from autodiff.engine.methods import MovableArray
 from autodiff.engine.operator import Operator
 from autodiff.ndarray import creation, manipulation, reductions, slicing
@@ -15,6 +18,8 @@ from autodiff.ndarray.methods import INDEXING, LegacyMethods
 __all__ = ["NDArray", "waitall"]
 
 _DEEPEST_ITERATION = 64
+_PLAIN = np.empty(0)
+_KEEP_GRADIENTS = "Use nd's operator, or pass x.as_np_ndarray()."
 
 
 class NDArray(LegacyMethods, MovableArray):
@@ -71,6 +76,20 @@ class NDArray(LegacyMethods, MovableArray):
     def tostype(self, stype: str) -> Any:
         """A copy in the storage type "default", which is the only one."""
         return creation.cast_storage(self, stype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        # NumPy does just what it would without this method.
+        if not all(issubclass(kind, NDArray | np.ndarray) for kind in types):
+            return NotImplemented
+        result = _PLAIN.__array_function__(function, (np.ndarray,), args, kwargs)
+        warn_of_lost_gradient(f"numpy.{function.__name__}", (args, kwargs), result, _KEEP_GRADIENTS)
+        return result
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # `__array_ufunc__` would see ufuncs too, but would also take `numpy_array + x` away from `__radd__`.
+        title, operands = (f"numpy.{context[0].__name__}", context[1]) if context else ("NumPy's function", self)
+        warn_of_lost_gradient(title, operands, result, _KEEP_GRADIENTS)
+        return result[()] if return_scalar else result
 
     def __iter__(self) -> Iterator[Any]:
         # The item of a `(1,)` array is a `(1,)` array, so C code that unnests sequences would overflow its stack.

@@ -12,6 +12,7 @@ from autodiff.core.dtypes import FLOAT16, FLOAT32, SUPPORTED
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, OutOfRangeError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, Operand
+from autodiff.engine.lost_gradients import warn_of_lost_gradient
 from autodiff.engine.operator import write_out
 from autodiff.engine.routine import Routine
 from autodiff.engine.tape import Entry, Label
@@ -80,9 +81,9 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
     try:
         named = {name: _mapped(unwrap, value) for name, value in (kwargs | scratch).items()}
         result = function(*_mapped(unwrap, list(args)), **named)
-        if out is not None and not ours:
-            return result
-        result = _mapped(wrap, result)
+        if out is None or ours:
+            result = _mapped(wrap, result)
+        warn_of_lost_gradient(title, arrays, result, "Use real numbers, and write only to arrays made by np.array.")
         return write_out(targets, list(result) if isinstance(result, tuple) else result) if ours else result
     except MXNetError as error:
         raise error.within(title) from None

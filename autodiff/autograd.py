@@ -186,7 +186,7 @@ class Function:
             if modes.tracer:
                 modes.tracer.materialize(f"calls the autograd.Function {title}, which holds a mutable object")
             results = self._record(inputs, outputs)
-        return results[0] if isinstance(returned, Array) else type(returned)(results)
+        return results[0] if isinstance(returned, Array) else getattr(returned, "_make", type(returned))(results)
 
     def _record(self, inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array]:
         entry = _FunctionEntry(self, Label("_CustomFunction", outputs[0].dialect, type(self).__name__), inputs, outputs)

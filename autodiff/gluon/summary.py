@@ -8,6 +8,7 @@ from typing import Any
 
 from autodiff.core.tables import Table, printable
 from autodiff.engine.array import Array
+from autodiff.engine.nesting import leaves
 from autodiff.gluon.block_tables import element_count, own_parameters
 from autodiff.gluon.parameter import Parameter
 
@@ -68,12 +69,12 @@ def _overridden(block: Any, **attributes: Any) -> Iterator[None]:
 
 
 def _dtypes(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ", ".join(dict.fromkeys(filter(None, map(_dtypes, value))))
-    return value._data.dtype.name if isinstance(value, Array) else ""
+    return ", ".join(dict.fromkeys(x._data.dtype.name for x in leaves(value) if isinstance(x, Array)))
 
 
 def _shapes(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_shapes([item])}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(f"[{_shapes(item)}]" if isinstance(item, list | tuple) else _shapes(item) for item in value)
     return str(value.shape if isinstance(value, Array) else value)

@@ -1,3 +1,4 @@
+import collections
 import gc
 import threading
 import weakref
@@ -272,3 +273,20 @@ def test_errors_are_ours_and_the_builtin_kind(call, kind, pattern):
     with pytest.raises(kind, match=pattern) as caught:
         call()
     assert isinstance(caught.value, mx.MXNetError)
+
+
+def test_a_function_may_return_a_named_tuple():
+    Pair = collections.namedtuple("Pair", "double triple")
+
+    class Multiples(autograd.Function):
+        def forward(self, x):
+            return Pair(2 * x, 3 * x)
+
+        def backward(self, double, triple):
+            return 2 * double + 3 * triple
+
+    x = variable(values(2))
+    with autograd.record():
+        y = Multiples()(x).triple
+    y.backward()
+    assert x.grad.tolist() == [3, 3]

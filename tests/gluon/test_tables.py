@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 from autodiff import np
 from autodiff.gluon import nn
 from autodiff.gluon.summary import summarize
+from tests.support import Apply
 
 
 def cells(view):
@@ -22,3 +23,8 @@ def test_blocks_parameters_and_summaries_show_shapes_dtypes_and_counts(numpy_mod
     rows, text = cells(net)
     assert [row[-1] for row in rows] == ["2,700", "1,500", "1,200"] and "2,700 parameters, 2,100 trainable" in text
     assert rows[1][2:4] == ["weight (300, 4), bias (300,)", "float32"]
+
+
+def test_a_summary_gives_the_shapes_in_a_dict():
+    rows, _ = cells(summarize(Apply(lambda x: {"mean": x, "parts": [x, x.T]}), (np.ones((2, 4)),)))
+    assert rows[1][2:4] == ["mean: (2, 4), parts: [(2, 4), (4, 2)]", "float32"]

@@ -17,6 +17,7 @@ from autodiff.ndarray.densities import *
 from autodiff.ndarray.elementwise import *
 from autodiff.ndarray.files import *
 from autodiff.ndarray.grouped_updates import *
+from autodiff.ndarray.histograms import *
 from autodiff.ndarray.layers import *
 from autodiff.ndarray.linalg_names import *
 from autodiff.ndarray.manipulation import *

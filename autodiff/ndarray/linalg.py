@@ -23,9 +23,11 @@ __all__ = [
 
 
 def _routine(**traits: Any) -> Callable[[Any], Operator]:
-    return lambda body: operator(f"_linalg_{body.__name__}", LEGACY, aliases=(f"linalg_{body.__name__}",), **traits)(
-        body
-    )
+    def declare(body: Any) -> Operator:
+        name = f"linalg_{body.__name__}"
+        return operator(f"_{name}", LEGACY, aliases=(name,), **traits)(body)
+
+    return declare
 
 
 def _turned(a: Value, transpose: bool) -> Value:
@@ -137,7 +139,7 @@ def slogdet(A: Value) -> list[Value]:
 @_routine()
 def sumlogdiag(A: Value) -> Value:
     """The sum of the logarithms of the diagonal."""
-    return P.reduce_sum(P.log(L.diagonal(L.square(A))), -1)
+    return P.reduce_sum(P.log(P.diagonal(L.square(A))), -1)
 
 
 def _band_size(A: Value, offset: int) -> int:
@@ -168,7 +170,7 @@ def _triangle_positions(size: int, offset: int, lower: bool) -> list[Value]:
 def extractdiag(A: Value, offset: int = 0) -> Value:
     """The diagonal that lies `offset` above the main one."""
     _band_size(A, offset)
-    return L.diagonal(A, offset)
+    return P.diagonal(A, offset)
 
 
 @_routine()

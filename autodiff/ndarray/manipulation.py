@@ -200,7 +200,7 @@ def _repeated(data: Value, axis: int, count: int, whole: bool) -> Value:
         raise ArgumentError(f"cannot make {count} copies. Give a count of 0 or more.")
     new = axis if whole else axis + 1
     copies = _stretched(P.expand_dims(data, new), (new,), (count,))
-    return P.reshape(copies, (*data.shape[:axis], data.shape[axis] * count, *data.shape[axis + 1 :]))
+    return P.reshape(copies, P.with_size(data.shape, axis, data.shape[axis] * count))
 
 
 @operator("tile", LEGACY)
@@ -253,18 +253,9 @@ def space_to_depth(data: Value, block_size: int) -> Value:
 @operator("diag", LEGACY)
 def diag(data: Value, k: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The diagonal `k` above the main one, as the last axis; or, from a vector, the matrix with that diagonal."""
-    row, column = max(-k, 0), max(k, 0)
-
-    def diagonal(width: int, length: int) -> slice:
-        start = row * width + column
-        return slice(start, start + max(length, 0) * (width + 1), width + 1)
-
-    if data.ndim == 1:
-        side = data.size + abs(k)
-        target = P.region(P.spans_of((side * side,), {0: diagonal(side, data.size)}))
-        return P.reshape(P.place(P.full((side * side,), 0, data.dtype), [(data, target)]), (side, side))
-    plane = normalize_axes((axis1, axis2), data.ndim)
-    planes = P.transpose(data, [*(axis for axis in range(data.ndim) if axis not in plane), *plane])
-    *rest, height, width = planes.shape
-    flat = P.reshape(planes, (*rest, height * width))
-    return P.sliced(flat, {-1: diagonal(width, min(height - row, width - column))})
+    if data.ndim != 1:
+        return P.diagonal(data, k, axis1, axis2)
+    side = data.size + abs(k)
+    start = k if k >= 0 else -k * side
+    target = P.region(P.spans_of((side * side,), {0: slice(start, start + data.size * (side + 1), side + 1)}))
+    return P.reshape(P.place(P.full((side * side,), 0, data.dtype), [(data, target)]), (side, side))

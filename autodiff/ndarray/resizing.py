@@ -29,7 +29,7 @@ def _bordered(data: Value, axis: int, before: int, after: int, mode: str) -> Val
         ]
     else:
         ends = [
-            P.broadcast_to(P.slice_axis(data, axis, at, at + 1), (*data.shape[:axis], width, *data.shape[axis + 1 :]))
+            P.broadcast_to(P.slice_axis(data, axis, at, at + 1), P.with_size(data.shape, axis, width))
             for at, width in ((0, before), (size - 1, after))
         ]
     return P.concatenate([ends[0], data, ends[1]], axis)

@@ -10,6 +10,8 @@ from autodiff.numpy.diagonals import *
 from autodiff.numpy.einstein import *
 from autodiff.numpy.elementwise import *
 from autodiff.numpy.fallback import FALLBACKS as _FALLBACKS
+from autodiff.numpy.histograms import *
+from autodiff.numpy.insertion import *
 from autodiff.numpy.inspection import *
 from autodiff.numpy.joining import *
 from autodiff.numpy.manipulation import *

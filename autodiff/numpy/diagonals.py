@@ -7,7 +7,6 @@ from typing import Any
 import numpy as onp
 
 from autodiff import primitives as P
-from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT32, INT64, Data, Shape
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
 from autodiff.engine.array import Array, Operand
@@ -129,26 +128,16 @@ def diag_indices_from(arr: Any) -> Any:
     return tuple(stacked) if isinstance(stacked, Array) else stacked
 
 
-def diagonal_of(x: Value, offset: int, axis1: int, axis2: int) -> Value:
-    """A diagonal of two axes, as a new last axis. It is a strided view."""
-    plane = normalize_axes((axis1, axis2), x.ndim)
-    x = P.transpose(x, [*[axis for axis in range(x.ndim) if axis not in plane], *plane])
-    *others, rows, columns = x.shape
-    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
-    start = offset if offset >= 0 else -offset * columns
-    return P.slice_axis(P.reshape(x, [*others, rows * columns]), -1, start, start + count * (columns + 1), columns + 1)
-
-
 @np_operator(aliases=("_np_diagonal",))
 def diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """Diagonal `offset` of two axes, which give way to a new last axis."""
-    return diagonal_of(a, offset, axis1, axis2)
+    return P.diagonal(a, offset, axis1, axis2)
 
 
 @np_operator("a offset axis1 axis2 out", aliases=("_np_trace",))
 def trace(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The sum along diagonal `offset` of two axes."""
-    return P.reduce_sum(diagonal_of(a, offset, axis1, axis2), -1)
+    return P.reduce_sum(P.diagonal(a, offset, axis1, axis2), -1)
 
 
 @np_operator(aliases=("_np_diagflat",))
@@ -163,7 +152,7 @@ def diag(array: Value, k: int = 0) -> Value:
     """Diagonal `k` of a matrix, or the matrix that has a vector there."""
     if array.ndim not in (1, 2):
         raise ShapeError(f"shape {array.shape} is neither a vector's nor a matrix's. Use diagonal or diagflat.")
-    return diagonal_of(array, k, 0, 1) if array.ndim == 2 else diagflat.body(array, k)
+    return P.diagonal(array, k, 0, 1) if array.ndim == 2 else diagflat.body(array, k)
 
 
 @np_operator()

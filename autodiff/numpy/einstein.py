@@ -14,7 +14,6 @@ from autodiff.core.dtypes import BOOL
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.attributes import is_number
 from autodiff.numpy.declaration import call_on_all, np_operator
-from autodiff.numpy.diagonals import diagonal_of
 from autodiff.primitives import Value
 
 __all__ = ["einsum"]
@@ -66,7 +65,7 @@ def _without_repeats(factor: _Factor) -> _Factor:
             if x.shape[first] != x.shape[second]:
                 raise ShapeError(f"axes {first} and {second} of {x.shape} share a letter. Make their sizes equal.")
             others = [label for axis, label in enumerate(labels) if axis not in (first, second)]
-            return _without_repeats(_Factor(diagonal_of(x, 0, first, second), [*others, labels[first]]))
+            return _without_repeats(_Factor(P.diagonal(x, 0, first, second), [*others, labels[first]]))
     return factor
 
 

@@ -121,7 +121,7 @@ def around(x: Value, decimals: int = 0) -> Value:
     """Each element rounded to `decimals` places, which may be negative; halves go to the even digit."""
     if x.dtype.kind != "f" and decimals >= 0:
         return x
-    wide = P.widened(x) if x.dtype.kind == "f" else P.cast(x, FLOAT64)
+    wide = P.precise(x)
     scale = 10.0 ** min(max(decimals, -decimals), int(math.log10(onp.finfo(wide.dtype).max)))
     if decimals <= 0:
         return P.cast(P.rint(wide / scale) * scale, x.dtype)

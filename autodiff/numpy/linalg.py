@@ -342,13 +342,13 @@ def matrix_transpose(a: Value) -> Value:
 @operator("_npi_matrix_diagonal", NUMPY)
 def diagonal(a: Value, offset: int = 0) -> Value:
     """The diagonal of each matrix that lies `offset` above the main one."""
-    return L.diagonal(a, offset)
+    return P.diagonal(L.matrices(a), offset)
 
 
 @operator("_npi_matrix_trace", NUMPY)
 def trace(a: Value, offset: int = 0) -> Value:
     """The sum of each matrix's diagonal that lies `offset` above the main one."""
-    return P.reduce_sum(L.diagonal(a, offset), -1)
+    return P.reduce_sum(P.diagonal(L.matrices(a), offset), -1)
 
 
 @operator("_npi_vecdot", NUMPY)

@@ -24,7 +24,7 @@ Extension = Callable[[Value, int, int, Any], Value]  # the array, the axis, the 
 
 
 def _repeated(line: Value, axis: int, width: int) -> Value:
-    return P.broadcast_to(line, (*line.shape[:axis], width, *line.shape[axis + 1 :]))
+    return P.broadcast_to(line, P.with_size(line.shape, axis, width))
 
 
 def _last(x: Value, axis: int, count: int = 1) -> Value:
@@ -64,12 +64,8 @@ def _statistic(reduce: Callable[[Value, int], Value]) -> Extension:
     return extend
 
 
-def _precise(x: Value) -> Value:
-    return x if x.dtype.kind == "f" else P.cast(x, FLOAT64)
-
-
 def _constant(x: Value, axis: int, width: int, fill: Any) -> Value:
-    return P.full((*x.shape[:axis], width, *x.shape[axis + 1 :]), fill or 0, x.dtype)
+    return P.full(P.with_size(x.shape, axis, width), fill or 0, x.dtype)
 
 
 _MODES: dict[str, tuple[Extension, str | None]] = {
@@ -82,8 +78,8 @@ _MODES: dict[str, tuple[Extension, str | None]] = {
     "linear_ramp": (_ramp, "end_values"),
     "maximum": (_statistic(P.reduce_max), "stat_length"),
     "minimum": (_statistic(P.reduce_min), "stat_length"),
-    "mean": (_statistic(lambda x, axis: P.reduce_mean(_precise(x), axis)), "stat_length"),
-    "median": (_statistic(lambda x, axis: percentile_of(_precise(x), P.constant(50.0), (axis,))), "stat_length"),
+    "mean": (_statistic(lambda x, axis: P.reduce_mean(P.precise(x), axis)), "stat_length"),
+    "median": (_statistic(lambda x, axis: percentile_of(P.precise(x), P.constant(50.0), (axis,))), "stat_length"),
 }
 
 

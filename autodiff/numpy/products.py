@@ -78,18 +78,13 @@ def kron(a: Value, b: Value) -> Value:
     return P.reshape(blocks, map(math.prod, zip(a.shape, b.shape, strict=True)))
 
 
-def _slices(x: Value, axis: int) -> list[Value]:
-    x = P.moveaxis(x, axis, 0)
-    return [P.squeeze(P.slice_axis(x, 0, at, at + 1), 0) for at in range(x.shape[0])]
-
-
 @np_operator()
 def _cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1) -> Value:
     """Cross products along the axes given."""
     sizes = P.moveaxis(a, axisa, 0).shape[0], P.moveaxis(b, axisb, 0).shape[0]
     if not {*sizes} <= {2, 3}:
         raise ShapeError(f"vectors of {sizes[0]} and {sizes[1]} elements have no cross product. Each needs 2 or 3.")
-    u, v = _slices(a, axisa), _slices(b, axisb)
+    u, v = P.unstack(a, axisa), P.unstack(b, axisb)
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
     u, v = [*u, P.zeros_like(u[0])], [*v, P.zeros_like(v[0])]
@@ -104,7 +99,7 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
 @np_operator()
 def polyval(p: Value, x: Value) -> Value:
     """The polynomial with the coefficients `p`, highest power first, at each element of `x`."""
-    coefficients = _slices(p, 0)
+    coefficients = P.unstack(p, 0)
     result = P.full(broadcast_shapes(p.shape[1:], x.shape), 0, P.common_dtype(p, x))
     for power, coefficient in enumerate(coefficients):
         result = (result * x if power else result) + coefficient

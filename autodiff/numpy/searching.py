@@ -62,10 +62,12 @@ def argsort(
     return _argsort(a, axis, _ascends("np.argsort", descending, kind, order), INT64)
 
 
-@np_operator(dynamic=True)
-def _nonzero(x: Value) -> Any:
-    """A row of indexes for each element that is not zero."""
-    return onp.argwhere(onp.atleast_1d(onp.asarray(x))).astype(INT64)
+def nonzero_rows(a: Value) -> Any:
+    """The int64 coordinates of the elements that are not zero, one row for each."""
+    return onp.argwhere(onp.atleast_1d(onp.asarray(a))).astype(INT64, copy=False)
+
+
+_nonzero = np_operator(name="_npi_nonzero", title="nonzero", dynamic=True)(nonzero_rows)
 
 
 def nonzero(a: Any) -> tuple[Any, ...]:

@@ -128,6 +128,6 @@ def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
     arr, axis = along_or_flat(arr, axis)
     if arr.ndim != indices.ndim:
         raise ShapeError(f"indexes of shape {indices.shape} do not fit {arr.shape}. Give both as many axes.")
-    others = broadcast_shapes(*[(*x.shape[:axis], 1, *x.shape[axis + 1 :]) for x in (arr, indices)])
-    lines = P.broadcast_to(arr, (*others[:axis], arr.shape[axis], *others[axis + 1 :]))
+    others = broadcast_shapes(*[P.with_size(x.shape, axis, 1) for x in (arr, indices)])
+    lines = P.broadcast_to(arr, P.with_size(others, axis, arr.shape[axis]))
     return P.gather(lines, P.as_index(indices, arr.shape[axis]), axis)

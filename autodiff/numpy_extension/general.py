@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-import numpy as onp
-
 from autodiff import ndarray as nd
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT64, Data
+from autodiff.core.dtypes import Data
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.attributes import Ints
@@ -16,6 +14,7 @@ from autodiff.engine.operator import numpy_twin, operator
 from autodiff.ndarray import to_dlpack_for_read, to_dlpack_for_write
 from autodiff.ndarray.manipulation import reshape_by_codes
 from autodiff.ndarray.selection import coordinates
+from autodiff.numpy.searching import nonzero_rows
 from autodiff.primitives import Value
 
 __all__ = [
@@ -45,6 +44,7 @@ slice_channel = numpy_twin(nd.SliceChannel, "slice_channel")
 slice_like = numpy_twin(nd.slice_like, "slice_like")
 softsign = numpy_twin(nd.softsign, "softsign")
 topk = numpy_twin(nd.topk, "topk")
+nonzero = operator("_npx_nonzero", NUMPY, "npx.nonzero", dynamic=True)(nonzero_rows)
 _one_hot = numpy_twin(nd.one_hot, "one_hot")
 
 
@@ -80,13 +80,6 @@ def index_add(a: Value, ind: Value, val: Value) -> Value:
 def index_update(a: Value, ind: Value, val: Value) -> Value:
     """A copy of `a` with `val` in place of `a[ind[0], ind[1], ...]`. The last write to a place wins."""
     return _scattered(a, ind, val, accumulate=False)
-
-
-@operator("_npx_nonzero", NUMPY, dynamic=True)
-def nonzero(a: Value) -> Any:
-    """The int64 coordinates of the elements that are not zero, one row for each."""
-    data: Any = a
-    return onp.argwhere(onp.atleast_1d(data)).astype(INT64, copy=False)
 
 
 @operator("_npx_constraint_check", NUMPY)

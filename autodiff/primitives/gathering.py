@@ -16,7 +16,7 @@ from autodiff.primitives.guards import require
 from autodiff.primitives.promotion import cast, where, widened
 from autodiff.primitives.sources import iota
 from autodiff.primitives.value import Kind, Primitive, Spec, Value
-from autodiff.primitives.views import broadcast_to, expand_dims, full, positions, reshape, squeeze
+from autodiff.primitives.views import broadcast_to, expand_dims, full, positions, reshape, squeeze, with_size
 
 IndexMode: TypeAlias = Literal["raise", "clip", "wrap"]
 
@@ -43,20 +43,16 @@ def as_index(index: Value, size: int, mode: IndexMode = "raise", negative: bool 
     return cast(index, INT64)
 
 
-def _with_size(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
 def _key(shape: Shape, index: Data, axis: int) -> tuple[Any, ...]:
     """The NumPy key that reads `index` along `axis` of an array of `shape`."""
     if index.size == index.shape[axis]:
         return (*[slice(None)] * axis, index.reshape(-1))
-    grids = list(np.indices(_with_size(shape, axis, 1), sparse=True))
+    grids = list(np.indices(with_size(shape, axis, 1), sparse=True))
     return (*grids[:axis], index, *grids[axis + 1 :])
 
 
 def _gather_spec(x: Value, index: Value, axis: int) -> Spec:
-    return Spec(_with_size(x.shape, axis, index.shape[axis]), x.dtype)
+    return Spec(with_size(x.shape, axis, index.shape[axis]), x.dtype)
 
 
 def _scatter(base: Data, index: Data, updates: Data, axis: int, accumulate: bool) -> Data:
@@ -90,7 +86,7 @@ _SCATTER = Primitive("scatter", Kind.SCATTER, _scatter, lambda base, *_, **__: b
 
 
 def _require_fit(x: Value, index: Value, axis: int) -> None:
-    others = zip(_with_size(index.shape, axis, 1), x.shape, strict=False)
+    others = zip(with_size(index.shape, axis, 1), x.shape, strict=False)
     if index.ndim != x.ndim or any(size not in (1, extent) for size, extent in others):
         raise ShapeError(
             f"indexes of shape {index.shape} do not fit {x.shape} along axis {axis}. "
@@ -120,14 +116,14 @@ def scatter(base: Value, index: Value, updates: Value, axis: int, accumulate: bo
 def take(x: Value, index: Value, axis: int) -> Value:
     """NumPy's `take`, for an `index` from `as_index`."""
     axis = normalize_axis(axis, x.ndim)
-    taken = gather(x, reshape(index, _with_size((1,) * x.ndim, axis, index.size)), axis)
+    taken = gather(x, reshape(index, with_size((1,) * x.ndim, axis, index.size)), axis)
     return reshape(taken, (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))
 
 
 def pick(x: Value, index: Value, axis: int, keepdims: bool = False) -> Value:
     """One element from each line along `axis`, for an `index` from `as_index`."""
     axis = normalize_axis(axis, x.ndim)
-    kept = _with_size(x.shape, axis, 1)
+    kept = with_size(x.shape, axis, 1)
     if [size for size in index.shape if size != 1] != [size for size in kept if size != 1]:
         raise ShapeError(
             f"indexes of shape {index.shape} do not fit {x.shape} along axis {axis}. "

@@ -68,14 +68,6 @@ def triangle(a: Value, lower: bool = True, strict: bool = False) -> Value:
     return P.where((-above if lower else above) >= int(strict), a, 0)
 
 
-def diagonal(a: Value, offset: int = 0) -> Value:
-    """The diagonal of each matrix that lies `offset` above the main one."""
-    *batch, rows, columns = matrices(a).shape
-    top, left = max(-offset, 0), max(offset, 0)
-    start, count = top * columns + left, max(min(rows - top, columns - left), 0)
-    return P.slice_axis(P.reshape(a, (*batch, rows * columns)), -1, start, start + count * (columns + 1), columns + 1)
-
-
 def as_rows(vectors: Value) -> Value:
     """Each vector as a matrix of one row, which scales the columns of what it multiplies."""
     return P.expand_dims(vectors, -2)

@@ -69,6 +69,11 @@ def widened(x: Value) -> Value:
     return cast(x, dtypes.promote(x.dtype, dtypes.FLOAT32))
 
 
+def precise(x: Value) -> Value:
+    """As `widened`, but integers become float64, which holds them exactly up to 2**53."""
+    return widened(x) if x.dtype.kind == "f" else cast(x, dtypes.FLOAT64)
+
+
 Domain = Literal["any", "number", "real", "integer", "bits"]
 
 

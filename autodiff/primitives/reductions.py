@@ -12,7 +12,7 @@ from autodiff.core.axes import normalize_axes, normalize_axis
 from autodiff.core.dtypes import BOOL, FLOAT64, INT64, Data, DType, Scalar, Shape, floating, limits
 from autodiff.core.errors import ShapeError
 from autodiff.primitives.arithmetic import add, equal, isnan, maximum, minimum, multiply, truth
-from autodiff.primitives.promotion import cast, where, widened
+from autodiff.primitives.promotion import cast, precise, where
 from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import broadcast_to, pad, positions, reshape, slice_axis, squeeze
 
@@ -143,7 +143,7 @@ def reduce_all(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
 def reduce_mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     """The mean; of integers it is float32."""
     chosen = normalize_axes(axes, x.ndim)
-    total = reduce_sum(widened(x) if x.dtype.kind == "f" else cast(x, FLOAT64), chosen, keepdims)
+    total = reduce_sum(precise(x), chosen, keepdims)
     return cast(total / math.prod(x.shape[axis] for axis in chosen), floating(x.dtype))
 
 

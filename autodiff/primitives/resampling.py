@@ -78,7 +78,7 @@ def _widest(longest: int, size: int, kind: Filter) -> int:
 
 def _stretched(x: Value, axis: int, start: Value, length: Value, size: int, kind: Filter) -> Value:
     """`length` pixels from `start` along a negative `axis`, at `size`."""
-    pixels, weights = _unstacked(_taps(length, size, kind, _widest(x.shape[axis], size, kind)))
+    pixels, weights = P.unstack(_taps(length, size, kind, _widest(x.shape[axis], size, kind)))
     read = P.take(x, P.cast(P.clip(pixels + start, 0, x.shape[axis] - 1), INT64), axis)
     if kind is Filter.NEAREST:
         return P.squeeze(read, axis)
@@ -86,12 +86,8 @@ def _stretched(x: Value, axis: int, start: Value, length: Value, size: int, kind
     return P.reduce_sum(read * P.reshape(P.cast(weights, read.dtype), weights.shape + (1,) * (-1 - axis)), axis)
 
 
-def _unstacked(x: Value) -> list[Value]:
-    return [P.squeeze(P.slice_axis(x, 0, at, at + 1), 0) for at in range(x.shape[0])]
-
-
 def _with_gathers(images: Value, box: Value, width: int, height: int, kind: Filter) -> Value:
-    left, top, across, down = _unstacked(box)
+    left, top, across, down = P.unstack(box)
     result = _stretched(_stretched(images, -3, top, down, height, kind), -2, left, across, width, kind)
     if images.dtype.kind != "f" and result.dtype != images.dtype:
         result = P.clip(P.rint(result), *limits(images.dtype))

@@ -10,7 +10,7 @@ from autodiff.primitives.gathering import scatter
 from autodiff.primitives.host_steps import BLOCK, blocks, filling, host, lines_of
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.value import Spec, Value
-from autodiff.primitives.views import zeros_like
+from autodiff.primitives.views import with_size, zeros_like
 
 
 def _sort(out: Data, x: Data, axis: int, descending: bool) -> None:
@@ -58,7 +58,7 @@ _SORT = filling(
 _ARGSORT = filling(
     "argsort",
     _order,
-    lambda x, axis, descending, count, dtype: Spec((*x.shape[:axis], count, *x.shape[axis + 1 :]), dtype),
+    lambda x, axis, descending, count, dtype: Spec(with_size(x.shape, axis, count), dtype),
 )
 _SEARCH = host(
     "search_sorted",

@@ -160,6 +160,11 @@ def squeeze(x: Value, axes: int | Sequence[int] | None = None) -> Value:
     return reshape(x, [size for axis, size in enumerate(x.shape) if axis not in gone])
 
 
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    """`shape` with another size on an `axis` that is counted from the front."""
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
 def along(x: Value, axis: int, ndim: int) -> Value:
     """A vector laid along `axis`, to broadcast against an array of `ndim` axes."""
     axis = normalize_axis(axis, ndim)
@@ -203,6 +208,22 @@ def split(x: Value, sections: int, axis: int) -> list[Value]:
         raise ShapeError(f"cannot split axis {axis} of {x.shape} into {sections} equal parts. Use a divisor of {size}.")
     each = size // sections
     return [slice_axis(x, axis, part * each, (part + 1) * each) for part in range(sections)]
+
+
+def unstack(x: Value, axis: int = 0) -> list[Value]:
+    """The slices along `axis`, each without that axis."""
+    x = moveaxis(x, axis, 0)
+    return [squeeze(slice_axis(x, 0, at, at + 1), 0) for at in range(x.shape[0])]
+
+
+def diagonal(x: Value, offset: int = 0, axis1: int = -2, axis2: int = -1) -> Value:
+    """The diagonal of two axes that lies `offset` above the main one, as a new last axis. It is a strided view."""
+    plane = normalize_axes((axis1, axis2), x.ndim)
+    x = transpose(x, [*[axis for axis in range(x.ndim) if axis not in plane], *plane])
+    *others, rows, columns = x.shape
+    top, left = max(-offset, 0), max(offset, 0)
+    start, count = top * columns + left, max(min(rows - top, columns - left), 0)
+    return slice_axis(reshape(x, (*others, rows * columns)), -1, start, start + count * (columns + 1), columns + 1)
 
 
 class Region(NamedTuple):
@@ -267,7 +288,7 @@ def concatenate(values: Sequence[Value], axis: int) -> Value:
     if len(values) == 1:
         return values[0]
     edges = [0, *itertools.accumulate(x.shape[axis] for x in values)]
-    shape = (*values[0].shape[:axis], edges[-1], *values[0].shape[axis + 1 :])
+    shape = with_size(values[0].shape, axis, edges[-1])
     regions = [region(spans_of(shape, {axis: slice(*edge)})) for edge in itertools.pairwise(edges)]
     return place(full(shape, 0, common_dtype(*values)), list(zip(values, regions, strict=True)))
 

@@ -99,11 +99,11 @@ def _class_attributes(block: Any) -> Iterator[tuple[str, Any]]:
 @contextmanager
 def eagerly(reach: Reach) -> Iterator[None]:
     """Make every block in reach eager for a while. `hybridize(False)` would drop its traces."""
-    caches = [(block, block._cache) for block in reach.blocks if vars(block).get("_cache")]
+    caches = [(block, block._trace_cache) for block in reach.blocks if vars(block).get("_trace_cache")]
     for block, _ in caches:
-        vars(block)["_cache"] = None
+        vars(block)["_trace_cache"] = None
     try:
         yield
     finally:
         for block, cache in caches:
-            vars(block)["_cache"] = cache
+            vars(block)["_trace_cache"] = cache

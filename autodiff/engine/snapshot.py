@@ -44,7 +44,7 @@ class Snapshot:
         self._keep_attributes(keys, "state")
         # These come last, since putting a block's children back drops its traces.
         for block in reach.blocks:
-            if isinstance(cache := getattr(block, "_cache", None), TraceCache):
+            if isinstance(cache := getattr(block, "_trace_cache", None), TraceCache):
                 self._keep_contents(vars(cache), 1)
                 self._keep_contents(vars(cache.history), 1)
 

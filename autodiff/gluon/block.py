@@ -51,6 +51,7 @@ class Block(BlockFiles):
     `prefix` and `params` are Gluon 1.x's ways to name parameters and to share them.
     """
 
+    # Subclasses have private names of their own, so avoid plain ones, such as `_cache`, that MXNet left free.
     _scope: NameScope
     _prefix: str
     _name: str
@@ -117,7 +118,7 @@ class Block(BlockFiles):
             is_immutable(value) and is_immutable(old) and repr(old) == repr(value)
         ):
             return
-        self._register(name, old, value)
+        self._register_attribute(name, old, value)
 
     def __copy__(self) -> Self:
         """A block with the same children and parameters, and traces of its own."""
@@ -130,9 +131,9 @@ class Block(BlockFiles):
     def __delattr__(self, name: str) -> None:
         old = getattr(self, name)
         object.__delattr__(self, name)
-        self._register(name, old, None)
+        self._register_attribute(name, old, None)
 
-    def _register(self, name: str, old: Any, value: Any) -> None:
+    def _register_attribute(self, name: str, old: Any, value: Any) -> None:
         if isinstance(old, Block) and not isinstance(value, Block):
             self._children.pop(name, None)
         if isinstance(old, Parameter):
@@ -292,16 +293,16 @@ class Block(BlockFiles):
                 modes.tracer.materialize(f"calls a hook of {type(self).__name__}")
             for hook in self._forward_pre_hooks.values():
                 hook(self, args)
-            output = self._dispatch(args, kwargs)
+            output = self._dispatch_call(args, kwargs)
             for hook in self._forward_hooks.values():
                 hook(self, args, output)
             return output
-        return self._dispatch(args, kwargs)
+        return self._dispatch_call(args, kwargs)
 
-    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self._run(*args, **kwargs)
+    def _dispatch_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._run_forward(*args, **kwargs)
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run_forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` itself, eagerly or under a tracer."""
         if self._reg_params:
             self._prepare_parameters(args)
@@ -323,13 +324,13 @@ class Block(BlockFiles):
             if parameter._dialect is not first.dialect:
                 parameter._follow(first.dialect)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         """What its repr shows between the brackets, if it has no children."""
         return ""
 
     def __repr__(self) -> str:
         rows = "".join(f"({name}): {child!r}\n" for name, child in self._children.items())
-        inside = "\n" + textwrap.indent(rows, "  ") if rows and not self._describe() else self._describe()
+        inside = "\n" + textwrap.indent(rows, "  ") if rows and not self._repr_settings() else self._repr_settings()
         return f"{type(self).__name__}({inside})"
 
     def _repr_html_(self) -> str:
@@ -339,7 +340,7 @@ class Block(BlockFiles):
 class HybridBlock(Block):
     """A block that can be compiled. It defines `forward(x)`, or Gluon 1.x's `hybrid_forward(F, x, **params)`."""
 
-    _cache: TraceCache | None = None
+    _trace_cache: TraceCache | None = None
     _in_format: Any = None  # how the arguments and results of the latest traced call were nested
     _out_format: Any = None
 
@@ -364,7 +365,7 @@ class HybridBlock(Block):
         """
         if backend not in (None, "MKLDNN", "ONEDNN"):
             raise UnsupportedError(f"hybridize: there is no backend {backend!r}. Leave it out to use the compiler.")
-        self._cache = TraceCache(type(self).__name__, strict, self._source()) if active else None
+        self._trace_cache = TraceCache(type(self).__name__, strict, self._forward_source()) if active else None
         super().hybridize(active, strict=strict)
 
     def optimize_for(self, x: Any, *args: Any, **options: Any) -> None:
@@ -379,7 +380,7 @@ class HybridBlock(Block):
         """
         return exporting.export(self, path, epoch, remove_amp_cast)
 
-    def _source(self) -> Source | None:
+    def _forward_source(self) -> Source | None:
         """Where the user's `forward` starts."""
         for method in (type(self).hybrid_forward, type(self).forward):
             code = getattr(inspect.unwrap(method), "__code__", None)
@@ -389,36 +390,36 @@ class HybridBlock(Block):
 
     @property
     def _active(self) -> bool:
-        return self._cache is not None
+        return self._trace_cache is not None
 
     def _clear_cached_op(self) -> None:
         self._watchers.notify("drops its graphs")
 
-    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _dispatch_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not (args and isinstance(args[0], Array)) and isinstance(first_operand(args), Symbol):
             return on_symbols.call_on_symbols(self, args, kwargs)
-        if self._cache is None or modes.tracer is not None:
-            return self._run(*args, **kwargs)
-        return self._cache.call(self._run_watching, args, kwargs)
+        if self._trace_cache is None or modes.tracer is not None:
+            return self._run_forward(*args, **kwargs)
+        return self._trace_cache.call(self._run_watching, args, kwargs)
 
     def _run_watching(self, *args: Any, **kwargs: Any) -> Any:
         if modes.tracer is not None:
             for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
                 block._watchers.note_use()
                 modes.tracer.python_state.watch(block)
-        output = self._run(*args, **kwargs)
+        output = self._run_forward(*args, **kwargs)
         vars(self).update(_in_format=format_of(args), _out_format=format_of(output))
         return output
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run_forward(self, *args: Any, **kwargs: Any) -> Any:
         first = first_operand(args)
         if isinstance(first, Symbol):
             with self.name_scope():
-                return super()._run(*args, **kwargs)
+                return super()._run_forward(*args, **kwargs)
         if first is not None and first._device is not current_device():
             with first._device:  # so that `param.data()` and `F.zeros` go with the input
-                return super()._run(*args, **kwargs)
-        return super()._run(*args, **kwargs)
+                return super()._run_forward(*args, **kwargs)
+        return super()._run_forward(*args, **kwargs)
 
     def _prepare_parameters(self, args: tuple[Any, ...]) -> None:
         super()._prepare_parameters(args)
@@ -436,7 +437,7 @@ class HybridBlock(Block):
         Override it to set `self.weight.shape` and the like. Otherwise the operators that use them say what they need.
         """
         with dry_run():
-            self._run(*args)
+            self._run_forward(*args)
 
     def forward(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         """Compute the block's result; by default with `hybrid_forward`."""

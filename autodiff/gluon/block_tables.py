@@ -50,7 +50,7 @@ def block_table(root: Any) -> Table:
     def visit(block: Any, label: str, depth: int) -> list[Parameter]:
         own, attributes = own_parameters(block), {x: name for name, x in block._reg_params.items()}
         shapes = [f"{attributes.get(x, x.name)} {_shape(x)}" for x in own]
-        settings = block._describe()
+        settings = block._repr_settings()
         row: list[Any] = [
             "   " * depth + label,
             type(block).__name__ + (f"({settings})" if settings else ""),

@@ -104,7 +104,7 @@ def _agrees(block: Any, description: Any, outputs: list[Output], inputs: Any, ot
     """Whether the graph gives what the block does, for arrays in place of its input variables."""
     args, kwargs = unflatten(description, iter([array.copy() for array in inputs.values()]))
     try:
-        expected = _eager(lambda: block._run(*args, **kwargs))
+        expected = _eager(lambda: block._run_forward(*args, **kwargs))
     except Exception:  # the block itself does not take these shapes
         return True
     values = {**others, **inputs}
@@ -119,7 +119,7 @@ def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence
     symbols = [SYMBOL_TYPES[exporter.values[node].dialect]([Output(node)]) for node in exporter.inputs]
     args, kwargs = unflatten(description, iter(symbols))
     with predicting(recording=True), switched(tracer=exporter):
-        parts = [x if isinstance(x, Symbol) else [x] for x in leaves(block._run(*args, **kwargs))]
+        parts = [x if isinstance(x, Symbol) else [x] for x in leaves(block._run_forward(*args, **kwargs))]
         outputs = [exporter.output(x, x.dialect) for part in parts for x in part]
     for more_rows in (0, 1):
         inputs = dict(zip(exporter.inputs, made_up_inputs(kinds, more_rows), strict=True))
@@ -131,9 +131,9 @@ def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence
 def _trace(block: Any, description: Any, examples: list[Array], recording: bool) -> CachedCall:
     def forward(*args: Any, **kwargs: Any) -> list[Any]:
         # Copies make an output of each result, even of one that is an input, a view or there twice.
-        return [copy.copy(x) for x in leaves(block._run(*args, **kwargs)) if isinstance(x, Array)]
+        return [copy.copy(x) for x in leaves(block._run_forward(*args, **kwargs)) if isinstance(x, Array)]
 
-    cache = TraceCache(type(block).__name__, strict=True, source=block._source())
+    cache = TraceCache(type(block).__name__, strict=True, source=block._forward_source())
     while cache.latest is None:  # a block may set an attribute on its first call
         try:
             with predicting(recording):
@@ -189,11 +189,11 @@ def _make_names_unique(outputs: Sequence[Output], inputs: Sequence[Node]) -> Non
 
 def export(block: Any, path: Path, epoch: int, remove_amp_cast: bool) -> tuple[str, str]:
     """Write a block's graph, for arguments like those of its latest call, and its parameters."""
-    if block._cache is None or block._cache.example is None:
+    if block._trace_cache is None or block._trace_cache.example is None:
         raise ArgumentError(
             f"export: the inputs of this {type(block).__name__} are not known. Call hybridize(), then call it once."
         )
-    description, kinds, switches = block._cache.example
+    description, kinds, switches = block._trace_cache.example
     device = kinds[0][2] if kinds else contextlib.nullcontext()
     with Snapshot(Reach(block), variables=False), switched(**switches), names.NameManager(), device:
         examples = made_up_inputs(kinds)

@@ -53,7 +53,7 @@ class Loss(HybridBlock):
     def _per_sample(self, reduce: Any, pred: Any, terms: Any, sample_weight: Any, scale: float = 1) -> Any:
         return of_kind(reduce(self._weigh(terms, sample_weight, scale), axis=self._batch_axis, exclude=True), pred)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return f"batch_axis={self._batch_axis}, w={self._weight}"
 
 

@@ -63,7 +63,7 @@ def variable_of(parameter: Parameter, name: str | None = None) -> Any:
 def call_on_symbols(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run a block's `forward` so that it builds a graph."""
     with switched(tracer=modes.tracer if isinstance(modes.tracer, BlockComposer) else BlockComposer(block)):
-        return block._run(*args, **kwargs)
+        return block._run_forward(*args, **kwargs)
 
 
 def parameter_symbol(parameter: Parameter, dialect: Dialect) -> Any:

@@ -40,7 +40,9 @@ def summarize(root: Any, inputs: tuple[Any, ...]) -> Summary:
 
     with contextlib.ExitStack() as stack:
         for _, block in paths.values():
-            stack.enter_context(_overridden(block, _cache=None, _forward_hooks={**block._forward_hooks, note: note}))
+            stack.enter_context(
+                _overridden(block, _trace_cache=None, _forward_hooks={**block._forward_hooks, note: note})
+            )
         root(*inputs)
     total, unique = element_count(used), element_count(set(used))
     trainable = element_count(parameter for parameter in used if parameter.grad_req != "null")

@@ -192,5 +192,5 @@ class SymbolBlock(HybridBlock):
         values = {node: self._variables[str(node.name)]._merged() for node in variables}
         return write_model(path, epoch, self._symbol._outputs, values, remove_amp_cast)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return f"{self._symbol} : {len(self._input_names)} -> {len(self._symbol)}"

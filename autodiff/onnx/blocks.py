@@ -21,7 +21,7 @@ from autodiff.primitives import Spec
 
 def _call_to_export(block: Any, inputs: tuple[Any, ...]) -> tuple[Any, list[Any], dict[str, bool]]:
     """The structure of the arguments, their kinds of array, and the modes of the call."""
-    if not inputs and (latest := getattr(getattr(block, "_cache", None), "example", None)):
+    if not inputs and (latest := getattr(getattr(block, "_trace_cache", None), "example", None)):
         return latest
     arrays: list[Array] = []
     try:

@@ -81,7 +81,7 @@ def _larger_batch(example: Example) -> list[Any]:
 
 def _round_trip(runner: Runner, block: HybridBlock, example: Example) -> SymbolBlock:
     with eagerly(runner.reach), tempfile.TemporaryDirectory() as folder:
-        vars(block)["_cache"] = new_cache(block)
+        vars(block)["_trace_cache"] = new_cache(block)
         with collected_warnings(HybridizeWarning):  # if that matters to the export, it says so itself
             example.copy().call(block)
         graph, parameters = block.export(os.path.join(folder, "model"))

@@ -90,7 +90,7 @@ class _LoggedCache:
 
 def new_cache(block: HybridBlock) -> TraceCache:
     """The cache that `hybridize()` would give it."""
-    return TraceCache(type(block).__name__, False, block._source())
+    return TraceCache(type(block).__name__, False, block._forward_source())
 
 
 @contextmanager
@@ -151,12 +151,12 @@ class Runner:
         self.replays = []
         family = {id(block) for _, block in self.block._descendants()}
         for block in self.reach.blocks:
-            if isinstance(block, HybridBlock) and (block._cache or id(block) in family):
-                cache = block._cache or new_cache(block)
+            if isinstance(block, HybridBlock) and (block._trace_cache or id(block) in family):
+                cache = block._trace_cache or new_cache(block)
                 cache.strict = False
                 cache.eager.clear()  # so that a fall-back that the user was told of is told again
                 cache._warned.clear()
-                vars(block)["_cache"] = _LoggedCache(cache, self.replays)
+                vars(block)["_trace_cache"] = _LoggedCache(cache, self.replays)
         with collected_warnings(HybridizeWarning) as self.fallbacks:
             return self._results(case, example.copy())
 

@@ -26,7 +26,7 @@ class Explanation:
     """
 
     def __init__(self, block: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        name, cache = type(block).__name__, vars(block).get("_cache")
+        name, cache = type(block).__name__, vars(block).get("_trace_cache")
         (key, call, obstacle), boxes, fresh = trace_block(block, args, kwargs, "explain")
         self.compiled = call is not None
         self.reason = f"its forward {obstacle[0]}" if obstacle else None

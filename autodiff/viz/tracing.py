@@ -30,10 +30,10 @@ def trace_block(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any], calle
         raise ArgumentTypeError(f"{caller}: expected a Block, got {type(block).__name__}.")
     if modes.tracer is not None:
         raise HybridizeError(f"{caller}: a block is being traced. Call it from outside forward.")
-    source = block._source() if hasattr(block, "_source") else None
-    rehearsal = Rehearsal(vars(block).get("_cache") or TraceCache(type(block).__name__, True, source))
+    source = block._forward_source() if hasattr(block, "_forward_source") else None
+    rehearsal = Rehearsal(vars(block).get("_trace_cache") or TraceCache(type(block).__name__, True, source))
     with Snapshot(Reach(block), variables=False):
-        outcome = rehearsal.outcome(block._run, args, kwargs)
+        outcome = rehearsal.outcome(block._run_forward, args, kwargs)
         boxes = _boxes(block, outcome.call) if outcome.call else []
     return Traced(outcome, boxes, next(iter(rehearsal.history.traces), None))
 

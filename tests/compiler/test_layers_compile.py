@@ -82,7 +82,7 @@ def test_a_longer_unrolled_cell_needs_no_more_kernels():
 def test_a_timed_table_gives_the_same_results_and_a_time_for_each_step():
     block, x = Apply(lambda x: nd.softmax(x * 2)), nd.array(values(3, 5))
     block.hybridize(strict=True)
-    expected, plan = block(x), block._cache.latest.routine.plan
+    expected, plan = block(x), block._trace_cache.latest.routine.plan
     plan.forward_table = table = plan.forward_table.timed()
     assert_close(block(x), expected)
     assert [len(times) for times in table.times] == [1] * len(table.steps)

@@ -101,7 +101,7 @@ def test_an_attribute_may_be_set_once_but_not_each_time():
     block = Lazy()
     block.hybridize(strict=True)
     assert [block(np.ones(()), 0).item() for _ in range(3)] == [3, 3, 3]
-    assert block._cache.calls
+    assert block._trace_cache.calls
     block.hybridize()
     with pytest.warns(mx.HybridizeWarning, match="sets the attribute 'calls'"):
         assert [block(np.ones(()), 1).item() for _ in range(4)] == [4, 5, 6, 7]
@@ -128,7 +128,7 @@ def test_a_hook_keeps_the_parent_eager_and_its_children_compiled():
         for number in (1, 2):
             net(np.array(number))
     assert seen == [2, 4]
-    assert net[0]._cache.calls
+    assert net[0]._trace_cache.calls
 
 
 def test_mutable_arguments_are_not_frozen():

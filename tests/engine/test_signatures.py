@@ -39,7 +39,7 @@ def test_the_cache_is_bounded(monkeypatch):
     block = compiled(lambda x: x + 1)
     for size in range(2, 8):
         assert_close(block(np.zeros(size)), onp.ones(size))
-    assert len(block._cache.calls) == 3
+    assert len(block._trace_cache.calls) == 3
 
 
 def test_nested_arguments_and_results():
@@ -175,7 +175,7 @@ def test_a_change_to_a_layers_settings_drops_the_graphs():
 
 def test_a_warm_call_walks_no_blocks(monkeypatch):
     net, _ = nested_layer()
-    for walker in ("_descendants", "_run", "collect_params"):
+    for walker in ("_descendants", "_run_forward", "collect_params"):
         monkeypatch.delattr(mx.gluon.Block, walker)
     assert net(np.full((1, 2), 3.0)).item() == 6
 

@@ -42,7 +42,7 @@ def test_the_graph_prints_verifies_and_interprets():
         values(2, 1, 3),
     )
     block(np.array(data))
-    graph = block._cache.latest.graph
+    graph = block._trace_cache.latest.graph
     graph.verify()
     assert str(graph).splitlines() == [
         "graph(%0)",
@@ -52,7 +52,7 @@ def test_the_graph_prints_verifies_and_interprets():
         "  return %3",
     ]
     assert_close(graph.evaluate([np.array(data)])[0], 2 * data.ravel())
-    assert "float32[6] = multiply(" in str(block._cache.latest.routine.program)
+    assert "float32[6] = multiply(" in str(block._trace_cache.latest.routine.program)
     graph.nodes.reverse()
     with pytest.raises(ValueError, match="not defined before it"):
         graph.verify()
@@ -110,7 +110,7 @@ def test_a_loop_is_one_node_whatever_its_length():
     sizes = []
     for steps in (3, 40):
         assert_close(block(nd.array(values(steps, 2))), values(steps, 2).cumsum(axis=0))
-        sizes.append(len(block._cache.latest.graph.nodes))
+        sizes.append(len(block._trace_cache.latest.graph.nodes))
     assert sizes[0] == sizes[1]
 
 

@@ -138,13 +138,13 @@ def test_summary_counts_shared_and_frozen_parameters_and_leaves_the_block_compil
     first = nn.Dense(4)
     net = compiled(ready(sequence(first, nn.BatchNorm(), nn.Dense(4, params=first.params))))
     net(nd.ones((2, 4)))
-    trace = net._cache.latest
+    trace = net._trace_cache.latest
     net.summary(nd.ones((2, 4)))
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines[3:7] == ["Input (2, 4) 0", "Dense-1 (2, 4) 20", "BatchNorm-2 (2, 4) 16", "Dense-3 (2, 4) 20"]
     assert [int(line.split()[-1]) for line in lines[8:13]] == [56, 48, 8, 20, 36]
     net(nd.ones((2, 4)))
-    assert net._cache.latest is trace
+    assert net._trace_cache.latest is trace
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
@@ -219,7 +219,7 @@ def test_assigning_a_child_before_init_says_so():
 def test_optimize_for_compiles_and_refuses_other_backends():
     net = ready(nn.Dense(1))
     net.optimize_for(nd.ones((1, 2)), backend="MKLDNN", static_alloc=True, strict=True)
-    assert net._cache.latest is not None
+    assert net._trace_cache.latest is not None
     with pytest.raises(NotImplementedError, match="TensorRT"):
         net.hybridize(backend="TensorRT")
 
@@ -289,3 +289,24 @@ def test_repr_shows_the_tree():
 def test_import_paths_of_mxnet(path, name):
     found = getattr(importlib.import_module(f"autodiff.gluon.{path}"), name)
     assert found is next(getattr(module, name) for module in (gluon, nn, rnn) if hasattr(module, name))
+
+
+@pytest.mark.parametrize("name", ["_cache", "_describe", "_dispatch", "_register", "_run", "_source"])
+def test_a_subclass_may_use_private_names_that_mxnet_leaves_free(name, tmp_path):
+    class Own(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            setattr(self, name, (3,))
+            self.dense = nn.Dense(1, weight_initializer="ones")
+
+        def forward(self, x):
+            return self.dense(x) * getattr(self, name)[0]
+
+    net = Own()
+    net.initialize()
+    net.hybridize(strict=True)
+    assert_close(net(nd.ones((1, 2))), [[6]])
+    net.save_parameters(tmp_path / "own")
+    net.load_parameters(tmp_path / "own")
+    assert "Dense" in repr(net)
+    assert getattr(net, name) == (3,)

@@ -29,7 +29,7 @@ def programs():
         with switched(np_shape=not legacy, np_array=not legacy):
             model = Model(case.function(), case.inputs, mx.nd if legacy else mx.np, hybridize=True)
             model.run([x.sample(np.random.default_rng(seed)) for x in case.inputs], seed, True, False)
-        found.append(model.block._cache.latest.routine.program)
+        found.append(model.block._trace_cache.latest.routine.program)
     return found
 
 

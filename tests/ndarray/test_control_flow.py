@@ -26,7 +26,7 @@ def assert_compiles_to(count, function, arrays, make=nd.array):
         assert type(actual) is type(expected)
         assert np.isfinite(expected.asnumpy()).all()
         assert_close(actual, expected)
-    assert sum("body" in node.attrs for node in block._cache.latest.graph.nodes) == count
+    assert sum("body" in node.attrs for node in block._trace_cache.latest.graph.nodes) == count
 
 
 def recurrence(F, x, w, h):

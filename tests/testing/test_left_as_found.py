@@ -41,7 +41,7 @@ def training_run(function, interruption, hybridized):
         seen += [out, x.grad, *[p.data() for p in parameters], *[p.grad() for p in parameters if p.grad_req != "null"]]
         seen = [item.copy() for item in seen]
     assert [block._active for block in (net, net.head)] == [hybridized] * 2
-    assert not hybridized or net._cache.strict
+    assert not hybridized or net._trace_cache.strict
     draws = [np.random.uniform().item(), random.random(), onp.random.rand()]
     return [(type(x), x.dtype, x.asnumpy().tobytes()) for x in seen], draws
 

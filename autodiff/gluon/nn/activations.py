@@ -28,7 +28,7 @@ class Activation(HybridBlock):
         """The layer's result."""
         return F.Activation(x, act_type=self._act_type, name="fwd")
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return self._act_type
 
 
@@ -51,7 +51,7 @@ class LeakyReLU(HybridBlock):
         """The layer's result."""
         return F.LeakyReLU(x, act_type="leaky", slope=self._alpha, name="fwd")
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return str(self._alpha)
 
 

@@ -131,7 +131,7 @@ class _Wrapper(Block):
         spaces = (F.np, F.npx, F) if args[0].dialect is NUMPY else (F, F.npx, F.np)
         return of_kind(next(getattr(space, name) for space in spaces if hasattr(space, name))(*args), args[0])
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return str(getattr(self._function, "__name__", self._function))
 
 

@@ -77,7 +77,7 @@ class _Conv(HybridBlock):
     def _known_in_channels(self) -> int:
         return self.weight.shape[self._kwargs["layout"].index("C")] * self._kwargs["num_group"]
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         settings = self._kwargs
         parts = [f"{max(self._known_in_channels(), 0) or None} -> {self._channels}"]
         parts += [f"kernel_size={settings['kernel']}", f"stride={settings['stride']}"]

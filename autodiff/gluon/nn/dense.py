@@ -46,7 +46,7 @@ class Dense(HybridBlock):
         )
         return y if self.act is None else self.act(y)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         units, in_units = self.weight.shape
         return f"{in_units or None} -> {units}, {self.act or 'linear'}"
 
@@ -76,7 +76,7 @@ class Embedding(HybridBlock):
         """The layer's result."""
         return F.Embedding(x, weight, dtype=self.weight._dtype.name, name="fwd", **self._kwargs)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return "{input_dim} -> {output_dim}, {0}".format(self.weight._dtype, **self._kwargs)
 
 
@@ -95,7 +95,7 @@ class Dropout(HybridBlock):
         """The layer's result."""
         return F.Dropout(x, p=self._rate, axes=self._axes, name="fwd")
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return f"p = {self._rate}, axes={self._axes}"
 
 

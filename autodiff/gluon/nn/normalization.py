@@ -31,7 +31,7 @@ class _Norm(HybridBlock):
     def _settings(self) -> dict[str, Any]:
         return self._kwargs | {"center": self._center, "scale": self._scale, "in_channels": self.gamma.shape[0]}
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self._settings().items())
 
 

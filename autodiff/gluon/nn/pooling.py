@@ -45,7 +45,7 @@ class _Pooling(HybridBlock):
         """The layer's result."""
         return F.Pooling(x, name="fwd", **self._kwargs)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return (
             "size={kernel}, stride={stride}, padding={pad}, ceil_mode={0}, global_pool={global_pool}, "
             "pool_type={pool_type}, layout={layout}"

@@ -40,7 +40,7 @@ class _PixelShuffle(HybridBlock):
         interleaved = [axis for spatial in range(2, 2 + count) for axis in (spatial + count, spatial)]
         return of_kind(F.reshape(F.transpose(y, axes=(0, 1, *interleaved)), shape=(0, 0, *[-3] * count)), x)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return str(self._factors if self._axes > 1 else self._factors[0])
 
 

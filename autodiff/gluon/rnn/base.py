@@ -25,9 +25,9 @@ class RecurrentCell(Block):
             if isinstance(child, RecurrentCell):
                 child.reset()
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run_forward(self, *args: Any, **kwargs: Any) -> Any:
         vars(self)["_counter"] = self._counter + 1
-        return super()._run(*args, **kwargs)
+        return super()._run_forward(*args, **kwargs)
 
     def state_info(self, batch_size: int = 0) -> list[StateInfo]:
         """The shape and layout of each state."""

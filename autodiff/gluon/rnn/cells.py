@@ -74,7 +74,7 @@ class GatedCell(HybridRecurrentCell):
         states = of_kind(self._advance(F, i2h, h2h, states, **others), inputs)
         return states[0], states
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         rows, width = self._reg_params["i2h_weight"].shape
         return f"{max(width, 0) or None} -> {rows}"
 
@@ -131,8 +131,8 @@ class RNNCell(ElmanRule):
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._add_dense_parameters(hidden_size, input_size, *inits)
 
-    def _describe(self) -> str:
-        return f"{super()._describe()}, {self._activation}"
+    def _repr_settings(self) -> str:
+        return f"{super()._repr_settings()}, {self._activation}"
 
 
 class _DenseGates(GatedCell):
@@ -196,5 +196,5 @@ class LSTMPCell(LSTMRule):
         output, memory = super()._advance(F, i2h, h2h, states)
         return [F.FullyConnected(output, h2r_weight, no_bias=True, num_hidden=self._projection_size), memory]
 
-    def _describe(self) -> str:
-        return f"{super()._describe()} -> {self._projection_size}"
+    def _repr_settings(self) -> str:
+        return f"{super()._repr_settings()} -> {self._projection_size}"

@@ -104,5 +104,5 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         outputs = [timeline.F.concat(*pair, dim=1, name=f"{self._output_prefix}t{step}") for step, pair in pairs]
         return timeline.result(outputs, merge), l_states + r_states
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return "forward={l_cell}, backward={r_cell}".format(**self._children)

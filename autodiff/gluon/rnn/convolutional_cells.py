@@ -82,7 +82,7 @@ class _ConvCell(GatedCell):
         filters = self._gates * self._hidden_size
         return F.Convolution(x, weight, bias, num_filter=filters, layout=self._conv_layout, **self._windows[role])
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return f"{self._in_channels} -> {self._gates * self._hidden_size}, {self._activation}, {self._conv_layout}"
 
 

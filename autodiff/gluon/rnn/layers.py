@@ -136,7 +136,7 @@ class _RNNLayer(HybridBlock):
         outputs, *final = results
         return of_kind(swapped(outputs) if states is None else (swapped(outputs), final), inputs)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         width = max(self._reg_params["l0_i2h_weight"].shape[1], 0)
         parts = [f"{width or None} -> {self._hidden_size}", self._layout]
         parts += [f"num_layers={self._num_layers}"] * (self._num_layers != 1)

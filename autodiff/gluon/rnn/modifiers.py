@@ -43,7 +43,7 @@ class DropoutCell(HybridRecurrentCell):
         outputs = self(inputs, [])[0] if is_merged(inputs) else [self(step, [])[0] for step in inputs]
         return timeline.result(outputs, merge), []
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return f"rate={self._rate}, axes={self._axes}"
 
 
@@ -71,7 +71,7 @@ class ModifierCell(HybridRecurrentCell):
         """The states that the wrapped cell starts from."""
         return self.base_cell.begin_state(*args, **kwargs)
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return repr(self.base_cell)
 
 
@@ -148,7 +148,7 @@ class ZoneoutCell(_Remembering):
             output = self._memory["output"] = mixed(self.zoneout_outputs, output, previous)
         return output, [mixed(self.zoneout_states, new, old) for new, old in zip(proposed, states, strict=True)]
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return f"p_out={self.zoneout_outputs}, p_state={self.zoneout_states}, {self.base_cell}"
 
 
@@ -183,5 +183,5 @@ class VariationalDropoutCell(_Remembering):
         outputs, states = self.base_cell.unroll(timeline.length, inputs, states, layout, True, timeline.valid_length)
         return timeline.shaped(F.Dropout(outputs, p=self.drop_outputs, axes=shared), merge), states
 
-    def _describe(self) -> str:
+    def _repr_settings(self) -> str:
         return f"p_out = {self.drop_outputs}, p_state = {self.drop_states}"

@@ -79,7 +79,7 @@ class Primitives:
     """The latest trace of a hybridized model and its gradients, as one program, with the inputs of its latest run."""
 
     def __init__(self, model, data, seed):
-        call = model.block._cache.latest
+        call = model.block._trace_cache.latest
         program, count = call.routine.program, call.routine.visible
         number = {id(x): at for at, x in model.arrays.items()}
         arrays = [model.arrays[at] for at, x in enumerate(model.inputs) if not x.captured] + call.captured

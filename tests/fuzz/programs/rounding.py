@@ -98,13 +98,15 @@ class Rounding:
         if primitive.name in _CHOICES:
             return result
         if primitive.kind is Kind.CONVOLUTION and not all(np.isfinite(x).all() for x in inputs):
-            return np.where(noise > 0, np.nan, 0).astype(result.dtype)  # padding and tiles spread it differently
+            return np.where(noise > 0, np.nan, np.zeros_like(result))  # padding and tiles spread it differently
         limits = np.finfo(result.dtype)
         size = _size_of_terms(primitive, inputs, params) if sums else np.where(np.isfinite(result), abs(result), 0)
         ulps = min(_ULPS[self._trial % len(_ULPS)], 1.5 if result.dtype == "float16" else np.inf)
         moved = result + noise * ulps * float(limits.eps) * np.maximum(size, limits.tiny).astype("float64")
         if sums and self._trial % 3 == 0:  # a sum that noise swamps may be exactly zero, which noise would never show
             moved = np.where(np.isfinite(moved) & (abs(clean) <= abs(moved - clean)), 0 * noise, moved)
+        if sums:  # where the terms overflow, their order decides between a number, an infinity and NaN
+            moved = np.where(np.isinf(size), np.where(noise > 0, np.nan, 0), moved)
         return np.where(size == 0, result, moved).astype(result.dtype)
 
 

@@ -97,10 +97,7 @@ def _arange(
 @operator("_linspace", LEGACY, title="nd.linspace")
 def _linspace(start: float, stop: float, num: int, endpoint: bool = True, dtype: DataType = FLOAT32) -> Value:
     """Evenly spaced numbers, by their count."""
-    if num < 0:
-        raise ArgumentError(f"num must be 0 or more, got {num}.")
-    steps, gaps = P.iota(num), max(num - endpoint, 1)
-    return P.cast(P.where(steps < gaps, P.cast(steps, FLOAT64) * ((stop - start) / gaps) + start, stop), dtype)
+    return P.cast(P.evenly_spaced(start, stop, num, endpoint), dtype)
 
 
 @operator("_eye", LEGACY, title="nd.eye")

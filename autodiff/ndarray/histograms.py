@@ -1,4 +1,4 @@
-"""`nd.histogram`."""
+"""`nd.histogram`, and the counting that `np.histogram` shares."""
 
 from __future__ import annotations
 
@@ -19,17 +19,33 @@ __all__ = ["histogram"]
 
 
 def _equal_bins(data: Value, count: int, bounds: Floats | None) -> Value:
-    """The float64 edges of `count` bins over `bounds`, or over the data's own range."""
-    if count < 1 or (bounds is not None and not (len(bounds) == 2 and -math.inf < bounds[0] <= bounds[1] < math.inf)):
-        raise ArgumentError(f"cannot make {count} bins over {bounds}. Give 1 or more, and finite bounds (low, high).")
+    """The edges of `count` bins over `bounds`, or over the data's own range. For integers they are float64."""
+    if count < 1 or (bounds and not (len(bounds) == 2 and -math.inf < bounds[0] <= bounds[1] < math.inf)):
+        raise ArgumentError(f"cannot make {count} bins over {bounds}. Ask for 1 or more, over a finite (low, high).")
     if bounds or not data.size:
         low, high = (P.constant(bound, FLOAT64) for bound in bounds or (0, 1))
     else:
-        data = P.require(data, P.absolute(data) < math.inf, "cannot place bins around {}. Give a range.")
-        low, high = P.reduce_min(data), P.reduce_max(data)
+        data = P.require(data, P.absolute(data) < math.inf, "the data include {}. Give a finite range.")
+        low, high = (P.cast(extreme(P.stop_gradient(data)), FLOAT64) for extreme in (P.reduce_min, P.reduce_max))
     margin = P.where(P.equal(low, high), 0.5, 0.0)
-    low, high, steps = low - margin, high + margin, P.iota(count + 1)
-    return P.where(steps < count, low + steps * ((high - low) / count), high)
+    edges = P.evenly_spaced(low - margin, high + margin, count + 1)
+    return P.cast(edges, data.dtype) if data.dtype.kind == "f" else edges
+
+
+def _ascending(edges: Value) -> Value:
+    earlier = P.concatenate([P.slice_axis(edges, 0, 0, 1), P.slice_axis(edges, 0, 0, -1)], 0)
+    return P.require(edges, earlier <= edges, "the edge {} is out of order. Give ascending bins.")
+
+
+def counts_and_edges(data: Value, bins: Value | None, count: int | None, bounds: Floats | None) -> list[Value]:
+    """A histogram between the vector of edges `bins`, or else in `count` equal bins."""
+    edges = _equal_bins(data, count or 0, bounds) if bins is None else _ascending(bins)
+    exact = np.result_type(data.dtype, edges.dtype)  # our own promotion would round integers to float32
+    flat, last = (P.cast(x, exact) for x in (P.reshape(data, (data.size,)), P.slice_axis(edges, 0, -1, None)))
+    # Slot 0 is below the first edge and the last slot above the last, which itself belongs to the last bin.
+    slots = P.where(P.equal(flat, last), edges.size - 1, sorting.search_sorted(edges, flat, right=True))
+    counts = P.scatter(P.full((edges.size + 1,), 0, INT64), slots, P.cast(1, INT64), 0, accumulate=True)
+    return [P.slice_axis(counts, 0, 1, -1), P.cast(edges, floating(data.dtype)) if bins is None else edges]
 
 
 @operator(
@@ -39,18 +55,10 @@ def _histogram(
     data: Value, bins: Value | None = None, bin_cnt: int | None = None, range: Floats | None = None
 ) -> list[Value]:
     """The counts and the edges, for the edges `bins` or for `bin_cnt` equal bins."""
-    flat = P.cast(P.reshape(data, (data.size,)), FLOAT64)
-    if bins is None:
-        edges = P.cast(_equal_bins(flat, bin_cnt or 0, range), floating(data.dtype))
-    elif bins.ndim != 1 or bins.size < 2:
+    if bins is not None and (bins.ndim != 1 or bins.size < 2):
         raise ShapeError(f"bins has shape {bins.shape}. Give a vector of at least two edges, or a count.")
-    else:
-        earlier = P.concatenate([P.slice_axis(bins, 0, 0, 1), P.slice_axis(bins, 0, 0, -1)], 0)
-        edges = P.require(bins, earlier <= bins, "the edge {} is below the one before it. Give ascending bins.")
-    # Slot 0 is below the first edge and the last slot beyond the last edge, which itself is inside.
-    slots = sorting.search_sorted(edges, flat, right=True) - P.equal(flat, P.slice_axis(edges, 0, -1, None))
-    counts = P.scatter(P.full((edges.size + 1,), 0, INT64), slots, P.cast(1, INT64), 0, accumulate=True)
-    return [P.slice_axis(counts, 0, 1, -1), P.stop_gradient(edges)]
+    counts, edges = counts_and_edges(data, bins, bin_cnt, range)
+    return [counts, P.stop_gradient(edges)]
 
 
 def histogram(a: Any, bins: Any = 10, range: Any = None, **kwargs: Any) -> Any:

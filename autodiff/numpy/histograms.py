@@ -2,33 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as onp
 
-from autodiff import primitives as P
 from autodiff.core.dtypes import FLOAT64, INT64, floating
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
 from autodiff.engine.attributes import Floats, is_number
-from autodiff.numpy.declaration import flat, np_operator
+from autodiff.ndarray.histograms import counts_and_edges
+from autodiff.numpy.declaration import np_operator
 from autodiff.numpy.fallback import in_numpy
-from autodiff.numpy.ranges import evenly_spaced
-from autodiff.primitives import Value, sorting
+from autodiff.primitives import Value
 
 __all__ = ["bincount", "histogram"]
-
-
-def _equal_bins(data: Value, count: int, span: Floats | None) -> Value:
-    if count < 1 or (span and not (len(span) == 2 and -math.inf < span[0] <= span[1] < math.inf)):
-        raise ArgumentError(f"cannot make {count} bins over {span}. Ask for 1 or more, over a finite (low, high).")
-    if span or not data.size:
-        low, high = (P.constant(end, FLOAT64) for end in span or (0, 1))
-    else:
-        data = P.require(data, P.absolute(data) < math.inf, "the data include {}. Give a finite range.")
-        low, high = (P.cast(extreme(P.stop_gradient(data)), FLOAT64) for extreme in (P.reduce_min, P.reduce_max))
-    margin = P.where(P.equal(low, high), 0.5, 0.0)
-    return P.cast(evenly_spaced(low - margin, high + margin, count + 1), floating(data.dtype))
 
 
 @np_operator(outputs=2, optional_inputs=lambda bin_cnt, **_: ["bins"] * (bin_cnt is None))
@@ -36,15 +22,9 @@ def _histogram(
     data: Value, bins: Value | None = None, bin_cnt: int | None = None, range: Floats | None = None
 ) -> list[Value]:
     """Counts and edges, for bins between given edges or for equal ones."""
-    edges = _equal_bins(data, bin_cnt or 0, range) if bins is None else bins
-    if edges.ndim != 1 or not edges.size:
-        raise ShapeError(f"bins of shape {edges.shape} are no edges. Give a count or a vector.")
-    last, earlier = P.slice_axis(edges, 0, -1, None), P.concatenate([P.slice_axis(edges, 0, 0, 1), edges], 0)
-    edges = P.require(edges, edges >= P.slice_axis(earlier, 0, 0, -1), "the edge {} is out of order. Sort the bins.")
-    # Slot 0 is below the first edge and the last slot above the last, which itself belongs to the last bin.
-    slots = P.where(P.equal(flat(data), last), edges.size - 1, sorting.search_sorted(edges, flat(data), right=True))
-    counts = P.scatter(P.full([edges.size + 1], 0, INT64), slots, P.constant(1, INT64), 0, accumulate=True)
-    return [P.slice_axis(counts, 0, 1, -1), edges]
+    if bins is not None and (bins.ndim != 1 or not bins.size):
+        raise ShapeError(f"bins of shape {bins.shape} are no edges. Give a count or a vector.")
+    return counts_and_edges(data, bins, bin_cnt, range)
 
 
 def histogram(

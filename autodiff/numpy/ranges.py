@@ -37,19 +37,6 @@ def arange(
     return P.cast((count if whole else P.cast(count, FLOAT64)) * step + start, dtype or FLOAT32)
 
 
-def _gaps(num: int, endpoint: bool) -> int:
-    return num - bool(endpoint)
-
-
-def evenly_spaced(start: P.Term, stop: P.Term, num: int, endpoint: bool = True) -> Value:
-    """`num` float64 values from `start` towards `stop`."""
-    if num < 0:
-        raise ArgumentError(f"cannot make {num} values. Ask for 0 or more.")
-    first, last, count = P.cast(start, FLOAT64), P.cast(stop, FLOAT64), P.iota(num)
-    points = P.cast(count, FLOAT64) * ((last - first) / max(_gaps(num, endpoint), 1)) + first
-    return P.where(P.equal(count, num - 1), last, points) if endpoint and num > 1 else points
-
-
 @np_operator()
 def _linspace(
     num: int,
@@ -70,7 +57,7 @@ def _linspace(
     first, last = pairs[-1 if value_type is None else value_type]
     if first is None or last is None:
         raise ArgumentError(f"cannot count from {first} to {last}. Give both as numbers.")
-    points = evenly_spaced(first, last, num, endpoint)
+    points = P.evenly_spaced(first, last, num, endpoint)
     return P.cast(P.floor(points) if dtype and dtype.kind in "iu" else points, dtype or FLOAT32)
 
 
@@ -94,7 +81,7 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`; with `retstep`, their spacing too."""
     _require_only_axis("np.linspace", axis)
     points = _linspace(num, endpoint, dtype, 2, 0, 0, 0, 0, start, stop, ctx=ctx or device)
-    gaps = _gaps(num, endpoint)
+    gaps = num - bool(endpoint)
     return (points, (stop - start) / gaps if gaps > 0 else math.nan) if retstep else points
 
 
@@ -103,7 +90,7 @@ def _logspace(
     start: float, stop: float, num: int, endpoint: bool = True, base: float = 10.0, dtype: DataType | None = None
 ) -> Value:
     """Powers of `base` with evenly spaced exponents."""
-    return P.cast(P.power(base, evenly_spaced(start, stop, num, endpoint)), dtype or FLOAT32)
+    return P.cast(P.power(base, P.evenly_spaced(start, stop, num, endpoint)), dtype or FLOAT32)
 
 
 def logspace(
@@ -147,7 +134,7 @@ def _cosine_window(size: int, dtype: DType | None, *weights: float) -> Value:
     """The sum of `weights[k] * cos(k * t)`, for `t` from -pi to pi."""
     if size <= 1:
         return P.full([max(size, 0)], 1, dtype or FLOAT32)
-    angles = evenly_spaced(-math.pi, math.pi, size)
+    angles = P.evenly_spaced(-math.pi, math.pi, size)
     window = P.constant(weights[0], FLOAT64)
     for harmonic, weight in enumerate(weights[1:], 1):
         window = window + weight * P.cos(harmonic * angles)

@@ -15,6 +15,7 @@ from autodiff.primitives.randomness import *
 from autodiff.primitives.reductions import *
 from autodiff.primitives.sliding import *
 from autodiff.primitives.sources import *
+from autodiff.primitives.spacing import *
 from autodiff.primitives.transcendental import *
 from autodiff.primitives.value import *
 from autodiff.primitives.views import *

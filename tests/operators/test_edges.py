@@ -30,6 +30,15 @@ def test_a_boolean_symbol_is_a_mask(index):
         np.testing.assert_array_equal(executor.grad_arrays[0].asnumpy(), chosen)
 
 
+@pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])
+@pytest.mark.parametrize("space", [mx.nd, mx.np], ids=["nd", "np"])
+def test_a_histogram_counts_integers_that_float32_would_round(space, form):
+    times = 1_700_000_000 + np.array([100, 103, 500, 900, 1025])
+    counts, edges = form(lambda x: space.histogram(x, 3))(space.array(times, dtype="int64"))
+    expected = np.histogram(times, 3)
+    assert (counts.tolist(), edges.tolist()) == (expected[0].tolist(), expected[1].astype("float32").tolist())
+
+
 def test_graphs_name_masks_as_mxnet_does():
     x, mask = mx.sym.var("x"), mx.sym.var("mask")
     assert '"_npi_advanced_indexing"' in x.as_np_ndarray()[mask.as_np_ndarray()].tojson()

@@ -132,7 +132,7 @@ Record(
     [
         (Call(X, 0), "1 or more"),
         (Call(X, values(1)), "two edges"),
-        (Call(HOLES), "Give a range"),
+        (Call(HOLES), "finite range"),
         (Call(X, [1, 0]), "ascending"),
     ],
     derivatives=0,

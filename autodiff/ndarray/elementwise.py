@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT16, limits
+from autodiff.core.dtypes import limits
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Number
@@ -131,8 +130,7 @@ def add_n(*args: Value, num_args: int | None = None) -> Value:
     """The elementwise sum of arrays of one shape."""
     require_count(args, num_args)
     _require_one_shape(args, "use broadcast_add")
-    half = P.common_dtype(*args) == FLOAT16
-    return P.cast(functools.reduce(P.add, map(P.widened, args)), FLOAT16) if half else functools.reduce(P.add, args)
+    return P.add_all(args)
 
 
 ElementWiseSum = add_n

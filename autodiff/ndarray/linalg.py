@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT64
+from autodiff.core.dtypes import FLOAT16, INT64
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import Operator, operator
@@ -38,6 +38,12 @@ def _scaled(a: Value, factor: float) -> Value:
     return a if factor == 1 else P.as_float(a) * factor
 
 
+def _scaled_product(a: Value, b: Value, factor: float) -> Value:
+    if factor != 1 and P.common_dtype(a, b) == FLOAT16:  # which may hold the product only once it is scaled
+        return P.cast(P.matmul(P.widened(a), P.widened(b)) * factor, FLOAT16)
+    return _scaled(P.matmul(a, b), factor)
+
+
 @_routine(heavy=True)
 def gemm2(
     A: Value, B: Value, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1.0, axis: int = -2
@@ -46,7 +52,7 @@ def gemm2(
     if axis in (-1, L.matrices(A).ndim - 1):
         raise ArgumentError(f"axis {axis} holds the columns of shape {A.shape}. Put the rows on another axis.")
     a, b = (P.moveaxis(L.matrices(x), axis, -2) for x in (A, B))
-    return P.moveaxis(_scaled(P.matmul(_turned(a, transpose_a), _turned(b, transpose_b)), alpha), -2, axis)
+    return P.moveaxis(_scaled_product(_turned(a, transpose_a), _turned(b, transpose_b), alpha), -2, axis)
 
 
 @_routine(heavy=True)
@@ -79,7 +85,7 @@ def trmm(
 ) -> Value:
     """`alpha * A @ B`, or with `rightside`, `alpha * B @ A`, reading one triangle of `A`, which may be transposed."""
     a, b = _turned(L.triangle(L.square(A), lower), transpose), L.matrices(B)
-    return _scaled(P.matmul(b, a) if rightside else P.matmul(a, b), alpha)
+    return _scaled_product(b, a, alpha) if rightside else _scaled_product(a, b, alpha)
 
 
 @_routine()

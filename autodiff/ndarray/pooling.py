@@ -124,5 +124,6 @@ def Pooling_v1(
     if pool_type == "max":
         bordered = P.pad(data, [(0, 0), (0, 0), *[(move.before, move.before) for move in moves]])
         return _largest(bordered, [move._replace(before=0, after=move.after - move.before) for move in moves])
-    total = P.sum_pool(data, moves)
-    return total if pool_type == "sum" else total / math.prod(move.size for move in moves)
+    if pool_type == "sum":
+        return P.sum_pool(data, moves)
+    return P.cast(P.sum_pool(P.widened(data), moves) / math.prod(move.size for move in moves), floating(data.dtype))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, Literal
 
 from autodiff import primitives as P
@@ -127,4 +126,4 @@ def UpSampling(
         move = P.Window(weight.shape[2], scale, scale // 2, scale // 2)
         return P.convolve_transposed(data, weight, [move, move], space, groups=data.shape[1])
     grown = [_repeated(images, space) for images in (data, weight, *others) if images is not None]
-    return P.concatenate(grown, 1) if multi_input_mode == "concat" else functools.reduce(P.add, grown)
+    return P.concatenate(grown, 1) if multi_input_mode == "concat" else P.add_all(grown)

@@ -42,10 +42,8 @@ def prod(
     initial: Number | None = None,
 ) -> Value:
     """The product over `axis`, or over everything."""
-    a = P.cast(a, dtype or a.dtype)
-    total = P.reduce_product(P.widened(a) if a.dtype.kind == "f" else a, axis, keepdims)
-    total = total if initial is None else total * P.cast(initial, total.dtype)
-    return total if a.dtype == BOOL and not dtype else P.cast(total, a.dtype)
+    total = P.reduce_product(P.cast(a, dtype or a.dtype), axis, keepdims)
+    return P.cast(total if initial is None else total * P.cast(initial, total.dtype), dtype or total.dtype)
 
 
 @np_operator("a axis dtype out keepdims")

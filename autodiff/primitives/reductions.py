@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import BOOL, FLOAT64, INT64, Data, DType, Scalar, Shape, floating, limits
+from autodiff.core.dtypes import BOOL, FLOAT16, FLOAT64, INT64, Data, DType, Scalar, Shape, floating, limits
 from autodiff.core.errors import ShapeError
 from autodiff.primitives.arithmetic import add, equal, isnan, maximum, minimum, multiply, truth
-from autodiff.primitives.promotion import cast, precise, where
+from autodiff.primitives.promotion import cast, common_dtype, precise, where, widened
 from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import broadcast_to, pad, positions, reshape, slice_axis, squeeze
 
@@ -44,7 +45,7 @@ def _sum(x: Data, axes: Shape) -> Data:
 def _extreme_vjp(grad: Value, out: Value, x: Value, axes: Shape) -> list[Value]:
     """Equal extremes share the gradient."""
     reached = equal(x, out) | isnan(x)
-    return [where(reached, grad / _SUM(cast(reached, grad.dtype), axes=axes), 0)]
+    return [where(reached, grad / _SUM(widened(cast(reached, grad.dtype)), axes=axes), 0)]
 
 
 def _other_factors(x: Value, axis: int) -> Value:
@@ -116,6 +117,8 @@ def reduce_sum(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
 
 def reduce_product(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     """The product, in the dtype of `x`."""
+    if x.dtype == FLOAT16:
+        return cast(_reduce(_PRODUCT, widened(x), axes, keepdims), FLOAT16)
     return _reduce(_PRODUCT, _countable(x), axes, keepdims)
 
 
@@ -145,6 +148,13 @@ def reduce_mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     chosen = normalize_axes(axes, x.ndim)
     total = reduce_sum(precise(x), chosen, keepdims)
     return cast(total / math.prod(x.shape[axis] for axis in chosen), floating(x.dtype))
+
+
+def add_all(terms: Sequence[Value]) -> Value:
+    """The elementwise sum of one or more arrays; float16 is summed in float32."""
+    if common_dtype(*terms) == FLOAT16:
+        return cast(functools.reduce(add, map(widened, terms)), FLOAT16)
+    return functools.reduce(add, terms)
 
 
 def sum_to(x: Value, shape: Shape) -> Value:

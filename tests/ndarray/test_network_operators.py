@@ -33,6 +33,47 @@ def test_float16_data_keeps_its_dtype_and_sums_in_float32():
     assert [(y.dtype, y.max().item()) for y in results] == [(np.float16, 300), (np.float16, 1)]
 
 
+def repeated(x, *shape):
+    return x.reshape([1] * len(shape)).broadcast_to(shape)
+
+
+def class_of_a_large_anchor(one):
+    box = one * nd.array([[[0, 0, 300, 300]]], dtype="float16")
+    return nd.contrib.MultiBoxTarget(box, nd.concat(repeated(one, 1, 1, 1), box, dim=2), repeated(one, 1, 2, 1))[2]
+
+
+FLOAT16_TOTALS = {
+    "prod": (lambda x: (nd.array([[512], [512], [1 / 512]], dtype="float16") * repeated(x, 3, 2)).prod(0), 512),
+    "Pooling_v1": (lambda x: nd.Pooling_v1(repeated(x * 300, 1, 1, 20, 20), (20, 20), "avg"), 300),
+    "UpSampling": (
+        lambda x: nd.UpSampling(
+            *[repeated(x * n, 1, 1, 1, 1) for n in (2048, 1, 1)], scale=1, sample_type="nearest", multi_input_mode="sum"
+        ),
+        2050,
+    ),
+    "syrk": (lambda x: nd.linalg.syrk(repeated(x * 256, 1, 4), alpha=1 / 256), 1024),
+    "col2im": (lambda x: nd.col2im(nd.array([[[2048], [1], [1]]], dtype="float16") * repeated(x, 1, 3, 3), 5, 3), 2050),
+    "MultiBoxTarget": (class_of_a_large_anchor, 2),
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, compiled], ids=["eager", "compiled"])
+@pytest.mark.parametrize("name", FLOAT16_TOTALS)
+def test_float16_partial_results_neither_overflow_nor_stall(name, wrap):
+    function, expected = FLOAT16_TOTALS[name]
+    result = wrap(function)(nd.ones(1, dtype="float16"))
+    assert (result.dtype, result.max().item()) == (np.float16, expected)
+
+
+def test_more_equal_maxima_than_float16_counts_share_the_gradient():
+    x = nd.zeros(2**17, dtype="float16")
+    x.attach_grad()
+    with mx.autograd.record():
+        largest = x.max()
+    largest.backward()
+    assert x.grad.sum().item() == 1
+
+
 def test_rnn_drops_out_between_layers_only():
     def run(layers):
         identity = nd.array([1, 0] * layers + [0, 0] * layers)

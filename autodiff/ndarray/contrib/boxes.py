@@ -36,13 +36,13 @@ def _converted(boxes: Value, given: Format, wanted: Format) -> Value:
 
 
 def overlaps(boxes: Value, others: Value, format: Format = "corner") -> Value:
-    """The intersection over union of boxes that broadcast against each other."""
+    """The intersection over union of boxes that broadcast against each other, in float32 or float64."""
 
     def area(low: Value, high: Value) -> Value:
         width, height = P.split(P.relu(high - low), 2, -1)
         return P.squeeze(width * height, -1)
 
-    one, other = _halves(boxes, format, "corner"), _halves(others, format, "corner")
+    one, other = (_halves(P.widened(x), format, "corner") for x in (boxes, others))
     shared = area(P.maximum(one[0], other[0]), P.minimum(one[1], other[1]))
     return P.where(shared > 0, shared / (area(*one) + area(*other) - shared), 0)
 
@@ -73,8 +73,8 @@ def box_iou(lhs: Value, rhs: Value, format: Format = "corner") -> Value:
     """The intersection over union of each box in `lhs` with each in `rhs`. It passes no gradient."""
     if not lhs.shape[-1:] == rhs.shape[-1:] == (4,):
         raise ShapeError(f"the boxes have shapes {lhs.shape} and {rhs.shape}. Each last axis must hold 4 numbers.")
-    spread = P.reshape(P.widened(lhs), (*lhs.shape[:-1], *[1] * (rhs.ndim - 1), 4))
-    return P.stop_gradient(P.cast(overlaps(spread, P.widened(rhs), format), floating(lhs.dtype)))
+    spread = P.reshape(lhs, (*lhs.shape[:-1], *[1] * (rhs.ndim - 1), 4))
+    return P.stop_gradient(P.cast(overlaps(spread, rhs, format), floating(lhs.dtype)))
 
 
 @operator("_contrib_box_nms", LEGACY, aliases=("_contrib_box_non_maximum_suppression",))

@@ -5,17 +5,18 @@ from __future__ import annotations
 import inspect
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from autodiff import primitives as P
-from autodiff.core.axes import normalize_axis
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
 from autodiff.core.lazy import cached_property
 from autodiff.engine.array import NUMPY, Array
 from autodiff.engine.attributes import Number, Parsed, literal, parser_for
 from autodiff.engine.operator import Operator, Traits
+from autodiff.ndarray.manipulation import flat_unless
 from autodiff.primitives import Value
 
+_Axis = TypeVar("_Axis")
 _OF_EVERY_CALL = ("out", "ctx")
 _SYNONYMS = {"correction": "ddof"}
 # Options that NumPy has and MXNet does not serialise, with the values that ask for nothing. The first is the default.
@@ -125,8 +126,11 @@ def flat(x: Value) -> Value:
     return P.reshape(x, [x.size])
 
 
+def lenient_axis(x: Value, axis: _Axis) -> _Axis | None:
+    """`axis`, or None where NumPy lets 0 or -1 stand for the whole of a 0-d array."""
+    return None if not x.ndim and axis in (0, -1, (0,), (-1,)) else axis
+
+
 def along_or_flat(x: Value, axis: int | None) -> tuple[Value, int]:
     """An array and an axis counted from the front, where None means that of the flattened array."""
-    if axis is None or (not x.ndim and axis in (0, -1)):
-        return flat(x), 0
-    return x, normalize_axis(axis, x.ndim)
+    return flat_unless(x, lenient_axis(x, axis))

@@ -49,7 +49,7 @@ def _vector_norm(x: Value, order: float, axes: Shape) -> Value:
 
 def _matrix_norm(x: Value, order: float, flag: int, axes: Shape) -> Value:
     rows, columns = axes
-    extreme = P.reduce_max if order > 0 else P.reduce_min
+    extreme = P.reduce_min if order <= 0 else P.reduce_max if x.size else P.reduce_sum  # empty matrices have norm 0
     if flag == _NUCLEAR or abs(order) == 2:
         others = [axis for axis in range(x.ndim) if axis not in axes]
         singular = L.svd(P.transpose(x, [*others, *axes]))[1]
@@ -103,7 +103,7 @@ def _cond(x: Value, ord: float = 2, flag: int = _NUMBERED) -> Value:
     if flag == _NUMBERED and abs(ord) == 2:
         singular = L.svd(x)[1]
         largest, smallest = P.reduce_max(singular, -1), P.reduce_min(singular, -1)
-        return largest / smallest if ord > 0 else smallest / largest
+        return P.where(P.equal(largest, 0), math.inf, largest / smallest if ord > 0 else smallest / largest)
     return _norm.body(L.inverse(x), ord, (-2, -1), False, flag) * _norm.body(x, ord, (-2, -1), False, flag)
 
 

@@ -12,7 +12,7 @@ from autodiff.core.axes import broadcast_shapes, normalize_axes, normalize_axis
 from autodiff.core.dtypes import INT64
 from autodiff.core.errors import ArgumentError, AxisError, ShapeError
 from autodiff.engine.attributes import Ints
-from autodiff.numpy.declaration import along_or_flat, call_on_all, flat, np_operator
+from autodiff.numpy.declaration import along_or_flat, call_on_all, flat, lenient_axis, np_operator
 from autodiff.primitives import Value
 
 __all__ = [
@@ -98,7 +98,7 @@ def expand_dims(a: Any, axis: Any) -> Any:
 @np_operator("a axis out", aliases=("_np_squeeze",))
 def squeeze(a: Value, axis: Ints | None = None) -> Value:
     """Axes of size 1 removed; all of them by default."""
-    return P.squeeze(a, axis)
+    return P.squeeze(a, lenient_axis(a, axis))
 
 
 def with_rank(x: Value, ndim: int) -> Value:

@@ -11,7 +11,7 @@ from autodiff.core.axes import normalize_axes, normalize_axis
 from autodiff.core.dtypes import BOOL
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.attributes import DataType, Ints, Number, is_number
-from autodiff.numpy.declaration import Unused, along_or_flat, flat, np_operator
+from autodiff.numpy.declaration import Unused, along_or_flat, flat, lenient_axis, np_operator
 from autodiff.primitives import Value, cumulative
 
 __all__ = [
@@ -29,7 +29,7 @@ def sum(
     initial: Number | None = None,
 ) -> Value:
     """The sum over `axis`, or over everything. It keeps the dtype, but counts bool in int64."""
-    total = P.reduce_sum(P.cast(a, dtype or a.dtype), axis, keepdims)
+    total = P.reduce_sum(P.cast(a, dtype or a.dtype), lenient_axis(a, axis), keepdims)
     return P.cast(total if initial is None else total + P.cast(initial, total.dtype), dtype or total.dtype)
 
 
@@ -42,7 +42,7 @@ def prod(
     initial: Number | None = None,
 ) -> Value:
     """The product over `axis`, or over everything."""
-    total = P.reduce_product(P.cast(a, dtype or a.dtype), axis, keepdims)
+    total = P.reduce_product(P.cast(a, dtype or a.dtype), lenient_axis(a, axis), keepdims)
     return P.cast(total if initial is None else total * P.cast(initial, total.dtype), dtype or total.dtype)
 
 
@@ -58,6 +58,7 @@ def mean(
 def _extreme(
     reduce: Callable[..., Value], pick: Callable[..., Value], a: Value, axis: Any, keepdims: bool, initial: Any
 ) -> Value:
+    axis = lenient_axis(a, axis)
     if initial is None:
         return reduce(a, axis, keepdims)
     if builtins.any(a.shape[each] == 0 for each in normalize_axes(axis, a.ndim)):
@@ -80,13 +81,13 @@ def min(a: Value, axis: Ints | None = None, keepdims: bool = False, initial: Num
 @np_operator("a axis out keepdims", aliases=("_np_all",))
 def all(a: Value, axis: Ints | None = None, keepdims: bool = False) -> Value:
     """Whether no element is zero, over `axis` or over everything."""
-    return P.reduce_all(a, axis, keepdims)
+    return P.reduce_all(a, lenient_axis(a, axis), keepdims)
 
 
 @np_operator("a axis out keepdims", aliases=("_np_any", "_np_sometrue"))
 def any(a: Value, axis: Ints | None = None, keepdims: bool = False) -> Value:
     """Whether some element is not zero, over `axis` or over everything."""
-    return P.reduce_any(a, axis, keepdims)
+    return P.reduce_any(a, lenient_axis(a, axis), keepdims)
 
 
 amax, amin, product, alltrue, sometrue = max, min, prod, all, any
@@ -95,13 +96,13 @@ amax, amin, product, alltrue, sometrue = max, min, prod, all, any
 @np_operator("a axis out keepdims")
 def argmax(a: Value, axis: int | None = None, keepdims: bool = False) -> Value:
     """The position of the first largest element along `axis`, or in the flattened array."""
-    return P.argmax(a, axis, keepdims)
+    return P.argmax(a, lenient_axis(a, axis), keepdims)
 
 
 @np_operator("a axis out keepdims")
 def argmin(a: Value, axis: int | None = None, keepdims: bool = False) -> Value:
     """The position of the first smallest element along `axis`, or in the flattened array."""
-    return P.argmin(a, axis, keepdims)
+    return P.argmin(a, lenient_axis(a, axis), keepdims)
 
 
 @np_operator("a axis dtype out", aliases=("_np_cumsum",))

@@ -75,6 +75,21 @@ def test_interp_on_and_beyond_the_points():
         assert_close(result, np.interp(EXTREMES, points[:count], heights[:count], **ends))
 
 
+@pytest.mark.parametrize("name", ["sum", "prod", "max", "min", "all", "any", "argmax", "argmin", "cumsum", "squeeze"])
+def test_a_0d_array_takes_the_first_and_last_axis(name):
+    for axis in (0, -1):
+        assert_close(getattr(mx.np, name)(mx.np.array(2.5), axis), getattr(np, name)(np.array(2.5), axis))
+    with pytest.raises(mx.MXNetError, match="axis 1 is out of range"):
+        getattr(mx.np, name)(mx.np.array(2.5), 1)
+
+
+def test_norms_of_empty_matrices_and_the_condition_of_zeros():
+    for order, shape in itertools.product([1, 2, np.inf, "fro", "nuc"], [(0, 3), (3, 0)]):
+        assert mx.np.linalg.norm(mx.np.zeros(shape), order).tolist() == 0
+    for order in (2, -2):
+        assert mx.np.linalg.cond(mx.np.zeros((2, 2)), order).item() == np.linalg.cond(np.zeros((2, 2)), order)
+
+
 def test_rounding_keeps_large_floats():
     assert mx.np.around(mx.np.array([2.0**120, 0.125, 2.5]), 30).tolist() == [2.0**120, 0.125, 2.5]
 

@@ -67,8 +67,8 @@ logical_not = _unary("logical_not", lambda x: P.cast(~P.truth(x), x.dtype), "1 w
 relu = _unary("relu", P.relu, "`max(data, 0)`, elementwise.")
 sigmoid = _unary("sigmoid", P.sigmoid, "`1 / (1 + exp(-data))`, elementwise.")
 softsign = _unary("softsign", P.softsign, "`data / (1 + abs(data))`, elementwise.")
-log_sigmoid = _unary("log_sigmoid", P.ACTIVATIONS["log_sigmoid"], "`log(sigmoid(data))`, without overflow.")
-mish = _unary("mish", P.ACTIVATIONS["mish"], "`data * tanh(log(1 + exp(data)))`, elementwise.")
+log_sigmoid = _unary("log_sigmoid", P.log_sigmoid, "`log(sigmoid(data))`, without overflow.")
+mish = _unary("mish", P.mish, "`data * tanh(log(1 + exp(data)))`, elementwise.")
 
 abs = _named("abs", P.absolute, "absolute value")
 sign = _named("sign", P.sign, "sign, as -1, 0 or 1,")

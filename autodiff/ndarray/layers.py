@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 from autodiff import primitives as P
@@ -18,6 +19,15 @@ from autodiff.primitives import Value
 __all__ = ["Activation", "Dropout", "Embedding", "FullyConnected", "LeakyReLU", "smooth_l1"]
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "relu": P.relu,
+    "sigmoid": P.sigmoid,
+    "tanh": P.tanh,
+    "softrelu": P.softplus,
+    "softsign": P.softsign,
+    "log_sigmoid": P.log_sigmoid,
+    "mish": P.mish,
+}
 
 
 def _dense_weights(data: Shape, num_hidden: int, flatten: bool, **_: Any) -> dict[str, Shape]:
@@ -52,7 +62,7 @@ def Activation(
     data: Value, act_type: Literal["relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"] = "relu"
 ) -> Value:
     """An elementwise activation function, by name."""
-    return P.ACTIVATIONS[act_type](data)
+    return _ACTIVATIONS[act_type](data)
 
 
 def _channel_axis(shape: Shape) -> int:

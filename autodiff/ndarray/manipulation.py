@@ -138,20 +138,23 @@ def SwapAxis(data: Value, dim1: int = 0, dim2: int = 0) -> Value:
 swapaxes = SwapAxis
 
 
+def order_after_moving(ndim: int, source: Shape, destination: Shape) -> list[int]:
+    """The transpose that moves the axes `source` to `destination`, the others keeping their order."""
+    if len(source) != len(destination):
+        raise ArgumentError(f"cannot move axes {source} to {destination}. Give one destination for each.")
+    moved = dict(zip(normalize_axes(destination, ndim), normalize_axes(source, ndim), strict=True))
+    others = (axis for axis in range(ndim) if axis not in moved.values())
+    return [moved[place] if place in moved else next(others) for place in range(ndim)]
+
+
 def moveaxis(tensor: Any, source: Any, destination: Any) -> Any:
     """The axes `source` of an array moved to the positions `destination`, the others keeping their order."""
     try:
-        moved, places = (normalize_axes(_as_ints(axes), tensor.ndim) for axes in (source, destination))
-        if len(moved) != len(places):
-            raise ArgumentError(f"source {source} and destination {destination} must name equally many axes.")
+        source, destination = (transpose.signature.convert("axes", axes) for axes in (source, destination))
+        order = order_after_moving(tensor.ndim, source, destination)
     except MXNetError as error:
         raise error.within("nd.moveaxis") from None
-    arriving, staying = dict(zip(places, moved, strict=True)), (x for x in range(tensor.ndim) if x not in moved)
-    return transpose(tensor, [arriving[axis] if axis in arriving else next(staying) for axis in range(tensor.ndim)])
-
-
-def _as_ints(axes: Any) -> Shape:
-    return tuple(transpose.signature.convert("axes", axes))
+    return transpose(tensor, order)
 
 
 @operator("reverse", LEGACY, aliases=("flip",))

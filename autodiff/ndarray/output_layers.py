@@ -15,7 +15,7 @@ from autodiff.core.errors import ArgumentError, OutOfRangeError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Training
-from autodiff.ndarray.softmaxes import as_rows
+from autodiff.ndarray.softmaxes import flat_samples
 from autodiff.primitives import Value
 
 __all__ = [
@@ -139,7 +139,7 @@ def SVMOutput(
     """`data`, with the gradient of the one-against-all hinge loss, which is squared unless `use_linear`."""
 
     def pull(grad: Value, out: Value, data: Value, label: Value) -> list[Value | None]:
-        scores = as_rows(out)
+        scores = flat_samples(out)
         chosen = P.one_hot(P.as_index(label, scores.shape[1], negative=False), scores.shape[1])
         side = P.cast(chosen, out.dtype) * 2 - 1
         shortfall = P.relu(margin - side * scores)

@@ -6,12 +6,13 @@ import math
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT32, INT32, INT64, limits
+from autodiff.core.dtypes import FLOAT32, INT32, INT64
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY, Operand
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Traits, operator
 from autodiff.engine.signature import Key
+from autodiff.ndarray.index_dtypes import index_dtype
 from autodiff.ndarray.sampler_forms import Sampler, from_arrays, from_numbers, leading
 from autodiff.primitives import Value
 from autodiff.primitives import distributions as D
@@ -74,7 +75,7 @@ def sample_categorical(
 ) -> Value | list[Value]:
     """A block of `shape` outcomes for each line of probabilities; `get_prob` adds their log-probabilities."""
     probabilities, shape = D.normalized("data", data), P.full(shape or (), 0, dtype).shape
-    if data.shape[-1] - 1 > (limits(dtype)[1] if dtype.kind != "f" else 2 ** {2: 11, 4: 24, 8: 53}[dtype.itemsize]):
+    if index_dtype(data.shape[-1], dtype) != dtype:
         raise ArgumentError(f"{dtype} cannot tell {data.shape[-1]} outcomes apart. Use dtype='int64'.")
     drawn = D.categorical(key, P.cast(probabilities, P.widened(data).dtype), math.prod(shape), dtype)
     outcomes = P.reshape(drawn, data.shape[:-1] + shape)

@@ -125,7 +125,7 @@ def masked_log_softmax(
     return _normalized(P.log_softmax, data, axis, P.truth(mask), temperature)
 
 
-def as_rows(data: Value) -> Value:
+def flat_samples(data: Value) -> Value:
     """Each sample of a batch, flattened."""
     normalize_axis(0, data.ndim)
     return P.reshape(data, (data.shape[0], math.prod(data.shape[1:])))
@@ -134,7 +134,7 @@ def as_rows(data: Value) -> Value:
 @operator("SoftmaxActivation", LEGACY, heavy=True)
 def SoftmaxActivation(data: Value, mode: Literal["instance", "channel"] = "instance") -> Value:
     """`softmax` over all of each sample, or over the channels at each position."""
-    return P.softmax(data, 1) if mode == "channel" else P.reshape(P.softmax(as_rows(data), 1), data.shape)
+    return P.softmax(data, 1) if mode == "channel" else P.reshape(P.softmax(flat_samples(data), 1), data.shape)
 
 
 @operator("softmax_cross_entropy", LEGACY, heavy=True)

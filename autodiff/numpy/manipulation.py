@@ -12,6 +12,7 @@ from autodiff.core.axes import broadcast_shapes, normalize_axes, normalize_axis
 from autodiff.core.dtypes import INT64
 from autodiff.core.errors import ArgumentError, AxisError, ShapeError
 from autodiff.engine.attributes import Ints
+from autodiff.ndarray.manipulation import order_after_moving
 from autodiff.numpy.declaration import along_or_flat, call_on_all, flat, lenient_axis, np_operator
 from autodiff.primitives import Value
 
@@ -61,11 +62,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 @np_operator(aliases=("_np_moveaxis",))
 def moveaxis(a: Value, source: Ints, destination: Ints) -> Value:
     """Some axes moved to new places, the others keeping their order."""
-    if len(source) != len(destination):
-        raise ArgumentError(f"cannot move axes {source} to {destination}. Give one destination for each.")
-    moved = dict(zip(normalize_axes(destination, a.ndim), normalize_axes(source, a.ndim), strict=True))
-    others = (axis for axis in range(a.ndim) if axis not in moved.values())
-    return P.transpose(a, [moved[place] if place in moved else next(others) for place in range(a.ndim)])
+    return P.transpose(a, order_after_moving(a.ndim, source, destination))
 
 
 @np_operator()

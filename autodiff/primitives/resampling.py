@@ -19,7 +19,7 @@ _LOBES = 4
 
 
 class Filter(enum.IntEnum):
-    """The values of MXNet's `interp`."""
+    """The filters, numbered as in OpenCV."""
 
     NEAREST = 0
     LINEAR = 1

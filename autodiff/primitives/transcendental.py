@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dtypes import Data
-from autodiff.primitives.arithmetic import absolute, equal, relu
+from autodiff.primitives.arithmetic import absolute, equal
 from autodiff.primitives.guards import require
 from autodiff.primitives.promotion import Elementwise, as_float, calls, cast, common_dtype, elementwise, where
 from autodiff.primitives.value import Term, Value
@@ -139,12 +139,11 @@ def softsign(x: Value) -> Value:
     return x / (1 + absolute(x))
 
 
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "relu": relu,
-    "sigmoid": sigmoid,
-    "tanh": tanh,
-    "softrelu": softplus,
-    "softsign": softsign,
-    "log_sigmoid": lambda x: -softplus(-as_float(x)),
-    "mish": lambda x: x * tanh(softplus(x)),
-}
+def log_sigmoid(x: Value) -> Value:
+    """`log(sigmoid(x))`, without overflow."""
+    return -softplus(-as_float(x))
+
+
+def mish(x: Value) -> Value:
+    """`x * tanh(softplus(x))`."""
+    return x * tanh(softplus(x))

@@ -9,6 +9,7 @@ from autodiff import primitives as P
 from autodiff.core.dtypes import UINT8
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
+from autodiff.ndarray import elementwise
 from autodiff.primitives import Value
 
 __all__ = ["allclose", "gradientmultiplier", "isfinite", "isinf", "isnan", "quadratic", "round_ste", "sign_ste"]
@@ -41,8 +42,7 @@ def _straight_through(result: Value, data: Value) -> Value:
 @operator("_contrib_round_ste", LEGACY)
 def round_ste(data: Value) -> Value:
     """`data` rounded, halves away from zero, with the gradient of the identity."""
-    whole = P.trunc(data)
-    return _straight_through(P.cast(whole + P.trunc((data - whole) * 2), data.dtype), data)
+    return _straight_through(elementwise.round.body(data), data)
 
 
 @operator("_contrib_sign_ste", LEGACY)

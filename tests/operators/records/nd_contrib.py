@@ -66,8 +66,8 @@ Record("nd.contrib.gradientmultiplier", lambda x, scalar: x, [Call(DATA, -2)], d
 Record("nd.contrib.sign_ste", np.sign, [Call(DATA)], derivatives=0)
 Record(
     "nd.contrib.round_ste",
-    lambda x: np.array([-3.0, 0, 1, 2]),
-    [Call(np.float32([-2.5, 0.49, 0.5, 1.7]))],
+    lambda x: np.array([-3.0, 0, 1, 2, np.inf]),
+    [Call(np.float32([-2.5, 0.49, 0.5, 1.7, np.inf]))],
     derivatives=0,
 )
 

@@ -57,7 +57,9 @@ Record("nd.expand_dims", np.expand_dims, [Call(X, -1), Call(values(), 0)], [(Cal
 Record("nd.squeeze", np.squeeze, [Call(COLUMN), Call(COLUMN, -1), Call(values(1, 1))], [(Call(X, 0), "size 1")])
 Record("nd.transpose", np.transpose, [Call(X), Call(X, (0, -1, 1))], [(Call(X, (0, 1)), "each of its 3 axes")])
 Record("nd.SwapAxis", np.swapaxes, [Call(X, 0, -1), Call(values(0, 2), 0, 1)], [(Call(X, 0, 3), "out of range")])
-Record("nd.moveaxis", np.moveaxis, [Call(X, 0, -1), Call(X, [0, 1], [-1, 0])], [(Call(X, [0, 1], 0), "equally many")])
+Record(
+    "nd.moveaxis", np.moveaxis, [Call(X, 0, -1), Call(X, [0, 1], [-1, 0])], [(Call(X, [0, 1], 0), "one destination")]
+)
 Record("nd.reverse", np.flip, [Call(X, (0, 2)), Call(values(0, 2), -2)], [(Call(X, (1, 1)), "repeat an axis")])
 Record("nd.tile", np.tile, [Call(X, (2, 1)), Call(values(2), (2, 1, 3)), Call(X, 0)], [(Call(X, -1), "0 or more")])
 Record("nd.repeat", np.repeat, [Call(X, 2), Call(X, 3, axis=-2), Call(X, 0, axis=0)], [(Call(X, -1), "0 or more")])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -30,9 +31,11 @@ def tolerance_of(arrays: Iterable[Any]) -> float:
 
 def checked_tolerance(tolerance: Any) -> float | None:
     """The user's own tolerance, if there is one."""
-    if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+    if tolerance is None:
+        return None
+    if not (isinstance(tolerance, numbers.Real) and 0 <= float(tolerance) < math.inf):
         raise ArgumentError(f"tolerance must be a number, 0 or more, got {tolerance!r}. Leave it out for the default.")
-    return tolerance
+    return float(tolerance)
 
 
 def untouched(data: Data) -> Data:

@@ -95,7 +95,7 @@ class Example:
         if not example.arrays():
             raise ArgumentTypeError(
                 f"{check}: expected the block's inputs after it, got {[type(x).__name__ for x in args]}. "
-                "Give at least one array, made with np.array or nd.array."
+                "Give at least one array, made with mx.np.array or mx.nd.array."
             )
         return example
 
@@ -109,7 +109,13 @@ class Example:
         twins = {key: like(array, change(array)) for key, array in distinct.items()}
         return Example(*mapped((self.args, self.kwargs), lambda leaf: twins.get(id(leaf), leaf)))
 
-    def resized(self, shapes: Any) -> Example:
+    def and_resized(self, calls: Any) -> list[Example]:
+        """This example, and a resized copy for each item of the user's `shapes`."""
+        if not isinstance(calls, Iterable):
+            raise ArgumentTypeError(f"shapes: got {calls!r}. Give a list with an item for each call, such as [(3, 5)].")
+        return [self, *map(self._resized, calls)]
+
+    def _resized(self, shapes: Any) -> Example:
         """A copy with a shape, an array or None (no change) for each array. One shape alone serves a lone array."""
         arrays = self.arrays()
         lone = isinstance(shapes, Sequence) and all(isinstance(size, numbers.Integral) for size in shapes)
@@ -119,7 +125,7 @@ class Example:
                 f"shapes: {shapes} does not fit the arrays {list(arrays)}. Give a shape, an array or None for each."
             )
         wanted = dict(zip(map(id, arrays.values()), shapes, strict=True))
-        return self.copy(lambda array: _resized(array._data, wanted[id(array)]))
+        return self.copy(lambda array: _stretched(array._data, wanted[id(array)]))
 
     def call(self, function: Callable[..., Any]) -> Any:
         """`function` of these arguments."""
@@ -129,7 +135,7 @@ class Example:
         return ", ".join("x".join(map(str, array.shape)) or "()" for array in self.arrays().values())
 
 
-def _resized(data: Data, shape: Any) -> Data:
+def _stretched(data: Data, shape: Any) -> Data:
     """Cut or repeated along each axis, so that indexes and labels stay valid."""
     if shape is None or isinstance(shape, Array):
         return data if shape is None else shape._data

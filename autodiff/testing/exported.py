@@ -53,7 +53,7 @@ def check_export(
     if not isinstance(block, HybridBlock):
         raise ArgumentTypeError(f"check_export: {subject} cannot be exported. Make it a HybridBlock.")
     first, tolerance = Example.given("check_export", inputs, None), checked_tolerance(tolerance)
-    examples = [first, *map(first.resized, _larger_batch(first) if shapes is None else shapes)]
+    examples = first.and_resized(_larger_batch(first) if shapes is None else shapes)
     report, runner = Report("check_export", subject), Runner(block)
     with runner.start, switched(recording=False, training=False):
         runner = runner.initialized(False, first)

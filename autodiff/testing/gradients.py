@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.dtypes import FLOAT64
 from autodiff.core.errors import ArgumentError, MXNetError
 from autodiff.core.modes import switched
@@ -41,7 +43,7 @@ def check_gradients(
     __tracebackhide__ = True
     block, subject = as_block("check_gradients", block)
     example, tolerance = Example.given("check_gradients", inputs, kwargs), checked_tolerance(tolerance)
-    if not isinstance(order, int) or order < 1:
+    if not isinstance(order, int | np.integer) or order < 1:
         raise ArgumentError(f"check_gradients: order must be a whole number, 1 or more, got {order!r}.")
     report, reach = Report("check_gradients", subject), Reach(block)
     with Snapshot(reach), eagerly(reach), switched(recording=False, training=bool(train_mode)):

@@ -36,7 +36,7 @@ def check_hybridize(
     block: Any,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
-    shapes: Iterable[Any] = (),
+    shapes: Iterable[Any] | None = (),
     modes: Sequence[str] = _MODES,
     gradients: bool = True,
     allow_fallback: bool = False,
@@ -53,8 +53,7 @@ def check_hybridize(
     """
     __tracebackhide__ = True
     block, subject = as_block("check_hybridize", block)
-    first = Example.given("check_hybridize", inputs, kwargs)
-    examples = [first, *map(first.resized, shapes)]
+    examples = Example.given("check_hybridize", inputs, kwargs).and_resized(() if shapes is None else shapes)
     modes = [modes] if isinstance(modes, str) else list(modes or ())
     if not modes or not set(modes) <= set(_MODES):
         raise ArgumentError(f"check_hybridize: modes must hold 'predict', 'train' or both, got {modes!r}.")
@@ -106,6 +105,11 @@ class _Check:
                 "If the block does not serve that case, leave it out with modes=, shapes= or gradients=False."
             )
             raise
+        if not any(name.kind == OUTPUTS and isinstance(data, np.ndarray) for name, data in expected.items()):
+            raise ArgumentError(
+                f"check_hybridize: {self.report.subject} returns no array in the case {title}, so there is nothing to "
+                "compare. Return what it computes, as arrays or in lists, tuples and dicts."
+            )
         try:
             found = self.runner.hybridized(case, example)
         except Exception as error:

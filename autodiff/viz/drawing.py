@@ -8,6 +8,8 @@ import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.errors import ArgumentError, UnsupportedError
 from autodiff.core.lazy import cached_property
 from autodiff.core.tables import Table
@@ -46,7 +48,7 @@ class Drawing:
 
     def fold(self, depth: int) -> Drawing:
         """The drawing with one box for each block at `depth`: 0 is the outermost block, and 1 those that it calls."""
-        if not isinstance(depth, int) or depth < 0:
+        if not isinstance(depth, int | np.integer) or depth < 0:
             raise ArgumentError(f"fold: depth must be 0 or more, got {depth!r}. Use unfold() to see every operator.")
         if not any(box.scopes for box in self._all):
             raise ArgumentError("fold: only a trace knows its blocks. Draw the block with plot_block, or use unfold().")

@@ -126,3 +126,7 @@ def test_bad_calls_are_refused():
 def test_it_does_not_pass_with_no_result_to_differentiate(function):
     with pytest.raises(ValueError, match="returns no float array"):
         check_gradients(function, np.array(values(3)))
+
+
+def test_the_order_may_be_a_numpy_integer():
+    assert [row.case for row in check_gradients(np.sin, batch(), order=onp.int64(2)).rows] == ["order 1", "order 2"]

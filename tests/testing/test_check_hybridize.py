@@ -286,6 +286,9 @@ def test_keyword_arguments_are_inputs_too():
         ((np.sin, onp.ones(2)), {}, "at least one array"),
         ((np.sin, np.ones(2)), {"modes": ["eval"]}, "modes must hold"),
         ((np.sin, np.ones(2)), {"tolerance": -1}, "tolerance must be"),
+        ((np.sin, np.ones(2)), {"shapes": 3}, "an item for each call"),
+        ((lambda x: None, np.ones(2)), {}, "returns no array"),
+        ((lambda x: types.SimpleNamespace(y=x * 2), np.ones(2)), {"allow_fallback": True}, "returns no array"),
         ((np.sin, np.ones((2, 2))), {"shapes": (3, 2)}, "cannot be stretched to 3"),
         ((np.add, np.ones(2), np.ones(2)), {"shapes": [(3,)]}, "for each"),
     ],
@@ -298,6 +301,12 @@ def test_bad_calls_are_refused(args, options, message):
 def test_modes_may_be_an_iterator():
     report = check_hybridize(lambda x: x + 1, np.ones(2), modes=iter(["train"]), gradients=False)
     assert [row.case for row in report.rows] == ["train (2)"]
+
+
+def test_the_tolerance_may_be_a_numpy_number_and_shapes_none():
+    tolerance = 8 * onp.finfo("float32").eps
+    report = check_hybridize(np.abs, batch(), shapes=None, modes="predict", gradients=False, tolerance=tolerance)
+    assert [row.allowed for row in report.rows] == [2**-20]
 
 
 def test_results_that_are_all_nan_are_remarked_on():

@@ -3,6 +3,7 @@ import random
 import re
 from xml.etree import ElementTree
 
+import numpy as onp
 import pytest
 
 import autodiff as mx
@@ -77,7 +78,7 @@ def test_a_resnet_is_folded_by_block(resnet):
     drawing = viz.plot_block(resnet, np.ones((1, 3, 32, 32)))
     assert titles(drawing).count("BasicBlockV1") == 8 and len(titles(drawing)) == 15
     assert "features.5.0" in str(drawing)
-    assert titles(drawing.fold(0)) == ["input", "ResNetV1"]
+    assert titles(drawing.fold(0)) == titles(drawing.fold(onp.int64(0))) == ["input", "ResNetV1"]
     assert sum("convolution" in title for title in titles(drawing.unfold())) == 20  # 17, and 3 shortcuts
 
 

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Sequence
 
 from autodiff import __version__
+from autodiff.core.errors import MXNetError
 
 # A command, its module and its summary. The module is imported only to run that command. It has
-# `add_arguments(parser)`, and `main(arguments)`, which may return an exit status.
+# `add_arguments(parser)`, and `main(arguments)`.
 COMMANDS = {
     "demo": ("autodiff.demo", "train a hybridized network on handwritten digits"),
     "export": ("autodiff.onnx.command", "convert an MXNet checkpoint to ONNX"),
@@ -31,4 +32,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(path)
             module.add_arguments(command)
     arguments = parser.parse_args(argv)
-    return module.main(arguments) or 0
+    try:
+        module.main(arguments)
+    except (MXNetError, OSError) as error:
+        if argv[0] == "run":  # the script's own error, which needs its traceback
+            raise
+        print(f"autodiff {argv[0]}: {error}", file=sys.stderr)
+        return 1
+    return 0

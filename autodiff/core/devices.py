@@ -97,5 +97,5 @@ def usable(device: Any) -> Device:
     if not isinstance(device, Device):
         raise ArgumentTypeError(f"expected a device such as cpu(), got {device!r}.")
     if device.device_type == "gpu":
-        raise UnsupportedError(f"{device} cannot be used: autodiff has no GPU back end yet. Use cpu() instead.")
+        raise UnsupportedError(f"{device} cannot be used: autodiff has no GPU back end. Use cpu() instead.")
     return device

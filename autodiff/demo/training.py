@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -96,14 +95,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, metavar="DIR", help="train a convolutional net on the IDX files in DIR")
 
 
-def main(arguments: argparse.Namespace) -> int:
-    """Run the demo, and give its exit status."""
-    try:
-        task = tasks.idx_images(arguments.data) if arguments.data else tasks.digits()
-        print(f"{task.title}: {len(task.train.labels)} to train on, {len(task.test.labels)} held out", flush=True)
-        _compare(task)
-        print(f"test accuracy: {_accuracy(_train(task), task.test):.3f}")
-    except (MXNetError, OSError) as error:
-        print(f"autodiff demo: {error}", file=sys.stderr)
-        return 1
-    return 0
+def main(arguments: argparse.Namespace) -> None:
+    """Run the demo."""
+    task = tasks.idx_images(arguments.data) if arguments.data else tasks.digits()
+    print(f"{task.title}: {len(task.train.labels)} to train on, {len(task.test.labels)} held out", flush=True)
+    _compare(task)
+    print(f"test accuracy: {_accuracy(_train(task), task.test):.3f}")

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import collections
-import sys
 from collections.abc import Iterable, Sequence
 
-from autodiff.core.errors import MXNetError
+from autodiff.core.tables import printable
 from autodiff.formats import kinds
 from autodiff.formats.array_files import Stored, read_arrays
 from autodiff.formats.atomic import Path
@@ -25,8 +24,7 @@ def summary(path: Path) -> str:
 
 
 def _table(title: str, rows: Iterable[Sequence[object]]) -> list[str]:
-    # Names come from the file, so control characters must not reach the terminal.
-    cells = [[text if text.isprintable() else ascii(text) for text in map(str, row)] for row in rows]
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 80) for column in zip(*cells, strict=True)]
     return ["", f"{title}:", *["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]]
 
@@ -58,11 +56,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a -symbol.json, .params, .safetensors, .npz or .npy file")
 
 
-def main(arguments: argparse.Namespace) -> int:
-    """Print the summary, or why there is none."""
-    try:
-        print(summary(arguments.file))
-    except (MXNetError, OSError) as error:
-        print(f"autodiff inspect: {error}", file=sys.stderr)
-        return 1
-    return 0
+def main(arguments: argparse.Namespace) -> None:
+    """Print the summary."""
+    print(summary(arguments.file))

@@ -27,7 +27,9 @@ def _call_to_export(block: Any, inputs: tuple[Any, ...]) -> tuple[Any, list[Any]
     try:
         description = flatten((inputs, {}), arrays)
     except Opaque as opaque:
-        raise ArgumentTypeError(f"onnx.export: an input is a {opaque}. Make it an array with array().") from None
+        raise ArgumentTypeError(
+            f"onnx.export: an input is of type {opaque}. Make it an array with mx.np.array or mx.nd.array."
+        ) from None
     if not arrays:
         raise ArgumentError("onnx.export: the inputs are not known. Pass example arrays after the path.")
     return description, [(type(x), Spec(x.shape, x._data.dtype), x._device) for x in arrays], {}

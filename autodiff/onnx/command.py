@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 
 from autodiff.core.dtypes import Shape
-from autodiff.core.errors import MXNetError
 from autodiff.onnx.checkpoints import checkpoint_network
 from autodiff.onnx.free_axes import batch_axes
 from autodiff.onnx.model_files import onnx_library, write_model
@@ -39,22 +37,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sizes.add_argument("--fixed", action="store_true", help="take only the given shapes")
 
 
-def main(arguments: argparse.Namespace) -> int:
-    """Write the file and list its inputs and outputs, or say why not."""
+def main(arguments: argparse.Namespace) -> None:
+    """Write the file and list its inputs and outputs."""
     name = arguments.symbol.removesuffix(".json").removesuffix("-symbol")
     graph = arguments.symbol if arguments.symbol.endswith(".json") or os.path.isfile(name) else f"{name}-symbol.json"
     output, (shapes, dtypes) = arguments.output or f"{name}.onnx", zip(*arguments.shape, strict=True)
-    try:
-        onnx_library()
-        network = checkpoint_network(graph, arguments.params or f"{name}-0000.params", shapes, dtypes)
-        axes = batch_axes(shapes, None if arguments.fixed else arguments.batch_axis)
-        draft = network.draft(axes, "Check --batch-axis, or pass --fixed for a file that takes only these shapes.")
-        write_model(draft, output, network.title)
-    except (MXNetError, OSError) as error:
-        print(f"autodiff export: {error}", file=sys.stderr)
-        return 1
+    onnx_library()
+    network = checkpoint_network(graph, arguments.params or f"{name}-0000.params", shapes, dtypes)
+    axes = batch_axes(shapes, None if arguments.fixed else arguments.batch_axis)
+    draft = network.draft(axes, "Check --batch-axis, or pass --fixed for a file that takes only these shapes.")
+    write_model(draft, output, network.title)
     print(f"Wrote {output}")
     for role, ports in (("input", draft.inputs), ("output", draft.outputs)):
         for port in ports:
             print(f"  {role} {port.name!r}: {port.dtype} {port.shape}")
-    return 0

@@ -25,7 +25,7 @@ class Traced(NamedTuple):
 
 
 def trace_block(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any], caller: str) -> Traced:
-    """PastTrace a call in the current modes, whether or not `block` is hybridized."""
+    """Trace a call in the current modes, whether or not `block` is hybridized."""
     if not is_block(block):
         raise ArgumentTypeError(f"{caller}: expected a Block, got {type(block).__name__}.")
     if modes.tracer is not None:

@@ -10,7 +10,7 @@ def test_inspect_summarises_either_kind_of_file(tmp_path, capsys):
     mx.nd.save(tmp_path / "arrays", {"w\x1b[2J": mx.nd.ones((2, 3)), "b": mx.nd.ones(2, dtype="int8")})
     assert main(["inspect", str(tmp_path / "arrays")]) == 0
     words = " ".join(capsys.readouterr().out.split())
-    assert r"2 arrays, 8 elements, 26 bytes Arrays: 'w\x1b[2J' float32 (2, 3) b int8 (2,)" in words
+    assert r"2 arrays, 8 elements, 26 bytes Arrays: w\x1b[2J float32 (2, 3) b int8 (2,)" in words
 
 
 def test_inspect_explains_a_bad_file(tmp_path, capsys):

@@ -7,7 +7,8 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, nd, np
-from autodiff.gluon import nn
+from autodiff.gluon import nn, rnn
+from autodiff.primitives import Kind
 from tests.support import assert_close, compiled, values
 
 
@@ -111,6 +112,20 @@ def test_a_loop_is_one_node_whatever_its_length():
     for steps in (3, 40):
         assert_close(block(nd.array(values(steps, 2))), values(steps, 2).cumsum(axis=0))
         sizes.append(len(block._trace_cache.latest.graph.nodes))
+    assert sizes[0] == sizes[1]
+
+
+@pytest.mark.parametrize("kind", [rnn.RNN, rnn.GRU, rnn.LSTM])
+def test_a_recurrent_layer_is_one_loop_whatever_its_length(kind):
+    layer, sizes = kind(2, input_size=2), []
+    layer.initialize()
+    layer.hybridize(strict=True)
+    for length in (3, 40):
+        layer(nd.array(values(length, 1, 2)))
+        call = layer._trace_cache.latest
+        steps = call.graph.lower(call.specs).program.steps
+        assert [step.params["loop"].length for step in steps if step.primitive.kind is Kind.LOOP] == [length]
+        sizes.append(len(steps))
     assert sizes[0] == sizes[1]
 
 

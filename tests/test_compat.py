@@ -53,6 +53,13 @@ def test_run_serves_mxnet_to_an_unedited_script(tmp_path):
     assert (done.stderr, done.stdout, done.returncode) == ("", "__main__ ['--', '-h', '--version']\n", 3)
 
 
+def test_run_keeps_the_traceback_of_a_scripts_error(tmp_path):
+    (tmp_path / "script.py").write_text("open('absent')")
+    command = [sys.executable, "-m", "autodiff", "run", tmp_path / "script.py"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(mx.__file__).parent.parent)
+    assert done.returncode == 1 and 'script.py", line 1' in done.stderr
+
+
 def test_run_names_a_missing_script(tmp_path, capsys):
     with pytest.raises(SystemExit):
         cli.main(["run", str(tmp_path / "missing.py")])

@@ -165,7 +165,7 @@ def test_export_uses_the_latest_call_predicts_and_disturbs_nothing(path):
     "inputs, options, message",
     [
         ((), {}, "inputs are not known"),
-        ((np.ones(2),), {}, "an input is a"),
+        ((np.ones(2),), {}, "an input is of type"),
         ((nd.ones(2),), {"batch_axis": 1}, r"batch axes \[1\] do not fit"),
         ((nd.ones(2),), {"batch_axis": [0, 0]}, "do not fit"),
         ((nd.ones(2),), {"free_axes": {"x": {0: "n"}}}, "fits none of the inputs"),

@@ -52,7 +52,7 @@ def batch_axes(shapes: Sequence[Sequence[int]], batch_axis: int | Sequence[int |
 
 
 def _probes(example: Sizes) -> list[Sizes]:
-    probes = [
+    probes: list[Sizes] = [
         {
             name: batch if name == BATCH else max(size, 2) + _GROWTHS[(number + shift) % len(_GROWTHS)]
             for shift, (name, size) in enumerate(example.items())

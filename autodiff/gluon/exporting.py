@@ -58,6 +58,10 @@ class _Exporter(BlockComposer):
             self._nodes[parameter], self.values[node] = node, parameter._merged()
         return self._nodes[parameter]
 
+    def values_in_use(self) -> dict[Node, Any]:
+        """What the block itself computes with: this device's running statistics, where the file gets their mean."""
+        return self.values | {node: key.data() for key, node in self._nodes.items() if isinstance(key, Parameter)}
+
     def variable_for(self, array: Array) -> Node:
         if id(array) in self._owners:
             return super().variable_for(array)
@@ -123,7 +127,7 @@ def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence
         outputs = [exporter.output(x, x.dialect) for part in parts for x in part]
     for more_rows in (0, 1):
         inputs = dict(zip(exporter.inputs, made_up_inputs(kinds, more_rows), strict=True))
-        if not _agrees(block, description, outputs, inputs, exporter.values):
+        if not _agrees(block, description, outputs, inputs, exporter.values_in_use()):
             raise HybridizeError("it computes something else than on arrays")
     return outputs
 

@@ -166,6 +166,7 @@ def test_a_batch_in_a_loaders_memory_uses_its_cpus_parameters(memory):
     assert (y.item(), [grad.sum().item() for grad in net.weight.list_grad()]) == (6, [0, 6])
 
 
+@pytest.mark.filterwarnings("error")
 def test_running_statistics_of_several_devices_are_saved_and_moved_as_their_mean(tmp_path):
     layer, devices = nn.BatchNorm(momentum=0, in_channels=1), [mx.cpu(number) for number in range(3)]
     layer.initialize(ctx=devices)

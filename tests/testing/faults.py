@@ -1,6 +1,7 @@
 """Operators with planted faults, and a network to plant them in."""
 
 import linecache
+from unittest import mock
 
 import numpy as onp
 
@@ -21,16 +22,19 @@ def declared(title, function):
     return operator(f"_planted_{title}", NUMPY, title=title, registered=False)(body)
 
 
+@mock.patch.dict(P.PRIMITIVES)  # other tests check every primitive that is listed there
+def unlisted(name, evaluate, kernel, slope):
+    return elementwise(name, evaluate, calls(kernel), lambda grad, out, x: [grad * slope(x)], domain="real")
+
+
 def sine(name, kernel="sin", slope=P.cos):
-    return elementwise(name, onp.sin, calls(kernel), lambda grad, out, x: [grad * slope(x)], domain="real")
+    return unlisted(name, onp.sin, kernel, slope)
 
 
 # The first two are right in NumPy and wrong once compiled; the others have wrong derivatives either way.
 _miscompiled = sine("miscompiled_sine", kernel="tanh")
-_miscompiled_cosine = elementwise(
-    "miscompiled_cosine", onp.cos, calls("cosh"), lambda grad, out, x: [-grad * P.sin(x)], domain="real"
-)
-_flat_cosine = elementwise("flat_cosine", onp.cos, calls("cos"), lambda grad, out, x: [grad * 0], domain="real")
+_miscompiled_cosine = unlisted("miscompiled_cosine", onp.cos, "cosh", lambda x: -P.sin(x))
+_flat_cosine = unlisted("flat_cosine", onp.cos, "cos", lambda x: 0)
 bad_forward = declared("bad_forward", _miscompiled)
 bad_backward = declared("bad_backward", sine("sine_with_miscompiled_slope", slope=_miscompiled_cosine))
 slightly_bad = declared("slightly_bad", lambda x: x + 0.02 * _miscompiled(x))

@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from autodiff.core import settings
 from autodiff.core.errors import ArgumentError
 
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
@@ -18,12 +19,12 @@ class LRScheduler:
     For `warmup_steps` updates the rate climbs from `warmup_begin_lr` to `base_lr` ("linear") or waits ("constant").
     """
 
+    warmup_steps, warmup_mode = settings.number(0), settings.one_of("linear", "constant")
+
     def __init__(
         self, base_lr: float = 0.01, warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear"
     ) -> None:
-        self._require(warmup_steps >= 0, f"warmup_steps must not be negative, got {warmup_steps}")
         self._require(warmup_begin_lr <= base_lr, f"warmup_begin_lr={warmup_begin_lr} exceeds base_lr={base_lr}")
-        self._require(warmup_mode in ("linear", "constant"), f"use 'linear' or 'constant', not {warmup_mode!r}")
         self.base_lr = self.warmup_final_lr = base_lr
         self.warmup_steps, self.warmup_begin_lr, self.warmup_mode = warmup_steps, warmup_begin_lr, warmup_mode
 
@@ -48,6 +49,8 @@ class LRScheduler:
 class FactorScheduler(LRScheduler):
     """Multiplies the rate by `factor` after every `step` updates, down to `stop_factor_lr`."""
 
+    step, factor = settings.duration(), settings.number(0, 1)
+
     def __init__(
         self,
         step: int,
@@ -59,7 +62,6 @@ class FactorScheduler(LRScheduler):
         warmup_mode: str = "linear",
     ) -> None:
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
-        self._require(step >= 1 and factor <= 1, f"step must be at least 1 and factor at most 1, got {step}, {factor}")
         self.step, self.factor, self.stop_factor_lr = step, factor, stop_factor_lr
 
     def _after_warmup(self, num_update: int) -> float:
@@ -69,6 +71,8 @@ class FactorScheduler(LRScheduler):
 
 class MultiFactorScheduler(LRScheduler):
     """Multiplies the rate by `factor` after each of the updates listed in `step`."""
+
+    factor = settings.number(0, 1)
 
     def __init__(
         self,
@@ -82,7 +86,6 @@ class MultiFactorScheduler(LRScheduler):
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         rising = hasattr(step, "__len__") and all(low < high for low, high in itertools.pairwise([0, *step]))
         self._require(rising, f"step must be a rising list of positive numbers, got {step}")
-        self._require(factor <= 1, f"factor must be at most 1, got {factor}")
         self.step, self.factor = list(step), factor
 
     def _after_warmup(self, num_update: int) -> float:
@@ -91,6 +94,8 @@ class MultiFactorScheduler(LRScheduler):
 
 class _Annealing(LRScheduler):
     """Falls from its own `base_lr`, whatever the optimizer's learning rate, to `final_lr` at `max_update`."""
+
+    max_update = settings.duration()
 
     def __init__(
         self,
@@ -102,7 +107,6 @@ class _Annealing(LRScheduler):
         warmup_mode: str = "linear",
     ) -> None:
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
-        self._require(max_update >= 1, f"max_update must be at least 1, got {max_update}")
         self.base_lr_orig, self.max_update, self.final_lr = base_lr, max_update, final_lr
 
     def _after_warmup(self, num_update: int) -> float:
@@ -117,6 +121,8 @@ class _Annealing(LRScheduler):
 
 class PolyScheduler(_Annealing):
     """Falls from `base_lr` to `final_lr` at `max_update`, as the remaining share of updates to the power `pwr`."""
+
+    power = settings.number(0)
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from autodiff import primitives as P
+from autodiff.core import settings
 from autodiff.optimizer.base import Index, register
 from autodiff.optimizer.fused import Numbers, RuleOptimizer, Scalars, blend, clipped
 from autodiff.primitives import Value
@@ -16,6 +17,8 @@ __all__ = ["AdaBelief", "Adam", "AdamW", "Adamax", "Nadam"]
 
 class WithMoments(RuleOptimizer):
     """An optimizer that keeps two running means, which forget at the rates `beta1` and `beta2`."""
+
+    beta1, beta2, epsilon = settings.number(0, below=1), settings.number(0, below=1), settings.number(0)
 
     def __init__(
         self, learning_rate: float | None, beta1: float, beta2: float, epsilon: float, /, **kwargs: Any
@@ -142,6 +145,8 @@ def _momentum_products(beta1: float, decay: float) -> list[float]:
 @register
 class Nadam(WithMoments):
     """Adam with Nesterov's momentum, which warms up at a pace set by `schedule_decay` (Dozat, 2016)."""
+
+    schedule_decay = settings.number(0)
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from autodiff import primitives as P
+from autodiff.core import settings
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.optimizer.adam import WithMoments
@@ -18,6 +19,8 @@ __all__ = ["FTML", "AdaDelta", "AdaGrad", "Ftrl", "GroupAdaGrad", "RMSProp"]
 @register
 class AdaGrad(RuleOptimizer):
     """AdaGrad (Duchi et al., 2011). `epsilon` is another name for `eps`."""
+
+    epsilon = settings.number(0)
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         self.epsilon = kwargs.pop("epsilon", eps)
@@ -67,6 +70,9 @@ class RMSProp(RuleOptimizer):
     `rho` and `momentum` are other names for `gamma1` and `gamma2`.
     """
 
+    gamma1, gamma2, epsilon = settings.number(0, 1), settings.number(), settings.number(0)
+    clip_weights = settings.limit()
+
     def __init__(
         self,
         learning_rate: float = 0.001,
@@ -111,6 +117,8 @@ class RMSProp(RuleOptimizer):
 class AdaDelta(RuleOptimizer):
     """AdaDelta (Zeiler, 2012), which finds its own step size and so has no use for a learning rate."""
 
+    rho, epsilon = settings.number(0, 1), settings.number(0)
+
     def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.rho, self.epsilon = rho, epsilon
@@ -139,6 +147,8 @@ def _unless_rate_is_zero(new: list[Value], old: list[Value], s: Scalars) -> list
 @register
 class Ftrl(RuleOptimizer):
     """Follow the regularised leader (McMahan et al., 2013), with L1 penalty `lamda1`. A scheduler keeps its rate."""
+
+    lamda1, beta = settings.number(), settings.number()
 
     def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

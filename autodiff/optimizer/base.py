@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from operator import attrgetter
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 from autodiff import registry
 from autodiff.core.dtypes import FLOAT16
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from autodiff.core.settings import plain_number
 
 __all__ = ["Optimizer", "create", "register"]
 
@@ -22,9 +24,14 @@ def as_lists(index: Any, *others: Any) -> list[Any]:
 
 
 def _rate(title: str, rate: Any) -> Any:
-    if not isinstance(rate, Real) and getattr(rate, "size", None) != 1:
+    if not isinstance(rate := plain_number(rate), Real):
         raise ArgumentTypeError(f"{title}: the learning rate must be a number, got {rate!r}. Convert it with float().")
     return rate
+
+
+def is_built_in(instance: object) -> bool:
+    """Whether an optimizer or a scheduler is of one of our classes, and so holds only what they put there."""
+    return type(instance).__module__.startswith("autodiff.")
 
 
 _FACTORS = attrgetter("lr_mult", "wd_mult")
@@ -54,11 +61,17 @@ class Optimizer:
         use_fused_step: bool | None = None,
     ) -> None:
         learning_rate = None if learning_rate is None else _rate(type(self).__name__, learning_rate)
+        if lr_scheduler is not None and not callable(lr_scheduler):
+            raise ArgumentTypeError(
+                f"{type(self).__name__}: lr_scheduler must be a function of the update's number, got {lr_scheduler!r}."
+            )
         if lr_scheduler is not None and learning_rate is not None:
-            lr_scheduler.base_lr = learning_rate
+            with contextlib.suppress(AttributeError):  # a method takes no attributes, and has rates of its own
+                lr_scheduler.base_lr = learning_rate
         self.lr, self.lr_scheduler = 0.01 if learning_rate is None else learning_rate, lr_scheduler
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
-        self.begin_num_update = self.num_update = begin_num_update
+        self.begin_num_update = begin_num_update
+        self.num_update = self.begin_num_update
         self.multi_precision, self.aggregate_num = multi_precision, aggregate_num or 1
         self.use_fused_step = use_fused_step is not False
         self.idx2name, self.param_dict = dict(param_idx2name or {}), dict(param_dict or {})

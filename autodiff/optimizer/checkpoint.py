@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.devices import current_device
-from autodiff.core.errors import FormatError
+from autodiff.core.errors import FormatError, MXNetError
+from autodiff.core.settings import Setting
 from autodiff.engine.array import LEGACY, NUMPY, Array
 from autodiff.formats import states as states_format
 from autodiff.formats.states import Tagged
-from autodiff.optimizer.base import Index, Optimizer
+from autodiff.optimizer.base import Index, Optimizer, is_built_in
 from autodiff.optimizer.fused import RuleOptimizer, arrays_in
 
 _DIALECTS = {dialect.name: dialect for dialect in (LEGACY, NUMPY)}
@@ -75,10 +76,12 @@ def _can_replace(owner: Any, name: Any, value: Any) -> bool:
     """Whether a saved setting is of the kind that `owner` has. A user's own class may change kinds as it runs."""
     if not isinstance(name, str) or inspect.isroutine(getattr(type(owner), name, None)):
         return False
-    if name not in vars(owner) or not type(owner).__module__.startswith("autodiff."):
+    if name not in vars(owner) or not is_built_in(owner):
         return True
     current = vars(owner)[name]
-    if isinstance(current, list | tuple):
+    if isinstance(current, tuple):
+        return isinstance(value, tuple) and len(value) == len(current) and all(map(_is_number, value))
+    if isinstance(current, list):
         return isinstance(value, list | tuple) and all(map(_is_number, value))
     if isinstance(current, dict):
         return isinstance(value, dict) and all(map(_is_number, value.values()))
@@ -86,6 +89,20 @@ def _can_replace(owner: Any, name: Any, value: Any) -> bool:
         given = [inspect.signature(kind).parameters.get(name) for kind in type(owner).__mro__[:-1]]
         return current is None or any(parameter and parameter.default is None for parameter in given)
     return _is_number(value) if current is None or _is_number(current) else type(value) is type(current)
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, int) and 0 <= value < 2**63
+
+
+def _checked(owner: Any, table: Mapping[str, Any]) -> dict[str, Any]:
+    """Saved settings as `owner` would hold them, if it can take them all."""
+    _require_sound({f"the setting {name!r}": _can_replace(owner, name, value) for name, value in table.items()})
+    guards = {name: guard for name in table if isinstance(guard := getattr(type(owner), name, None), Setting)}
+    try:
+        return {name: guards[name].checked(owner, value) if name in guards else value for name, value in table.items()}
+    except MXNetError as cause:
+        raise FormatError(f"the optimizer states hold a senseless setting. {cause} Save them again.") from None
 
 
 def _require_sound(parts: Mapping[str, bool]) -> None:
@@ -97,6 +114,8 @@ def _require_sound(parts: Mapping[str, bool]) -> None:
 def restore(optimizer: Optimizer, content: bytes, names: Mapping[str, Index] | None = None) -> dict[Index, Any]:
     """Give `optimizer` and its scheduler their saved counts and settings, and return the saved states."""
     saved = decode(content)
+    if isinstance(saved, dict) and "progress" in saved:
+        raise FormatError("this is a whole checkpoint, not only an optimizer's states. Use Trainer.load_checkpoint.")
     try:
         kind, (scheduler, schedule) = saved["optimizer"], saved["scheduler"] or (None, {})
         schedule = dict(schedule)
@@ -108,17 +127,17 @@ def restore(optimizer: Optimizer, content: bytes, names: Mapping[str, Index] | N
             now = "none" if owner is None else type(owner).__name__
             raise FormatError(f"the states were saved with {was}, but this optimizer has {now}. Build it with {was}.")
     settings = {name: value for name, value in settings.items() if name not in _NOT_SAVED}
-    built_in = isinstance(optimizer, RuleOptimizer) and type(optimizer).__module__.startswith("autodiff.")
+    built_in = isinstance(optimizer, RuleOptimizer) and is_built_in(optimizer)
     _require_sound(
         {
-            "the counts of updates": all(isinstance(count, int) and count >= 0 for count in counts.values()),
+            "the counts of updates": all(map(_is_count, counts.values())),
+            "the latest update's number": not built_in or _is_count(settings.get("num_update", 0)),
             "the parameters' names": all(isinstance(index, int | str) for index in old_names.values()),
             "the arrays": not built_in or all(isinstance(x, Array) for x in arrays_in([*states.values()])),
             "the scheduler's name": scheduler is not None or not schedule,
         }
     )
-    for owner, table in ((optimizer, settings), (optimizer.lr_scheduler, schedule)):
-        _require_sound({f"the setting {name!r}": _can_replace(owner, name, value) for name, value in table.items()})
+    settings, schedule = _checked(optimizer, settings), _checked(optimizer.lr_scheduler, schedule)
     if names and old_names:
         if len(names) != len(old_names):
             raise FormatError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from autodiff import primitives as P
+from autodiff.core import settings
 from autodiff.optimizer.base import Index, alias, register
 from autodiff.optimizer.fused import Numbers, RuleOptimizer, Scalars, blend, clipped
 from autodiff.primitives import Value
@@ -14,6 +15,8 @@ __all__ = ["DCASGD", "NAG", "SGD", "SGLD", "Signum", "ccSGD"]
 
 class WithMomentum(RuleOptimizer):
     """An optimizer that keeps a velocity unless its momentum is zero."""
+
+    momentum = settings.number()
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -71,6 +74,8 @@ class NAG(WithMomentum):
 class Signum(WithMomentum):
     """Steps by the sign of the mean gradient (Bernstein et al., 2018). `wd_lh` is decay applied outside the sign."""
 
+    wd_lh = settings.number()
+
     def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
         super().__init__(momentum, learning_rate=learning_rate, **kwargs)
         self.wd_lh = wd_lh
@@ -90,6 +95,8 @@ class Signum(WithMomentum):
 @register
 class DCASGD(WithMomentum):
     """Descent with compensation, of strength `lamda`, for delayed gradients (Zheng et al., 2017)."""
+
+    lamda = settings.number()
 
     def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)

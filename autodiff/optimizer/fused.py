@@ -10,7 +10,7 @@ import numpy as np
 
 from autodiff import compiler
 from autodiff import primitives as P
-from autodiff.core import dtypes
+from autodiff.core import dtypes, settings
 from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.random_keys import keys
@@ -32,6 +32,9 @@ class RuleOptimizer(Optimizer):
     """The base of the built-in optimizers, each of which gives its `state_count`, `scalars` and `rule`."""
 
     _draws = False  # whether `rule` finds a random key among its scalars
+
+    lr, wd, rescale_grad, clip_gradient = settings.number(), settings.number(), settings.number(), settings.limit()
+    begin_num_update = settings.count()
 
     def __init__(self, **kwargs: Any) -> None:
         self._plans: dict[Any, compiler.Plan] = {}
@@ -74,7 +77,8 @@ class RuleOptimizer(Optimizer):
 
     def step(self, indices: list[Index], weights: list[Any], grads: list[Any], states: list[Any]) -> None:
         """Change several weights and their states in place, as one compiled call."""
-        BoundUpdate(self, indices, weights, grads, states)()
+        if indices or weights:
+            BoundUpdate(self, indices, weights, grads, states)()
 
 
 def positive_or_infinite(limit: float | None) -> float:
@@ -152,11 +156,11 @@ class BoundUpdate:
             storage.written_at = now
         plan.run([*arrays, keys.draw(len(indexes))] if optimizer._draws else arrays)
 
-    def _regroup(self, settings: list[Any]) -> None:
+    def _regroup(self, kinds: list[Any]) -> None:
         """Weights with equal multipliers and counts share one row of run-time scalars."""
         groups: dict[Any, int] = {}
-        self._rows = [groups.setdefault(setting, len(groups)) for setting in settings]
-        self._leaders, self._plan = list(map(settings.index, groups)), None
+        self._rows = [groups.setdefault(kind, len(groups)) for kind in kinds]
+        self._leaders, self._plan = list(map(kinds.index, groups)), None
 
     def _find_plan(self, rows: list[int], names: list[str]) -> compiler.Plan:
         plans, key = self._optimizer._plans, (self._optimizer.state_count(), *self._layout, *rows)

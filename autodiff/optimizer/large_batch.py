@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.errors import ArgumentError
+from autodiff.core import settings
 from autodiff.optimizer.adam import WithMoments, moments
 from autodiff.optimizer.base import Index, register
 from autodiff.optimizer.descent import SGD, WithMomentum, descend
@@ -27,6 +27,8 @@ class LARS(SGD):
 
     `momentum_correction` rescales the velocity when the learning rate changes. `epsilon` is another name for `eps`.
     """
+
+    eta, epsilon = settings.number(), settings.number(0)
 
     def __init__(
         self,
@@ -73,6 +75,9 @@ class LBSGD(WithMomentum):
     The strategy "lars" scales it by the weight's size over the gradient's instead.
     """
 
+    warmup_strategy, batch_scale = settings.one_of(*_WARMUP_POWERS), settings.number(1)
+    warmup_epochs, updates_per_epoch, init_updates = settings.number(0), settings.number(0), settings.number(0)
+
     def __init__(
         self,
         momentum: float = 0.0,
@@ -85,11 +90,6 @@ class LBSGD(WithMomentum):
         num_epochs: int = 60,
         **kwargs: Any,
     ) -> None:
-        if warmup_strategy not in _WARMUP_POWERS or batch_scale < 1:
-            raise ArgumentError(
-                f"LBSGD: got warmup_strategy={warmup_strategy!r} and batch_scale={batch_scale}. "
-                f"Use one of {', '.join(_WARMUP_POWERS)}, and a scale of at least 1."
-            )
         super().__init__(momentum, multi_precision=multi_precision, **kwargs)
         self.warmup_strategy, self.warmup_epochs, self.batch_scale = warmup_strategy, warmup_epochs, batch_scale
         self.updates_per_epoch, self.num_epochs = updates_per_epoch, num_epochs
@@ -130,6 +130,8 @@ def _trusted(direction: Value, weight: Value, s: Scalars) -> Value:
 @register
 class LAMB(WithMoments):
     """Adam's direction at the length of the weight, which the bounds limit (You et al., 2020)."""
+
+    lower_bound, upper_bound = settings.limit(), settings.limit()
 
     def __init__(
         self,

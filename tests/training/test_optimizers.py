@@ -136,6 +136,62 @@ def test_a_schedule_can_be_read_in_any_order():
     assert [schedule(update) for update in (7, 1, 3)] == [0.125, 1, 0.5]
 
 
+SENSELESS = [
+    ("adam", "beta1", 1),
+    ("lamb", "beta2", 1),
+    ("ftml", "beta2", 2),
+    ("adamw", "epsilon", -1),
+    ("nadam", "schedule_decay", -1e5),
+    ("rmsprop", "gamma1", 2),
+    ("adadelta", "rho", -0.1),
+    ("sgd", "momentum", None),
+    ("sgd", "wd", "1e-4"),
+    ("sgd", "wd", float("nan")),
+    ("sgd", "clip_gradient", "5"),
+    ("adam", "begin_num_update", -1),
+    ("adam", "begin_num_update", 0.5),
+    ("lbsgd", "warmup_strategy", "cubic"),
+]
+
+
+@pytest.mark.parametrize(("kind", "name", "value"), SENSELESS)
+def test_a_senseless_setting_is_refused_wherever_it_comes_from(kind, name, value):
+    with pytest.raises(mx.MXNetError, match=f"{name} must be .*, got {value!r}"):
+        mx.optimizer.create(kind, **{name: value})
+    optimizer, spoiled = mx.optimizer.create(kind), mx.optimizer.create(kind)
+    before = dict(vars(optimizer))
+    with pytest.raises(mx.MXNetError, match=name):
+        setattr(optimizer, name, value)
+    vars(spoiled).update({name: value, "lr": 7})
+    with pytest.raises(mx.MXNetError, match=f"optimizer states .*{name}"):
+        mx.optimizer.Updater(optimizer).set_states(mx.optimizer.Updater(spoiled).get_states(dump_optimizer=True))
+    assert vars(optimizer) == before
+
+
+def test_a_senseless_schedule_in_a_file_is_refused():
+    updater = mx.optimizer.Updater(mx.optimizer.SGD(lr_scheduler=mx.lr_scheduler.FactorScheduler(2)))
+    vars(updater.optimizer.lr_scheduler)["step"] = 0
+    with pytest.raises(mx.MXNetError, match="step must be at least 1"):
+        updater.set_states(updater.get_states(dump_optimizer=True))
+
+
+def test_settings_may_be_numpy_scalars_or_arrays_of_one_element():
+    sgd = mx.optimizer.SGD(learning_rate=mx.nd.array([0.5]), wd=np.array([2.0]), begin_num_update=np.int64(3))
+    assert_close(after(sgd, GRADS[:1]), -0.5 * GRADS[0])
+    assert sgd.num_update == 4
+
+
+def test_a_method_serves_as_a_schedule():
+    sgd = mx.optimizer.SGD(learning_rate=9, lr_scheduler={1: 0.5, 2: 0.25}.get)
+    assert_close(after(sgd, GRADS[:2]), values(3) - 0.5 * GRADS[0] - 0.25 * GRADS[1])
+
+
+def test_an_update_of_no_weights_does_not_count():
+    sgd = mx.optimizer.SGD()
+    sgd.update([], [], [], [])
+    assert sgd.num_update == 0
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -147,6 +203,7 @@ def test_a_schedule_can_be_read_in_any_order():
         (lambda: after(mx.optimizer.Optimizer(), GRADS), "Define update or step"),
         (lambda: after(mx.optimizer.contrib.GroupAdaGrad(), GRADS), "matrices"),
         (lambda: mx.optimizer.SGD(lr_scheduler=mx.lr_scheduler.PolyScheduler(5)).set_learning_rate(1), "scheduler"),
+        (lambda: mx.optimizer.Adam(lr_scheduler=0.1), "must be a function"),
         (lambda: mx.lr_scheduler.MultiFactorScheduler([5, 5]), "rising"),
         (lambda: mx.lr_scheduler.FactorScheduler(0), "at least 1"),
         (lambda: mx.lr_scheduler.CosineScheduler(9, warmup_mode="cubic"), "cubic"),

@@ -1,6 +1,5 @@
 """Each kind of file: sound examples, the ways to damage them, and what a user would do with one."""
 
-import contextlib
 import functools
 import io
 import struct
@@ -100,9 +99,7 @@ def _states():
 def _resume(path):
     trainer = _trainer()
     trainer.load_states(path)
-    # A number that is well formed but senseless, such as beta1=1, fails as it would if a program set it.
-    with contextlib.suppress(ArithmeticError, ValueError):
-        _update(trainer)
+    _update(trainer)
 
 
 def _picture(kind, mode="RGB"):

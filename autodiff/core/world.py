@@ -84,6 +84,22 @@ class World:
             self.meet(action)
             return self._gather_bytes(action, content) if self.size > 1 else [content]
 
+    def on_rank_0(self, action: str, work: Callable[[], bytes | None]) -> bytes:
+        """The result of `work`, which rank 0 alone does. If it fails, every rank raises; a missing file stays one."""
+        if self.size == 1:
+            return work() or b""
+        failure, result = None, b""
+        if self.rank == 0:
+            try:
+                result = work() or b""
+            except Exception as error:
+                failure = error
+        own = None if failure is None else (isinstance(failure, FileNotFoundError), str(failure))
+        if report := json.loads(self.spread_bytes(action, json.dumps(own).encode())):
+            kind = FileNotFoundError if report[0] else RankError
+            raise failure or kind(f"rank 0 {action}, and failed: {report[1]}")
+        return self.spread_bytes(action, result)
+
     def _exchange(
         self, action: str, arrays: Sequence[Data], details: Sequence[str], start: Callable[[Data], Any]
     ) -> None:

@@ -94,7 +94,8 @@ class Replicas:
             leaf.fresh = True
         self._summed = None
         self._spread_changed()
-        with same_update(optimizer):
+        indexes = {parameter: index for index, parameter in optimizer.param_dict.items()}
+        with same_update(optimizer, {name: indexes[x] for name, x in self._named.items() if x in indexes}):
             yield
         self._note_agreement()
         # An accumulated sum stays on one device alone, so that it counts once if the program goes on adding to it.

@@ -12,7 +12,7 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.core.ranks import world
 from autodiff.core.world import World
-from autodiff.formats.atomic import Path, atomic_write
+from autodiff.formats.atomic import Path
 from autodiff.gluon import training_checkpoint
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.replicas import Replicas
@@ -198,14 +198,11 @@ class Trainer:
 
     def save_states(self, fname: Path) -> None:
         """Write the optimizer's states, counts, settings and schedule, so that training can resume exactly."""
-        content = self._states()
-        with atomic_write(fname) as file:
-            file.write(content)
+        checkpoint.write(fname, self._states())
 
     def load_states(self, fname: Path) -> None:
         """Resume from `save_states`. The model, the kind of optimizer and the kind of scheduler must be the same."""
-        with open(fname, "rb") as file:
-            self._restore_states(file.read())
+        checkpoint.read(fname, self._restore_states)
 
     def save_checkpoint(self, fname: Path, **progress: Any) -> None:
         """Write the parameters, the optimizer's states, the random generators and `progress`, such as `epoch=3`.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import FormatError, RankError
+from autodiff.core.errors import FormatError
 from autodiff.core.random_keys import keys
 from autodiff.core.world import World
 from autodiff.formats import kinds
@@ -24,7 +24,7 @@ def save(path: Path, ranks: World, named: Mapping[str, Parameter], states: Calla
     own = (keys.state, np.random.get_state(legacy=False), random.getstate())
     generators = [decode(each) for each in ranks.gather("saves a checkpoint", encode(own))]
 
-    def write() -> bytes:
+    def write() -> None:
         saved = {
             "parameters": {name: x._data[0]._read() if x._data else None for name, x in named.items()},
             "optimizer": np.frombuffer(states(), np.uint8),
@@ -33,9 +33,8 @@ def save(path: Path, ranks: World, named: Mapping[str, Parameter], states: Calla
         }
         with atomic_write(path) as file:
             file.write(encode(saved))
-        return b""
 
-    _on_rank_0(ranks, "saves a checkpoint", write)
+    ranks.on_rank_0("saves a checkpoint", write)
 
 
 def load(path: Path, ranks: World, named: Mapping[str, Parameter], restore: Callable[[bytes], None]) -> Any:
@@ -45,7 +44,7 @@ def load(path: Path, ranks: World, named: Mapping[str, Parameter], restore: Call
         with kinds.reading(path) as file:
             return file.read()
 
-    content = _on_rank_0(ranks, "loads a checkpoint", read)
+    content = ranks.on_rank_0("loads a checkpoint", read)
     with kinds.naming(path):
         saved = decode(content)
         if not (isinstance(saved, dict) and saved.keys() >= _FIELDS):
@@ -70,18 +69,3 @@ def _paired(named: Mapping[str, Parameter], saved: dict[str, Any]) -> list[tuple
     for parameter, values in pairs:
         parameter._learn_shape(values.shape)  # so that a misfit is refused before any value is replaced
     return pairs
-
-
-def _on_rank_0(ranks: World, action: str, work: Callable[[], bytes]) -> bytes:
-    """The result of `work`, which rank 0 alone does. If it fails, every rank raises; a missing file stays one."""
-    failure, result = None, b""
-    if ranks.rank == 0:
-        try:
-            result = work()
-        except Exception as error:
-            failure = error
-    report = None if failure is None else (isinstance(failure, FileNotFoundError), str(failure))
-    report = decode(ranks.spread_bytes(action, encode(report)))
-    if report:
-        raise failure or (FileNotFoundError if report[0] else RankError)(f"rank 0 {action}, and failed: {report[1]}")
-    return ranks.spread_bytes(action, result)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from autodiff.core.ranks import world
 from autodiff.core.storage import note_write
 from autodiff.engine.array import Array
 from autodiff.kvstore.local import KVStore, entries, total
-from autodiff.optimizer import Optimizer
+from autodiff.optimizer.base import Index, Optimizer, is_built_in
 
 
 def writable(arrays: Sequence[Array]) -> list[Data]:
@@ -25,13 +26,28 @@ def writable(arrays: Sequence[Array]) -> list[Data]:
     return values
 
 
+def _update_details(optimizer: Optimizer, weights: Mapping[Any, Index]) -> list[str]:
+    """What decides an update. A user's optimizer may hold other attributes, such as its rank, that rightly differ."""
+    own = sorted(name for name in vars(optimizer) if name[0] != "_") if is_built_in(optimizer) else []
+    settings = {name: getattr(optimizer, name) for name in ("learning_rate", "wd", "clip_gradient", "num_update", *own)}
+    plain = {name: x for name, x in settings.items() if isinstance(x, Real | str | None)}
+    factors = zip(weights, optimizer._all_multipliers([*weights.values()]), strict=True)
+    return [
+        type(optimizer).__name__,
+        f"rescale_grad={float(optimizer.rescale_grad)!r} (the batch size must be that of all ranks together)",
+        *[f"{name}={float(x) if isinstance(x, Real) else x}" for name, x in plain.items()],
+        f"lr_mult and wd_mult of { {name: (float(x[0]), float(x[1])) for name, x in factors if x[:2] != (1, 1)} }",
+    ]
+
+
 @contextlib.contextmanager
-def same_update(optimizer: Optimizer) -> Iterator[None]:
-    """Check that every rank is about to update alike, and lend them rank 0's generator, in case the optimizer draws."""
-    settings = [f"{name}={float(getattr(optimizer, name))!r}" for name in ("learning_rate", "wd", "num_update")]
-    scale = f"rescale_grad={float(optimizer.rescale_grad)!r} (the batch size must be that of all ranks together)"
+def same_update(optimizer: Optimizer, weights: Mapping[Any, Index]) -> Iterator[None]:
+    """Check that every rank is about to update alike, and lend them rank 0's generator, in case the optimizer draws.
+
+    `weights` gives the optimizer's index of each weight, under a name that all ranks share.
+    """
     shared = np.array([keys.state], np.uint64)
-    world().spread("updates parameters", [shared], [type(optimizer).__name__, scale, *settings])
+    world().spread("updates parameters", [shared], _update_details(optimizer, weights))
     lead, keys.state = keys.state - shared.item(), shared.item()
     try:
         yield
@@ -61,7 +77,7 @@ class DistributedKVStore(KVStore):
 
     def _apply(self, sums: dict[Any, Any]) -> None:
         optimizer = getattr(self._updater, "optimizer", None)
-        with same_update(optimizer) if optimizer else contextlib.nullcontext():
+        with same_update(optimizer, {name: name for name in sums}) if optimizer else contextlib.nullcontext():
             super()._apply(sums)
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError
 from autodiff.core.modes import quiet, switched
 from autodiff.engine.array import Array
-from autodiff.formats.atomic import Path, atomic_write
-from autodiff.optimizer import Optimizer, Updater
+from autodiff.formats.atomic import Path
+from autodiff.optimizer import Optimizer, Updater, checkpoint, create
 
 
 def total(arrays: Sequence[Array]) -> Any:
@@ -111,9 +111,9 @@ class KVStore:
     def barrier(self) -> None:
         """Return once every rank has called this; in one process, at once."""
 
-    def set_optimizer(self, optimizer: Optimizer) -> None:
+    def set_optimizer(self, optimizer: Optimizer | str) -> None:
         """Treat what is pushed from now on as gradients for `optimizer`."""
-        self._set_updater(Updater(optimizer))
+        self._set_updater(Updater(create(optimizer)))
 
     def _set_updater(self, updater: Callable[[Any, Any, Any], None]) -> None:
         self._updater = updater
@@ -125,10 +125,8 @@ class KVStore:
 
     def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
         """Write the optimizer's states; with `dump_optimizer`, its settings too."""
-        with atomic_write(fname) as file:
-            file.write(self._optimizer_updater().get_states(dump_optimizer))
+        checkpoint.write(fname, self._optimizer_updater().get_states(dump_optimizer))
 
     def load_optimizer_states(self, fname: Path) -> None:
         """Resume from `save_optimizer_states`."""
-        with open(fname, "rb") as file:
-            self._optimizer_updater().set_states(file.read())
+        checkpoint.read(fname, self._optimizer_updater().set_states)

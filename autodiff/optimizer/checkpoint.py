@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from autodiff.core.devices import current_device
 from autodiff.core.errors import FormatError, MXNetError
 from autodiff.core.settings import Setting
 from autodiff.engine.array import LEGACY, NUMPY, Array
+from autodiff.formats import kinds
 from autodiff.formats import states as states_format
+from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.states import Tagged
 from autodiff.optimizer.base import Index, Optimizer, is_built_in
 from autodiff.optimizer.fused import RuleOptimizer, arrays_in
@@ -40,6 +42,18 @@ def encode(tree: Any) -> bytes:
 def decode(content: bytes) -> Any:
     """The tree that `encode` was given."""
     return states_format.decode(content, _untag)
+
+
+def write(path: Path, content: bytes) -> None:
+    """Write a states file, atomically."""
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def read(path: Path, take: Callable[[bytes], None]) -> None:
+    """Give `take` the content of a states file. Its errors name the file."""
+    with kinds.reading(path) as file:
+        take(file.read())
 
 
 def plain_attributes(owner: Any) -> dict[str, Any]:

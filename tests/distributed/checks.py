@@ -10,6 +10,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, gluon
 from autodiff.gluon import nn
+from autodiff.gluon.contrib.estimator import CheckpointHandler, EarlyStoppingHandler, Estimator
 
 RANK, SIZE = int(os.environ.get("PMI_RANK", 0)), int(os.environ.get("PMI_SIZE", 1))
 CHECKS = []
@@ -315,6 +316,40 @@ def resuming():
     assert_close(run(20), unbroken, 0)
 
 
+def estimator_of(net, kvstore="dist_sync"):
+    estimator = Estimator(net, gluon.loss.L2Loss(), trainer=trainer_of(net, kvstore, momentum=0.5))
+    estimator.logger.setLevel("WARNING")
+    return estimator
+
+
+@check
+def estimator_steps_and_stops_by_all_samples():
+    results = []
+    for kvstore, rows, seed in (("dist_sync", OWN, RANK), ("local", ALL, 0)):
+        estimator = estimator_of(mlp(seed=seed), kvstore)
+        stopping = EarlyStoppingHandler(estimator.train_metrics[0], min_delta=0.05)
+        history = estimator.fit([(X[rows], Y[rows])], epochs=30, event_handlers=[stopping])
+        assert 1 < len(history) < 30
+        results.append([len(history), stopping.best, *values_of(estimator.net)])
+    assert_close(*results)
+
+
+@check
+def estimator_resumes():
+    def run(folder, epochs, seed):
+        estimator = estimator_of(sequence(nn.Dense(6), nn.Dropout(0.3), nn.Dense(2), seed=seed + RANK))
+        handler = CheckpointHandler(folder, resume_from_checkpoint=True)
+        estimator.fit([(X[OWN], Y[OWN])], epochs=epochs, event_handlers=[handler])
+        return values_of(estimator.net)
+
+    unbroken = run(f"unbroken-{RANK}", 3, 10)
+    assert bool(os.listdir(f"unbroken-{RANK}")) == (RANK == 0)
+    with pytest.raises(mx.MXNetError, match="rank 1 has no checkpoint"):
+        run(f"unbroken-{RANK}", 4, 10)
+    run("broken", 1, 10)
+    assert_close(run("broken", 3, 20), unbroken, 0)
+
+
 @check
 def module():
     results = []
@@ -351,6 +386,17 @@ def disagreements_raise_on_every_rank():
         kv.barrier() if last else trainer.step(12)
     with refused("all ranks together"):
         trainer.step(12 + last)
+    for name, value, message in [
+        ("momentum", 0.5, "momentum=0.0, but rank . has momentum=0.5"),
+        ("clip_gradient", 1, "clip_gradient=None, but rank . has clip_gradient=1.0"),
+        ("lr_mult", 2, r"lr_mult and wd_mult of .*weight': \(2.0, 1.0\)"),
+    ]:
+        trainer = trainer_of(net)
+        if last:
+            setattr(net[0].weight if name == "lr_mult" else trainer.optimizer, name, value)
+        backward(net, OWN)
+        with refused(message):
+            trainer.step(12)
     with refused("key 0 .* key 1 "):
         kv.init(int(last), mx.nd.ones(2))
     with refused("is empty"), autograd.record():

@@ -168,8 +168,15 @@ def test_damaged_states_are_refused(damage, message):
 )
 def test_states_of_another_setup_are_refused(tmp_path, make, message):
     scheduled(model()).save_states(tmp_path / "states")
-    with pytest.raises(mx.MXNetError, match=message):
+    with pytest.raises(mx.MXNetError, match=f"states: .*{message}"):
         make(model()).load_states(tmp_path / "states")
+
+
+def test_a_checkpoint_is_told_from_a_states_file(tmp_path):
+    trainer = scheduled(model())
+    trainer.save_checkpoint(tmp_path / "run")
+    with pytest.raises(mx.MXNetError, match=r"Use Trainer\.load_checkpoint"):
+        trainer.load_states(tmp_path / "run")
 
 
 def without_kvstore(params):

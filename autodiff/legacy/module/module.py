@@ -16,11 +16,12 @@ from autodiff.core.devices import usable
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.core.ranks import world
 from autodiff.formats import kinds
-from autodiff.formats.atomic import Path, atomic_write
+from autodiff.formats.atomic import Path
 from autodiff.kvstore.distributed import same_update, writable
 from autodiff.legacy.io import DataBatch, DataDesc
 from autodiff.legacy.model import load_checkpoint, save_checkpoint
 from autodiff.legacy.module.base_module import BaseModule
+from autodiff.optimizer import checkpoint
 from autodiff.symbol import nodes
 from autodiff.symbol.checkpoints import params_path
 from autodiff.symbol.executor import Executor
@@ -303,7 +304,8 @@ class Module(BaseModule):
             sums = [grads[x].copy() if self._requests[x] == "add" else grads[x] for x in trained.values()]
             world().sum("sums gradients", writable(sums))
             world().spread("spreads running statistics", writable([*self._executor.aux_dict.values()]))
-        with same_update(self._optimizer) if self._has_replicas else contextlib.nullcontext():
+        indexes = {index: index for index in trained}
+        with same_update(self._optimizer, indexes) if self._has_replicas else contextlib.nullcontext():
             self._updater(list(trained), sums, [weights[x] for x in trained.values()])
 
     def _listed(self, arrays: Sequence[Any], merged: bool) -> list[Any]:
@@ -342,11 +344,9 @@ class Module(BaseModule):
     def save_optimizer_states(self, fname: Path) -> None:
         """Save the optimizer's states and its counts of updates."""
         self._require("init_optimizer")
-        with atomic_write(fname) as file:
-            file.write(self._updater.get_states())
+        checkpoint.write(fname, self._updater.get_states())
 
     def load_optimizer_states(self, fname: Path) -> None:
         """Resume from what `save_optimizer_states` wrote."""
         self._require("init_optimizer")
-        with kinds.reading(fname) as file:
-            self._updater.set_states(file.read())
+        checkpoint.read(fname, self._updater.set_states)

@@ -31,6 +31,7 @@ class _Index:
     best: float | None
     random_state: int
     history: list[dict[str, float]]
+    other_random_states: list[int] = dataclasses.field(default_factory=list)  # of ranks 1, 2 and so on
 
     def write(self, path: str) -> None:
         with atomic_write(path) as file:
@@ -44,7 +45,8 @@ class _Index:
             if (version := fields.pop("version")) != _VERSION:
                 raise ValueError(f"it has version {version!r}, and this release reads {_VERSION}")
             index = cls(**fields)
-            counts = [index.epochs, index.batches, index.random_state, *(row["batches"] for row in index.history)]
+            counts = [index.epochs, index.batches, index.random_state, *index.other_random_states]
+            counts += [row["batches"] for row in index.history]
             if not all(isinstance(count, int) and 0 <= count < 2**64 for count in counts):
                 raise ValueError("a count is no natural number")
             if not index.tags or not all(map(_TAG.fullmatch, index.tags)):
@@ -61,6 +63,7 @@ class CheckpointHandler(Periodic):
 
     With `save_best`, those at the best value of `monitor` are also kept, as `<model_prefix>-best`.
     With `resume_from_checkpoint`, `fit` goes on from the latest, and counts its `epochs` or `batches` from the start.
+    In an MPI job rank 0 writes, and every rank reads.
     """
 
     def __init__(
@@ -101,9 +104,14 @@ class CheckpointHandler(Periodic):
         self._tags, self._has_graph = [], False
         if self._watch:
             self._watch.restart()
-        if self.resume_from_checkpoint and os.path.exists(self._path("checkpoints.json")):
-            self._resume(estimator, _Index.read(self._path("checkpoints.json")))
-        elif self.resume_from_checkpoint:
+        if not self.resume_from_checkpoint:
+            return
+        index = _Index.read(path) if os.path.exists(path := self._path("checkpoints.json")) else None
+        found = f"the checkpoint {index.tags[-1]}" if index else "no checkpoint"
+        estimator.trainer._ranks().meet("looks in model_dir", [found])
+        if index:
+            self._resume(estimator, index)
+        else:
             self._refuse_unlisted()
 
     def _refuse_unlisted(self) -> None:
@@ -126,7 +134,8 @@ class CheckpointHandler(Periodic):
         setattr(estimator, limit, getattr(estimator, limit) - done)
         estimator.history = History.resumed(index.history, index.batches)
         self._tags, self.current_epoch, self.current_batch = index.tags, index.epochs, index.batches
-        keys.state = index.random_state
+        random_states = dict(enumerate([index.random_state, *index.other_random_states]))
+        keys.state = random_states.get(estimator.trainer._ranks().rank, keys.state)
         if self._watch:
             self._watch.restart(index.best)
         estimator.logger.info(f"Resumed from {self.saved_checkpoints[-1]}.")
@@ -134,14 +143,20 @@ class CheckpointHandler(Periodic):
     def _act(self, estimator: Any, within_epoch: bool) -> None:
         # MXNet's names: the epoch's number from 0, then the batch's number, or at an epoch's end the count of batches.
         tag = f"epoch{self.current_epoch - (not within_epoch)}batch{self.current_batch - within_epoch}"
-        self._save_graph(estimator)
-        self._save(estimator, tag)
-        if self._watch and self._watch.improved():
-            self._save(estimator, "best")
+        ranks = estimator.trainer._ranks()
+        is_best = self._watch and self._watch.improved(ranks)
         tags = [*(kept for kept in self._tags if kept != tag), tag]
         dropped, self._tags = tags[: -self.max_checkpoints], tags[-self.max_checkpoints :]
         best = self._watch.best if self._watch else None
-        index = _Index(self._tags, self.current_epoch, self.current_batch, best, keys.state, estimator.history.epochs)
+        own, *others = map(int, ranks.gather("saves a checkpoint", str(keys.state).encode()))
+        index = _Index(self._tags, self.current_epoch, self.current_batch, best, own, estimator.history.epochs, others)
+        ranks.on_rank_0("saves a checkpoint", lambda: self._write(estimator, index, bool(is_best), dropped))
+
+    def _write(self, estimator: Any, index: _Index, is_best: bool, dropped: list[str]) -> None:
+        self._save_graph(estimator)
+        self._save(estimator, index.tags[-1])
+        if is_best:
+            self._save(estimator, "best")
         index.write(self._path("checkpoints.json"))  # last, so that it never names half a checkpoint
         for ending in [f"{old}.{kind}" for old in dropped for kind in ("params", "states")]:
             with contextlib.suppress(FileNotFoundError):

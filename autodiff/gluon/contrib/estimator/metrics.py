@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
+from autodiff.core.world import World
 from autodiff.gluon.metric import CompositeEvalMetric, EvalMetric
 
 Mode = Literal["auto", "min", "max"]
@@ -54,10 +55,11 @@ class Watch:
         """Start from `best`, or from the worst possible."""
         self.best = -self._sign * math.inf if best is None else best
 
-    def improved(self) -> bool | None:
-        """Whether the metric is now at a new best. None, with a warning, if it has no value."""
-        name, value = self._metric.get()
-        if _is_idle(self._metric, value):
+    def improved(self, ranks: World) -> bool | None:
+        """Whether the metric, over all `ranks`, is now at a new best. None, with a warning, if it has no value."""
+        metric = self._metric.sum_over_ranks() if ranks.size > 1 else self._metric
+        name, value = metric.get()
+        if _is_idle(metric, value):
             warnings.warn(
                 f"{self._owner}: {name!r} has no value yet. Monitor one of the estimator's train_metrics, or give "
                 "val_data and monitor one of its val_metrics.",

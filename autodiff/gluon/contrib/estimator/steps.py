@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from autodiff.gluon.contrib.estimator.events import BatchEnd, EpochBegin, Periodic
 from autodiff.gluon.contrib.estimator.metrics import listed_metrics
 from autodiff.gluon.metric import Loss
@@ -22,8 +24,10 @@ class GradientUpdateHandler(BatchEnd):
         self.priority = priority
 
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
-        """Update the parameters."""
-        estimator.trainer.step(count_samples(kwargs["loss"]))
+        """Update the parameters, by the mean gradient of the samples of all ranks."""
+        batch_size = np.array([count_samples(kwargs["loss"])])
+        estimator.trainer._ranks().sum("counts the batch", [batch_size])
+        estimator.trainer.step(batch_size.item())
 
 
 class MetricHandler(EpochBegin, BatchEnd):

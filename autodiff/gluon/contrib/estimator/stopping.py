@@ -64,7 +64,7 @@ class EarlyStoppingHandler(TrainBegin, EpochEnd, TrainEnd):
 
     def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> bool:
         """Say whether to stop."""
-        improved = self._watch.improved()
+        improved = self._watch.improved(estimator.trainer._ranks())
         if improved is not None:
             self.wait = 0 if improved else self.wait + 1
             if not improved and self.wait >= self.patience:

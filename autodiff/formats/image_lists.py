@@ -22,11 +22,14 @@ def read_image_list(path: Path) -> dict[int, tuple[Data, str]]:
                 continue
             try:
                 index, first, *others, name = line.strip().split("\t")
-                entries[int(index)] = (np.array([first, *others], np.float32), name)
+                key, labels = int(index), np.array([first, *others], np.float32)
             except ValueError:
                 raise FormatError(
                     f"{path}, line {number}: expected an index, labels and a path between tabs, got {line[:60]!r}."
                 ) from None
+            if key in entries:
+                raise FormatError(f"{path}, line {number}: the index {key} is taken. Give each line one of its own.")
+            entries[key] = (labels, name)
     return entries
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from autodiff import initializer
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon.block_tables import parameters_table
@@ -110,7 +111,8 @@ class ParameterDict(dict[str, Parameter], DictFiles):
         for parameter in self.unique():
             parameter.initialize(None, ctx or device, init, force_reinit)
             if verbose:
-                print(f"Initialized {parameter.name} as {type(parameter.init or init).__name__}")
+                used = initializer.create(parameter.init or init or "uniform")
+                print(f"Initialized {parameter.name} as {type(used).__name__}")
 
     def zero_grad(self) -> None:
         """Set every gradient to zero."""

@@ -17,8 +17,8 @@ from autodiff.core.errors import ArgumentError, AxisError, ShapeError
 from autodiff.core.modes import modes, quiet
 from autodiff.core.storage import note_write
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
-from autodiff.gluon.block import HookHandle
 from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
+from autodiff.gluon.hooks import HookHandle
 
 __all__ = [
     "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known", "split_and_load",
@@ -43,8 +43,8 @@ def split_data(data: Any, num_slice: int, batch_axis: int = 0, even_split: bool 
 
 def split_and_load(data: Any, ctx_list: Sequence[Device], batch_axis: int = 0, even_split: bool = True) -> list[Any]:
     """A part of `data`, which may be a NumPy array or a list, on each device."""
-    if not ctx_list:
-        raise ArgumentError("split_and_load: the list of devices is empty. Give at least [cpu()].")
+    if isinstance(ctx_list, Device) or not ctx_list:
+        raise ArgumentError(f"split_and_load: give a list of devices, such as [cpu()], not {ctx_list}.")
     if not isinstance(data, Array):
         keeps_dtype = default_dialect() is NUMPY and isinstance(data, np.ndarray)
         data = from_data(data, data.dtype if keeps_dtype else FLOAT32, default_dialect(), ctx_list[0])
@@ -61,7 +61,9 @@ def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: b
 
     With `check_isfinite` that is a float, and a warning says if it is not finite; without, it is an array.
     """
-    arrays = list(arrays)
+    arrays = list({id(array): array for array in arrays}.values())  # a shared parameter may be listed under each name
+    if not max_norm >= 0:
+        raise ArgumentError(f"clip_global_norm: max_norm must be 0 or more, got {max_norm}.")
     if not arrays or any(array._data.dtype.kind != "f" for array in arrays):
         raise ArgumentError("clip_global_norm: give at least one array, and only arrays of floats.")
     values = [array._read("clips gradients") for array in arrays]

@@ -62,6 +62,12 @@ def test_folders_lists_and_records_as_datasets(tmp_path):
     assert (batch.label[0].tolist(), batch.pad) == ([0, 1, 0], 1)
 
 
+def test_a_list_that_repeats_an_index_is_refused(tmp_path):
+    (tmp_path / "joined.lst").write_text("0\t0\ta.png\n1\t0\tb.png\n0\t1\tc.png\n")
+    with pytest.raises(mx.MXNetError, match="line 3: the index 0 is taken"):
+        vision.ImageListDataset(tmp_path, "joined.lst")
+
+
 def labels_of_epochs(iterator):
     return [[[*batch.label[0].tolist(), batch.pad] for batch in iterator] + [iterator.reset()][:0] for _ in range(2)]
 

@@ -196,6 +196,9 @@ def test_gradients_pass_through_a_batch():
         (lambda: data.ArrayDataset([1], [1, 2]), r"\[1, 2\]"),
         (lambda: NUMBERS.shard(2, 2), "0 to 1"),
         (lambda: mx.gluon.utils.split_and_load(values(3), [mx.cpu(0), mx.cpu(1)]), "even_split=False"),
+        (lambda: data.batchify.Pad(0.5)([[1, 2], [1]]), "val=0.5 does not fit int64"),
+        (lambda: data.batchify.Pad(-1)([np.ones(2, "uint8")]), "val=-1 does not fit uint8"),
+        (lambda: data.batchify.Stack()([[np.ones(2), 1]]), "as a tuple"),
     ],
 )
 def test_bad_calls(call, message):

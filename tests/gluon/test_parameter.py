@@ -181,3 +181,19 @@ def test_running_statistics_of_several_devices_are_saved_and_moved_as_their_mean
     means = [saved["running_mean"], exported[f"aux:{layer.running_mean.name}"], layer.running_mean.data()]
     assert [mean.item() for mean in means] == [3, 3, 3]
     assert saved["gamma"].item() == mx.nd.array([0.9]).item()  # equal copies are not rounded again
+
+
+def test_a_shared_gradient_is_clipped_once():
+    first, second = (mx.gluon.nn.Dense(2, in_units=2, use_bias=False) for _ in range(2))
+    second.share_parameters(first.collect_params())
+    first.initialize()
+    first.weight.grad()[...] = 1
+    assert mx.gluon.utils.clip_global_norm([first.weight.grad(), second.weight.grad()], 1) == 2
+    assert first.weight.grad().asnumpy() == pytest.approx(0.5)
+    with pytest.raises(mx.MXNetError, match="max_norm"):
+        mx.gluon.utils.clip_global_norm([first.weight.grad()], -1)
+
+
+def test_verbose_initialization_names_the_initializers(capsys):
+    mx.gluon.nn.Dense(2, in_units=2, prefix="d_").initialize(verbose=True)
+    assert capsys.readouterr().out == "Initialized d_weight as Uniform\nInitialized d_bias as Zero\n"

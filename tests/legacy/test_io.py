@@ -71,3 +71,18 @@ def test_an_error_in_a_prefetching_thread_reaches_the_caller():
 def test_the_iterators_that_mxnet_has_in_cpp_share_a_class():
     kinds = (mx.io.CSVIter, mx.io.ImageRecordIter, mx.io.NDArrayIter, mx.image.ImageIter)
     assert [issubclass(kind, mx.io.MXDataIter) for kind in kinds] == [True, True, False, False]
+
+
+def test_shuffling_follows_our_seed_until_numpy_has_one():
+    def order(seed):
+        mx.random.seed(seed)
+        return next(mx.io.NDArrayIter(np.arange(20), batch_size=20, shuffle=True)).data[0].tolist()
+
+    before = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.MT19937())
+    try:
+        assert order(1) == order(1) != order(2)
+        np.random.seed(3)
+        assert order(1) == np.random.RandomState(3).permutation(20).tolist()
+    finally:
+        np.random.set_bit_generator(before)

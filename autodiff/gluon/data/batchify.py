@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import ndarray, numpy
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
@@ -18,7 +18,12 @@ __all__ = ["Append", "AsList", "Group", "Pad", "Stack"]
 
 
 def _values(sample: Any) -> Data:
-    return sample._read() if isinstance(sample, Array) else np.asarray(sample)
+    try:
+        return sample._read() if isinstance(sample, Array) else np.asarray(sample)
+    except ValueError:
+        raise ShapeError(
+            f"a sample is a {type(sample).__name__} whose items differ in shape. Give its fields as a tuple."
+        ) from None
 
 
 def batch_of(values: Data, sample: Any) -> Any:
@@ -64,6 +69,10 @@ class Stack:
         return stack(data)
 
 
+def _holds(dtype: DType, value: float) -> bool:
+    return dtype.kind not in "iu" or (value % 1 == 0 and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max)
+
+
 class Pad:
     """Stacks samples after filling each axis up with `val` to the longest, or to a multiple of `round_to`."""
 
@@ -83,6 +92,8 @@ class Pad:
             raise ShapeError(f"Pad: samples need one number of axes, got shapes {[array.shape for array in arrays]}.")
         sizes = [-(-max(axis) // self._round_to) * self._round_to for axis in zip(*map(np.shape, arrays), strict=True)]
         dtype = self._dtype or np.result_type(*{array.dtype for array in arrays if array.size} or [arrays[0].dtype])
+        if not _holds(np.dtype(dtype), self._val):
+            raise ArgumentError(f"Pad: val={self._val} does not fit {np.dtype(dtype)}. Give a dtype that holds it.")
         batch = np.full((len(arrays), *sizes), self._val, dtype)
         for position, array in enumerate(arrays):
             batch[position, ...][tuple(map(slice, array.shape))] = array

@@ -45,6 +45,13 @@ class SequentialSampler(Sampler):
         return self._length
 
 
+def shuffler() -> Any:
+    """NumPy's global generator once it has been seeded, and until then one that follows `random.seed`."""
+    overall: Any = np.random
+    is_seeded = overall.get_bit_generator().seed_seq is None  # seeding drops the entropy that it began with
+    return overall if is_seeded else np.random.default_rng(keys.draw(1))
+
+
 class RandomSampler(Sampler):
     """The indexes below `length`, in a new order each time.
 
@@ -55,10 +62,7 @@ class RandomSampler(Sampler):
         self._length = length
 
     def __iter__(self) -> Iterator[int]:
-        generator: Any = np.random
-        if generator.get_bit_generator().seed_seq is not None:  # seeding drops the entropy that it began with
-            generator = np.random.default_rng(keys.draw(1))
-        return iter(generator.permutation(self._length).tolist())
+        return iter(shuffler().permutation(self._length).tolist())
 
     def __len__(self) -> int:
         return self._length

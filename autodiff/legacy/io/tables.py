@@ -14,6 +14,7 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import Array
 from autodiff.formats.atomic import Path
 from autodiff.formats.number_table import load_table
+from autodiff.gluon.data.sampler import shuffler
 from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc, MXDataIter
 
 __all__ = ["CSVIter", "NDArrayIter"]
@@ -31,7 +32,7 @@ class NDArrayIter(BatchSource):
 
     `last_batch_handle` says what becomes of examples too few for a batch: "pad" fills it up with the
     first ones, "discard" drops them, and "roll_over" starts the next epoch with them.
-    Shuffling follows NumPy's global seed.
+    Shuffling follows `numpy.random.seed` once that has been called, and until then `random.seed`.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class NDArrayIter(BatchSource):
         rolls = self.last_batch_handle == "roll_over" and len(self._pending) < self.batch_size
         carried = self._pending if rolls else self._pending[:0]
         if self.shuffle:
-            np.random.shuffle(self.idx)
+            shuffler().shuffle(self.idx)
         self._pending, self._carried = np.concatenate([carried, self.idx]), len(carried)
 
     def _advance(self) -> DataBatch | None:

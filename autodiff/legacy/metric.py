@@ -15,7 +15,7 @@ from autodiff import ndarray, registry
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon import metric as modern
-from autodiff.gluon.metric import base, check_label_shapes, classification
+from autodiff.gluon.metric import base, check_label_shapes, classification, wrappers
 from autodiff.gluon.metric.base import Names
 
 __all__ = [
@@ -91,7 +91,7 @@ class CompositeEvalMetric(modern.CompositeEvalMetric, EvalMetric):
 
     def get_global(self) -> tuple[Any, Any]:
         """A list of names and a list of values since the last `reset`."""
-        return base.joined(pair for metric in self.metrics for pair in metric.get_global_name_value())
+        return wrappers.joined(pair for metric in self.metrics for pair in metric.get_global_name_value())
 
 
 @register
@@ -302,7 +302,7 @@ class PCC(modern.PCC, _Averaged):
         self._has_global_stats = has_global_stats
 
 
-create = base.creator(EvalMetric, CustomMetric, CompositeEvalMetric)
+create = wrappers.creator(EvalMetric, CustomMetric, CompositeEvalMetric)
 
 
 def np(numpy_feval: Callable[[Data, Data], Any], name: str | None = None, allow_extra_outputs: bool = False) -> Any:

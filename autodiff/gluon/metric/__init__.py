@@ -3,3 +3,4 @@
 from autodiff.gluon.metric.base import *
 from autodiff.gluon.metric.classification import *
 from autodiff.gluon.metric.regression import *
+from autodiff.gluon.metric.wrappers import *

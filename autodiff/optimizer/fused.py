@@ -34,7 +34,7 @@ class RuleOptimizer(Optimizer):
     _draws = False  # whether `rule` finds a random key among its scalars
 
     lr, wd, rescale_grad, clip_gradient = settings.number(), settings.number(), settings.number(), settings.limit()
-    begin_num_update = settings.count()
+    begin_num_update: int = settings.count()
 
     def __init__(self, **kwargs: Any) -> None:
         self._plans: dict[Any, compiler.Plan] = {}

@@ -45,8 +45,8 @@ class _Index:
             if (version := fields.pop("version")) != _VERSION:
                 raise ValueError(f"it has version {version!r}, and this release reads {_VERSION}")
             index = cls(**fields)
-            counts = [index.epochs, index.batches, index.random_state, *index.other_random_states]
-            counts += [row["batches"] for row in index.history]
+            random_states = [index.random_state, *index.other_random_states]
+            counts = [index.epochs, index.batches, *random_states, *(row["batches"] for row in index.history)]
             if not all(isinstance(count, int) and 0 <= count < 2**64 for count in counts):
                 raise ValueError("a count is no natural number")
             if not index.tags or not all(map(_TAG.fullmatch, index.tags)):

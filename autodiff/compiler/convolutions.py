@@ -11,8 +11,7 @@ from autodiff.compiler.contractions import arranged, expand_contraction
 from autodiff.compiler.machine_primitives import laid_out
 from autodiff.core.dtypes import Shape
 from autodiff.primitives import Value, Window
-
-Moves = tuple[Window, ...]
+from autodiff.primitives.convolution import Moves
 
 
 def expand_convolution(value: Value) -> Value:

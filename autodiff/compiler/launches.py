@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -53,11 +52,6 @@ class Launch:
     written: list[Buffer]
     seconds: float
     work: Work
-
-    @property
-    def chunks(self) -> int:
-        """The number of tiles."""
-        return math.prod(axis.count for axis in self.grid)
 
     def reads(self) -> list[Buffer]:
         """The buffers it uses, those it writes included."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autodiff.compiler.statements import Buffer
-from autodiff.runtime.arenas import ALIGNMENT
+from autodiff.runtime.target import CACHE_LINE
 
 
 class Layout(NamedTuple):
@@ -60,7 +60,7 @@ def side_by_side(buffers: Iterable[Buffer], guard: int = 0) -> Layout:
 
 def _size(buffer: Buffer) -> int:
     """One more cache line than it needs, so that large arrays do not all start in the same cache set."""
-    return (-(-buffer.size * buffer.dtype.itemsize // ALIGNMENT) + 1) * ALIGNMENT
+    return (-(-buffer.size * buffer.dtype.itemsize // CACHE_LINE) + 1) * CACHE_LINE
 
 
 def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:

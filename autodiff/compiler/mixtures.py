@@ -1,10 +1,10 @@
-"""The loops that apply small constant matrices along the first axes of an array."""
+"""The loop that applies small constant matrices along the first axes of an array."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from autodiff import primitives as P
 from autodiff.compiler import statements as S
@@ -14,7 +14,7 @@ from autodiff.core.dtypes import Shape
 Matrix = Sequence[Sequence[float]]
 
 
-def mixture_loops(source: Placed, matrices: Sequence[Matrix], target: Access) -> Iterator[tuple[Shape, list[Store]]]:
+def mixture_loop(source: Placed, matrices: Sequence[Matrix], target: Access) -> tuple[Shape, list[Store]]:
     """One loop that reads each slice of `source` once and writes each slice of `target`."""
     rank = len(matrices)
 
@@ -30,7 +30,7 @@ def mixture_loops(source: Placed, matrices: Sequence[Matrix], target: Access) ->
             index: _weighted(matrix[index[axis]], [terms[*index[:axis], i, *index[axis + 1 :]] for i in range(count)])
             for index in itertools.product(*map(range, sizes))
         }
-    yield source.shape[rank:], [Store(at(target, index), term) for index, term in terms.items()]
+    return source.shape[rank:], [Store(at(target, index), term) for index, term in terms.items()]
 
 
 def _weighted(weights: Sequence[float], terms: Sequence[Expr]) -> Expr:

@@ -12,10 +12,10 @@ from autodiff.compiler.launches import CYCLE, Axis, Launch, Stream, Work, even_t
 from autodiff.compiler.statements import Buffer, Product
 from autodiff.core.dtypes import INT64, Data
 from autodiff.kernels.forms import PRODUCT_MOST_DEPTH, PRODUCT_MOST_ROWS, PRODUCT_ROW_AXES, ProductArguments
+from autodiff.runtime.target import CACHE_LINE
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
 _CACHED_BYTES = 1 << 19  # operands up to this size are not worth prefetching
-_LINE = 64  # bytes
 _ROWS = 144
 _ROWS_AHEAD = 24  # of a transposed A: far enough to reach the next cache line
 # Tiles are halved until there are this many, unless that would take them below this many cycles.
@@ -99,8 +99,8 @@ def tile_product(product: Product) -> Launch:
         Stream(c.buffer, c.offset, [wide, *c_steps, *[x[3] for x in batches]]),
         Stream(Buffer(len(offsets), INT64, data=offsets * unit), 0, [0] * len(grid)),
     ]
-    scattered = rows[0][1] == 1 and len(offsets) > 1 and abs(offsets[1]) * unit > _LINE
-    gather = int(scattered and wide > form.panel and form.panel * unit <= _LINE)  # a wider panel hides the misses
+    scattered = rows[0][1] == 1 and len(offsets) > 1 and abs(offsets[1]) * unit > CACHE_LINE
+    gather = int(scattered and wide > form.panel and form.panel * unit <= CACHE_LINE)  # a wider panel hides the misses
     b_strides = (b.strides[-2] * unit, b.strides[-3] * unit)
     ahead = block * b_strides[0] if depth > block else streams[1].steps[0] * unit
     strips, streamed = -(-math.prod(row_tiles) // form.rows), b.buffer.size * unit > _CACHED_BYTES

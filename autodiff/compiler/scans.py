@@ -15,6 +15,7 @@ def optimize_scans(program: Program, optimize: Callable[[Program], Program]) -> 
     """An equal program, in which `optimize` was applied to each loop's body."""
     if not any(step.primitive.kind is Kind.LOOP for step in program.steps):
         return program
+    program = program.rewrite(_with_own_loop)
     bodies = _pruned_bodies(program)
 
     def rule(value: Value) -> Value:
@@ -33,6 +34,15 @@ def optimize_scans(program: Program, optimize: Callable[[Program], Program]) -> 
         return scan
 
     return program.rewrite(rule)
+
+
+def _with_own_loop(value: Value) -> Value:
+    """Scans that share a loop may be asked for different results, so each is pruned by itself."""
+    if value.primitive.kind is not Kind.LOOP:
+        return value
+    scan = value.with_inputs(value.inputs)
+    scan.params = {"loop": replace(value.params["loop"])}
+    return scan
 
 
 def _credited(body: Program, origin: object) -> Program:

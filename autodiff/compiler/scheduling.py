@@ -8,6 +8,7 @@ inputs do, so the channels-last order of a convolution spreads by itself.
 from __future__ import annotations
 
 import collections
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from autodiff.compiler import statements as S
 from autodiff.compiler.histories import Histories
 from autodiff.compiler.homes import find_homes, is_in_order, uncovered, within
 from autodiff.compiler.machine_primitives import PANEL_PRODUCT
-from autodiff.compiler.mixtures import mixture_loops
+from autodiff.compiler.mixtures import mixture_loop
 from autodiff.compiler.statements import Access, Buffer, Expr, Placed, Statement, Store
 from autodiff.core.dtypes import BOOL, INT64, Shape
 from autodiff.kernels.forms import Op
@@ -66,17 +67,23 @@ class Scheduler:
 
     def expr(self, value: Value) -> Expr:
         """How to get the elements of `value` now."""
-        if value in self._exprs:
-            return self._exprs[value]
-        (source,) = value.inputs  # a view, worked out anew each time in case its source was stored meanwhile
-        moved = _viewed(self.expr(source), source.shape, value.primitive, **value.params)
+        views = []  # worked out anew each time, in case their source was stored meanwhile
+        while value not in self._exprs:
+            views.append(value)
+            (value,) = value.inputs
+        return functools.reduce(self._through, reversed(views), self._exprs[value])
+
+    def _through(self, expr: Expr, value: Value) -> Expr:
+        """The elements of a view, given those of its source."""
+        (source,) = value.inputs
+        moved = _viewed(expr, source.shape, value.primitive, **value.params)
         if moved is None:
             target = self._homes.get(value)
             if not (target and target.viewed(value.shape, P.RESHAPE, shape=source.shape)):
                 target = S.fresh(value.shape, value.dtype)
             inner = target.viewed(value.shape, P.RESHAPE, shape=source.shape)
             assert inner
-            self._write(source.shape, inner, self.expr(source))
+            self._write(source.shape, inner, expr)
             moved = self._exprs[value] = S.load(target)
         return moved
 
@@ -220,8 +227,7 @@ class Scheduler:
 
     def _mixture(self, value: Value) -> Expr:
         target = self._homes.get(value) or S.roomy(value.shape, value.dtype)
-        for shape, stores in mixture_loops(self._placed(value.inputs[0]), value.params["matrices"], target):
-            self._loop(shape, stores)
+        self._loop(*mixture_loop(self._placed(value.inputs[0]), value.params["matrices"], target))
         return S.load(target)
 
     def _part(self, value: Value) -> Expr:

@@ -1,6 +1,6 @@
 """The pass that removes needless work: repeats, constants, chains of views, empty arrays and gradient marks.
 
-Every rule gives exactly the values it replaces.
+Every rule gives exactly the values it replaces, but for the sign of a zero that is added to zeros.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import numpy as np
 from autodiff import primitives as P
 from autodiff.core.modes import quiet
 from autodiff.primitives import Kind, Value
-from autodiff.primitives.program import Program
+from autodiff.primitives.program import Program, is_repeatable
 
 
 def simplify(program: Program) -> Program:
@@ -39,6 +39,8 @@ def simplify(program: Program) -> Program:
 
 
 def _identity(value: Value) -> Any:
+    if not is_repeatable(value):
+        return value
     if value.primitive is P.CONSTANT:
         return (value.spec, value.params["data"].tobytes() if value.size < 64 else id(value.params["data"]))
     return (value.primitive, value.spec, *map(id, value.inputs), *value.params.items())

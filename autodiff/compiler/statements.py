@@ -13,8 +13,9 @@ from autodiff.core.dtypes import INT64, Data, DType, Scalar, Shape
 from autodiff.core.lazy import cached_property
 from autodiff.kernels.forms import Op, ProductForm
 from autodiff.primitives import Fold, Primitive, Value
+from autodiff.runtime.target import CACHE_LINE
 
-_CACHE_LINE, _CACHE_PERIOD = 64, 1024  # bytes
+_CACHE_PERIOD = 1024  # bytes
 
 
 @dataclass(eq=False)
@@ -81,7 +82,7 @@ def roomy(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Acc
     axes = [axis for axis in (range(len(shape)) if order is None else order) if shape[axis] > 1]
     if len(axes) < 2 or shape[axes[-1]] * dtype.itemsize % _CACHE_PERIOD or math.prod(shape) < 32 * shape[axes[-1]]:
         return fresh(shape, dtype, order)
-    wider = tuple(size + (axis == axes[-1]) * _CACHE_LINE // dtype.itemsize for axis, size in enumerate(shape))
+    wider = tuple(size + (axis == axes[-1]) * CACHE_LINE // dtype.itemsize for axis, size in enumerate(shape))
     return fresh(wider, dtype, order)
 
 

@@ -12,11 +12,10 @@ import os
 from autodiff import primitives as P
 from autodiff.compiler.contractions import choose_form, in_panels
 from autodiff.compiler.machine_primitives import MIX, PANEL_PRODUCT, laid_out
+from autodiff.compiler.mixtures import Matrix
 from autodiff.core.dtypes import Shape
 from autodiff.primitives import Value, Window
-
-Matrix = tuple[tuple[float, ...], ...]
-Moves = tuple[Window, ...]
+from autodiff.primitives.convolution import Moves
 
 # For each size of output tile: the transforms of the data, of the weights, and back to the result.
 _TRANSFORMS: dict[int, tuple[Matrix, Matrix, Matrix]] = {

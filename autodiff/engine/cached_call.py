@@ -18,7 +18,7 @@ from autodiff.engine.graph import Graph, Output
 from autodiff.engine.joint_entry import JointEntry
 from autodiff.engine.nesting import unflatten
 from autodiff.engine.routine import CompiledRoutine
-from autodiff.engine.specialization import write_back
+from autodiff.engine.specialization import before_update, write_back
 from autodiff.engine.tape import Label, LeafGroup
 from autodiff.engine.tracer import Tracer
 from autodiff.primitives.value import Spec
@@ -66,7 +66,8 @@ class CachedCall:
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(self._keys)
         self.routine = CompiledRoutine(program, len(self._made), reach, steady)
         if sum(made.recorded for made in self._made) > 1:
-            self.routine.entry_type, self._attrs["lineage"] = JointEntry, self.graph.lineage()
+            hidden = [(0, -1)] * (len(self.routine.recorded.outputs) - len(self._made))  # anything may lie behind them
+            self.routine.entry_type, self._attrs["lineage"] = JointEntry, self.graph.lineage() + hidden
 
     def current_plan(self) -> Plan:
         """The Plan that the next replay runs, compiled now if need be."""
@@ -96,7 +97,8 @@ class CachedCall:
             values.append(np.array(drawn) if drawn else keys.draw(self._keys))
         if self._records:
             sources = [*map(_LINK, arrays), None] if self._keys else [*map(_LINK, arrays)]
-            outputs, entry = self.routine.record(self._label, self._attrs, values, sources, self._wanted)
+            read = before_update(values, self.updated) if self.updated else values
+            outputs, entry = self.routine.record(self._label, self._attrs, read, sources, self._wanted)
             entry.group = self._group
         else:
             outputs, entry = self.routine.plan.run(values), None

@@ -16,9 +16,9 @@ from autodiff.core.modes import modes, switched
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
 from autodiff.primitives.guards import stop_gradient, with_gradient
-from autodiff.primitives.program import Program
+from autodiff.primitives.program import Program, checks_among
 from autodiff.primitives.sources import placeholder
-from autodiff.primitives.value import Kind, Spec, Value
+from autodiff.primitives.value import Spec, Value
 from autodiff.primitives.views import reshape, slice_axis
 
 _serials = itertools.count()
@@ -168,7 +168,7 @@ class Graph:
                 keys.append(placeholder((), UINT64))
                 arguments.append(keys[-1])
             copies = body.substitute(arguments, origin=node)
-            checks += [copies[step] for step in body.steps if step.primitive.kind is Kind.CHECK]
+            checks += [copies[step] for step in checks_among(body.steps)]
             results = [copies[output] for output in body.outputs]
             for position in reversed(call.updated):
                 values[given[position].node][given[position].position] = stop_gradient(results.pop())

@@ -7,10 +7,9 @@ from collections.abc import Collection
 from typing import Any
 
 from autodiff.core.storage import tick
-from autodiff.engine.routine import Routine
+from autodiff.engine.routine import routine_for
 from autodiff.engine.tape import ZERO, Cotangent, Entry
 from autodiff.primitives.differentiation import gradients
-from autodiff.primitives.program import Program
 from autodiff.primitives.sources import placeholder
 
 
@@ -43,15 +42,15 @@ class JointEntry(Entry):
         if present in ([], [position]):
             return arrived.get(position, ZERO if later else None)
         assert self.routine
-        program = self.routine.program
+        program = self.routine.recorded
         seeds = [placeholder(*program.outputs[at].spec) for at in present]
-        (total,) = gradients(
-            [program.outputs[at] for at in present], seeds, [program.outputs[position]], program.inputs
-        )
+        # The other outputs are listed too, so that the kept ones are read and not computed again.
+        heads, given = [*[program.outputs[at] for at in present], *program.outputs], [None] * len(program.outputs)
+        (total,) = gradients(heads, [*seeds, *given], [program.outputs[position]], program.inputs)
         if total is None:
             return ZERO
-        routine, count = Routine(Program([*program.inputs, *seeds], [total])), len(program.inputs)
-        self.require_unchanged([at for at, used in enumerate(routine.program.used_inputs()[:count]) if used])
-        values, links = zip(*[arrived[at] for at in present], strict=True)
-        (data,), step = routine.record(self.operator, {}, [*self.saved[:count], *values], [*self.sources, *links])
+        (routine, reads), sources = routine_for([total], self.routine.known(), seeds), self.routine.links(self)
+        self.require_unchanged(reads)
+        pairs = [*[(self.saved[at], sources[at]) for at in reads], *[arrived[at] for at in present]]
+        (data,), step = routine.record(self.operator, {}, [x for x, _ in pairs], [link for _, link in pairs])
         return data, (step, 0) if create_graph else None

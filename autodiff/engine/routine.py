@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
@@ -46,13 +47,20 @@ class Routine:
         self.program = program
         self.visible = len(program.outputs) if visible is None else visible
         self.reach = reach
-        self._large = any(x.size > _WORTH_FREEING for x in program.inputs + program.outputs)
+        # A recorded run also gives, for its entry alone, what a backward pass could not compute again.
+        self._kept = program.unrepeatable_results()
+        self.recorded = program.with_outputs(self._kept)
+        self._large = not self._kept and any(x.size > _WORTH_FREEING for x in program.inputs + program.outputs)
         self._pullbacks: dict[tuple[Flags, Positions], Pullback] = {}
 
     @cached_property
     def interpreter(self) -> Interpreter:
         """The program, run in NumPy."""
         return Interpreter(self.program)
+
+    @cached_property
+    def _recorded_interpreter(self) -> Interpreter:
+        return Interpreter(self.recorded)
 
     @cached_property
     def _borrowed(self) -> list[bool]:
@@ -76,8 +84,21 @@ class Routine:
         self, label: Label, attrs: dict[str, Any], values: Sequence[Data], sources: Sequence[Link | None]
     ) -> tuple[list[Data], Entry]:
         """Run, and make the tape entry."""
+        if self._kept:
+            outputs = [np.array(x, order="C") for x in self._recorded_interpreter(values)]
+            return outputs[: -len(self._kept)], self.entry(label, attrs, [*values, *outputs], sources)
         outputs = self.run(values)
         return outputs, self.entry(label, attrs, [*values, *outputs], sources)
+
+    def known(self, results: int = 0) -> dict[Value, int]:
+        """Where an entry saves the inputs, the first `results` and the kept values."""
+        saved = [*self.recorded.inputs, *self.recorded.outputs]
+        first, last = range(len(self.recorded.inputs) + results), range(len(saved) - len(self._kept), len(saved))
+        return {saved[at]: at for at in [*reversed(first), *last]}  # of equal values, a kept one, or else the first
+
+    def links(self, entry: Entry) -> list[Link | None]:
+        """Where on the tape each value that `entry` saved came from."""
+        return [*entry.sources, *[(entry, position) for position in range(len(self.recorded.outputs))]]
 
     def entry(self, label: Label, attrs: dict[str, Any], saved: list[Any], sources: Sequence[Link | None]) -> Entry:
         """The tape entry of a run with these inputs and outputs."""
@@ -93,13 +114,8 @@ class Routine:
         """How to get the `wanted` gradients from the cotangents of the `present` results."""
         found = self._pullbacks.get((wanted, present))
         if found is None:
-            inputs, results = self.program.inputs, self.program.outputs[: self.visible]
-            seeds, grads = seeded_gradients(self.program, wanted, present)
-            known = dict.fromkeys([*inputs, *results] if reuse_results else inputs)
-            used = Program(known, grads.values()).used_inputs()
-            read = [value for value, is_used in zip(known, used, strict=True) if is_used]
-            routine = Routine(Program([*read, *seeds], grads.values()))
-            reads = [(inputs + results).index(value) for value in read]
+            seeds, grads = seeded_gradients(self.recorded, wanted, present)
+            routine, reads = routine_for([*grads.values()], self.known(self.visible if reuse_results else 0), seeds)
             found = self._pullbacks[wanted, present] = Pullback(routine, reads, list(grads))
         return found
 
@@ -107,7 +123,7 @@ class Routine:
         self, entry: Entry, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool
     ) -> dict[int, Cotangent]:
         """The backward step of one of this routine's entries."""
-        if self.reach is None:
+        if self.reach is None or max(cotangents, default=0) >= self.visible:
             pulled = dict.fromkeys(range(len(entry.sources)), ZERO)
         else:
             pulled = {position: ZERO for result in cotangents for position in self.reach[result]}
@@ -127,7 +143,7 @@ class Routine:
         values = [*[entry.saved[position] for position in reads], *[data for data, _ in seeds]]
         if not create_graph:
             return {position: (grad, None) for position, grad in zip(gives, routine.interpreter(values), strict=True)}
-        links = [*entry.sources, *[(entry, position) for position in range(self.visible)]]
+        links = self.links(entry)
         label = Label(f"_backward_{entry.operator.name}", entry.operator.dialect, entry.operator.title)
         grads, step = routine.record(label, {}, values, [*[links[at] for at in reads], *[link for _, link in seeds]])
         return {position: (grads[index], (step, index)) for index, position in enumerate(gives)}
@@ -155,10 +171,10 @@ class CompiledRoutine(Routine):
         plan = self._pairs.get((wanted, present))
         if plan is None:
             try:
-                seeds, grads = seeded_gradients(self.program, wanted, present)
+                seeds, grads = seeded_gradients(self.recorded, wanted, present)
             except MXNetError:
                 seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
-            plan = self._pairs[wanted, present] = compiler.compile_program(self.program, seeds, grads)
+            plan = self._pairs[wanted, present] = compiler.compile_program(self.recorded, seeds, grads)
             reached = set().union(*[self.reach[at] if self.reach else range(len(wanted)) for at in present])
             if len(present) == 1 and grads and all(at in grads for at in reached if wanted[at]):
                 self._complete[plan] = present[0]
@@ -183,6 +199,8 @@ class CompiledRoutine(Routine):
         saved: list[Any] = [*values, *outputs]
         for position in plan.unread_outputs:
             saved[position] = None
+        if self._kept:
+            saved[-len(self._kept) :], outputs = outputs[-len(self._kept) :], outputs[: -len(self._kept)]
         return outputs, self.entry_type(label, attrs, sources, saved, self, lease)
 
     def pullback(self, wanted: Flags, present: Positions, reuse_results: bool = False) -> Pullback:
@@ -203,8 +221,8 @@ class CompiledRoutine(Routine):
     def _gradients(
         self, entry: Entry, present: Positions, seeds: list[Cotangent], create_graph: bool
     ) -> dict[int, Cotangent]:
-        plan = self.training_plan(wanted_by(entry.sources), present)
-        if create_graph or not plan.gradients:
+        plan = self.training_plan(wanted_by(entry.sources), present) if present[-1] < self.visible else None
+        if create_graph or not (plan and plan.gradients):
             return super()._gradients(entry, present, seeds, create_graph)
         saved, lease = entry.saved, entry.lease
         if lease.plan is plan:
@@ -214,7 +232,8 @@ class CompiledRoutine(Routine):
             if not is_collective(self.program):  # or a rank with a new batch size would redo it alone
                 self._usual = present
             inputs = saved[: len(entry.sources)]
-            entry.require_unchanged(self.pullback(wanted_by(entry.sources), present).reads)
+            if self._kept or not entry.is_unchanged(range(len(inputs))):  # then only what the gradients need may run
+                return super()._gradients(entry, present, seeds, create_graph)
             outputs, lease = plan.forward(inputs)
             saved = [*inputs, *outputs]
         return _run_backward(plan, entry, saved, lease, [np.asarray(data, order="C") for data, _ in seeds], NO_LEAVES)
@@ -246,6 +265,13 @@ def _run_backward(
             leaf.fresh = False  # perhaps half written, so no optimizer may use it
         raise
     return pulled
+
+
+def routine_for(outputs: list[Value], known: dict[Value, int], seeds: list[Value]) -> tuple[Routine, list[int]]:
+    """A routine from the `known` values that `outputs` need, and then `seeds`; and where those values are saved."""
+    used = Program(known, outputs).used_inputs()
+    read = sorted(itertools.compress(known, used), key=known.__getitem__)
+    return Routine(Program([*read, *seeds], outputs)), [known[value] for value in read]
 
 
 def wanted_by(sources: Sequence[Link | None]) -> Flags:

@@ -17,6 +17,14 @@ from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, Link
 
 
+def before_update(inputs: Sequence[Data], updated: Sequence[int]) -> list[Data]:
+    """The inputs for a tape entry to save: a gradient may need those that are about to be overwritten."""
+    saved = list(inputs)
+    for position in updated:
+        saved[position] = saved[position].copy()
+    return saved
+
+
 def write_back(inputs: Sequence[Data], updated: Sequence[int], outputs: list[Data]) -> None:
     """Take the last outputs off the list, and write each over the input that it updates."""
     for position in reversed(updated):
@@ -56,9 +64,7 @@ class Specialization:
             view._aliased = arrays[0]._aliased = True
             return view
         if recorded:
-            read = values
-            if self.updated:  # the gradient may need what is about to be overwritten
-                read = [data.copy() if at in self.updated else data for at, data in enumerate(values)]
+            read = before_update(values, self.updated) if self.updated else values
             outputs, entry = routine.record(self.operator, self.attrs, read, sources)
         else:
             outputs = routine.run(values)

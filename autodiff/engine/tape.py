@@ -101,6 +101,10 @@ class Entry:
         routine = self.routine or self.operator.specialize_for(self.saved[: len(self.sources)], self.attrs)
         return routine.pull(self, cotangents, own, create_graph)
 
+    def is_unchanged(self, positions: Sequence[int]) -> bool:
+        """Whether these saved values are all as they were."""
+        return storage.first_written_since(self.saved, positions, self.time) is None
+
     def require_unchanged(self, positions: Sequence[int]) -> None:
         """Refuse to go on if one of these saved values was overwritten."""
         if storage.latest_write < self.time:

@@ -21,8 +21,7 @@ from autodiff.kernels.forms import (
     ProductForm,
 )
 from autodiff.kernels.lanes import Lanes, scalar_type
-
-_LINE = 64  # bytes
+from autodiff.runtime.target import CACHE_LINE
 
 
 def generate(form: ProductForm) -> str:
@@ -38,7 +37,7 @@ class _Generator:
         self.a, self.b, self.c, self.offsets = (e.element(e.tile_word(k), 0) for k in range(4))
         self.columns = e.tile_word(4)
         panels = e.udiv(e.add(self.columns, I64(form.panel - 1)), I64(form.panel))
-        self.round = e.mul(panels, I64(_LINE // form.dtype.itemsize))
+        self.round = e.mul(panels, I64(CACHE_LINE // form.dtype.itemsize))
         self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
         self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for _ in range(2))
         self.copy = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
@@ -107,14 +106,14 @@ class _Generator:
             c, left = e.element(self.c, column, self.scalar), e.sub(self.columns, column)
             self._prefetch(a, table, depth, c, row, rows, turn)
             with e.if_then(e.icmp_signed(">", self.given.b_share, I64(0))):
-                e.repeat(0, self.given.b_share, _LINE, lambda at: e.prefetch(e.element(e.element(b, ahead), at)))
+                e.repeat(0, self.given.b_share, CACHE_LINE, lambda at: e.prefetch(e.element(e.element(b, ahead), at)))
             sums = self._accumulate(starts, offsets, b, depth)
             e.either(
                 e.icmp_signed(">=", left, I64(form.panel)),
                 lambda: self._store_whole(sums, c, row, first),
                 lambda: self._store_part(sums, c, row, e.smaller(I64(form.rows), e.sub(rows, row)), left, first),
             )
-            return [e.element(b, self.given.b_panel_stride), e.add(turn, I64(_LINE // form.dtype.itemsize))]
+            return [e.element(b, self.given.b_panel_stride), e.add(turn, I64(CACHE_LINE // form.dtype.itemsize))]
 
         ahead = e.add(self.given.b_ahead, e.mul(e.udiv(row, I64(form.rows)), self.given.b_share))
         e.repeat(0, self.columns, form.panel, panel, [b, I64(0)])
@@ -128,12 +127,12 @@ class _Generator:
         e, form = self.e, self.form
         for r in range(form.rows):
             line = e.element(c, e.word(self.c_rows, e.add(row, I64(r))))
-            for at in range(0, form.panel * form.dtype.itemsize, _LINE):
+            for at in range(0, form.panel * form.dtype.itemsize, CACHE_LINE):
                 e.prefetch(e.element(line, at))
         later, last = e.smaller(e.add(row, self.given.a_ahead), rows), e.sub(depth, I64(1))
         following = [e.add(later, I64(r)) for r in range(form.rows)]
         starts = [e.element(a, e.word(self.a_rows, x)) for x in following]
-        phases = [e.and_(x, I64(_LINE // form.dtype.itemsize - 1)) for x in following]
+        phases = [e.and_(x, I64(CACHE_LINE // form.dtype.itemsize - 1)) for x in following]
 
         def lines(k: Any) -> None:
             for start, phase in zip(starts, phases, strict=True):

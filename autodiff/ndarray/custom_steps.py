@@ -103,7 +103,12 @@ run_forward = host(
     _forward,
     lambda *inputs, recipe: [*recipe.outputs, Spec((1,), INT64), *[x.spec for x in inputs[len(recipe.arguments) :]]],
     _vjp,
+    repeatable=False,
 )
 _run_backward = host(
-    "custom_backward", _backward, lambda *inputs, recipe: recipe.arguments, no_gradient("a custom operator's backward")
+    "custom_backward",
+    _backward,
+    lambda *inputs, recipe: recipe.arguments,
+    no_gradient("a custom operator's backward"),
+    repeatable=False,
 )

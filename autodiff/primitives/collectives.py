@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from autodiff.core.dtypes import FLOAT64, Data
 from autodiff.core.ranks import world
 from autodiff.primitives.host_steps import host
-from autodiff.primitives.program import Program
+from autodiff.primitives.program import Program, bodies_of
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.reductions import reduce_sum
-from autodiff.primitives.value import Kind, Value
+from autodiff.primitives.value import Value
 from autodiff.primitives.views import concatenate, full, reshape, slice_axis
 
 
@@ -46,6 +46,4 @@ def means_over_ranks(terms: Sequence[Value], axes: Sequence[int]) -> list[Value]
 
 def is_collective(program: Program) -> bool:
     """Whether running `program` involves the other ranks."""
-    bodies = [step.params["loop"].body for step in program.steps if step.primitive.kind is Kind.LOOP]
-    bodies += [x for step in program.steps for x in step.params.values() if isinstance(x, Program)]
-    return any(step.primitive is _SUM_OVER_RANKS for step in program.steps) or any(map(is_collective, bodies))
+    return any(x.primitive is _SUM_OVER_RANKS or any(map(is_collective, bodies_of(x))) for x in program.steps)

@@ -36,8 +36,10 @@ def _vjp(
 ) -> list[Value | None]:
     seeds = [None if grad is None else placeholder(*grad.spec) for grad in grads]
     pulled = gradients(program.outputs, seeds, program.inputs)
-    backward = Program([*program.inputs, *_present(seeds)], _present(pulled))
-    found = iter(when(flag, backward, [*inputs, *_present(grads)]))
+    made = dict(zip(program.outputs, results, strict=True))
+    kept = program.unrepeatable_results()
+    backward = Program([*program.inputs, *kept, *_present(seeds)], _present(pulled))
+    found = iter(when(flag, backward, [*inputs, *[made[x] for x in kept], *_present(grads)]))
     return [None, *[None if grad is None else next(found) for grad in pulled]]
 
 
@@ -54,6 +56,7 @@ def when(flag: Value, program: Program, inputs: Sequence[Value]) -> list[Value]:
     A program that cannot raise always runs, and compiles. Any other is a host step that is skipped.
     """
     if program.outputs and _may_raise(program):
-        return _RUN_IF(flag, *inputs, program=program, interpreter=Interpreter(program)).parts()
+        whole = program.with_outputs(program.unrepeatable_results())
+        return _RUN_IF(flag, *inputs, program=whole, interpreter=Interpreter(whole)).parts()[: len(program.outputs)]
     gated = [with_gradient(x, [x, flag], lambda grad, out, x, flag: [where(flag, grad, 0), None]) for x in inputs]
     return [where(flag, output, cast(0, output.dtype)) for output in program(*gated)]

@@ -42,6 +42,11 @@ def require(x: Value, fine: Value, message: str, error: type[MXNetError] = Argum
     return _REQUIRE(x, fine, message=message, error=error)
 
 
+def after(x: Value, checks: Sequence[Value]) -> Value:
+    """`x`, such that a program that holds it holds `checks` too."""
+    return with_gradient(x, [x, *checks], lambda grad, out, x, *rest: [grad, *[None] * len(rest)]) if checks else x
+
+
 def stop_gradient(x: Value) -> Value:
     """`x`, with no gradient."""
     return _STOP_GRADIENT(x)

@@ -19,9 +19,10 @@ def host(
     evaluate: Callable[..., Any],
     infer: Callable[..., Spec | list[Spec]],
     vjp: Callable[..., Sequence[Value | None]] | None = None,
+    repeatable: bool = True,
 ) -> Primitive:
-    """Declare a host step. `evaluate` must be pure, and return exactly what `infer` says."""
-    return Primitive(name, Kind.HOST, evaluate, infer, vjp)
+    """Declare a host step. `evaluate` must return exactly what `infer` says, and be pure if it is `repeatable`."""
+    return Primitive(name, Kind.HOST, evaluate, infer, vjp, repeatable=repeatable)
 
 
 def filling(

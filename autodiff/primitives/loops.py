@@ -14,7 +14,7 @@ from autodiff.core.lazy import cached_property
 from autodiff.primitives.contraction import CONTRACT, contract
 from autodiff.primitives.differentiation import gradients
 from autodiff.primitives.interpreter import Interpreter
-from autodiff.primitives.program import Program, ancestors
+from autodiff.primitives.program import Program, ancestors, checks_among, is_repeatable
 from autodiff.primitives.sources import placeholder, uniform_value
 from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import zeros_like
@@ -168,8 +168,10 @@ def _scan(
     inputs = [placeholder(*x.spec) for x in body.inputs]
     body = Program(inputs, body(*inputs))
     worth_keeping = [*inputs[: len(states)], *[step for step in body.steps if step.primitive.kind is Kind.CONTRACTION]]
-    extras = [value for value in worth_keeping if value not in set(body.outputs[len(states) :])]
-    loop = Loop(Program(inputs, [*body.outputs, *extras]), len(states), len(sequences), length, reverse)
+    emitted = set(body.outputs[len(states) :])
+    extras = [value for value in [*worth_keeping, *body.unrepeatable_results()] if value not in emitted]
+    whole = Program(inputs, [*body.outputs, *extras], checks_among(body.steps))
+    loop = Loop(whole, len(states), len(sequences), length, reverse)
     return SCAN(*states, *sequences, *fixed, loop=loop).parts()[: len(body.outputs)]
 
 
@@ -177,7 +179,7 @@ def invariants_read(outputs: Sequence[Value], changing: Sequence[Value], known: 
     """The values that do not depend on `changing` ones, but that such a value or an output reads."""
     varying, steps = set(changing), ancestors(outputs, [*changing, *known])
     for value in steps:
-        if not varying.isdisjoint(value.inputs):
+        if not (varying.isdisjoint(value.inputs) and is_repeatable(value)):
             varying.add(value)
     read = [*[x for value in steps if value in varying for x in value.inputs], *outputs]
     return list(dict.fromkeys(x for x in read if x not in varying and uniform_value(x) is None))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,6 +21,25 @@ def ancestors(roots: Iterable[Value], known: Iterable[Value] = ()) -> list[Value
             found.append(value)
             pending += value.inputs
     return sorted(found, key=operator.attrgetter("serial"))
+
+
+def bodies_of(step: Value) -> list[Program]:
+    """The programs that a loop or a host step runs."""
+    if step.primitive.kind is Kind.LOOP:
+        return [step.params["loop"].body]
+    return [x for x in step.params.values() if isinstance(x, Program)] if step.primitive.kind is Kind.HOST else []
+
+
+def checks_among(steps: Iterable[Value]) -> list[Value]:
+    """The steps that check data, themselves or in a body."""
+    return [x for x in steps if x.primitive.kind is Kind.CHECK or (x.results and any(b.checks for b in bodies_of(x)))]
+
+
+def is_repeatable(step: Value) -> bool:
+    """Whether running `step` once more, or once less, would go unnoticed."""
+    if not step.results:
+        return step.primitive.repeatable
+    return step.primitive.repeatable and all(is_repeatable(x) for body in bodies_of(step) for x in body.steps)
 
 
 class Program:
@@ -46,6 +66,19 @@ class Program:
         read = {x for step in self.steps for x in step.inputs}.union(self.outputs)
         return [x in read for x in self.inputs]
 
+    def unrepeatable_results(self) -> list[Value]:
+        """Every result of the steps that cannot run again. Whoever wants a gradient later keeps these."""
+        found: list[Value] = []
+        for step in itertools.filterfalse(is_repeatable, self.steps):
+            read = [x for x in self.steps if x.primitive.kind is Kind.PART and x.inputs[0] is step]
+            taken = {x.params["index"] for x in read}
+            found += [*read, *[x for index, x in enumerate(step.parts()) if index not in taken]] or [step]
+        return found
+
+    def with_outputs(self, more: Sequence[Value]) -> Program:
+        """The same program, with `more` after its outputs."""
+        return Program(self.inputs, [*self.outputs, *more], self.checks) if more else self
+
     def substitute(self, inputs: Sequence[Value], origin: Any = None) -> dict[Value, Value]:
         """Copy every step onto other inputs; the result maps old values to new."""
         copies = dict(zip(self.inputs, inputs, strict=True))
@@ -69,8 +102,7 @@ class Program:
             inputs = [new[x] for x in step.inputs]
             kept = all(map(operator.is_, inputs, step.inputs)) and step.primitive.kind is not Kind.HOST
             new[step] = rule(step if kept else step.with_inputs(inputs))
-        checks = [new[x] for x in self.steps if x.primitive.kind is Kind.CHECK]
-        return Program(self.inputs, [new[x] for x in self.outputs], checks)
+        return Program(self.inputs, [new[x] for x in self.outputs], [new[x] for x in checks_among(self.steps)])
 
     def verify(self) -> None:
         """Raise ValueError unless every value is defined once and has the shape and dtype its rule gives."""

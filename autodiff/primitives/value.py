@@ -68,6 +68,7 @@ class Primitive:
     vjp: Callable[..., Sequence[Value | None]] | None = None
     kernel: Any = None
     cost: int = 1  # rough instructions for each vector of results
+    repeatable: bool = True  # false for users' code, which must run exactly as often as it was called
 
     def __post_init__(self) -> None:
         if PRIMITIVES.setdefault(self.name, self) is not self:

@@ -9,8 +9,8 @@ from collections.abc import Collection
 import numpy as np
 
 from autodiff.core.dtypes import Data
+from autodiff.runtime.target import CACHE_LINE
 
-ALIGNMENT = 64
 _SMALL = 1 << 16  # bytes; any arena up to this size is always kept
 _MOST_SHARED = 1 << 27  # bytes; scratch arenas up to this size serve many Plans, and are always kept
 _LARGEST_REUSED = 31 << 20  # bytes; just under the cap on glibc's adaptive mmap threshold
@@ -70,6 +70,6 @@ def prime_allocator() -> None:
 
 def allocate(size: int) -> Data:
     """New aligned bytes."""
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size]

@@ -30,7 +30,7 @@ if hasattr(os, "register_at_fork"):
 class Library(NamedTuple):
     """Loaded code. Dropping it unmaps the code, so whatever keeps an address keeps this too."""
 
-    addresses: tuple[int, ...]
+    address: int
     tracker: Any
 
 
@@ -78,7 +78,7 @@ def machine_code(ir: str, target: Target) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-def load(description: Any, generate: Callable[[], str], symbols: tuple[str, ...] = ("kernel",)) -> Library:
+def load(description: Any, generate: Callable[[], str]) -> Library:
     """The code for a hashable `description`, whose repr is stable. `generate` gives its IR if no cache has it."""
     library = _loaded.get(description)
     if library is not None:
@@ -93,10 +93,8 @@ def load(description: Any, generate: Callable[[], str], symbols: tuple[str, ...]
             if disk:
                 disk.write(key, code)
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-        for symbol in symbols:
-            builder.export_symbol(symbol)
-        tracker = builder.link(_jit(), f"library{next(_serials)}")
+        tracker = builder.export_symbol("kernel").link(_jit(), f"library{next(_serials)}")
         if len(_loaded) >= _MOST_KEPT:
             del _loaded[next(iter(_loaded))]
-        library = _loaded[description] = Library(tuple(tracker[symbol] for symbol in symbols), tracker)
+        library = _loaded[description] = Library(tracker["kernel"], tracker)
         return library

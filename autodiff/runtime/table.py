@@ -50,7 +50,7 @@ class HostCall(NamedTuple):
 
 def _words(call: KernelCall, chunks: range) -> list[int]:
     action = L.SHARE if call.shared else L.RUN
-    words = [0, action, call.library.addresses[0], chunks.start, chunks.stop, len(call.grid), len(call.operands)]
+    words = [0, action, call.library.address, chunks.start, chunks.stop, len(call.grid), len(call.operands)]
     for size, tile in call.grid:
         words += (-(-size // tile), size, tile)
     for slot, offset, steps in call.operands:

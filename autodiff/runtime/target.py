@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from autodiff.core.errors import ArgumentError
 
+CACHE_LINE = 64  # bytes
+
 
 class Target(NamedTuple):
     """An LLVM target, and the vector registers that kernels are shaped for."""

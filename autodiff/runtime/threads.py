@@ -69,8 +69,8 @@ class Pool:
         self._starting = threading.Lock()
         word = ctypes.c_void_p
         self.address = word(self._words.ctypes.data)
-        self.replay = ctypes.CFUNCTYPE(word, word, ctypes.py_object, word)(self._library.addresses[0])
-        self._work = ctypes.CFUNCTYPE(word, word, word, word)(self._library.addresses[0])
+        self.replay = ctypes.CFUNCTYPE(word, word, ctypes.py_object, word)(self._library.address)
+        self._work = ctypes.CFUNCTYPE(word, word, word, word)(self._library.address)
 
         # CPython's own locks work on every platform, and need no GIL.
         pause = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield

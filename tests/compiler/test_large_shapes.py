@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from autodiff import compiler
+from autodiff import compiler, nd
 from autodiff import primitives as P
 from autodiff.compiler import winograd
 from autodiff.engine.routine import seeded_gradients
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
-from tests.support import assert_close
+from tests.support import assert_close, compiled
 
 
 def check(function, *shapes, tolerance=None):
@@ -87,3 +87,12 @@ def test_squares_are_transposed_up_to_the_edges(shape, dtype):
 
 def test_transposing_copy():
     check(lambda x: P.transpose(x, (2, 0, 1)) * 2, (37, 90, 101))
+
+
+def test_a_long_chain_of_views():
+    def trimmed(x):
+        for _ in range(1100):
+            x = x[1:]
+        return x * 2
+
+    assert compiled(lambda x: trimmed(x + 1))(nd.arange(1102)).tolist() == [2202, 2204]

@@ -17,12 +17,26 @@ def with_lengths(layer):
     return block
 
 
+def activations():
+    net, names = nn.HybridSequential(), ["relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"]
+    net.add(*map(nn.Activation, names), nn.LeakyReLU(0.1), nn.PReLU(), nn.SELU(), nn.SiLU(), Apply(nd.log_softmax))
+    return net
+
+
 LAYERS = {
     "conv1d": (lambda: nn.Conv1D(3, 3, strides=2, dilation=2), (2, 4, 9)),
     "conv2d_grouped": (lambda: nn.Conv2D(6, 3, padding=1, groups=2), IMAGE),
     "conv2d_channels_last": (lambda: nn.Conv2D(6, 3, groups=6, layout="NHWC"), IMAGE),
     "conv3d": (lambda: nn.Conv3D(2, 2), (*IMAGE, 3)),
     "conv2d_transpose": (lambda: nn.Conv2DTranspose(3, 3, strides=2), IMAGE),
+    "conv1d_transpose": (lambda: nn.Conv1DTranspose(3, 3, strides=2, dilation=2, output_padding=1), (2, 4, 9)),
+    "conv3d_transpose": (lambda: nn.Conv3DTranspose(2, 2, strides=2), (*IMAGE, 3)),
+    "depthwise_transpose": (lambda: nn.Conv2DTranspose(4, 3, padding=1, groups=4, layout="NHWC"), (2, 6, 6, 4)),
+    "conv3d_channels_last": (lambda: nn.Conv3D(2, 2, layout="NDHWC"), (*IMAGE, 3)),
+    "winograd": (lambda: nn.Conv2D(32, 3, padding=1), (2, 32, 24, 24)),
+    "activations": (activations, IMAGE),
+    "global_average_pool": (nn.GlobalAvgPool2D, IMAGE),
+    "average_pool3d": (lambda: nn.AvgPool3D(ceil_mode=True), (*IMAGE, 3)),
     "max_pool": (lambda: nn.MaxPool2D(3, 2, 1), IMAGE),
     "average_pool": (lambda: nn.AvgPool2D(3, 2, 1, count_include_pad=False), IMAGE),
     "global_pool": (nn.GlobalMaxPool2D, IMAGE),
@@ -39,7 +53,7 @@ LAYERS = {
     "joins": (lambda: Apply(lambda x: nd.concat(*nd.split(x, 2, axis=2), x[:, :, 1:], dim=2)), SEQUENCE),
     "take_and_pick": (lambda: Apply(lambda x: nd.take(x, x[0, 0]).sum() + nd.pick(x, x[:, :, 0])), SEQUENCE),
     "rnn": (lambda: rnn.RNN(3, num_layers=2), SEQUENCE),
-    "gru": (lambda: rnn.GRU(3, bidirectional=True), SEQUENCE),
+    "gru": (lambda: with_lengths(rnn.GRU(3, bidirectional=True, use_sequence_length=True)), SEQUENCE),
     "lstm": (lambda: with_lengths(rnn.LSTM(3, 2, bidirectional=True, use_sequence_length=True)), SEQUENCE),
 }
 

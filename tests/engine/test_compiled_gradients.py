@@ -194,3 +194,25 @@ def test_each_pending_call_keeps_its_own_activations():
         outs[at].backward()
         inner = onp.tanh(values(30, seed=at))
         assert_close(inputs[at].grad, 2 * onp.exp(inner) * (1 - inner**2))
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_gradient_reads_a_state_as_it_was_before_the_call_updated_it(create_graph):
+    def gradient(wrap):
+        x, mean = nd.array(values(3, 4)), nd.full(4, 0.3)
+        x.attach_grad()
+        with autograd.record():
+            y, _ = wrap(lambda x: (nd.IdentityAttachKLSparseReg(nd.sigmoid(x), moving_avg=mean), x * 2))(x)
+            return autograd.grad(y, [x], create_graph=create_graph)[0]
+
+    assert_close(gradient(compiled), gradient(lambda function: function))
+
+
+def test_an_index_that_only_an_unused_result_read_may_be_overwritten():
+    x, index = nd.ones(3), nd.array([1])
+    x.attach_grad()
+    with autograd.record():
+        y, _ = compiled(lambda x, index: (x * x, nd.take(x, index, mode="raise")))(x, index)
+    index[:] = 9
+    y.backward()
+    assert x.grad.tolist() == [2, 2, 2]

@@ -38,7 +38,7 @@ def test_kernels_build_for(level, programs, monkeypatch):
     cpu, _, vector_bytes, registers = LEVELS[level]
     target = Target(f"{'aarch64' if level == 'neon' else 'x86_64'}-unknown-linux-gnu", cpu, "", vector_bytes, registers)
     forms = set()
-    monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library((0,), None))
+    monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library(0, None))
     for module in (contractions, loop_tiling, vectorising):
         monkeypatch.setattr(module, "current_target", lambda: target)
     for program in programs:

@@ -144,3 +144,39 @@ def test_bad_calls(call, pattern):
     for form in (call, compiled(call)):
         with pytest.raises(mx.MXNetError, match=pattern):
             form(nd.ones(3))
+
+
+def taken(x, index):
+    return nd.take(x, index, mode="raise")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: nd.contrib.foreach(lambda row, s: ((taken(*row), row[0] * 2)[1], s), [x, i], [])[0],
+        lambda x, i: nd.contrib.foreach(lambda row, s: (taken(*row), s + row[0]), [x, i], x[0])[1],
+        lambda x, i: (nd.contrib.foreach(lambda row, s: (taken(*row), s), [x, i], []), x * 2)[1],
+        lambda x, i: (nd.contrib.cond(x.sum() > 0, lambda: taken(x[0], i), lambda: i * 1), x * 2)[1],
+    ],
+    ids=["in the body", "emitted", "the loop", "the branch"],
+)
+def test_an_index_is_checked_even_if_what_it_takes_is_unused(function):
+    block, x = compiled(function), nd.ones((3, 4))
+    assert_close(block(x, nd.ones((3, 1))), function(x, nd.ones((3, 1))))
+    with pytest.raises(IndexError, match="9"):
+        block(x, nd.array([[0], [9], [1]]))
+
+
+def test_one_loop_may_be_called_for_different_results():
+    data, start = mx.sym.var("data"), mx.sym.var("start")
+    results = mx.sym.contrib.foreach(lambda row, state: (row * 2, state + 1), data, start)
+    loop = mx.gluon.SymbolBlock(mx.sym.Group(list(results)), [data, start])
+
+    def both(x, state):
+        tripled = nd.contrib.foreach(lambda row, state: (row * 3, state), x, state)[0]
+        return loop(x, state)[0], loop(tripled, state)[1]
+
+    x, state = values(3, 40, 50), values(4)
+    doubled, last = compiled(both)(nd.array(x), nd.array(state))
+    assert_close(doubled, x * 2)
+    assert_close(last, state + 3)

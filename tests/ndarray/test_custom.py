@@ -57,6 +57,30 @@ class NoiseProp(mx.operator.CustomOpProp):
         return Noise()
 
 
+class Mask(mx.operator.CustomOp):
+    """Each call multiplies by the next whole number, so a repeated or a lost call shows."""
+
+    calls = 0
+
+    def forward(self, is_train, req, in_data, out_data, aux):
+        Mask.calls += 1
+        self.factor = Mask.calls + 1
+        self.assign(out_data[0], req[0], in_data[0] * self.factor)
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        self.assign(in_grad[0], req[0], out_grad[0] * self.factor)
+
+
+@mx.operator.register("mask")
+class MaskProp(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, shapes, dtypes):
+        return Mask()
+
+
+def mask(x):
+    return nd.Custom(x, op_type="mask")
+
+
 eager_and_compiled = pytest.mark.parametrize("wrap", [lambda function: function, compiled], ids=["eager", "compiled"])
 DATA, WEIGHT = values(2, 3), values(3)
 
@@ -108,3 +132,50 @@ def test_bad_calls():
         nd.Custom(x, op_type="scale")
     with pytest.raises(ValueError, match=r"weight has shape \(2, 3\).*asks for \(3,\)"):
         nd.Custom(x, x, op_type="scale")
+
+
+def each_row(function, x):
+    return nd.contrib.foreach(lambda row, states: (function(row), states), x, [])[0]
+
+
+def two_steps(x):
+    return nd.contrib.while_loop(lambda x: x.sum() > 0, lambda x: ([], [mask(x)]), [x], max_iterations=2)[1][0]
+
+
+@eager_and_compiled
+@pytest.mark.parametrize(
+    ("function", "result", "gradient", "calls"),
+    [
+        (lambda x: [mask(x) + mask(x)], [5, 5], [5, 5], 2),
+        (lambda x: [mask(x) ** 2, x * 3], [4, 4], [8, 8], 1),
+        (lambda x: [each_row(lambda row: mask(row) ** 2, x)], [4, 9], [8, 18], 2),
+        (lambda x: [each_row(lambda row: mask(x[0]), x), x * 3], [2, 3], [5, 0], 2),
+        (lambda x: [nd.contrib.cond(x.sum() > 0, lambda: mask(x) ** 2, lambda: x)], [4, 4], [8, 8], 1),
+        (lambda x: [two_steps(x)], [6, 6], [6, 6], 2),
+    ],
+    ids=["twice", "unused result", "foreach", "invariant", "cond", "while_loop"],
+)
+def test_forward_runs_once_for_each_call(wrap, function, result, gradient, calls):
+    function, x = wrap(function), nd.ones((2, 1))
+    x.attach_grad()
+    for _ in range(2):  # the second call knows which results are used
+        Mask.calls = 0
+        with mx.autograd.record():
+            y = function(x)[0]
+        y.backward()
+        assert (y.T.tolist(), x.grad.T.tolist(), Mask.calls) == ([result], [gradient], calls)
+
+
+@eager_and_compiled
+def test_a_gradient_that_read_its_result_leads_back_through_it(wrap):
+    def doubled(x):
+        return nd.Custom(x, nd.ones(2), op_type="scale", factor=2)[0]
+
+    x, weight = nd.ones((1, 2)), nd.ones(2)
+    x.attach_grad()
+    weight.attach_grad()
+    with mx.autograd.record():
+        y, _ = wrap(lambda x, weight: (doubled(x) * weight, x * 3))(x, weight)
+        (slope,) = mx.autograd.grad(y, [weight], create_graph=True)
+    slope.backward()
+    assert (slope.tolist(), x.grad.tolist()) == ([2, 2], [[2, 2]])

@@ -13,11 +13,16 @@ from autodiff.engine.signature import Key, Training
 from autodiff.engine.subgraphs import Held, Subgraph
 from autodiff.primitives import Value
 from autodiff.primitives.conditionals import when
+from autodiff.primitives.guards import after
 
 
 def _results(body: Subgraph, inputs: list[Value], training: bool, key: Value, flag: Value | None = None) -> list[Value]:
     program, arguments = body.bound(inputs, training, key)
-    return program(*arguments) if flag is None else when(flag, program, arguments)
+    if flag is not None:
+        return when(flag, program, arguments)
+    copies = program.substitute(arguments)
+    checks = [copies[x].parts()[0] if x.results else copies[x] for x in program.checks]
+    return [after(copies[x], checks) for x in program.outputs]
 
 
 def _verdict(test: Subgraph, inputs: list[Value], training: bool, key: Value) -> Value:

@@ -6,7 +6,7 @@ import enum
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from autodiff.core.dtypes import DType, Scalar, Shape
@@ -68,7 +68,7 @@ class Primitive:
     vjp: Callable[..., Sequence[Value | None]] | None = None
     kernel: Any = None
     cost: int = 1  # rough instructions for each vector of results
-    repeatable: bool = True  # false for users' code, which must run exactly as often as it was called
+    repeatable: bool = field(default=True, kw_only=True)  # not so for users' code, which runs once for each call
 
     def __post_init__(self) -> None:
         if PRIMITIVES.setdefault(self.name, self) is not self:

@@ -32,7 +32,8 @@ class Model:
 
         def forward(*arguments):
             given = iter(arguments)
-            return function(*[self.arrays[at] if x.captured else next(given) for at, x in enumerate(inputs)])
+            results = function(*[self.arrays[at] if x.captured else next(given) for at, x in enumerate(inputs)])
+            return [*{id(x): x for x in results}.values()]  # an array that is returned twice is one output
 
         self.block = Apply(forward)
         self.block.hybridize(hybridize, strict=True)

@@ -22,7 +22,7 @@ _TILES = {16: ((6, 2), (6, 1), (4, 2), (2, 4), (1, 4)), 32: ((6, 4), (8, 2), (6,
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
 # Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
-_NEAR_WIDE_ROWS, _NEAR_ROWS = 4200, 256
+_NEAR_WIDE_ROWS, _NEAR_ROWS = 1100, 256
 
 
 def choose_form(rows: int, columns: int, dtype: DType) -> ProductForm:

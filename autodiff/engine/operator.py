@@ -303,7 +303,7 @@ def _plain_input(data: Any, floats: list[Any], dialect: Dialect) -> Any:
         dtype = np.asarray(data).dtype
     except ValueError:
         dtype = FLOAT32  # ragged, which `from_data` explains
-    return from_data(data, dtype if dtype.kind in "biu" else floats[0] if floats else FLOAT32, dialect)
+    return from_data(data, dtype if dtype.kind in "biu" else np.result_type(*floats or [FLOAT32]), dialect)
 
 
 def _registered(name: str) -> Operator:

@@ -116,3 +116,7 @@ def test_deleting_by_an_array_keeps_gradients():
 def test_methods_and_shorthands(call):
     data = values(3, 4)
     assert_close(eval(call, {"np": mx.np, "x": mx.np.array(data)}), eval(call, {"np": np, "x": data}))
+
+
+def test_a_list_operand_is_as_precise_as_the_widest_array():
+    assert mx.np.where(mx.np.ones(1), [0.1], mx.np.zeros(1, "float64")).item() == 0.1

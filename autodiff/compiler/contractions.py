@@ -18,7 +18,10 @@ Labels = Sequence[Hashable]
 
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
 # More than six rows would run x86 out of address registers.
-_TILES = {16: ((6, 2), (6, 1), (4, 2), (2, 4), (1, 4)), 32: ((6, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4))}
+_TILES = {
+    16: ((6, 2), (4, 3), (6, 1), (4, 2), (2, 4), (1, 4)),
+    32: ((6, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
+}
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
 # Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
@@ -39,7 +42,7 @@ def _best_form(rows: int, columns: int, dtype: DType, target: Target) -> Product
         return strips * (max(form.rows * form.vectors, _FMA_LATENCY) + form.vectors + form.rows / 4)
 
     fastest = min(map(cycles, forms))
-    return next(form for form in forms if cycles(form) <= 1.1 * fastest)
+    return next(form for form in forms if cycles(form) <= 1.05 * fastest)
 
 
 def arranged(x: Value, labels: Labels, order: Labels) -> Value:

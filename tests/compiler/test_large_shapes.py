@@ -5,10 +5,12 @@ import pytest
 
 from autodiff import compiler, nd
 from autodiff import primitives as P
-from autodiff.compiler import winograd
+from autodiff.compiler import contractions, winograd
 from autodiff.engine.routine import seeded_gradients
+from autodiff.kernels.forms import ProductForm
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
+from autodiff.runtime.target import current_target
 from tests.support import assert_close, compiled
 
 
@@ -32,6 +34,18 @@ def check(function, *shapes, tolerance=None):
 )
 def test_products(rows, depth, columns):
     check(P.linear, (rows, depth), (columns, depth))
+
+
+@pytest.mark.parametrize("tile", contractions._TILES[current_target().registers])
+def test_each_register_tile(tile, monkeypatch):
+    def form(rows, columns, dtype):
+        return ProductForm(dtype, current_target().vector_bytes // dtype.itemsize, *tile)
+
+    for module in (contractions, winograd):
+        monkeypatch.setattr(module, "choose_form", form)
+    monkeypatch.setattr(winograd, "best_tile", lambda *_: 2)
+    check(P.linear, (67, 530), (275, 530))
+    check(lambda x, w: P.convolve(x, w, [P.Window(3, 1, 1, 1)] * 2), (3, 19, 7, 13), (53, 19, 3, 3))
 
 
 def test_attention():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -134,17 +135,17 @@ def apply(primitive: Primitive, dtype: DType, /, *inputs: Expr, **params: Any) -
 
 def nodes(roots: Iterable[Expr]) -> list[Expr]:
     """Every distinct node, each after its inputs."""
-    found: dict[Expr, None] = {}
+    return list(_add_nodes(roots, {}))
 
-    def visit(expr: Expr) -> None:
-        if expr not in found:
-            for x in expr.inputs:
-                visit(x)
-            found[expr] = None
 
+def _add_nodes(roots: Iterable[Expr], found: dict[Expr, None]) -> dict[Expr, None]:
+    # A closure that called itself would be a cycle, and keep every node until the next collection.
     for root in roots:
-        visit(root)
-    return list(found)
+        if root not in found:
+            if root.inputs:
+                _add_nodes(root.inputs, found)
+            found[root] = None
+    return found
 
 
 def mapped(roots: list[Expr], change: Callable[[Expr], Expr | Access | None]) -> list[Expr] | None:
@@ -309,8 +310,13 @@ def memory_order(shape: Shape, accesses: Iterable[Access]) -> list[int]:
     """The axes from outermost to innermost, as most of the largest accesses have them."""
     votes: dict[tuple[int, ...], int] = {}
     for access in accesses if len(shape) > 1 else ():
-        moving = [axis for axis, size in enumerate(shape) if size > 1 and access.strides[axis]]
-        ranked = iter(sorted(moving, key=lambda axis: -abs(access.strides[axis])))
-        order = tuple(next(ranked) if axis in moving else axis for axis in range(len(shape)))
+        order = _order_of(shape, access.strides)
         votes[order] = votes.get(order, 0) + access.extent(shape)
     return list(max(votes, key=votes.__getitem__, default=range(len(shape))))
+
+
+@functools.lru_cache(maxsize=1024)
+def _order_of(shape: Shape, strides: Shape) -> Shape:
+    moving = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return tuple(next(ranked) if axis in moving else axis for axis in range(len(shape)))

@@ -31,9 +31,8 @@ from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Op
 from autodiff.engine.nesting import same_items
 from autodiff.engine.routine import CompiledRoutine, Routine
 from autodiff.engine.signature import Attrs, Signature
-from autodiff.engine.specialization import Specialization
+from autodiff.engine.specialization import Specialization, is_worth_compiling
 from autodiff.engine.tape import Label
-from autodiff.primitives.collectives import is_collective
 from autodiff.primitives.program import Program
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.sources import placeholder
@@ -43,8 +42,6 @@ from autodiff.primitives.views import broadcast_to, reshape
 OPERATORS: dict[str, Operator] = {}  # by serialised name, aliases included
 
 _MOST_SPECIALIZATIONS = 512  # for each operator
-_WORTH_COMPILING = 2**15  # elements in a heavy operator's largest value
-_WORTH_FUSING = 2**24  # the same for any operator, since NumPy would make each of its steps at full size
 
 
 @dataclass(frozen=True)
@@ -232,10 +229,8 @@ class Operator(Label):
         random = bool(signature.key) and program.used_inputs()[-1]
         program.inputs = program.inputs[: len(inputs) + random]
         offset = _view_offset(program) if traits.view else None
-        largest = max((x.size for x in [*inputs, *program.steps]), default=0)
-        large = largest >= (_WORTH_COMPILING if traits.heavy else _WORTH_FUSING)
-        large = large or (traits.heavy and is_collective(program))  # ranks run it alike, whatever their batch sizes
-        routine = CompiledRoutine(program, visible) if large and offset is None else Routine(program, visible)
+        compiles = offset is None and is_worth_compiling(program, traits.heavy)
+        routine = CompiledRoutine(program, visible) if compiles else Routine(program, visible)
         return Specialization(self, attrs, routine, listed, random, tuple(map(inputs.index, changes)), offset)
 
     def _check_inputs(self, specs: dict[str, Any], attrs: Attrs) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,25 @@ from autodiff.engine.array import Array
 from autodiff.engine.routine import Routine
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, Link
+from autodiff.primitives.collectives import is_collective
+from autodiff.primitives.program import Program
+from autodiff.primitives.value import Kind
+
+_WORTH_COMPILING = 2**15  # elements in a heavy operator's largest value
+_WORTH_FUSING = 2**24  # the same for any operator, since NumPy would make each of its steps at full size
+_BLAS_THREADS = 2**19  # multiplications past which OpenBLAS wakes threads, which then spin on our workers' cores
+
+
+def is_worth_compiling(program: Program, heavy: bool) -> bool:
+    """Whether an eager call should run as a Plan, and not in NumPy."""
+    largest = max((x.size for x in [*program.inputs, *program.steps]), default=0)
+    if not heavy:
+        return largest >= _WORTH_FUSING
+    products = [x for x in program.steps if x.primitive.kind in (Kind.CONTRACTION, Kind.CONVOLUTION)]
+    # Exact for two matrices, and no less than any one BLAS call of a batch or a convolution.
+    multiplications = max((math.isqrt(x.size * x.inputs[0].size * x.inputs[1].size) for x in products), default=0)
+    # Ranks run a collective alike, whatever their batch sizes.
+    return largest >= _WORTH_COMPILING or multiplications > _BLAS_THREADS or is_collective(program)
 
 
 def before_update(inputs: Sequence[Data], updated: Sequence[int]) -> list[Data]:

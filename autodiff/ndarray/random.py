@@ -36,7 +36,7 @@ def _draw(family: str, parameters: list[Any], shape: Any, dtype: Any, ctx: Any, 
 def uniform(
     low: Any = 0, high: Any = 1, shape: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None, **kwargs: Any
 ) -> Any:
-    """Samples spread evenly over `[low, high)`."""
+    """Samples spread evenly over `[low, high)`; as in NumPy, one may round up to `high`."""
     return _draw("uniform", [low, high], shape, dtype, ctx, out, kwargs)
 
 

@@ -104,7 +104,10 @@ def _cond(x: Value, ord: float = 2, flag: int = _NUMBERED) -> Value:
         singular = L.svd(x)[1]
         largest, smallest = P.reduce_max(singular, -1), P.reduce_min(singular, -1)
         return P.where(P.equal(largest, 0), math.inf, largest / smallest if ord > 0 else smallest / largest)
-    return _norm.body(L.inverse(x), ord, (-2, -1), False, flag) * _norm.body(x, ord, (-2, -1), False, flag)
+    is_singular = P.equal(L.log_determinant(x)[0], 0)
+    x = P.where(P.expand_dims(is_singular, (-2, -1)), L.identity(x), x)
+    norms = [_norm.body(matrix, ord, (-2, -1), False, flag) for matrix in (x, L.inverse(x))]
+    return P.where(is_singular, math.inf, norms[0] * norms[1])
 
 
 def cond(x: Any, p: Any = None) -> Any:

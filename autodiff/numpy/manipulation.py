@@ -11,6 +11,7 @@ from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes, normalize_axes, normalize_axis
 from autodiff.core.dtypes import INT64
 from autodiff.core.errors import ArgumentError, AxisError, ShapeError
+from autodiff.engine.array import Array
 from autodiff.engine.attributes import Ints
 from autodiff.ndarray.manipulation import order_after_moving
 from autodiff.numpy.declaration import along_or_flat, call_on_all, flat, lenient_axis, np_operator
@@ -251,7 +252,7 @@ def _repeats(data: Value, repeats: Ints, axis: int | None = None) -> Value:
 
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     """Each slice along `axis`, or each element, repeated; `repeats` is one count, or one for each."""
-    if not axis:
+    if not axis or (isinstance(a, Array) and not a.shape):
         return _repeats(a, repeats, axis)
     # MXNet 2.0's operator is right only on axis 0, and an exported graph must run there too.
     return swapaxes(_repeats(swapaxes(a, 0, axis), repeats, 0), 0, axis)

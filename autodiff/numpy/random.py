@@ -54,7 +54,7 @@ _shuffle.title = "np.random.shuffle"
 def uniform(
     low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, **kwargs: Any
 ) -> Any:
-    """Samples spread evenly over `[low, high)`."""
+    """Samples spread evenly over `[low, high)`; as in NumPy, one may round up to `high`."""
     return _uniform(low, high, size=size, dtype=dtype, ctx=ctx, **kwargs)
 
 

@@ -90,6 +90,16 @@ def test_norms_of_empty_matrices_and_the_condition_of_zeros():
         assert mx.np.linalg.cond(mx.np.zeros((2, 2)), order).item() == np.linalg.cond(np.zeros((2, 2)), order)
 
 
+@pytest.mark.parametrize("order", [1, -1, np.inf, "fro"])
+def test_the_condition_of_a_singular_matrix_is_infinite(order):
+    stack = np.array([[[1, 1], [1, 1]], [[2, 1], [0, 3]]], "float32")
+    np.testing.assert_allclose(mx.np.linalg.cond(mx.np.array(stack), order), np.linalg.cond(stack, order), rtol=1e-6)
+
+
+def test_a_scalar_repeats_along_its_last_axis():
+    assert mx.np.repeat(mx.np.array(3.0), 2, axis=-1).tolist() == np.repeat(np.array(3.0), 2, axis=-1).tolist()
+
+
 def test_rounding_keeps_large_floats():
     assert mx.np.around(mx.np.array([2.0**120, 0.125, 2.5]), 30).tolist() == [2.0**120, 0.125, 2.5]
 

@@ -3,6 +3,7 @@
 python gluoncv2_models.py SITE_PACKAGES FOLDER NAME...
 """
 
+import importlib
 import pathlib
 import sys
 
@@ -57,6 +58,7 @@ def record(name, folder):
 
 
 if __name__ == "__main__":
+    importlib.import_module("mxnet")  # first, or it would try the other environment's onnx
     sys.path.append(sys.argv[1])  # last, so that it supplies gluoncv2 alone
     for name in sys.argv[3:]:
         record(name, pathlib.Path(sys.argv[2]))

@@ -98,7 +98,8 @@ class Rounding:
         if primitive.name in _CHOICES:
             return result
         if primitive.kind is Kind.CONVOLUTION and not all(np.isfinite(x).all() for x in inputs):
-            return np.where(noise > 0, np.nan, np.zeros_like(result))  # padding and tiles spread it differently
+            # Padding and tiles spread it differently. The ones reach the other side of a later kink.
+            return np.where(noise > 0, np.nan, np.full_like(result, noise < -0.5))
         limits = np.finfo(result.dtype)
         size = _size_of_terms(primitive, inputs, params) if sums else np.where(np.isfinite(result), abs(result), 0)
         ulps = min(_ULPS[self._trial % len(_ULPS)], 1.5 if result.dtype == "float16" else np.inf)

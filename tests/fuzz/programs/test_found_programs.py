@@ -31,3 +31,18 @@ def test_a_pooling_window_that_holds_only_padding():
         return [npx.pooling(x, kernel=(3, 1), stride=(3, 1), pad=(1, 1), pool_type="max")]
 
     assert check(forward, [Input((2, 2, 3, 5))], widen=True)
+
+
+def test_a_kink_after_a_convolution_with_infinite_weights():
+    def layer(x, weight, bias):
+        return npx.leaky_relu(npx.convolution(x, weight, bias, kernel=(3, 3), pad=(1, 1), num_filter=2))
+
+    def forward(x, shift, mix, first, first_bias, _, second, second_bias):
+        gate = npx.sigmoid(npx.fully_connected(x, mix, shift, num_hidden=5, no_bias=False, flatten=False))
+        hidden = layer(gate + x, first, first_bias)
+        return [layer(hidden, second, second_bias) + hidden]
+
+    gating = [Input((3, 10, 8, 5)), Input((5,), captured=True), Input((5, 5), scale=0.5)]
+    first = [Input((2, 10, 3, 3), fill="special", scale=0.125), Input((2,))]
+    second = [Input((2, 2, 3, 3), fill="special", scale=0.25), Input((2,))]
+    assert check(forward, [*gating, *first, Input((1, 5)), *second], seed=33)

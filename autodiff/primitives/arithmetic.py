@@ -69,8 +69,10 @@ def _floor_divide_kernel(x: Any, y: Any) -> Any:
     rest = x.call("fmod", y)
     if x.dtype.kind != "f":
         return x / y - _wraps(rest, y).cast(x.dtype)
-    whole = ((x - rest) / y - _wraps(rest, y).cast(x.dtype)).call("rint")
-    return y.equals(0).select(x / y, whole)
+    nearly = (x - rest) / y - _wraps(rest, y).cast(x.dtype)
+    below = nearly.call("floor")
+    whole = (nearly - below > 0.5).select(below + 1, below)  # NumPy rounds a half down
+    return y.equals(0).select(x / y, whole.call("copysign", x / y))
 
 
 fmod = elementwise(

@@ -56,8 +56,18 @@ def test_elementwise_kernels_match_numpy(dtype):
         tiny = float(np.finfo(dtype).tiny) if dtype.kind == "f" else 0
         if wanted.dtype.kind == "f":
             np.testing.assert_allclose(actual, wanted, rtol=TOLERANCE[wanted.dtype.name], atol=tiny, err_msg=name)
+            if name not in ("maximum", "minimum", "relu"):  # NumPy lets either zero win
+                zeros = (wanted == 0) & (actual == 0)
+                np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(wanted[zeros]), err_msg=name)
         else:
             np.testing.assert_array_equal(actual, wanted, err_msg=name, strict=True)
+
+
+def test_floored_quotients_that_have_one_bit_after_the_point_match_numpy():
+    random = np.random.default_rng(0)
+    y = random.uniform(-9, 9, 5000).astype("float32")
+    x = (y * random.uniform(2**21, 2**24, 5000)).astype("float32")
+    np.testing.assert_array_equal(run(lambda x, y: [x // y], x, y)[0], x // y)
 
 
 @pytest.mark.parametrize("source", SUPPORTED, ids=str)

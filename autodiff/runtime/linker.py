@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import collections
 import functools
 import hashlib
@@ -25,6 +26,8 @@ counts: collections.Counter[str] = collections.Counter()  # of libraries "compil
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+# Exit destroys LLVM's globals, which would crash a daemon thread inside it. So wait for that one, and let no other in.
+atexit.register(lock.acquire)
 
 
 class Library(NamedTuple):

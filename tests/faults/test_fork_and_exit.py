@@ -88,6 +88,7 @@ ENDINGS = {
             for turn in itertools.count():
                 work(turn)
                 turn or going.wait()
+                time.sleep(0.01)  # locks are not fair
         x, block = mx.np.ones((600, 600)), mx.gluon.nn.HybridLambda(lambda x: x @ x)
         block.hybridize(strict=True)
         from autodiff.runtime.target import current_target

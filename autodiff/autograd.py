@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence, Set
 from typing import Any
 
-import numpy as np
-
+from autodiff.core.device_arrays import moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.engine import array as arrays
@@ -112,8 +111,8 @@ def grad(
     for position, (variable, cotangent) in enumerate(zip(wanted, found, strict=True)):
         if cotangent is None:
             raise AutogradError(f"autograd.grad: the heads were not computed from variable {position}. Leave it out.")
-        data, link = (np.zeros_like(variable._data), None) if cotangent is ZERO else cotangent
-        result = type(variable)(np.array(data, order="C"), variable._device, link)
+        data, link = (variable._zeros()._data, None) if cotangent is ZERO else cotangent
+        result = type(variable)(data.copy(), variable._device, link)
         if create_graph:
             result._link = (_Gradient(Label("_gradient", variable.dialect), {}, [link, variable._link], ()), 0)
         results.append(result)
@@ -191,17 +190,18 @@ class Function:
     def _record(self, inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array]:
         entry = _FunctionEntry(self, Label("_CustomFunction", outputs[0].dialect, type(self).__name__), inputs, outputs)
         # New arrays, since `forward` may have kept or been given these: the entry must not be reachable from itself.
-        return [type(x)(x._read().copy(), x._device, (entry, position)) for position, x in enumerate(outputs)]
+        return [type(x)(x._buffer().copy(), x._device, (entry, position)) for position, x in enumerate(outputs)]
 
 
 class _FunctionEntry(Entry):
-    __slots__ = ("function", "inputs", "outputs")
+    __slots__ = ("devices", "function", "inputs", "outputs")
 
     def __init__(self, function: Function, label: Label, inputs: Any, outputs: Any) -> None:
         sources = [x._link if isinstance(x, Array) else None for x in inputs]
-        super().__init__(label, {}, sources, [x._read() for x in function.saved_tensors if isinstance(x, Array)])
+        super().__init__(label, {}, sources, [x._buffer() for x in function.saved_tensors if isinstance(x, Array)])
         self.function: Any = function
         self.inputs = wanted_specs(inputs)
+        self.devices = {position: x._device for position, x in enumerate(inputs) if isinstance(x, Array)}
         self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
 
     def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
@@ -212,9 +212,12 @@ class _FunctionEntry(Entry):
         seeds = []
         for position, (kind, device, shape, dtype) in enumerate(self.outputs):
             given = cotangents.get(position, ZERO)
-            seeds.append(kind(np.zeros(shape, dtype) if given is ZERO else np.array(given[0], order="C"), device))
+            seeds.append(kind(device._full(shape, dtype, 0) if given is ZERO else given[0].copy(), device))
         grads = checked_gradients(self.function, seeds, self.inputs)
-        return {position: ZERO if grad is None else (grad, None) for position, grad in enumerate(grads)}
+        return {
+            position: ZERO if grad is None else (moved_to(self.devices[position]._backend, grad), None)
+            for position, grad in enumerate(grads)
+        }
 
     def release(self, used: Collection[int]) -> None:
         super().release(used)

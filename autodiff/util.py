@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from autodiff.core.devices import gpu_memory_info
 from autodiff.core.devices import num_gpus as get_gpu_count
 from autodiff.numpy_extension.semantics import (
     is_np_array,
@@ -19,9 +20,14 @@ from autodiff.numpy_extension.semantics import (
 )
 
 __all__ = [
-    "get_gpu_count", "getenv", "is_np_array", "is_np_shape", "makedirs", "np_array", "np_shape", "reset_np", "set_np",
-    "set_np_shape", "setenv", "use_np", "use_np_array", "use_np_shape",
+    "get_gpu_count", "get_gpu_memory", "getenv", "is_np_array", "is_np_shape", "makedirs", "np_array", "np_shape",
+    "reset_np", "set_np", "set_np_shape", "setenv", "use_np", "use_np_array", "use_np_shape",
 ]  # fmt: skip
+
+
+def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
+    """The free and the total bytes of a GPU."""
+    return gpu_memory_info(gpu_dev_id)
 
 
 def getenv(name: str) -> str | None:

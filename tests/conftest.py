@@ -3,6 +3,10 @@ import pytest
 import autodiff as mx
 
 
+def pytest_addoption(parser):
+    parser.addoption("--card", action="store_true", help="run the emulated_gpu tests on a real GPU instead")
+
+
 @pytest.fixture(autouse=True)
 def clean_modes():
     mx.npx.reset_np()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import importlib
 from collections.abc import Callable, Iterable, Iterator
@@ -31,7 +32,7 @@ def kernel_source(form: LoopForm | ProductForm) -> str:
     return str(generator.generate(form))
 
 
-class Assembler:
+class Assembler(abc.ABC):
     """Resolves buffers: `places` has a slot and a byte offset for each scratch one.
 
     `on_failed_check(check, frame)` raises the error that eager code would have.
@@ -39,17 +40,11 @@ class Assembler:
 
     def __init__(self, places: dict[Buffer, tuple[int, int]], on_failed_check: Callable[[Value, Frame], None]) -> None:
         self._places, self._on_failed_check = places, on_failed_check
-        self._libraries: dict[Launch, linker.Library] = {}
-        self.constants: list[Data] = []  # whoever keeps the steps must keep these
+        self.constants: list[Any] = []  # whoever keeps the steps must keep these
 
-    def assemble(self, steps: Iterable[Any]) -> list[KernelCall | HostCall]:
-        """The steps, ready for a Table."""
-        calls = list(self._unrolled(steps, {}))
-        shareable = [
-            isinstance(x, KernelCall) and x.seconds > _WORTH_SHARING and any(s > t for s, t in x.grid) for x in calls
-        ]
-        large = sum(x.seconds for x, flag in zip(calls, shareable, strict=True) if flag) > _WORTH_WAKING
-        return [x._replace(shared=True) if large and flag else x for x, flag in zip(calls, shareable, strict=True)]
+    def assemble(self, steps: Iterable[Any]) -> list[Any]:
+        """The steps, ready for a table."""
+        return list(self._unrolled(steps, {}))
 
     def _unrolled(self, steps: Iterable[Any], iterations: dict[Repeat, int]) -> Iterator[Any]:
         for step in steps:
@@ -59,7 +54,7 @@ class Assembler:
             elif isinstance(step, HostCall):
                 yield step
             else:
-                yield self._kernel(step, iterations) if isinstance(step, Launch) else self._host(step, iterations)
+                yield self._host(step, iterations) if isinstance(step, Host) else self._kernel(step, iterations)
 
     def _locate(self, buffer: Buffer, offset: int, iterations: dict[Repeat, int]) -> tuple[int, int]:
         """A slot, and a byte offset in it."""
@@ -69,10 +64,65 @@ class Assembler:
         if buffer is NOWHERE:
             return layout.NO_SLOT, offset
         if buffer.data is not None and buffer not in self._places:
-            self.constants.append(buffer.data)
-            self._places[buffer] = (layout.NO_SLOT, buffer.data.ctypes.data)
+            self._places[buffer] = (layout.NO_SLOT, self._constant_address(buffer.data))
         slot, start = self._places[buffer] if buffer.slot is None else (buffer.slot, 0)
         return slot, start + offset * buffer.dtype.itemsize
+
+    @abc.abstractmethod
+    def _constant_address(self, data: Data) -> int:
+        """Where kernels find `data`, whose memory is added to `constants`."""
+
+    @abc.abstractmethod
+    def _kernel(self, launch: Any, iterations: dict[Repeat, int]) -> Any:
+        """The call that runs a launch."""
+
+    @abc.abstractmethod
+    def _host_step(self, host: Host, iterations: dict[Repeat, int]) -> Callable[[Frame], None]:
+        """A function that runs a primitive in NumPy, on arrays in a frame."""
+
+    def _host(self, host: Host, iterations: dict[Repeat, int]) -> HostCall:
+        value = host.value
+        if value.primitive.kind is Kind.CHECK:
+            flag = Operand(*self._locate(*host.inputs[0].access[:2], iterations))
+            return HostCall(functools.partial(self._on_failed_check, value), flag, Work("check", 0, 0, [value.origin]))
+        work = Work(f"host step {value.primitive.name}", 0, 0, [value.origin])
+        return HostCall(self._host_step(host, iterations), None, work)
+
+
+def run_on_host(value: Value, inputs: list[Data], outputs: list[Data]) -> None:
+    """Write what NumPy makes of a primitive to `outputs`."""
+    fill = value.primitive.kind is Kind.HOST and value.primitive.kernel
+    try:
+        with switched(tracer=None):
+            if fill:
+                quiet().run(fill, *outputs, *inputs, **value.params)
+                return
+            made = quiet().run(value.primitive.evaluate, *inputs, **value.params)
+    except MXNetError as error:
+        raise error.within(getattr(value.origin, "title", None)) from None
+    for output, result in zip(outputs, made if value.results else [made], strict=True):
+        output[...] = result
+
+
+class CpuAssembler(Assembler):
+    """Makes the calls of the replay loop."""
+
+    def __init__(self, places: dict[Buffer, tuple[int, int]], on_failed_check: Callable[[Value, Frame], None]) -> None:
+        super().__init__(places, on_failed_check)
+        self._libraries: dict[Launch, linker.Library] = {}
+
+    def assemble(self, steps: Iterable[Any]) -> list[KernelCall | HostCall]:
+        """The steps, ready for a Table."""
+        calls = super().assemble(steps)
+        shareable = [
+            isinstance(x, KernelCall) and x.seconds > _WORTH_SHARING and any(s > t for s, t in x.grid) for x in calls
+        ]
+        large = sum(x.seconds for x, flag in zip(calls, shareable, strict=True) if flag) > _WORTH_WAKING
+        return [x._replace(shared=True) if large and flag else x for x, flag in zip(calls, shareable, strict=True)]
+
+    def _constant_address(self, data: Data) -> int:
+        self.constants.append(data)
+        return data.ctypes.data
 
     def _kernel(self, launch: Launch, iterations: dict[Repeat, int]) -> KernelCall:
         if launch not in self._libraries:
@@ -100,24 +150,7 @@ class Assembler:
         steps = [stride * dtype.itemsize for stride in strides]
         return lambda frame: np.ndarray(shape, dtype, frame[slot] if constant is None else constant, start, steps)
 
-    def _host(self, host: Host, iterations: dict[Repeat, int]) -> HostCall:
-        value = host.value
-        if value.primitive.kind is Kind.CHECK:
-            flag = Operand(*self._locate(*host.inputs[0].access[:2], iterations))
-            return HostCall(functools.partial(self._on_failed_check, value), flag, Work("check", 0, 0, [value.origin]))
+    def _host_step(self, host: Host, iterations: dict[Repeat, int]) -> Callable[[Frame], None]:
         inputs, outputs = ([self._viewer(x, iterations) for x in group] for group in (host.inputs, host.outputs))
-        fill = value.primitive.kind is Kind.HOST and value.primitive.kernel
-
-        def run(frame: Frame) -> None:
-            try:
-                with switched(tracer=None):
-                    if fill:
-                        quiet().run(fill, *[view(frame) for view in outputs + inputs], **value.params)
-                        return
-                    made = quiet().run(value.primitive.evaluate, *[view(frame) for view in inputs], **value.params)
-            except MXNetError as error:
-                raise error.within(getattr(value.origin, "title", None)) from None
-            for view, result in zip(outputs, made if value.results else [made], strict=True):
-                view(frame)[...] = result
-
-        return HostCall(run, None, Work(f"host step {value.primitive.name}", 0, 0, [value.origin]))
+        value = host.value
+        return lambda frame: run_on_host(value, [view(frame) for view in inputs], [view(frame) for view in outputs])

@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from autodiff.compiler import memory_checks, progress
 from autodiff.compiler import statements as S
 from autodiff.compiler.assembly import Assembler
+from autodiff.compiler.expansion import Products
 from autodiff.compiler.fusion import drop_unread, fuse
-from autodiff.compiler.loop_tiling import tile_loop
 from autodiff.compiler.memory import Layout, plan_memory, side_by_side
-from autodiff.compiler.plan import FIRST_ARRAY, KEPT, SCRATCH, Plan
-from autodiff.compiler.product_tiling import tile_product
+from autodiff.compiler.plan import FIRST_ARRAY, KEPT, SCRATCH, Allocator, Plan, Runnable
 from autodiff.compiler.statements import Buffer, Statement
+from autodiff.core.device_arrays import moved_to
 from autodiff.primitives import Value
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
-from autodiff.runtime.table import Frame, Table
+from autodiff.runtime.table import Frame
+
+
+class Lowering(Allocator, Protocol):
+    """The parts of compiling that differ between kinds of device."""
+
+    products: Products
+
+    def tile(self, statements: list[Statement], is_update: bool) -> list[Any]:
+        """Launches in place of the loops and products, and host steps as they are."""
+
+    def assembler(self, places: dict[Buffer, tuple[int, int]], explain: Callable[[Value, Frame], None]) -> Assembler:
+        """What gives those launches their code and their addresses."""
+
+    def table(self, calls: Sequence[Any], written: Sequence[int], is_update: bool) -> Runnable:
+        """What runs the assembled calls, which write to the `written` arrays of a frame."""
 
 
 class Sections(NamedTuple):
@@ -29,12 +44,12 @@ class Sections(NamedTuple):
     backward: list[Statement]
 
 
-def build_plan(sections: Sections, program: Program, is_update: bool = False) -> Plan:
+def build_plan(sections: Sections, program: Program, lowering: Lowering, is_update: bool = False) -> Plan:
     """Fuse, tile, place and assemble the statements of `program`. The caller says what the Plan gives."""
     progress.begin("fusing")
     read: set[Buffer] = set()
     backward, forward, constant = (
-        _tiled(drop_unread(fuse(section), read), is_update) for section in reversed(sections)
+        lowering.tile(drop_unread(fuse(section), read), is_update) for section in reversed(sections)
     )
     guard = memory_checks.GUARD if memory_checks.is_checking() else 0
     steady = plan_memory(constant, lasting=_used(forward), guard=guard)
@@ -45,14 +60,15 @@ def build_plan(sections: Sections, program: Program, is_update: bool = False) ->
     scratch = plan_memory(forward + backward, elsewhere=kept.offsets, guard=guard)
     layouts = {SCRATCH: scratch, KEPT: kept}
     places = {x: (slot, at) for slot, layout in layouts.items() for x, at in layout.offsets.items()}
-    assembler = Assembler(places, functools.partial(_explain_check, program))
+    assembler = lowering.assembler(places, functools.partial(_explain_check, program))
     progress.begin("generating kernels", len(constant + forward + backward))
 
-    def table(steps: list[Any], layouts: Mapping[int, Layout], filled: bool) -> Table:
+    def table(steps: list[Any], layouts: Mapping[int, Layout], filled: bool) -> Runnable:
+        arrays = _slots({x.root for step in steps for x in step.writes()})
         if not guard:
-            return Table(assembler.assemble(progress.counted(steps)), atomic=is_update)
+            return lowering.table(assembler.assemble(progress.counted(steps)), arrays, is_update)
         calls = assembler.assemble(memory_checks.audited(steps, layouts, filled))
-        return memory_checks.GuardedTable(calls, _slots({x.root for step in steps for x in step.writes()}), is_update)
+        return memory_checks.GuardedTable(lowering.table(calls, arrays, is_update), lowering, arrays, is_update)
 
     return Plan(
         forward_table=table(forward, layouts, filled=bool(constant)),
@@ -64,19 +80,8 @@ def build_plan(sections: Sections, program: Program, is_update: bool = False) ->
         steady=_slots(_used(constant)),
         reads=_slots(needed),
         constants=assembler.constants,
+        allocator=lowering,
     )
-
-
-def _tiled(statements: list[Statement], flush: bool) -> list[Any]:
-    steps: list[Any] = []
-    for statement in statements:
-        if isinstance(statement, S.Loop):
-            steps += tile_loop(statement, flush)
-            continue
-        if isinstance(statement, S.Repeat):
-            statement.body = _tiled(statement.body, flush)
-        steps.append(tile_product(statement) if isinstance(statement, S.Product) else statement)
-    return steps
 
 
 def _used(steps: list[Any]) -> set[Buffer]:
@@ -89,6 +94,7 @@ def _slots(buffers: set[Buffer]) -> list[int]:
 
 def _explain_check(program: Program, check: Value, frame: Frame) -> None:
     """A check failed: let NumPy run the program, so that the error is eager's, with the offending value."""
-    Interpreter(program)(frame[FIRST_ARRAY : FIRST_ARRAY + len(program.inputs)])
+    inputs = frame[FIRST_ARRAY : FIRST_ARRAY + len(program.inputs)]
+    Interpreter(program)([moved_to(None, x) for x in inputs])
     message = check.params["message"].format(float("nan"))  # rounding differs, and NumPy's value just passed
     raise check.params["error"](message).within(getattr(check.origin, "title", None))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from autodiff import primitives as P
 from autodiff.compiler.machine_primitives import PANEL_PRODUCT, laid_out
@@ -15,6 +15,7 @@ from autodiff.primitives import Value
 from autodiff.runtime.target import Target, current_target
 
 Labels = Sequence[Hashable]
+Contract = Callable[[Value, Labels, Value, Labels, Labels], Value]
 
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
 # More than six rows would run x86 out of address registers.
@@ -55,6 +56,13 @@ def arranged(x: Value, labels: Labels, order: Labels) -> Value:
     return P.reshape(x, [sizes.get(label, 1) for label in order])
 
 
+def as_reduction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
+    """`contract(a, left, b, right, out)` as a sum of elementwise products, for what is no matrix product of floats."""
+    depth = [label for label, size in zip(left, a.shape, strict=True) if label not in out and size > 1]
+    terms = arranged(a, left, [*out, *depth]) * arranged(b, right, [*out, *depth])
+    return P.cast(P.reduce_sum(terms, range(len(out), terms.ndim)), a.dtype)
+
+
 def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
     """`contract(a, left, b, right, out)`, in primitives that have kernels."""
     size = dict(zip([*left, *right], a.shape + b.shape, strict=True))
@@ -64,8 +72,7 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
         a, left, b, right = b, right, a, left
     depth = [label for label in left if label not in out and size[label] > 1]
     if column is None or not depth or a.dtype not in (FLOAT32, FLOAT64):
-        terms = arranged(a, left, [*out, *depth]) * arranged(b, right, [*out, *depth])
-        return P.cast(P.reduce_sum(terms, range(len(out), terms.ndim)), a.dtype)
+        return as_reduction(a, left, b, right, out)
 
     rows = [label for label in free if label in left][-PRODUCT_ROW_AXES:]
     batch = [label for label in out if label not in (*rows, column) and size[label] > 1]

@@ -4,20 +4,31 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 from autodiff import primitives as P
-from autodiff.compiler import winograd
-from autodiff.compiler.contractions import arranged, expand_contraction
+from autodiff.compiler.contractions import Contract, arranged
 from autodiff.compiler.machine_primitives import laid_out
 from autodiff.core.dtypes import Shape
 from autodiff.primitives import Value, Window
 from autodiff.primitives.convolution import Moves
 
 
-def expand_convolution(value: Value) -> Value:
-    """One of the three convolution primitives, in primitives that have kernels."""
-    rule = {P.CONVOLVE: _forward, P.CONVOLVE_DATA: _backward_data, P.CONVOLVE_WEIGHT: _backward_weight}
-    return rule[value.primitive](*value.inputs, **value.params)  # type: ignore[operator]
+class Convolutions(NamedTuple):
+    """A device's way to compute a convolution and its weights' gradient. The data's gradient follows from the first."""
+
+    forward: Callable[[Value, Value, Moves, int], Value]
+    backward_weight: Callable[[Value, Value, Moves, int], Value]
+
+    def expand(self, value: Value) -> Value:
+        """One of the three convolution primitives, in primitives that have kernels."""
+        first, second = value.inputs
+        moves, groups = value.params["moves"], value.params["groups"]
+        if value.primitive is P.CONVOLVE_DATA:
+            return _backward_data(first, second, moves, groups, value.params["space"], self)
+        rule = self.forward if value.primitive is P.CONVOLVE else self.backward_weight
+        return rule(first, second, moves, groups)
 
 
 def _labels(moves: Moves) -> tuple[list[str], list[str]]:
@@ -42,9 +53,8 @@ def _patches(x: Value, moves: Moves, groups: int) -> tuple[Value, list[str]]:
     return arranged(patches, ["n", "g", "c", *places, *taps], order), order
 
 
-def _forward(x: Value, w: Value, moves: Moves, groups: int) -> Value:
-    if groups == 1 and (tile := winograd.best_tile(x.shape, w.shape[0], moves)):
-        return winograd.forward(x, w, moves, tile)
+def forward(x: Value, w: Value, moves: Moves, groups: int, contract: Contract) -> Value:
+    """The convolution of `x` with `w`, as a contraction over its windows."""
     places, taps = _labels(moves)
     weights, out = _grouped(w, 0, groups), ["n", *places, "g", "f"]
     patches, labels = _patches(x, moves, groups)
@@ -54,13 +64,12 @@ def _forward(x: Value, w: Value, moves: Moves, groups: int) -> Value:
             arranged(patches, labels, ["n", *places, *taps, "g", "f"]) * weights, range(-2 - len(taps), -2)
         )
     else:
-        y = expand_contraction(patches, labels, weights, ["g", "f", "c", *taps], out)
+        y = contract(patches, labels, weights, ["g", "f", "c", *taps], out)
     return P.moveaxis(laid_out(P.reshape(y, (*y.shape[:-2], w.shape[0]))), -1, 1)
 
 
-def _backward_weight(x: Value, y: Value, moves: Moves, groups: int) -> Value:
-    if groups == 1 and (tile := winograd.best_tile(x.shape, y.shape[1], moves)):
-        return winograd.backward_weight(x, y, moves, tile)
+def backward_weight(x: Value, y: Value, moves: Moves, groups: int, contract: Contract) -> Value:
+    """The weights' gradient, as a contraction over the windows of `x`."""
     places, taps = _labels(moves)
     grad, own = _grouped(y, 1, groups), ["n", "g", "f", *places]
     patches, labels = _patches(x, moves, groups)
@@ -69,10 +78,10 @@ def _backward_weight(x: Value, y: Value, moves: Moves, groups: int) -> Value:
         order, out = ["n", *places, *taps, "g", "f"], [*taps, "g", "f"]
         w = P.reduce_sum(arranged(patches, labels, order) * arranged(grad, own, order), range(1 + len(places)))
     elif math.prod(move.size for move in moves) == 1:  # it lands in place
-        w, out = expand_contraction(patches, labels, grad, own, wanted), wanted
+        w, out = contract(patches, labels, grad, own, wanted), wanted
     else:  # it lands a plain transposition away
         near = ["g", "c", *taps, "f"]
-        w, out = laid_out(arranged(expand_contraction(patches, labels, grad, own, out), out, near)), near
+        w, out = laid_out(arranged(contract(patches, labels, grad, own, out), out, near)), near
     return P.reshape(arranged(w, out, wanted), (y.shape[1], x.shape[1] // groups, *[move.size for move in moves]))
 
 
@@ -90,7 +99,7 @@ def _phases(move: Window, length: int, outputs: int) -> list[tuple[range, slice,
     return phases
 
 
-def _backward_data(y: Value, w: Value, moves: Moves, groups: int, space: Shape) -> Value:
+def _backward_data(y: Value, w: Value, moves: Moves, groups: int, space: Shape, device: Convolutions) -> Value:
     """A convolution of the output's gradient with the flipped weights, for each phase of the stride."""
     shape = (y.shape[0], w.shape[1] * groups, *space)
     swapped = P.reshape(P.swapaxes(_grouped(w, 0, groups), 1, 2), (shape[1], -1, *w.shape[2:]))
@@ -107,7 +116,7 @@ def _backward_data(y: Value, w: Value, moves: Moves, groups: int, space: Shape) 
             windows = tuple(
                 x._replace(before=x.before - a, after=x.after - b) for x, (a, b) in zip(windows, widths, strict=True)
             )
-        part = _forward(source, P.sliced(swapped, dict(enumerate(taps, 2))), windows, groups)
+        part = device.forward(source, P.sliced(swapped, dict(enumerate(taps, 2))), windows, groups)
         parts.append((part, P.region([range(shape[0]), range(shape[1]), *inputs])))
     if parts[0][0].shape == shape:
         return parts[0][0]

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
 from autodiff import primitives as P
-from autodiff.compiler.contractions import expand_contraction
-from autodiff.compiler.convolutions import expand_convolution
+from autodiff.compiler.contractions import Contract
 from autodiff.primitives import Kind, Value
 from autodiff.primitives.program import Program, ancestors
 
 
-def expand(program: Program) -> Program:
+class Products(NamedTuple):
+    """How one kind of device computes a contraction, and a convolution or one of its gradients."""
+
+    contract: Contract
+    convolve: Callable[[Value], Value]
+
+
+def expand(program: Program, products: Products) -> Program:
     """An equal program without composites, convolutions or general contractions."""
-    return program.rewrite(_expanded)
+    return program.rewrite(functools.partial(_expanded, products))
 
 
-def _expanded(value: Value) -> Value:
+def _expanded(products: Products, value: Value) -> Value:
     if value.primitive is P.CONTRACT:
         (a, b), (left, right, out) = value.inputs, value.params["labels"]
-        result = expand_contraction(a, left, b, right, out)
+        result = products.contract(a, left, b, right, out)
     elif value.primitive.kind is Kind.CONVOLUTION:
-        result = expand_convolution(value)
+        result = products.convolve(value)
     elif value.primitive.kind is Kind.COMPOSITE:
         result = value.primitive.kernel(*value.inputs, **value.params)
     else:

@@ -9,13 +9,12 @@ from __future__ import annotations
 import math
 
 from autodiff import primitives as P
-from autodiff.compiler import statements as S
 from autodiff.compiler.fusion import in_memory_order
 from autodiff.compiler.launches import CYCLE, Axis, Launch, Stream, Work, even_tile
 from autodiff.compiler.loop_bodies import Body, address_unit
+from autodiff.compiler.loop_stages import coalesced, in_two_stages
 from autodiff.compiler.statements import Access, Buffer, Loop
 from autodiff.compiler.vectorising import choose_vectors, is_crosswise
-from autodiff.core.dtypes import FLOAT32, FLOAT64
 from autodiff.kernels.forms import LoopForm, Step, Tail
 from autodiff.runtime.target import current_target
 
@@ -30,7 +29,7 @@ _MISSES = 8  # how many times longer it takes than its instructions, writing all
 
 def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Launch]:
     """The launches that run `loop`; with `flush`, denormals may count as zero. A `whole` scatter is not cut."""
-    loop = _coalesced(loop)
+    loop = coalesced(loop)
     shape, accesses = loop.shape, list(dict.fromkeys(loop.accesses()))
     folds = [store for store in loop.stores if store.fold]
     sequential = next((store for store in loop.stores if store.fold or store.position), None)
@@ -51,7 +50,7 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     partial_steps: dict[Buffer, list[int]] = {}
     kept = len(shape) - len(reduced)
     if any(axis.count > 1 for axis in grid[kept:]):
-        loop, later, partial_steps = _in_two_stages(loop, grid, kept, vector in reduced)
+        loop, later, partial_steps = in_two_stages(loop, grid, kept, vector in reduced)
 
     body = Body()
     results = tuple(map(body.result, loop.stores))
@@ -96,21 +95,6 @@ def _step(stride: int) -> Step:
     return {0: Step.NONE, 1: Step.UNIT}.get(stride, Step.ANY)
 
 
-def _coalesced(loop: Loop) -> Loop:
-    """The loop with neighbouring axes merged wherever every access walks them as one, and at least one axis."""
-    patterns, sizes = {access.strides for access in loop.accesses()}, list(loop.shape[:1]) or [1]
-    for axis in range(1, len(loop.shape)):
-        if all(strides[axis - 1] == strides[axis] * loop.shape[axis] for strides in patterns):
-            sizes[-1] *= loop.shape[axis]
-        else:
-            sizes.append(loop.shape[axis])
-    if tuple(sizes) == loop.shape:
-        return loop
-    merged = loop.remapped(tuple(sizes), lambda x: x.viewed(loop.shape, P.RESHAPE, shape=tuple(sizes)))
-    assert merged
-    return merged
-
-
 def _tiles(
     loop: Loop, accesses: list[Access], vector: int, width: int, reduced: list[int], serial: list[int], volume: int
 ) -> list[int]:
@@ -144,28 +128,3 @@ def _tiles(
         axis = counts.index(max(counts))
         tiles[axis] = even_tile(shape[axis], -(-shape[axis] // (counts[axis] + 1)), width if axis == vector else 1)
     return tiles
-
-
-def _in_two_stages(
-    loop: Loop, grid: list[Axis], kept: int, across: bool
-) -> tuple[Loop, list[Loop], dict[Buffer, list[int]]]:
-    """The loop writing one partial result for each tile, the loops that combine those, and the partials' steps."""
-    shape = (*loop.shape[:kept], *[axis.count for axis in grid[kept:]])
-    order = None if across else [*range(kept, len(shape)), *range(kept)]
-    stores, later, steps = [], [], {}
-    for store in loop.stores:
-        if store.fold:
-            dtype = store.value.dtype
-            partial = S.fresh(shape, FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype, order)
-            steps[partial.buffer] = [
-                s * (grid[axis].tile if axis < kept else 1) for axis, s in enumerate(partial.strides)
-            ]
-            terms = S.load(partial)
-            if store.fold.rounds and dtype.kind == "f" and dtype != FLOAT64:
-                terms = S.apply(P.PRIMITIVES["cast"], FLOAT64, terms, dtype=FLOAT64)
-            later.append(store._replace(value=terms))
-            store = store._replace(
-                access=partial._replace(strides=(*partial.strides[:kept], *[0] * (len(shape) - kept)))
-            )
-        stores.append(store)
-    return Loop(loop.shape, stores, loop.origins), [Loop(shape, later, loop.origins)], steps

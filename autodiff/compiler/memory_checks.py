@@ -11,13 +11,12 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from autodiff.compiler.launches import Work
 from autodiff.compiler.memory import Layout, scratch_buffers
-from autodiff.compiler.plan import FIRST_ARRAY
-from autodiff.core.dtypes import Data
-from autodiff.runtime.table import Frame, HostCall, KernelCall, Table
+from autodiff.compiler.plan import FIRST_ARRAY, Allocator, Runnable
+from autodiff.core.device_arrays import window
+from autodiff.core.dtypes import UINT8
+from autodiff.runtime.table import Frame, HostCall
 
 GUARD = 256  # bytes on each side; four of the widest vectors
 _POISON = 0xFF
@@ -67,21 +66,27 @@ def _audits(steps: Sequence[Any], slot: int, layout: Layout, filled: bool) -> It
 def _audit(slot: int, intact: list[slice], free: list[slice], culprit: str, frame: Frame) -> None:
     arena = frame[slot]
     for span in intact:
-        _require_poison(arena[span], f"{culprit} wrote to free memory after byte {span.start} of its arena")
+        _require_poison(_zone(arena, span), f"{culprit} wrote to free memory after byte {span.start} of its arena")
     for span in free:
-        arena[span] = _POISON
+        _zone(arena, span)[...] = _POISON
 
 
-def _require_poison(zone: Data, message: str) -> None:
+def _zone(memory: Any, span: slice) -> Any:
+    start, stop, _ = span.indices(memory.size)
+    return window(memory, start, (stop - start,), UINT8)
+
+
+def _require_poison(zone: Any, message: str) -> None:
     if zone.tobytes().lstrip(bytes([_POISON])):
         raise StrayWriteError(message)
 
 
-class GuardedTable(Table):
-    """A Table that works on guarded copies of the call's arrays, of which it may write only those in `written`."""
+class GuardedTable:
+    """Runs a table on guarded copies of the call's arrays, of which it may write only those in `written`."""
 
-    def __init__(self, steps: Sequence[KernelCall | HostCall], written: Collection[int], in_place: bool) -> None:
-        super().__init__(steps, atomic=in_place)
+    def __init__(self, table: Runnable, allocator: Allocator, written: Collection[int], in_place: bool) -> None:
+        self.steps = table.steps
+        self._table, self._allocator = table, allocator
         self._written, self._in_place = written, in_place
 
     def run(self, frame: Frame) -> None:
@@ -89,15 +94,16 @@ class GuardedTable(Table):
         copies, padded = list(frame), {}
         for position, array in enumerate(frame[FIRST_ARRAY:]):
             if array is not None:
-                padded[position] = np.full(array.nbytes + 2 * GUARD, _POISON, np.uint8)
-                copies[FIRST_ARRAY + position] = copy = np.ndarray(array.shape, array.dtype, padded[position], GUARD)
+                padded[position] = self._allocator.empty((array.nbytes + 2 * GUARD,), UINT8)
+                padded[position][...] = _POISON
+                copies[FIRST_ARRAY + position] = copy = window(padded[position], GUARD, array.shape, array.dtype)
                 if self._in_place or position not in self._written:
                     copy[...] = array
-        super().run(tuple(copies))
+        self._table.run(tuple(copies))
         for position, memory in padded.items():
             array, copy = frame[FIRST_ARRAY + position], copies[FIRST_ARRAY + position]
-            for zone in (memory[:GUARD], memory[-GUARD:]):
-                _require_poison(zone, f"a kernel wrote beside array {position}, of shape {array.shape}")
+            for span in (slice(GUARD), slice(-GUARD, None)):
+                _require_poison(_zone(memory, span), f"a kernel wrote beside array {position}, of shape {array.shape}")
             if position in self._written:
                 array[...] = copy
             elif copy.tobytes() != array.tobytes():

@@ -6,21 +6,40 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
 from operator import attrgetter
-from typing import Any
-
-import numpy as np
+from typing import Any, Protocol
 
 from autodiff.core import storage
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.primitives import Spec
-from autodiff.runtime import arenas
-from autodiff.runtime.table import Table
+from autodiff.runtime.table import Frame
 
 # A frame is: scratch memory; what outlasts a table, which is steady work or saved activations; inputs; outputs; and in
 # a backward pass cotangents and gradients.
 SCRATCH, KEPT, FIRST_ARRAY = range(3)
 
 _WRITTEN_AT = attrgetter("written_at")
+
+
+class Runnable(Protocol):
+    """Assembled steps."""
+
+    steps: Sequence[Any]
+
+    def run(self, frame: Frame) -> None:
+        """Run every step on the arrays in `frame`."""
+
+
+class Allocator(Protocol):
+    """Where a Plan gets its device's memory."""
+
+    def empty(self, shape: Shape, dtype: DType, /) -> Any:
+        """A new array."""
+
+    def arena(self, size: int) -> Any:
+        """New aligned bytes."""
+
+    def shelf(self, size: int, scratch: bool) -> Any:
+        """What lends arenas of `size` bytes: `borrow()` one, and append it to `idle` when done."""
 
 
 class Lease:
@@ -43,37 +62,38 @@ class Plan:
     Callers must give C-contiguous arrays of exactly the shapes and dtypes it was compiled for.
     """
 
-    forward_table: Table
-    backward_table: Table
-    steady_table: Table | None
+    forward_table: Runnable
+    backward_table: Runnable
+    steady_table: Runnable | None
     scratch_size: int
     saved_size: int
     steady_size: int
     steady: list[int]  # the inputs that the steady table reads
     reads: list[int]  # the inputs and outputs that the backward pass needs unchanged
     constants: list[Data]
+    allocator: Allocator
     outputs: list[Spec] = field(default_factory=list)
     gradients: dict[int, Spec] = field(default_factory=dict)  # by the position of their input
     unread_outputs: list[int] = field(default_factory=list)  # counted after the inputs, as in `reads`
     _steady_state: tuple[Any, ...] = field(default=((), None, None), init=False)
 
     def __post_init__(self) -> None:
-        arenas.prime_allocator()
-        self.scratch = arenas.shelf(self.scratch_size, scratch=True)
-        self.saved = arenas.shelf(self.saved_size, scratch=False)
+        self.empty = self.allocator.empty
+        self.scratch = self.allocator.shelf(self.scratch_size, scratch=True)
+        self.saved = self.allocator.shelf(self.saved_size, scratch=False)
 
     @property
     def arena_size(self) -> int:
         """The bytes that one call works in."""
         return self.scratch_size + self.saved_size
 
-    def _steady_arena(self, values: Sequence[Data], table: Table) -> Data:
+    def _steady_arena(self, values: Sequence[Data], table: Runnable) -> Data:
         """Packed weights and the like, made again whenever a steady input was written. Calls may share it."""
         storages, clock, arena = self._steady_state
         if clock == sum(map(_WRITTEN_AT, storages)) and not (storage.exposed and self._any_exposed(values)):
             return arena
         storages = [storage.storage_of(values[position]) for position in self.steady]
-        clock, arena = sum(map(_WRITTEN_AT, storages)), arenas.allocate(self.steady_size)
+        clock, arena = sum(map(_WRITTEN_AT, storages)), self.allocator.arena(self.steady_size)
         table.run((None, arena, *values))
         self._steady_state = (storages, clock, arena)
         return arena
@@ -83,7 +103,7 @@ class Plan:
 
     def run(self, values: Sequence[Data]) -> list[Data]:
         """The outputs, in new arrays."""
-        outputs = [*starmap(np.empty, self.outputs)]
+        outputs = [*starmap(self.empty, self.outputs)]
         steady = self.steady_table and self._steady_arena(values, self.steady_table)
         self.forward_table.run((scratch := self.scratch.borrow(), steady, *values, *outputs))
         self.scratch.idle.append(scratch)
@@ -91,7 +111,7 @@ class Plan:
 
     def forward(self, values: Sequence[Data]) -> tuple[list[Data], Lease]:
         """The outputs, and what `backward` needs besides the inputs and outputs in `reads`."""
-        outputs, lease = [*starmap(np.empty, self.outputs)], Lease(self)
+        outputs, lease = [*starmap(self.empty, self.outputs)], Lease(self)
         self.forward_table.run((scratch := self.scratch.borrow(), lease.arena, *values, *outputs))
         self.scratch.idle.append(scratch)
         return outputs, lease

@@ -225,6 +225,23 @@ class Scheduler:
         self.statements.append(S.Product(a, b, Placed(target, value.shape), how["batch"], how["form"], [value.origin]))
         return S.load(target)
 
+    def _library_call(self, value: Value) -> Expr:
+        takes = value.primitive.kernel  # says whether the library can use an array that lies so
+
+        def operand(x: Value) -> Placed:
+            if not takes(self._placed(x)):
+                copy = S.fresh(x.shape, x.dtype)
+                self._write(x.shape, copy, self.expr(x))
+                self._exprs[x] = S.load(copy)
+            return self._placed(x)
+
+        a, b = map(operand, value.inputs)
+        target = self._homes.get(value)
+        if target is None or not takes(Placed(target, value.shape)):
+            target = S.fresh(value.shape, value.dtype)
+        self.statements.append(S.Product(a, b, Placed(target, value.shape), 1, value.params["form"], [value.origin]))
+        return S.load(target)
+
     def _mixture(self, value: Value) -> Expr:
         target = self._homes.get(value) or S.roomy(value.shape, value.dtype)
         self._loop(*mixture_loop(self._placed(value.inputs[0]), value.params["matrices"], target))
@@ -272,6 +289,7 @@ _RULES: dict[Kind, Callable[[Scheduler, Value], Expr | list[Expr]]] = {
     Kind.SCATTER: Scheduler._scatter,
     Kind.CHECK: Scheduler._check,
     Kind.CONTRACTION: Scheduler._product,
+    Kind.LIBRARY: Scheduler._library_call,
     Kind.MIXTURE: Scheduler._mixture,
     Kind.LOOP: Scheduler._scan,
     Kind.PART: Scheduler._part,

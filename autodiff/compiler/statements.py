@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from autodiff.core.axes import dense_strides
 from autodiff.core.dtypes import INT64, Data, DType, Scalar, Shape
 from autodiff.core.lazy import cached_property
-from autodiff.kernels.forms import Op, ProductForm
+from autodiff.kernels.forms import Op
 from autodiff.primitives import Fold, Primitive, Value
 from autodiff.runtime.target import CACHE_LINE
 
@@ -243,13 +243,13 @@ class Placed(NamedTuple):
 
 @dataclass(eq=False)
 class Product:
-    """A panel product."""
+    """A panel product, or a call of a GPU's library; `form` says which."""
 
     a: Placed
     b: Placed
     c: Placed
     batch: int
-    form: ProductForm
+    form: Any
     origins: list[Any]
 
     def reads(self) -> list[Buffer]:
@@ -304,6 +304,21 @@ def innermost(statements: Iterable[Any]) -> Iterator[Any]:
     """The statements, with each Repeat replaced by its body."""
     for statement in statements:
         yield from innermost(statement.body) if isinstance(statement, Repeat) else [statement]
+
+
+def tiled(
+    statements: Iterable[Statement], tile_loop: Callable[[Loop], list[Any]], tile_product: Callable[[Product], Any]
+) -> list[Any]:
+    """The statements with launches in place of the loops and products, also within each Repeat."""
+    steps: list[Any] = []
+    for statement in statements:
+        if isinstance(statement, Loop):
+            steps += tile_loop(statement)
+            continue
+        if isinstance(statement, Repeat):
+            statement.body = tiled(statement.body, tile_loop, tile_product)
+        steps.append(tile_product(statement) if isinstance(statement, Product) else statement)
+    return steps
 
 
 def memory_order(shape: Shape, accesses: Iterable[Access]) -> list[int]:

@@ -1,12 +1,18 @@
-"""Devices. Every CPU device shares the same memory and cores; there is no GPU back end."""
+"""Devices. Every CPU device shares the same memory and cores; each GPU has a back end of its own."""
 
 from __future__ import annotations
 
+import importlib
 import numbers
 import threading
+from types import ModuleType
 from typing import Any
 
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+import numpy as np
+
+from autodiff.core.device_arrays import Backend
+from autodiff.core.dtypes import DType, Scalar, Shape
+from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes
 
 _TYPE_IDS = {"cpu": 1, "gpu": 2, "cpu_pinned": 3, "cpu_shared": 5}
@@ -16,9 +22,10 @@ _known: dict[tuple[str, int], Device] = {}
 class Device:
     """Where an array lives. `with device:` makes it the default for this thread."""
 
-    __slots__ = ("device_id", "device_type")
+    __slots__ = ("_backend", "device_id", "device_type")
     device_type: str
     device_id: int
+    _backend: Backend | None  # None for the host's memory; a GPU gets its own in `usable`
 
     def __new__(cls, device_type: str | Device, device_id: int = 0) -> Device:
         """Equal devices are one object, so comparing and hashing them is free."""
@@ -30,6 +37,7 @@ class Device:
             raise ArgumentError(f"Device: the id must be 0 or a larger integer, got {device_id!r}.")
         device = super().__new__(cls)
         device.device_type, device.device_id = device_type, int(device_id)
+        device._backend = None
         return _known.setdefault((device_type, device.device_id), device)
 
     @property
@@ -39,7 +47,16 @@ class Device:
 
     def empty_cache(self) -> None:
         """Release a GPU's memory pool; as in MXNet, a CPU device has nothing to release."""
-        usable(self)
+        if backend := usable(self)._backend:
+            backend.empty_cache()
+
+    def _full(self, shape: Shape, dtype: DType, number: Scalar) -> Any:
+        """New data in this device's memory, with `number` everywhere."""
+        if self._backend is None and number == 0:
+            return np.zeros(shape, dtype)  # whose pages cost nothing until they are written
+        data = (self._backend or np).empty(shape, dtype)
+        data[...] = number
+        return data
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (self.device_type, self.device_id)
@@ -76,13 +93,31 @@ def cpu_pinned(device_id: int = 0) -> Device:
 
 
 def gpu(device_id: int = 0) -> Device:
-    """A GPU device. It can be named, but putting an array on it raises an error."""
+    """An NVIDIA GPU. It can always be named; using it needs the `cuda` extra and a card."""
     return Device("gpu", device_id)
 
 
+def _cuda(module: str) -> ModuleType:
+    return importlib.import_module(f"autodiff.backends.cuda.{module}")
+
+
 def num_gpus() -> int:
-    """The number of usable GPUs, which is 0."""
-    return 0
+    """The number of usable GPUs: 0 without the `cuda` extra."""
+    return int(_cuda("driver").device_count())
+
+
+def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+    """The free and the total bytes of a GPU. What its pool holds for reuse is not free."""
+    backend = usable(gpu(device_id))._backend
+    assert backend
+    return backend.memory_info()
+
+
+def synchronize() -> None:
+    """Wait for the work of every GPU in use."""
+    for device in list(_known.values()):
+        if device._backend is not None:
+            device._backend.synchronize()
 
 
 def current_device() -> Device:
@@ -96,6 +131,19 @@ def usable(device: Any) -> Device:
         return current_device()
     if not isinstance(device, Device):
         raise ArgumentTypeError(f"expected a device such as cpu(), got {device!r}.")
-    if device.device_type == "gpu":
-        raise UnsupportedError(f"{device} cannot be used: autodiff has no GPU back end. Use cpu() instead.")
+    if device.device_type == "gpu" and device._backend is None:
+        device._backend = _cuda("gpu").open_gpu(device)
     return device
+
+
+def usable_or_cpu(device: Device) -> Device:
+    """Where to put something that was stored from `device`: there, unless this machine lacks that GPU."""
+    return CPU if device.device_type == "gpu" and device.device_id >= num_gpus() else usable(device)
+
+
+def require_same_memory(first: Device, second: Device) -> None:
+    """Refuse to compute with arrays that lie in different memories."""
+    if first._backend is not second._backend:
+        raise ArgumentError(
+            f"arrays on {first} and on {second} cannot be used together. Move one with as_in_context or to_device."
+        )

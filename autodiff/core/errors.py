@@ -60,6 +60,14 @@ class RankError(MXNetError):
     """The ranks of an MPI job disagree, or one of them is missing."""
 
 
+class DeviceError(MXNetError):
+    """A GPU or its driver failed, or cannot be used."""
+
+
+class OutOfMemoryError(DeviceError, MemoryError):
+    """A GPU has no room for an array."""
+
+
 class HybridizeError(MXNetError):
     """A block hybridized with `strict=True` cannot be compiled."""
 

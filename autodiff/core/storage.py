@@ -9,13 +9,14 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-import numpy as np
-
+from autodiff.core.device_arrays import COMPUTED
 from autodiff.core.dtypes import Data
 
 tick = itertools.count(1).__next__  # one clock orders writes and tape entries
 latest_write = 0
+_ARRAYS: Any = tuple(COMPUTED)
 
 
 class Storage:
@@ -39,8 +40,8 @@ exposed: set[int] = set()  # owners that another library can write to without ou
 
 
 def owner_of(data: Data) -> Data:
-    """The outermost NumPy array whose memory `data` views."""
-    while isinstance(data.base, np.ndarray):
+    """The outermost array whose memory `data` views."""
+    while isinstance(data.base, _ARRAYS):
         data = data.base
     return data
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from autodiff.core import dtypes
-from autodiff.core.devices import Device, usable
+from autodiff.core.device_arrays import COMPUTED, moved_to, window
+from autodiff.core.devices import Device, require_same_memory, usable, usable_or_cpu
 from autodiff.core.dtypes import Data, Shape
 from autodiff.core.errors import (
     ArgumentError,
@@ -24,9 +25,11 @@ from autodiff.core.modes import modes, quiet
 from autodiff.core.storage import expose, note_write
 from autodiff.engine.backward import Sweep
 from autodiff.engine.tape import Cotangent, Label, Leaf, Link, is_live
+from autodiff.engine.transfers import Transfer
 
 GRAD_REQUESTS = ("write", "add", "null")
 ARRAY_TYPES: set[type] = set()  # the subclasses of Array
+_READS = "reads an array's value"
 
 
 class Dialect:
@@ -67,12 +70,15 @@ class Operand:
 class Array(Operand):
     """C-contiguous data, its device, and its place on the tape.
 
-    While a block is traced, `_data` is a stand-in that knows only its shape and dtype.
+    `_data` is a NumPy array on the CPU and a `DeviceArray` on a GPU, where NumPy data that it is given is uploaded.
+    While a block is traced, it is a stand-in that knows only its shape and dtype.
     """
 
     __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link")
 
     def __init__(self, data: Any, device: Device, link: Link | None = None) -> None:
+        if device._backend is not None and isinstance(data, np.ndarray):
+            data = moved_to(device._backend, data)
         self._data = data
         self._device = device
         self._link = link
@@ -114,18 +120,37 @@ class Array(Operand):
         """The storage type, which is always dense."""
         return "default"
 
-    def _read(self, action: str = "reads an array's value") -> Data:
-        """The data itself. A trace cannot know values, so it ends here."""
+    def _buffer(self, action: str = _READS) -> Any:
+        """The data itself, wherever it lies. A trace cannot know values, so it ends here."""
         if modes.tracer is not None:
             modes.tracer.materialize(action)
         data = self._data
-        if type(data) is not np.ndarray:
+        if type(data) not in COMPUTED:
             raise data.unavailable()
         return data
 
+    def _read(self, action: str = _READS) -> Data:
+        """The values on the host. Those of a GPU are a copy, which refuses writes since they would be lost."""
+        data = self._buffer(action)
+        if type(data) is not np.ndarray:
+            data = moved_to(None, data)
+            data.flags.writeable = False
+        return data
+
+    def _beside(self, device: Device) -> Self:
+        """This array if `device` can compute with it, or else a recorded copy there."""
+        if self._device._backend is device._backend:
+            return self
+        data = moved_to(device._backend, self._buffer(f"copies an array from {self._device} to {device}"))
+        if not modes.recording or self._link is None:
+            return type(self)(data, device)
+        entry = Transfer(Label("_copyto", self.dialect, "copyto"), self._link, self._device._backend)
+        return type(self)(data, device, (entry, 0))
+
     def asnumpy(self) -> Data:
         """A copy, as a NumPy array."""
-        return self._read().copy()
+        data = self._buffer()
+        return data.copy() if type(data) is np.ndarray else moved_to(None, data)
 
     def item(self, *index: Any) -> Any:
         """One element as a Python number; the only one by default."""
@@ -143,7 +168,9 @@ class Array(Operand):
         return self._read().tolist()
 
     def wait_to_read(self) -> None:
-        """Return at once: every operator has finished by the time it returns."""
+        """Wait until it is computed, which on the CPU it is already."""
+        if self._device._backend is not None:
+            self._device._backend.synchronize()
 
     def _only(self, asker: str) -> Any:
         if self.size != 1:
@@ -152,6 +179,8 @@ class Array(Operand):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:
         if copy is False:
+            if self._device._backend is not None:
+                raise ArgumentError(f"NumPy cannot share memory on {self._device}. Leave copy=False out.")
             expose(self._read())
             return np.asarray(self._data, dtype, copy=False)
         return np.array(self._read(), dtype)
@@ -203,8 +232,12 @@ class Array(Operand):
         """Make this array a variable, whose `grad` each backward pass overwrites ("write") or adds to ("add")."""
         if stype not in (None, "default"):
             raise UnsupportedError(f"attach_grad: sparse storage ({stype!r}) is not supported. Leave stype out.")
-        data = self._read("attaches a gradient")
-        mark_variable(self, type(self)(np.zeros(data.shape, data.dtype), self._device), grad_req)
+        self._buffer("attaches a gradient")
+        mark_variable(self, self._zeros(), grad_req)
+
+    def _zeros(self) -> Self:
+        """A new array like this one, that is no part of a tape or a trace."""
+        return type(self)(self._device._full(self.shape, self._data.dtype, 0), self._device)
 
     def backward(self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Compute the gradients of the variables this array depends on; `out_grad` defaults to ones."""
@@ -214,7 +247,7 @@ class Array(Operand):
         """Another array over the same memory, with or without this one's place on the tape."""
         if modes.tracer is not None:
             return modes.tracer.alias(self, dialect, linked)
-        alias = dialect.array_type(self._read(), self._device, self._link if linked else None)
+        alias = dialect.array_type(self._buffer(), self._device, self._link if linked else None)
         alias._aliased = self._aliased = True
         return alias
 
@@ -242,15 +275,16 @@ class Array(Operand):
         """Overwrite the elements with those of `value`, which has the same shape and dtype."""
         recorded = modes.recording and value._link is not None
         self._require_writable(recorded)
+        value = value._beside(self._device)
         if modes.tracer is None or not modes.tracer.write(self, value):
-            note_write(self._read())
-            self._data[...] = value._read()
+            note_write(self._buffer())
+            self._data[...] = value._buffer()
         if recorded:
             self._link = value._link
 
 
 def _restore(kind: type[Array], data: Data, device: Device) -> Array:
-    return kind(np.array(data, order="C"), device)
+    return kind(np.array(data, order="C"), usable_or_cpu(device))
 
 
 def from_data(source: Any, dtype: Any, dialect: Dialect, device: Any = None) -> Any:
@@ -271,7 +305,8 @@ def from_data(source: Any, dtype: Any, dialect: Dialect, device: Any = None) -> 
 
 def mark_variable(variable: Array, grad: Array, request: str) -> None:
     """Make `variable` a leaf of the tape whose gradient goes to `grad`."""
-    data, buffer = variable._read("attaches a gradient"), grad._read()
+    data, buffer = variable._buffer("attaches a gradient"), grad._buffer()
+    require_same_memory(variable._device, grad._device)
     if request not in GRAD_REQUESTS:
         raise ArgumentError(f"grad_req must be one of {', '.join(map(repr, GRAD_REQUESTS))}, got {request!r}.")
     if data.dtype.kind != "f" and request != "null":
@@ -288,24 +323,24 @@ def start_sweep(heads: Sequence[Array], head_grads: Sequence[Any], create_graph:
     """Check the heads of a backward pass and their cotangents, which default to ones."""
     seeds: list[tuple[Link, Cotangent]] = []
     for head, given in zip(heads, head_grads, strict=True):
-        data = head._read("computes gradients")
+        data = head._buffer("computes gradients")
         if head._link is None:
             raise AutogradError(
                 "backward: this array is not on the tape. Call attach_grad() on the variables, "
                 "and compute it from them inside `with autograd.record():`."
             )
         if given is None:
-            seed = np.empty(data.shape, data.dtype)
-            seed.fill(1)
-            seeds.append((head._link, (seed, None)))
+            seeds.append((head._link, (head._device._full(data.shape, data.dtype, 1), None)))
             continue
-        seed = from_data(given, data.dtype, NUMPY)._data  # a copy, since this pass may overwrite the original
+        fits = isinstance(given, Array) and (given.shape, given._data.dtype) == (data.shape, data.dtype)
+        if isinstance(given, Array):
+            require_same_memory(head._device, given._device)
+        # A copy, since this pass may overwrite the original.
+        seed = given._buffer().copy() if fits else from_data(given, data.dtype, NUMPY, head._device)._data
         if seed.shape != data.shape and not seed.size == data.size == 1:
             raise ShapeError(f"backward: a head gradient of shape {seed.shape} needs its head's shape, {data.shape}.")
-        fits = (
-            create_graph and isinstance(given, Array) and (given.shape, given._data.dtype) == (data.shape, data.dtype)
-        )
-        seeds.append((head._link, (seed.reshape(data.shape), given._link if fits else None)))
+        link = given._link if create_graph and fits else None
+        seeds.append((head._link, (window(seed, 0, data.shape, data.dtype), link)))
     return Sweep(seeds, heads[0].dialect.addition, create_graph)
 
 

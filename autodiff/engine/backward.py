@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.device_arrays import DeviceArray, backend_of
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import quiet
 from autodiff.core.storage import time_of_write
@@ -78,8 +79,9 @@ class Sweep:
     def _add(self, first: Cotangent, second: Cotangent) -> Cotangent:
         (a, a_link), (b, b_link) = first, second
         if not self._create_graph:
-            return np.asarray(quiet().run(np.add, a, b)), None
-        (total,), entry = _adder(Spec(a.shape, a.dtype)).record(self._addition, {}, [a, b], [a_link, b_link])
+            return added(a, b), None
+        adder = _adder(Spec(a.shape, a.dtype)).on(backend_of(a))
+        (total,), entry = adder.record(self._addition, {}, [a, b], [a_link, b_link])
         return total, (entry, 0)
 
     def _pull(self, entry: Entry, cotangents: dict[int, Cotangent], own: Set[Leaf]) -> None:
@@ -135,10 +137,19 @@ def _store(leaf: Leaf, cotangent: Cotangent) -> None:
     buffer, grad = leaf.grad._data, 0 if cotangent is ZERO else cotangent[0]
     leaf.fresh = True
     leaf.storage.written_at = time_of_write()
-    if leaf.request == "add":
-        quiet().run(np.add, buffer, grad, buffer)
-    else:
+    if leaf.request != "add":
         buffer[...] = grad
+    elif type(buffer) is not DeviceArray:
+        quiet().run(np.add, buffer, grad, buffer)
+    elif cotangent is not ZERO:
+        buffer[...] = added(buffer, grad)
+
+
+def added(a: Any, b: Any) -> Any:
+    """The sum of data of one shape and dtype, which lies in one memory."""
+    if backend := backend_of(a):
+        return _adder(Spec(a.shape, a.dtype)).on(backend).run([a, b])[0]
+    return np.asarray(quiet().run(np.add, a, b))
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.compiler import Plan
+from autodiff.core.device_arrays import moved_to
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
@@ -64,7 +65,7 @@ class CachedCall:
         program, self._keys, self.updated, reach = self.graph.lower(self.specs)
         steady = () if self.updated else tuple(range(argument_count, len(self.specs)))
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(self._keys)
-        self.routine = CompiledRoutine(program, len(self._made), reach, steady)
+        self.routine = CompiledRoutine(program, len(self._made), reach, tracer.backend, steady)
         if sum(made.recorded for made in self._made) > 1:
             hidden = [(0, -1)] * (len(self.routine.recorded.outputs) - len(self._made))  # anything may lie behind them
             self.routine.entry_type, self._attrs["lineage"] = JointEntry, self.graph.lineage() + hidden
@@ -94,7 +95,7 @@ class CachedCall:
         arrays = arguments + self.captured
         values = [*map(_DATA, arrays)]
         if self._keys:
-            values.append(np.array(drawn) if drawn else keys.draw(self._keys))
+            values.append(moved_to(self.routine.backend, np.array(drawn) if drawn else keys.draw(self._keys)))
         if self._records:
             sources = [*map(_LINK, arrays), None] if self._keys else [*map(_LINK, arrays)]
             read = before_update(values, self.updated) if self.updated else values

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.device_arrays import moved_to
 from autodiff.core.devices import Device
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import AutogradError, ShapeError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
@@ -41,7 +42,12 @@ def checked_gradients(function: Any, seeds: Sequence[Array], wanted: Sequence[Sp
         if given is not None and spec and not (isinstance(given, Array) and given.shape == spec.shape):
             got = getattr(given, "shape", type(given).__name__)
             raise ShapeError(f"{title}.backward gave {got} for input {position}, which needs an array of {spec.shape}.")
-    return [x._read().astype(spec.dtype) if spec and x is not None else None for x, spec in pairs]
+    return [_copy_as(x, spec.dtype) if spec and x is not None else None for x, spec in pairs]
+
+
+def _copy_as(array: Array, dtype: DType) -> Any:
+    data = array._buffer()
+    return data.copy() if data.dtype == dtype else array._read().astype(dtype)
 
 
 @dataclass(eq=False, repr=False)
@@ -66,7 +72,8 @@ def _backward(*values: Data, recipe: _Recipe) -> list[Data]:
         vars(function).update(unflatten(recipe.state, iter(arrays[recipe.made :])))
     with switched(recording=False, tracer=None):
         grads = checked_gradients(function, arrays[: recipe.made], recipe.wanted)
-    return [np.zeros(*spec) if x is None else x for x, spec in zip(grads, recipe.wanted, strict=True) if spec]
+    pairs = zip(grads, recipe.wanted, strict=True)
+    return [np.zeros(*spec) if x is None else moved_to(None, x) for x, spec in pairs if spec]
 
 
 def _vjp(grads: list[Value | None], results: list[Value], *inputs: Value, recipe: _Recipe) -> list[Value | None]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.device_arrays import DeviceArray
+from autodiff.core.devices import CPU, Device
 from autodiff.core.dtypes import BOOL, INT64, Data
 from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError
 from autodiff.core.modes import modes, quiet, switched
@@ -58,8 +60,8 @@ class Indexing:
         for each in (self.get, self.set, self.fill, self.positions):
             each.__name__ = each.name.removeprefix(prefix)  # which names its nodes
 
-    def _split(self, key: Any) -> tuple[tuple[Any, ...], list[Any]]:
-        """A Python key as the form that `index_keys` stores, and its index arrays."""
+    def _split(self, key: Any, device: Device | None) -> tuple[tuple[Any, ...], list[Any]]:
+        """A Python key as the form that `index_keys` stores, and its index arrays, which follow `device`."""
         items: list[Any] = []
         arrays: list[Any] = []
         for item in key if type(key) is tuple else (key,):
@@ -79,12 +81,12 @@ class Indexing:
                 plain = _plain_index(item)
                 items.append(("mask", *plain.shape) if plain.dtype == BOOL else "array")
                 parts = np.nonzero(np.atleast_1d(plain)) if plain.dtype == BOOL else [plain]
-                arrays += [from_data(part, part.dtype if part.size else INT64, self.dialect) for part in parts]
-        return tuple(items), arrays
+                arrays += [from_data(part, part.dtype if part.size else INT64, self.dialect, device) for part in parts]
+        return tuple(items), [x._beside(device) if device and isinstance(x, Array) else x for x in arrays]
 
     def getitem(self, x: Any, key: Any) -> Any:
         """`x[key]`. One contiguous piece of `x` is a view; anything else is a copy."""
-        if _runs_plainly(x, None) and _is_basic(key):
+        if _runs_plainly(x, None, np.ndarray) and _is_basic(key):
             try:
                 data = x._data[key]
                 if type(data) is np.ndarray and data.ndim:
@@ -96,7 +98,7 @@ class Indexing:
             except (IndexError, ValueError, OverflowError):
                 pass  # the operator explains it
         try:
-            items, arrays = self._split(key)
+            items, arrays = self._split(key, x._device if isinstance(x, Array) else None)
         except MXNetError as error:
             raise error.within(self.title) from None
         return self.get.apply([x, *arrays], {"key": items})
@@ -105,17 +107,34 @@ class Indexing:
         """`x[key] = value`."""
         try:
             if not isinstance(value, Array):
-                value = from_data(value, x._data.dtype, NUMPY)
+                value = from_data(value, x._data.dtype, NUMPY, x._device if modes.tracer else CPU)
             x._require_writable(modes.recording and value._link is not None)
-            if _runs_plainly(x, value) and _write_directly(x._data, key, value._read()):
+            if _runs_plainly(x, value, np.ndarray) and _write_directly(x._data, key, value._read()):
                 return
+            if _runs_plainly(x, value, DeviceArray) and _is_basic(key) and self._copy_to_piece(x, key, value):
+                return
+            value = value._beside(x._device)
             if isinstance(key, Array) and key._data.dtype == BOOL and value.size == 1:
-                x._assign(self._whole(self.fill, [x, key, value], {}))
+                x._assign(self._whole(self.fill, [x, key._beside(x._device), value], {}))
             else:
-                items, arrays = self._split(key)
+                items, arrays = self._split(key, x._device)
                 x._assign(self._whole(self.set, [x, value, *arrays], {"key": items}))
         except MXNetError as error:
             raise error.within(self.title) from None
+
+    def _copy_to_piece(self, x: Array, key: Any, value: Array) -> bool:
+        """Write to a GPU's array with one copy or fill, if the key selects one contiguous piece that `value` fits."""
+        call, data = self.get.specialize_call([x], {"key": self._split(key, None)[0]}), value._buffer()
+        if call.offset is None:
+            return False
+        piece = call.viewed(x._data)
+        if type(data) is DeviceArray and (data.shape, data.dtype) != (piece.shape, piece.dtype):
+            return False
+        if data.shape not in ((), piece.shape):
+            return False
+        note_write(piece)
+        quiet().run(piece.__setitem__, ..., data)
+        return True
 
     @staticmethod
     def _whole(operator: Operator, inputs: list[Any], attrs: dict[str, Any]) -> Any:
@@ -123,9 +142,9 @@ class Indexing:
             return operator.apply(inputs, attrs)
 
 
-def _runs_plainly(x: Any, value: Array | None) -> bool:
-    """Whether nothing needs to be recorded or traced."""
-    if modes.tracer is not None or not isinstance(x, Array) or type(x._data) is not np.ndarray:
+def _runs_plainly(x: Any, value: Array | None, kind: type) -> bool:
+    """Whether `x` holds that `kind` of data, and nothing needs to be recorded or traced."""
+    if modes.tracer is not None or not isinstance(x, Array) or type(x._data) is not kind:
         return False
     return not modes.recording or (x._link is None and (value is None or value._link is None))
 

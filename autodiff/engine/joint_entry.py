@@ -52,5 +52,6 @@ class JointEntry(Entry):
         (routine, reads), sources = routine_for([total], self.routine.known(), seeds), self.routine.links(self)
         self.require_unchanged(reads)
         pairs = [*[(self.saved[at], sources[at]) for at in reads], *[arrived[at] for at in present]]
+        routine = routine.on(self.routine.backend)
         (data,), step = routine.record(self.operator, {}, [x for x, _ in pairs], [link for _, link in pairs])
         return data, (step, 0) if create_graph else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from autodiff.core import dlpack
 from autodiff.core.devices import Device, usable
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentTypeError, ShapeError
@@ -36,13 +37,15 @@ class MovableArray(Array):
         return self.asnumpy()
 
     def __dlpack__(self, **options: Any) -> Any:
-        data = self._read("shares an array's memory")
+        data = self._buffer("shares an array's memory")
         if not options.get("copy"):
             expose(data)
-        return data.__dlpack__(**options)
+        backend = self._device._backend
+        return data.__dlpack__(**options) if backend is None else backend.to_dlpack(data, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._read("shares an array's memory").__dlpack_device__()
+        self._buffer("shares an array's memory")
+        return (dlpack.HOST, 0) if self._device._backend is None else (dlpack.CUDA, self._device.device_id)
 
     def to_dlpack_for_write(self) -> Any:
         """A DLPack capsule over this array's memory."""
@@ -58,6 +61,8 @@ class MovableArray(Array):
     def copyto(self, other: Array | Device) -> Any:
         """Copy into the array `other`, converting the dtype, or to a new array on the device `other`."""
         if isinstance(other, Device):
+            if usable(other)._backend is not self._device._backend:
+                return self._beside(other)
             return type(self)._copy(self, ctx=other)
         if not isinstance(other, MovableArray):
             raise ArgumentTypeError(f"copyto: expected an array or a device, got {type(other).__name__}.")

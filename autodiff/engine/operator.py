@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.axes import dense_strides, is_contiguous
-from autodiff.core.devices import Device, current_device, usable
+from autodiff.core.device_arrays import COMPUTED
+from autodiff.core.devices import Device, current_device, require_same_memory, usable
 from autodiff.core.dtypes import FLOAT32, UINT64, Data, Shape
 from autodiff.core.errors import (
     ArgumentTypeError,
@@ -103,7 +104,7 @@ class Operator(Label):
         try:
             for item in (*args, *kwargs.values()) if kwargs else args:
                 kind = type(item)
-                if kind in ARRAY_TYPES and type(data := item._data) is np.ndarray:
+                if kind in ARRAY_TYPES and type(data := item._data) in COMPUTED:
                     spelling += (kind, data.shape, data.dtype)
                     arrays.append(item)
                 else:
@@ -141,12 +142,14 @@ class Operator(Label):
             return self.numpy_twin.apply(inputs, attrs, device, name)
         try:
             for x in inputs:
-                if not (x is None or (isinstance(x, Array) and type(x._data) is np.ndarray)):
+                if not (x is None or (isinstance(x, Array) and type(x._data) in COMPUTED)):
                     for symbol in inputs:
                         if isinstance(symbol, Operand) and not isinstance(symbol, Array):
                             return symbol._compose(self, inputs, attrs, name)
                     inputs = self._as_arrays(inputs, attrs)
                     break
+            if device is not None:  # as in `copyto`, the inputs follow the device that the call names
+                inputs = [None if x is None else x._beside(device) for x in inputs]
             if modes.tracer is not None:
                 return modes.tracer.record(self, inputs, attrs, device, name)
             return self.execute(inputs, attrs, device)
@@ -156,8 +159,9 @@ class Operator(Label):
     def _as_arrays(self, inputs: list[Any], attrs: Attrs) -> list[Any]:
         """Make arrays of plain data, and give parameters that have no shape yet the one they need here."""
         floats = [x._data.dtype for x in inputs if isinstance(x, Array) and x._data.dtype.kind == "f"]
+        device = next((x._device for x in inputs if isinstance(x, Array)), None)
         arrays: list[Any] = [
-            x if x is None or isinstance(x, Array) else _plain_input(x, floats, self.dialect) for x in inputs
+            x if x is None or isinstance(x, Array) else _plain_input(x, floats, self.dialect, device) for x in inputs
         ]
         for position, array in enumerate(arrays):
             if array is not None and isinstance(array._data, Unshaped):
@@ -168,7 +172,7 @@ class Operator(Label):
                 arrays[position] = array._data.resolve(shapes[names[position]])
                 array._data, array._link = arrays[position]._data, arrays[position]._link
             elif array is not None and modes.tracer is None:
-                array._read()
+                array._buffer()
         return arrays
 
     def execute(self, inputs: Sequence[Any], attrs: Attrs, device: Device | None, key: Data | None = None) -> Any:
@@ -177,7 +181,9 @@ class Operator(Label):
         device = device or (arrays[0]._device if arrays else current_device())
         if not self.traits.dynamic:
             return self.specialize_call(inputs, attrs).run(arrays, device, key)
-        found = quiet().run(self.signature.call, self.body, [x if x is None else x._data for x in inputs], attrs)
+        for array in arrays:
+            require_same_memory(device, array._device)
+        found = quiet().run(self.signature.call, self.body, [x if x is None else x._read() for x in inputs], attrs)
         made = [
             self.dialect.array_type(np.array(x, order="C"), device)
             for x in (found if isinstance(found, list) else [found])
@@ -289,16 +295,16 @@ class Unshaped:
         )
 
 
-def _plain_input(data: Any, floats: list[Any], dialect: Dialect) -> Any:
+def _plain_input(data: Any, floats: list[Any], dialect: Dialect, device: Device | None) -> Any:
     if isinstance(data, np.ndarray | np.generic):
-        return from_data(data, data.dtype, dialect)
+        return from_data(data, data.dtype, dialect, device)
     if not isinstance(data, numbers.Real | list | tuple | range):
         raise ArgumentTypeError(f"expected an array, got {type(data).__name__}. Make one with array().")
     try:
         dtype = np.asarray(data).dtype
     except ValueError:
         dtype = FLOAT32  # ragged, which `from_data` explains
-    return from_data(data, dtype if dtype.kind in "biu" else np.result_type(*floats or [FLOAT32]), dialect)
+    return from_data(data, dtype if dtype.kind in "biu" else np.result_type(*floats or [FLOAT32]), dialect, device)
 
 
 def _registered(name: str) -> Operator:

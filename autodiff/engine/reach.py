@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
+from autodiff.core.device_arrays import COMPUTED
 from autodiff.engine.array import Array
 from autodiff.engine.python_state import GENERATORS, LONGEST_CONTAINER, is_plain_object, is_users, variables_of
 
@@ -54,7 +53,7 @@ class Reach:
             self.blocks.append(item)
         elif is_parameter(item):
             self.parameters.setdefault(item, name)
-        elif isinstance(item, Array) and type(item._data) is np.ndarray:
+        elif isinstance(item, Array) and type(item._data) in COMPUTED:
             self._captured.append((name, item))
         elif isinstance(item, GENERATORS) and not isinstance(item, random.SystemRandom):
             self.generators.append(item)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from autodiff import compiler
+from autodiff.core.device_arrays import Backend, contiguous
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.lazy import cached_property
@@ -24,6 +23,7 @@ from autodiff.primitives.views import RESHAPE, TRANSPOSE
 
 Flags = tuple[bool, ...]
 Positions = tuple[int, ...]
+Evaluator = Callable[[Sequence[Data]], list[Data]]
 
 _WORTH_FREEING = 4096  # elements; smaller values are saved without asking whether they are needed
 
@@ -37,14 +37,20 @@ class Pullback(NamedTuple):
 
 
 class Routine:
-    """A Program that runs in NumPy. Its first `visible` outputs are differentiable results.
+    """A Program that runs in NumPy, or as a Plan on a `backend`. Its first `visible` outputs have gradients.
 
     `reach` lists, for each result, the inputs that eager code would have linked it to on the tape.
     None means all of them.
     """
 
-    def __init__(self, program: Program, visible: int | None = None, reach: list[set[int]] | None = None) -> None:
-        self.program = program
+    def __init__(
+        self,
+        program: Program,
+        visible: int | None = None,
+        reach: list[set[int]] | None = None,
+        backend: Backend | None = None,
+    ) -> None:
+        self.program, self.backend = program, backend
         self.visible = len(program.outputs) if visible is None else visible
         self.reach = reach
         # A recorded run also gives, for its entry alone, what a backward pass could not compute again.
@@ -52,15 +58,29 @@ class Routine:
         self.recorded = program.with_outputs(self._kept)
         self._large = not self._kept and any(x.size > _WORTH_FREEING for x in program.inputs + program.outputs)
         self._pullbacks: dict[tuple[Flags, Positions], Pullback] = {}
+        self._elsewhere: dict[Backend | None, Routine] = {}
+
+    def on(self, backend: Backend | None) -> Routine:
+        """The same routine, for data in the memory of `backend`."""
+        if backend is self.backend:
+            return self
+        if backend not in self._elsewhere:
+            self._elsewhere[backend] = type(self)(self.program, self.visible, self.reach, backend)
+        return self._elsewhere[backend]
+
+    def _prepared(self, program: Program) -> Evaluator:
+        if self.backend is None:
+            return Interpreter(program)
+        return compiler.compile_program(program, backend=self.backend).run
 
     @cached_property
-    def interpreter(self) -> Interpreter:
-        """The program, run in NumPy."""
-        return Interpreter(self.program)
+    def evaluate(self) -> Evaluator:
+        """The program, whose outputs in NumPy may be views."""
+        return self._prepared(self.program)
 
     @cached_property
-    def _recorded_interpreter(self) -> Interpreter:
-        return Interpreter(self.recorded)
+    def _evaluate_recorded(self) -> Evaluator:
+        return self._prepared(self.recorded)
 
     @cached_property
     def _borrowed(self) -> list[bool]:
@@ -74,7 +94,9 @@ class Routine:
 
     def run(self, values: Sequence[Data]) -> list[Data]:
         """The outputs, each in contiguous memory of its own."""
-        outputs = self.interpreter(values)
+        outputs = self.evaluate(values)
+        if self.backend is not None:
+            return outputs
         for position, borrowed in enumerate(self._borrowed):
             if borrowed or not outputs[position].flags.c_contiguous:
                 outputs[position] = outputs[position].copy()
@@ -85,7 +107,7 @@ class Routine:
     ) -> tuple[list[Data], Entry]:
         """Run, and make the tape entry."""
         if self._kept:
-            outputs = [np.array(x, order="C") for x in self._recorded_interpreter(values)]
+            outputs = [x.copy() for x in self._evaluate_recorded(values)]
             return outputs[: -len(self._kept)], self.entry(label, attrs, [*values, *outputs], sources)
         outputs = self.run(values)
         return outputs, self.entry(label, attrs, [*values, *outputs], sources)
@@ -116,7 +138,7 @@ class Routine:
         if found is None:
             seeds, grads = seeded_gradients(self.recorded, wanted, present)
             routine, reads = routine_for([*grads.values()], self.known(self.visible if reuse_results else 0), seeds)
-            found = self._pullbacks[wanted, present] = Pullback(routine, reads, list(grads))
+            found = self._pullbacks[wanted, present] = Pullback(routine.on(self.backend), reads, list(grads))
         return found
 
     def pull(
@@ -142,7 +164,7 @@ class Routine:
         entry.require_unchanged(reads)
         values = [*[entry.saved[position] for position in reads], *[data for data, _ in seeds]]
         if not create_graph:
-            return {position: (grad, None) for position, grad in zip(gives, routine.interpreter(values), strict=True)}
+            return {position: (grad, None) for position, grad in zip(gives, routine.evaluate(values), strict=True)}
         links = self.links(entry)
         label = Label(f"_backward_{entry.operator.name}", entry.operator.dialect, entry.operator.title)
         grads, step = routine.record(label, {}, values, [*[links[at] for at in reads], *[link for _, link in seeds]])
@@ -153,9 +175,14 @@ class CompiledRoutine(Routine):
     """A Program that runs as Plans. Its `steady` inputs seldom change, so work on them alone is cached."""
 
     def __init__(
-        self, program: Program, visible: int, reach: list[set[int]] | None = None, steady: Positions = ()
+        self,
+        program: Program,
+        visible: int,
+        reach: list[set[int]] | None = None,
+        backend: Backend | None = None,
+        steady: Positions = (),
     ) -> None:
-        super().__init__(program, visible, reach)
+        super().__init__(program, visible, reach, backend)
         self.steady, self.entry_type = steady, Entry
         self._pairs: dict[tuple[Flags, Positions], compiler.Plan] = {}
         self._complete: dict[compiler.Plan, int] = {}  # Plans that give every gradient from one result's cotangent
@@ -164,7 +191,7 @@ class CompiledRoutine(Routine):
     @cached_property
     def plan(self) -> compiler.Plan:
         """The Plan that runs when nothing is recorded."""
-        return compiler.compile_program(self.program, steady=self.steady)
+        return compiler.compile_program(self.program, steady=self.steady, backend=self.backend)
 
     def training_plan(self, wanted: Flags, present: Positions) -> compiler.Plan:
         """The Plan with a backward half from the cotangents of the `present` results."""
@@ -174,7 +201,8 @@ class CompiledRoutine(Routine):
                 seeds, grads = seeded_gradients(self.recorded, wanted, present)
             except MXNetError:
                 seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
-            plan = self._pairs[wanted, present] = compiler.compile_program(self.recorded, seeds, grads)
+            plan = compiler.compile_program(self.recorded, seeds, grads, backend=self.backend)
+            self._pairs[wanted, present] = plan
             reached = set().union(*[self.reach[at] if self.reach else range(len(wanted)) for at in present])
             if len(present) == 1 and grads and all(at in grads for at in reached if wanted[at]):
                 self._complete[plan] = present[0]
@@ -216,7 +244,7 @@ class CompiledRoutine(Routine):
         if seed is ZERO or len(cotangents) > 1 or create_graph:
             return super().pull(entry, cotangents, own, create_graph)
         entry.require_unchanged(plan.reads)
-        return _run_backward(plan, entry, entry.saved, entry.lease, [np.asarray(seed[0], order="C")], own)
+        return _run_backward(plan, entry, entry.saved, entry.lease, [contiguous(seed[0])], own)
 
     def _gradients(
         self, entry: Entry, present: Positions, seeds: list[Cotangent], create_graph: bool
@@ -236,7 +264,7 @@ class CompiledRoutine(Routine):
                 return super()._gradients(entry, present, seeds, create_graph)
             outputs, lease = plan.forward(inputs)
             saved = [*inputs, *outputs]
-        return _run_backward(plan, entry, saved, lease, [np.asarray(data, order="C") for data, _ in seeds], NO_LEAVES)
+        return _run_backward(plan, entry, saved, lease, [contiguous(data) for data, _ in seeds], NO_LEAVES)
 
 
 def _run_backward(
@@ -253,7 +281,7 @@ def _run_backward(
             written.append(leaf)
             grads.append(leaf.grad._data)
         else:
-            grads.append(np.empty(*plan.gradients[position]))
+            grads.append(plan.empty(*plan.gradients[position]))
             pulled[position] = (grads[-1], None)
     now = time_of_write() if written else 0
     for leaf in written:

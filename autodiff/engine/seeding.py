@@ -12,7 +12,7 @@ from autodiff.core.random_keys import keys
 
 
 def seed(seed_state: int, ctx: Any = "all", *, device: Any = "all") -> None:
-    """Make what follows repeatable, eagerly and hybridized alike. All CPU devices share one generator."""
+    """Make what follows repeatable, eagerly and hybridized alike. All devices share one generator."""
     if not isinstance(seed_state, numbers.Integral):
         raise ArgumentTypeError(f"random.seed: the seed must be an integer, got {seed_state!r}.")
     for given in {ctx, device} - {"all"}:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from autodiff.core.dtypes import Data
+from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import put_back
 from autodiff.engine.array import Array
@@ -78,8 +78,8 @@ class Snapshot:
             for item in value.values() if isinstance(value, dict) else value:
                 self._keep_contents(item, depth - 1)
 
-    def _keep_data(self, data: Data) -> None:
-        if data.flags.writeable and not data.dtype.hasobject:
+    def _keep_data(self, data: Any) -> None:
+        if isinstance(data, DeviceArray) or (data.flags.writeable and not data.dtype.hasobject):
             self._undo.append(functools.partial(put_back, data, data.copy()))
 
     def _keep_values(self, array: Array) -> None:

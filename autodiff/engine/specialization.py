@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autodiff.core.devices import Device
+from autodiff.core.device_arrays import moved_to, window
+from autodiff.core.devices import Device, require_same_memory
 from autodiff.core.dtypes import Data
 from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
@@ -64,21 +65,29 @@ class Specialization:
     updated: tuple[int, ...]  # the input that each output past the visible ones replaces
     offset: int | None  # where in the first input the result starts, if it is a view
 
+    def viewed(self, data: Data) -> Any:
+        """The piece of the first input's `data` that is the result, if that is a view."""
+        assert self.offset is not None
+        return window(data, self.offset * data.dtype.itemsize, self.routine.program.outputs[0].shape, data.dtype)
+
     def run(self, arrays: Sequence[Array], device: Device, key: Data | None = None) -> Any:
         """Run now on real arrays, and record the call if one of them is on the tape."""
         values: list[Data] = []
         sources: list[Link | None] = []
         for array in arrays:
+            if array._device is not device:
+                require_same_memory(device, array._device)
             values.append(array._data)
             sources.append(array._link)
         if self.random:
-            values.append(keys.draw(1).reshape(()) if key is None else key)
+            values.append(moved_to(device._backend, keys.draw(1).reshape(()) if key is None else key))
             sources.append(None)
         routine, make, recorded = self.routine, self.operator.dialect.array_type, modes.recording and any(sources)
+        if device._backend is not None:
+            routine = routine.on(device._backend)
         entry: Entry | None = None
         if self.offset is not None:
-            shape, size = routine.program.outputs[0].shape, routine.program.outputs[0].size
-            data = values[0].reshape(-1)[self.offset : self.offset + size].reshape(shape)
+            data = self.viewed(values[0])
             entry = routine.entry(self.operator, self.attrs, [*values, data], sources) if recorded else None
             view = make(data, device, (entry, 0) if entry else None)
             view._aliased = arrays[0]._aliased = True

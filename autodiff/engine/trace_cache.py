@@ -8,8 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from autodiff.core.device_arrays import COMPUTED
 from autodiff.core.errors import HybridizeError, HybridizeWarning
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import ARRAY_TYPES, Array
@@ -86,7 +85,7 @@ class TraceCache:
                 self._give_up(f"{self.title} cannot be compiled: an argument is a {opaque}, which may change unseen.")
                 return function(*args, **kwargs)
         for array in arrays:
-            data = array._data if type(array._data) is np.ndarray else array._read()
+            data = array._data if type(array._data) in COMPUTED else array._buffer()
             key += (type(array), data.shape, data.dtype, array._device, recording and array._link is None)
         if len(arrays) > 1 and len({*map(id, arrays)}) < len(arrays):
             key += (*map([*map(id, arrays)].index, map(id, arrays)),)  # `forward` can tell that two are one
@@ -166,6 +165,8 @@ class TraceCache:
             tracer.materialize("leaves a mode switched", source)
         elif any(map(tracer.is_view_of_external, results)):
             tracer.materialize("returns a view of an input or a captured array", source)
+        elif len(tracer.memories) > 1:
+            tracer.materialize(f"uses arrays on {' and '.join(map(str, tracer.memories.values()))}", source)
         if tracer.escape:
             return None
         if tracer.change:

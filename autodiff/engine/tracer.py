@@ -16,9 +16,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from autodiff.core.devices import Device, current_device
+from autodiff.core.device_arrays import COMPUTED, Backend
+from autodiff.core.devices import Device, current_device, require_same_memory
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import HybridizeError, MXNetError
 from autodiff.core.modes import modes, switched
@@ -119,6 +118,12 @@ class Tracer:
         self._captured: dict[int, Deferred] = {}
         self._deferred: list[Deferred] = []
         self.python_state = PythonState()
+        self.memories: dict[Backend | None, Device] = {}  # those that its arrays lie in, each with a device
+
+    @property
+    def backend(self) -> Backend | None:
+        """Where a trace that uses one memory runs."""
+        return next(iter(self.memories), None)
 
     def input(self, array: Array) -> Array:
         """A stand-in for an argument, so that the trace never confuses it with a captured array."""
@@ -134,6 +139,7 @@ class Tracer:
         deferred = Deferred(self, spec, Output(node), Memory(Output(node), spec, array))
         self.variables.append(node)
         self.externals.append(array)
+        self.memories.setdefault(array._device._backend, array._device)
         self._real[deferred] = array
         return deferred
 
@@ -141,12 +147,13 @@ class Tracer:
         array = dialect.array_type(deferred, device, _RECORDED if recorded else None)
         deferred.array = weakref.ref(array)
         self._deferred.append(deferred)
+        self.memories.setdefault(device._backend, device)
         return array
 
     def deferred(self, array: Array) -> Deferred:
         """What the trace knows of `array`, which is captured if it is real. Its `output` is up to date."""
         data = array._data
-        if type(data) is np.ndarray:
+        if type(data) in COMPUTED:
             return self._captured.get(id(array)) or self._captured.setdefault(id(array), self._variable(array))
         if not isinstance(data, Deferred) or data.tracer() is not self:
             raise data.unavailable()
@@ -169,6 +176,9 @@ class Tracer:
     def record(self, operator: Operator, inputs: list[Any], attrs: Attrs, device: Device | None, name: Any) -> Any:
         """Note an operator call, and give deferred results."""
         arrays = [x for x in inputs if x is not None]
+        device = device or (arrays[0]._device if arrays else current_device())
+        for array in arrays:
+            require_same_memory(device, array._device)
         recorded = modes.recording and any(x._link is not None for x in arrays)
         call = None if operator.traits.dynamic else operator.specialize_call(inputs, attrs)
         given = [None if x is None else self.deferred(x) for x in inputs]
@@ -190,7 +200,6 @@ class Tracer:
             made = [Deferred(self, spec, Output(node, position), None) for position, spec in enumerate(specs)]
         else:
             made = [Deferred(self, specs[0], Output(node), present[0].memory, present[0].offset + call.offset)]
-        device = device or (arrays[0]._device if arrays else current_device())
         self._note(lambda *real: operator.execute(real, attrs, device, key), given, made)
         results = [self._array(operator.dialect, deferred, device, recorded) for deferred in made]
         if call.offset is not None:

@@ -155,7 +155,8 @@ class Binary:
         def method(x: Any, y: Any) -> Any:
             try:
                 a, kind = x._data, type(x)
-                if ufunc and modes.tracer is None and (a.dtype is _SINGLE or a.dtype is _DOUBLE) and a.ndim:
+                on_host = modes.tracer is None and type(a) is _ndarray
+                if ufunc and on_host and (a.dtype is _SINGLE or a.dtype is _DOUBLE) and a.ndim:
                     if type(y) is kind and y._data.dtype is a.dtype:
                         if not modes.recording or (x._link is None and y._link is None):
                             return kind(quiet().run(ufunc, a, y._data), x._device)
@@ -217,7 +218,7 @@ def _with_number(operator: Operator, x: Array, number: float, ufunc: Any, first:
 
 def on_number(call: Callable[[Array], Any], number: Any, dialect: Dialect) -> Any:
     """A function of numbers alone gives a number, in full precision, and is no part of a trace."""
-    with switched(tracer=None):
+    with switched(tracer=None, device=None):
         result = call(from_data(number, np.asarray(number).dtype, dialect))
         return (call(from_data(number, FLOAT64, dialect)) if result.dtype == FLOAT32 else result).item()
 

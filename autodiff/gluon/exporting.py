@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import name as names
+from autodiff.core.devices import CPU
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, HybridizeError, MXNetError, UnsupportedError
 from autodiff.core.modes import modes, switched
@@ -230,7 +231,7 @@ def write_model(
     """Write a graph, and the values that some of its variables have."""
     # MXNet reads the arrays in the graph's mode, whatever their own kind, and outside NumPy mode none is 0-d.
     np_shape = modes.np_shape or uses_numpy_shapes(walk(outputs))
-    stored = {k: NDArray(x._read() if np_shape else np.atleast_1d(x._read()), x._device) for k, x in values.items()}
+    stored = {k: NDArray(x._read() if np_shape else np.atleast_1d(x._read()), CPU) for k, x in values.items()}
     arrays = ({str(node.name): stored[node] for node in part if node in stored} for part in variables_of(outputs))
     with switched(np_shape=np_shape):
         return write_checkpoint(path, epoch, portable_json(outputs, remove_amp_cast, spec_of), with_roles(*arrays))

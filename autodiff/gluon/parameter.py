@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import initializer
-from autodiff.core.devices import CPU, Device, current_device, usable
+from autodiff.core.devices import CPU, Device, current_device, usable, usable_or_cpu
 from autodiff.core.dtypes import FLOAT32, Data, Shape, as_dtype
 from autodiff.core.errors import (
     ArgumentError,
@@ -25,7 +25,7 @@ from autodiff.core.errors import (
     UnsupportedError,
 )
 from autodiff.core.lazy import cached_property
-from autodiff.core.modes import modes
+from autodiff.core.modes import modes, switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, Operand, default_dialect, from_data, mark_variable
 from autodiff.engine.operator import Unshaped
 from autodiff.engine.trace_cache import Watchers
@@ -102,6 +102,9 @@ class Parameter:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        devices = [*map(usable_or_cpu, self._ctx_list)]  # as its arrays were loaded
+        self._ctx_list = list(dict.fromkeys(devices))
+        self._data = self._data and [self._data[devices.index(device)] for device in self._ctx_list]
         self._attach_gradients()  # arrays are copied and pickled without their place on the tape
 
     @property
@@ -168,8 +171,7 @@ class Parameter:
                     mark_variable(array, array._leaf.grad, self._grad_req)
                     array._leaf.fresh = fresh
                 else:
-                    buffer = type(array)(np.zeros(array.shape, self._dtype), array._device)
-                    mark_variable(array, buffer, self._grad_req)
+                    mark_variable(array, array._zeros(), self._grad_req)
 
     def initialize(
         self,
@@ -210,10 +212,11 @@ class Parameter:
             if not self._deferred_init:
                 return
             own, overall = self._deferred_init
-            array = (self._dialect or default_dialect()).array_type(
-                np.zeros(self._shape, self._dtype), self._ctx_list[0]
-            )
-            own(initializer.InitDesc(self.name, {"__init__": own}, overall), array)
+            # On the host, so that a seed gives the same first values on every device.
+            host = CPU if self._ctx_list[0]._backend else self._ctx_list[0]
+            array = (self._dialect or default_dialect()).array_type(np.zeros(self._shape, self._dtype), host)
+            with switched(device=host):
+                own(initializer.InitDesc(self.name, {"__init__": own}, overall), array)
             if self in first_value_hooks:
                 first_value_hooks[self](array._data)
             self._install(array._data)
@@ -276,7 +279,8 @@ class Parameter:
         wanted = usable(wanted)
         # Loaders give batches in pinned or shared memory, which belongs to the CPU device of the same number.
         for device, array in zip(self._ctx_list, arrays, strict=True):
-            if device is wanted or (wanted not in self._ctx_list and device.device_id == wanted.device_id):
+            is_twin = device.device_id == wanted.device_id and device._backend is wanted._backend
+            if device is wanted or (wanted not in self._ctx_list and is_twin):
                 return array
         raise ArgumentError(
             f"Parameter {self.name!r} is on {self._ctx_list}, not on {wanted}. Use reset_ctx to move it."
@@ -319,7 +323,7 @@ class Parameter:
         if self._data is None:
             self._install(values)
             return
-        self._data[0]._read("sets a parameter")
+        self._data[0]._buffer("sets a parameter")
         with outside_trace():
             for array in self._data:
                 array[...] = values

@@ -13,9 +13,12 @@ import numpy as np
 from autodiff.core import storage
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError, ShapeError
+from autodiff.core.modes import switched
 from autodiff.core.ranks import world
+from autodiff.engine.array import Array
 from autodiff.gluon.parameter import Parameter, first_value_hooks
-from autodiff.kvstore.distributed import same_update, writable
+from autodiff.kvstore.distributed import exchanged, same_update
+from autodiff.kvstore.local import total
 from autodiff.optimizer import Optimizer
 
 _SPREADS = "spreads the model's parameters"
@@ -59,9 +62,10 @@ class Replicas:
         """Spread whatever a rank has written by itself, such as running statistics."""
         time, arrays = self._agreed
         flags = [_has_changed(x, old, time) for x, old in zip(self._named.values(), arrays, strict=True)]
-        changed = [writable(x._data or ()) for x in self._on_any_rank(_SPREADS, flags)]
+        changed = [x._data for x in self._on_any_rank(_SPREADS, flags) if x._data]
         if changed:
-            world().spread(_SPREADS, [copies[0] for copies in changed])
+            with exchanged([copies[0] for copies in changed]) as values:
+                world().spread(_SPREADS, values)
             _copy_first_to_others(changed)
 
     def _note_agreement(self) -> None:
@@ -73,15 +77,16 @@ class Replicas:
         reached = [_leaves(x) for x in self._on_any_rank("sums gradients", flags)]
         if not reached and self._summed is not None:
             return  # no backward pass has run since they were summed
-        buffers = [writable([leaf.grad for leaf in leaves]) for leaves in reached]
+        buffers = [[leaf.grad for leaf in leaves] for leaves in reached]
         for leaves, grads in zip(reached, buffers, strict=True):
-            for leaf, grad in zip(leaves, grads, strict=True):
+            for leaf in leaves:
                 if not leaf.fresh and leaf.request == "write":
-                    grad[...] = 0  # it is left from an earlier step
-                if grad is not grads[0]:
-                    grads[0] += grad
+                    _overwrite(leaf.grad, 0)  # it is left from an earlier step
                 leaf.fresh = False  # until the update, so that another backward pass shows
-        world().sum("sums gradients", [grads[0] for grads in buffers])
+            if len(grads) > 1:
+                _overwrite(grads[0], total(grads))
+        with exchanged([grads[0] for grads in buffers]) as values:
+            world().sum("sums gradients", values)
         _copy_first_to_others(buffers)
         self._summed = [leaf for leaves in reached for leaf in leaves]
 
@@ -101,8 +106,8 @@ class Replicas:
         # An accumulated sum stays on one device alone, so that it counts once if the program goes on adding to it.
         for parameter in self._named.values():
             if parameter._grad_req == "add":
-                for grad in writable([leaf.grad for leaf in _leaves(parameter)][world().rank == 0 :]):
-                    grad[...] = 0
+                for leaf in _leaves(parameter)[world().rank == 0 :]:
+                    _overwrite(leaf.grad, 0)
 
 
 def _paired_with_rank_0(named: Mapping[str, Parameter]) -> dict[str, Parameter]:
@@ -128,10 +133,15 @@ def _has_changed(parameter: Parameter, old_copies: Any, time: int) -> bool:
     return bool(copies) and (written or parameter._data is not old_copies)
 
 
-def _copy_first_to_others(groups: list[list[Data]]) -> None:
+def _overwrite(array: Any, value: Array | int) -> None:
+    with switched(recording=False):
+        array[...] = value
+
+
+def _copy_first_to_others(groups: list[list[Array]]) -> None:
     for first, *others in groups:
         for other in others:
-            other[...] = first
+            _overwrite(other, first)
 
 
 def _spread_first_values(name: str, values: Data) -> None:

@@ -172,7 +172,7 @@ class Trainer:
         for first, *others in replicated:
             with switched(recording=False):
                 for other in others:
-                    other[...] = first._read()
+                    other[...] = first
 
     def _fresh(self, parameter: Parameter, ignore_stale_grad: bool) -> list[Any]:
         """The leaves of those copies of a parameter that a backward pass reached since the last step."""

@@ -14,9 +14,9 @@ import numpy as np
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import FLOAT32
 from autodiff.core.errors import ArgumentError, AxisError, ShapeError
-from autodiff.core.modes import modes, quiet
-from autodiff.core.storage import note_write
+from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
+from autodiff.gluon.clipping import rescale, sum_of_squares
 from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
 from autodiff.gluon.hooks import HookHandle
 
@@ -52,10 +52,6 @@ def split_and_load(data: Any, ctx_list: Sequence[Device], batch_axis: int = 0, e
     return [part.to_device(device) for part, device in zip(parts, ctx_list, strict=True)]
 
 
-def _squared_length(data: Any) -> float:
-    return float(np.einsum("i,i", data.ravel(), data.ravel(), dtype=float))  # float32 would overflow first
-
-
 def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: bool = True) -> Any:
     """Scale `arrays` in place so that together they are no longer than `max_norm`, and return their length before.
 
@@ -66,15 +62,14 @@ def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: b
         raise ArgumentError(f"clip_global_norm: max_norm must be 0 or more, got {max_norm}.")
     if not arrays or any(array._data.dtype.kind != "f" for array in arrays):
         raise ArgumentError("clip_global_norm: give at least one array, and only arrays of floats.")
-    values = [array._read("clips gradients") for array in arrays]
-    length = math.sqrt(quiet().run(sum, map(_squared_length, values)))
+    values = [array._buffer("clips gradients") for array in arrays]
+    length = math.sqrt(sum_of_squares(values))
     if check_isfinite and not math.isfinite(length):
         warnings.warn(f"clip_global_norm: the length is {length}, so clipping cannot repair it.", stacklevel=2)
     if (scale := max_norm / (length + 1e-8)) < 1:
-        for array, data in zip(arrays, values, strict=True):
+        for array in arrays:
             array._require_writable(recorded=False)
-            note_write(data)
-            quiet().run(np.multiply, data, np.float32(scale) if data.itemsize < 8 else scale, out=data)
+        rescale(values, scale)
     first = arrays[0]
     lone = length if first.dialect is NUMPY else [length]
     return length if check_isfinite else from_data(lone, first.dtype, first.dialect, first.device)

@@ -23,8 +23,8 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
     `fixed` holds the arguments that are the same for every tile.
     """
 
-    def __init__(self) -> None:
-        function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [POINTER, POINTER]), "kernel")
+    def __init__(self, parameters: Sequence[Any] = (POINTER, POINTER)) -> None:
+        function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "kernel")
         function.attributes.add("nounwind")
         super().__init__(function.append_basic_block())
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.device_arrays import moved_to
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
 from autodiff.core.ranks import world
@@ -18,12 +19,17 @@ from autodiff.kvstore.local import KVStore, entries, total
 from autodiff.optimizer.base import Index, Optimizer, is_built_in
 
 
-def writable(arrays: Sequence[Array]) -> list[Data]:
-    """The data of arrays that an exchange is about to overwrite."""
-    values = [array._read("exchanges arrays with other ranks") for array in arrays]
-    for data in values:
+@contextlib.contextmanager
+def exchanged(arrays: Sequence[Array]) -> Iterator[list[Data]]:
+    """The values of arrays, for an exchange to overwrite. Those of a GPU pass through the host."""
+    buffers = [array._buffer("exchanges arrays with other ranks") for array in arrays]
+    values = [moved_to(None, data) for data in buffers]
+    for data in buffers:
         note_write(data)
-    return values
+    yield values
+    for data, received in zip(buffers, values, strict=True):
+        if data is not received:
+            data[...] = received
 
 
 def _update_details(optimizer: Optimizer, weights: Mapping[Any, Index]) -> list[str]:
@@ -70,10 +76,12 @@ class DistributedKVStore(KVStore):
         world().meet("waits at a barrier")
 
     def _join_first(self, values: dict[Any, Any]) -> None:
-        world().spread("initialises keys of a store", writable([*values.values()]), _described(values))
+        with exchanged([*values.values()]) as data:
+            world().spread("initialises keys of a store", data, _described(values))
 
     def _join_pushed(self, sums: dict[Any, Any]) -> None:
-        world().sum("pushes to a store", writable([*sums.values()]), _described(sums))
+        with exchanged([*sums.values()]) as data:
+            world().sum("pushes to a store", data, _described(sums))
 
     def _apply(self, sums: dict[Any, Any]) -> None:
         optimizer = getattr(self._updater, "optimizer", None)

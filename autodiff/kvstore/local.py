@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
+from autodiff.core.device_arrays import moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError
-from autodiff.core.modes import quiet, switched
+from autodiff.core.modes import switched
 from autodiff.engine.array import Array
+from autodiff.engine.backward import added
 from autodiff.formats.atomic import Path
 from autodiff.optimizer import Optimizer, Updater, checkpoint, create
 
 
 def total(arrays: Sequence[Array]) -> Any:
     """The sum of arrays of one shape, as a new array on the first one's device."""
-    first, *others = (array._read() for array in arrays)
-    summed = quiet().run(lambda: sum(others, first))
-    return type(arrays[0])(np.array(summed, first.dtype), arrays[0].device)
+    first, *others = arrays
+    summed = first._buffer()
+    for other in others:
+        data = other._buffer() if other._data.dtype == summed.dtype else other._read().astype(summed.dtype)
+        summed = added(summed, moved_to(first._device._backend, data))
+    return type(first)(summed if others else summed.copy(), first.device)
 
 
 def entries(key: Any, value: Any) -> Iterator[tuple[Any, list[Any]]]:
@@ -96,7 +99,7 @@ class KVStore:
             stored = self._stored(name, arrays)
             with switched(recording=False):
                 for array in arrays:
-                    array[...] = stored._read()
+                    array[...] = stored
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """Push `value`, then pull into `out`, or back into `value`."""

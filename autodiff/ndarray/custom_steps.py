@@ -69,7 +69,7 @@ def _forward(*values: Data, recipe: Recipe) -> list[Data]:
         recipe.waiting[ticket] = (instance, states)
         for oldest in list(recipe.waiting)[:-_MOST_WAITING]:
             recipe.waiting.pop(oldest, None)
-    return [*[x._data for x in outputs], np.array([ticket], INT64), *[x._data for x in states]]
+    return [*[x._read() for x in outputs], np.array([ticket], INT64), *[x._read() for x in states]]
 
 
 def _backward(ticket: Data, *values: Data, recipe: Recipe) -> list[Data]:
@@ -88,7 +88,7 @@ def _backward(ticket: Data, *values: Data, recipe: Recipe) -> list[Data]:
             "out_grad": arrays[count + made :],
         }
         call[0].backward(req=["write"] * count, in_grad=list(grads), aux=call[1], **given)
-    return [x._data for x in grads]
+    return [x._read() for x in grads]
 
 
 def _vjp(grads: list[Value | None], results: list[Value], *inputs: Value, recipe: Recipe) -> list[Value | None]:

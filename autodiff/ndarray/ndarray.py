@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.devices import synchronize
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.lost_gradients import warn_of_lost_gradient
@@ -110,7 +111,8 @@ class NDArray(LegacyMethods, MovableArray):
 
 
 def waitall() -> None:
-    """Return at once: every operator has finished by the time it returns."""
+    """Wait for every GPU. On the CPU, an operator has finished by the time it returns."""
+    synchronize()
 
 
 LEGACY.array_type = NDArray

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.devices import usable
+from autodiff.core.devices import CPU, Device, current_device, gpu, usable
+from autodiff.core.dlpack import CUDA, Capsule, device_of
 from autodiff.core.dtypes import Data, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
 from autodiff.core.storage import expose
 from autodiff.engine.array import LEGACY, from_data
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
-
-_CPU = (1, 0)  # DLPack's device type and number
 
 
 def _is_dense(data: Data) -> bool:
@@ -26,9 +25,14 @@ def _adopted(data: Data, share: bool, asker: str) -> Any:
         dtype = as_dtype(data.dtype)
     except MXNetError as error:
         raise error.within(asker) from None
+    host = CPU if current_device()._backend else current_device()
     if not (share and data.flags.writeable and _is_dense(data)):
-        return from_data(data, dtype, LEGACY)
-    array = LEGACY.array_type(data.view(dtype, np.ndarray), usable(None))
+        return from_data(data, dtype, LEGACY, host)
+    return _shared(data.view(dtype, np.ndarray), host)
+
+
+def _shared(data: Any, device: Device) -> Any:
+    array = LEGACY.array_type(data, device)
     array._aliased = True
     expose(array._data)
     return array
@@ -46,19 +50,6 @@ def from_numpy(ndarray: Data, zero_copy: bool = True) -> Any:
     return _adopted(ndarray, zero_copy, "from_numpy")
 
 
-class _Capsule:
-    """A bare DLPack capsule, in the form that NumPy takes."""
-
-    def __init__(self, capsule: Any) -> None:
-        self._capsule = capsule
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self._capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _CPU
-
-
 class _Writable:
     """The memory of `data`, which it keeps alive, without the read-only mark."""
 
@@ -71,11 +62,16 @@ def from_dlpack(dlpack: Any) -> Any:
     """An array from a DLPack capsule, or from any object with `__dlpack__`. It shares contiguous, writable memory."""
     unversioned = repr(dlpack).startswith('<capsule object "dltensor"')
     try:
-        data = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack))
+        kind, number = device_of(dlpack)
+        if kind == CUDA and (backend := usable(gpu(number))._backend):
+            return _shared(backend.from_dlpack(dlpack), backend.device)
+        data = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else Capsule(dlpack))
+    except MXNetError as error:
+        raise error.within("from_dlpack") from None
     except (BufferError, RuntimeError, TypeError, ValueError) as cause:
         raise ArgumentTypeError(
             f"from_dlpack: cannot read this {type(dlpack).__name__} ({cause}). "
-            "Give a CPU array that has __dlpack__, or a capsule that was not used before."
+            "Give a CPU or CUDA array that has __dlpack__, or a capsule that was not used before."
         ) from None
     # An unversioned capsule cannot say that it is read-only, so NumPy's mark on it means nothing.
     return _adopted(np.asarray(_Writable(data)) if unversioned else data, True, "from_dlpack")

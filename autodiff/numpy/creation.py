@@ -169,9 +169,16 @@ def astype(data: Value, dtype: DataType) -> Value:
     return P.cast(data, dtype)
 
 
-def as_float64(x: Any) -> Any:
-    """A number as it is, and anything else as a float64 array; a list does not pass through float32."""
-    return x if is_number(x) else array(x, FLOAT64) if isinstance(x, list | tuple) else astype(x, FLOAT64)
+def as_float64(x: Any, *others: Any) -> Any:
+    """A number as it is, and anything else as a float64 array; a list does not pass through float32.
+
+    Plain data goes to the device of the first array among `others`.
+    """
+    if is_number(x):
+        return x
+    if not isinstance(x, list | tuple | onp.ndarray):
+        return astype(x, FLOAT64)
+    return array(x, FLOAT64, next((other.device for other in others if isinstance(other, Array)), None))
 
 
 positive = real = copy  # no dtype is complex

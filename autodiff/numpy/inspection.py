@@ -8,6 +8,7 @@ import numpy as onp
 
 from autodiff.core import dtypes
 from autodiff.core.axes import normalize_axis
+from autodiff.core.device_arrays import DeviceArray, backend_of
 from autodiff.core.dtypes import DType, Shape
 from autodiff.engine.array import Array
 
@@ -37,12 +38,15 @@ def size(a: Any, axis: int | None = None) -> int:
 
 
 def _values(a: Any) -> Any:
-    return a._read("asks where an array's memory is") if isinstance(a, Array) else a
+    return a._buffer("asks where an array's memory is") if isinstance(a, Array) else a
 
 
 def shares_memory(a: Any, b: Any, max_work: int | None = None) -> bool:
     """Whether two arrays have an element in common. Arrays are contiguous, so the exact answer takes no work."""
-    return bool(onp.shares_memory(_values(a), _values(b)))
+    first, second = _values(a), _values(b)
+    if isinstance(first, DeviceArray) or isinstance(second, DeviceArray):
+        return backend_of(first) is backend_of(second) and first.overlaps(second)
+    return bool(onp.shares_memory(first, second))
 
 
 may_share_memory = shares_memory

@@ -72,6 +72,7 @@ class ndarray(NumpyMethods, MovableArray):
         data = self._read()
         notes = [f"shape={data.shape}"] if not data.size and data.ndim > 1 else []
         notes += [] if data.dtype in (FLOAT32, BOOL) else [f"dtype={data.dtype}"]
+        notes += [f"ctx={self._device}"] if self._device._backend else []
         return f"array({', '.join([onp.array2string(data, separator=', ', prefix='array(', suffix=')'), *notes])})"
 
     def __str__(self) -> str:

@@ -139,8 +139,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
     Outside them it is `left` and `right`, by default the end values, unless it repeats with a `period`.
     """
-    at = {"x_scalar": x, "x_is_scalar": True} if is_number(x) else {"x": as_float64(x)}
-    return _interp(as_float64(xp), as_float64(fp), left=left, right=right, period=period, **at)
+    at = {"x_scalar": x, "x_is_scalar": True} if is_number(x) else {"x": as_float64(x, xp, fp)}
+    return _interp(as_float64(xp, x, fp), as_float64(fp, x, xp), left=left, right=right, period=period, **at)
 
 
 @np_operator(dynamic=True, outputs=lambda axis, **wanted: 1 + sum(wanted.values()))

@@ -134,7 +134,7 @@ def percentile(
 
     Between two elements, `interpolation` is "linear", "lower", "higher", "midpoint" or "nearest".
     """
-    given = {"q_scalar" if is_number(q) else "q": as_float64(q)}
+    given = {"q_scalar" if is_number(q) else "q": as_float64(q, a)}
     return _percentile(a, axis=axis, interpolation=interpolation, keepdims=keepdims, out=out, **given)
 
 
@@ -148,7 +148,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Any:
     """As `percentile`, with `q` from 0 to 1."""
-    return percentile(a, as_float64(q) * 100, axis, out, overwrite_input, interpolation, keepdims)
+    return percentile(a, as_float64(q, a) * 100, axis, out, overwrite_input, interpolation, keepdims)
 
 
 def median(

@@ -109,7 +109,7 @@ class DCASGD(WithMomentum):
     def create_state(self, index: Index, weight: Any) -> Any:
         """A velocity of zero and a copy of the weight."""
         velocity, previous = super().create_state(index, weight)
-        previous[...] = weight._read()
+        previous[...] = weight.detach()
         return velocity, previous
 
     def scalars(self, index: Index, count: int) -> Numbers:

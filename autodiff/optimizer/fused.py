@@ -11,6 +11,8 @@ import numpy as np
 from autodiff import compiler
 from autodiff import primitives as P
 from autodiff.core import dtypes, settings
+from autodiff.core.device_arrays import moved_to
+from autodiff.core.devices import require_same_memory
 from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.random_keys import keys
@@ -72,13 +74,14 @@ class RuleOptimizer(Optimizer):
     def create_state(self, index: Index, weight: Any) -> Any:
         """Zeros for each state, in at least float32: None, one array, or a tuple of several."""
         shape, dtype = self.state_shape(weight.shape), dtypes.promote(weight._data.dtype, FLOAT32)
-        states = tuple(type(weight)(np.zeros(shape, dtype), weight.device) for _ in range(self.state_count()))
+        device = weight.device
+        states = tuple(type(weight)(device._full(shape, dtype, 0), device) for _ in range(self.state_count()))
         return states[0] if len(states) == 1 else states or None
 
     def step(self, indices: list[Index], weights: list[Any], grads: list[Any], states: list[Any]) -> None:
         """Change several weights and their states in place, as one compiled call."""
-        if indices or weights:
-            BoundUpdate(self, indices, weights, grads, states)()
+        for update in bind_updates(self, indices, weights, grads, states):
+            update()
 
 
 def positive_or_infinite(limit: float | None) -> float:
@@ -103,8 +106,25 @@ def arrays_in(state: Any) -> list[Array]:
     return [] if state is None else [state]
 
 
+def bind_updates(
+    optimizer: RuleOptimizer,
+    indexes: Sequence[Index],
+    weights: Sequence[Array],
+    grads: Sequence[Array],
+    states: Sequence[Any],
+) -> list[BoundUpdate]:
+    """The update of these arrays, as one for each memory that weights lie in."""
+    if not len(indexes) == len(weights) == len(grads) == len(states):
+        name = type(optimizer).__name__
+        raise ArgumentError(f"{name}: give one index, gradient and state for each of the {len(weights)} weights.")
+    groups: dict[Any, list[Any]] = {}
+    for row in zip(indexes, weights, grads, states, strict=True):
+        groups.setdefault(row[1]._device._backend, []).append(row)
+    return [BoundUpdate(optimizer, *zip(*rows, strict=True)) for rows in groups.values()]
+
+
 class BoundUpdate:
-    """An optimizer's update of particular arrays, which are checked once. Each call makes one step."""
+    """An optimizer's update of arrays in one memory, which are checked once. Each call makes one step."""
 
     def __init__(
         self,
@@ -116,11 +136,12 @@ class BoundUpdate:
     ) -> None:
         self._optimizer, self._indexes, self._states = optimizer, indexes, states
         name = type(optimizer).__name__
-        if not len(indexes) == len(weights) == len(grads) == len(states):
-            raise ArgumentError(f"{name}: give one index, gradient and state for each of the {len(weights)} weights.")
+        self._backend = weights[0]._device._backend
         written, read, self._layout = [], [], []
         for index, weight, grad, state in zip(indexes, weights, grads, states, strict=True):
-            own = [array._read("updates a weight") for array in (weight, *arrays_in(state))]
+            for array in (grad, *arrays_in(state)):
+                require_same_memory(weight._device, array._device)
+            own = [array._buffer("updates a weight") for array in (weight, *arrays_in(state))]
             shapes = [spec.shape for spec in optimizer.state_specs(own[0])]
             if own[0].dtype.kind != "f":
                 raise ArgumentTypeError(f"{name}: weight {index!r} holds {own[0].dtype}. Cast it to float32 first.")
@@ -130,7 +151,7 @@ class BoundUpdate:
                     f"{shapes}, got {grad.shape} and {[data.shape for data in own[1:]]}. Make them with create_state."
                 )
             written += own
-            read.append(grad._read())
+            read.append(grad._buffer())
             self._layout.append(tuple(Spec(data.shape, data.dtype) for data in (read[-1], *own)))
         self._arrays = written + read
         self._storages = list(map(storage_of, written))
@@ -150,11 +171,12 @@ class BoundUpdate:
         optimizer.num_update = max(optimizer.num_update, *after)
         table = [optimizer.scalars(indexes[at], after[at]) for at in self._leaders]
         plan = self._plan = self._plan or self._find_plan(self._rows, list(table[0]))
-        arrays = [*self._arrays, np.array([[*numbers.values()] for numbers in table], FLOAT64)]
+        scalars = np.array([[*numbers.values()] for numbers in table], FLOAT64)
+        arrays = [*self._arrays, moved_to(self._backend, scalars)]
         now = time_of_write()
         for storage in self._storages:
             storage.written_at = now
-        plan.run([*arrays, keys.draw(len(indexes))] if optimizer._draws else arrays)
+        plan.run([*arrays, moved_to(self._backend, keys.draw(len(indexes)))] if optimizer._draws else arrays)
 
     def _regroup(self, kinds: list[Any]) -> None:
         """Weights with equal multipliers and counts share one row of run-time scalars."""
@@ -163,11 +185,11 @@ class BoundUpdate:
         self._leaders, self._plan = list(map(kinds.index, groups)), None
 
     def _find_plan(self, rows: list[int], names: list[str]) -> compiler.Plan:
-        plans, key = self._optimizer._plans, (self._optimizer.state_count(), *self._layout, *rows)
+        plans, key = self._optimizer._plans, (self._backend, self._optimizer.state_count(), *self._layout, *rows)
         if key not in plans:
             if len(plans) >= _MOST_PLANS:
                 plans.clear()
-            plans[key] = compiler.compile_update(self._program(rows, names))
+            plans[key] = compiler.compile_update(self._program(rows, names), self._backend)
         return plans[key]
 
     def _program(self, rows: list[int], names: list[str]) -> Program:

@@ -11,7 +11,7 @@ from autodiff.core.modes import switched
 from autodiff.engine.array import Array
 from autodiff.optimizer import checkpoint
 from autodiff.optimizer.base import Index, Optimizer, as_lists
-from autodiff.optimizer.fused import BoundUpdate, RuleOptimizer, arrays_in
+from autodiff.optimizer.fused import BoundUpdate, RuleOptimizer, arrays_in, bind_updates
 
 __all__ = ["Updater", "get_updater"]
 
@@ -27,13 +27,23 @@ def _own_versions(name: str) -> tuple[Any, Any]:
     return getattr(Optimizer, name), getattr(RuleOptimizer, name)
 
 
+def _beside(state: Any, weight: Array) -> Any:
+    """A state in the memory of its weight, which it is not after loading, or after the weight has moved."""
+    if isinstance(state, Array):
+        return state._beside(weight._device)
+    if not isinstance(state, list | tuple):
+        return state
+    parts = [_beside(part, weight) for part in state]
+    return state if all(map(operator.is_, parts, state)) else getattr(state, "_make", type(state))(parts)
+
+
 class Updater:
     """Calls `optimizer` on weights, making each one's entry in `states` when it is first seen."""
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
-        self._bound: BoundUpdate | None = None
+        self._bound: list[BoundUpdate] | None = None
         self._bound_to: tuple[list[Index], list[Any]] = ([], [])  # the latest update's indexes and arrays
         self._bound_settings: tuple[Any, ...] = ()
 
@@ -58,7 +68,8 @@ class Updater:
         """Make the latest update again on the same arrays; False if the optimizer or a state has changed since."""
         if self._bound is None or self._settings() != self._bound_settings:
             return False
-        self._bound()
+        for update in self._bound:
+            update()
         return True
 
     def _settings(self) -> tuple[Any, ...]:
@@ -71,11 +82,12 @@ class Updater:
         for index, weight in zip(indexes, weights, strict=True):
             if index not in self.states:
                 self.states[index] = optimizer.create_state_multi_precision(index, weight)
+            self.states[index] = _beside(self.states[index], weight)
         if isinstance(optimizer, RuleOptimizer) and not _overrides(optimizer, _HOOKS):
             states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]
-            self._bound = BoundUpdate(optimizer, indexes, weights, grads, states)
+            self._bound = bind_updates(optimizer, indexes, weights, grads, states)
             self._bound_settings = self._settings()
-            self._bound()
+            self.repeat()
             return
         columns = (indexes, weights, grads, [self.states[index] for index in indexes])
         if _overrides(optimizer, _LIST_METHODS):
@@ -89,7 +101,7 @@ class Updater:
     def _fitted(self, optimizer: RuleOptimizer, index: Index, weight: Array) -> Any:
         """A weight's state, remade with what can be kept if the weight was cast or momentum was switched on."""
         old = arrays_in(self.states[index])
-        if [(array.shape, array._data.dtype) for array in old] != optimizer.state_specs(weight._read()):
+        if [(array.shape, array._data.dtype) for array in old] != optimizer.state_specs(weight._buffer()):
             state = optimizer.create_state_multi_precision(index, weight)
             for new, kept in zip(
                 reversed(arrays_in(state)[optimizer._has_master(weight) :]), reversed(old), strict=False

@@ -42,6 +42,7 @@ class Kind(enum.IntEnum):
     PART = enum.auto()  # one result of a primitive that has several
     LAYOUT = enum.auto()  # passes its input on, and says how it lies in memory
     MIXTURE = enum.auto()  # a few weighted sums of a few slices
+    LIBRARY = enum.auto()  # a call of a GPU's library, which takes only some layouts
     HOST = enum.auto()  # runs in NumPy, even when hybridized
 
 

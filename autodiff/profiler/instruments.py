@@ -13,6 +13,8 @@ from time import perf_counter
 from typing import Any
 
 from autodiff import compiler
+from autodiff.backends.cuda.table import DeviceTable, TimedDeviceTable
+from autodiff.core.devices import synchronize
 from autodiff.core.modes import modes
 from autodiff.core.storage import tick
 from autodiff.engine import ufuncs
@@ -88,7 +90,7 @@ class Instruments:
             (compiler, "compile_update", self._compile),
         ]
         if KERNEL in self._categories:
-            timers.append((Table, "run", self._kernels))
+            timers += [(Table, "run", self._kernels), (DeviceTable, "run", self._kernels)]
         replacements: list[tuple[Any, str, Any]] = [
             (owner, name, _around(getattr(owner, name), timer)) for owner, name, timer in timers
         ]
@@ -110,9 +112,11 @@ class Instruments:
         timings = [measurements.timing(key) for key in keys if key.category in self._categories]
         before = vars(at).copy()
         vars(at).update(position, depth=at.depth + 1)
+        synchronize()  # or a GPU's work would count for whichever call next waits for it
         phase, start = at.phase, perf_counter()
         try:
             yield
+            synchronize()
         finally:
             seconds = perf_counter() - start
             for timing in timings:
@@ -171,7 +175,7 @@ class Instruments:
             return call(*args, **kwargs)
 
     def _kernels(self, call: Call, table: Table, frame: Frame) -> Any:
-        if isinstance(table, TimedTable):
+        if isinstance(table, TimedTable | TimedDeviceTable):
             return call(table, frame)
         at, measurements = self._at, self._measurements
         kernels = at.timed.pop(table, None) or _Kernels(table)  # taken out, in case a host step runs it again

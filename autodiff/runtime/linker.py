@@ -8,6 +8,7 @@ import functools
 import hashlib
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +18,7 @@ from autodiff.runtime.disk_cache import DiskCache
 from autodiff.runtime.target import Target, current_target
 
 _MOST_KEPT = 2048  # loaded libraries that no Plan holds
-_CODE_GENERATORS = ("primitives", "kernels", "runtime")
+_CODE_GENERATORS = ("primitives", "kernels", "runtime", "backends/cuda")
 
 lock = threading.RLock()  # LLVM's own lock covers single calls only, and has no fork handler
 _loaded: dict[Any, Library] = {}
@@ -38,7 +39,8 @@ class Library(NamedTuple):
 
 
 @functools.cache
-def _llvm() -> Any:
+def llvm_binding() -> Any:
+    """llvmlite's binding, with every target ready. Hold `lock` to use it."""
     from llvmlite import binding as llvm
 
     llvm.initialize_all_targets()
@@ -48,13 +50,14 @@ def _llvm() -> Any:
 
 @functools.cache
 def _machine(target: Target) -> Any:
-    family = _llvm().Target.from_triple(target.triple)
+    family = llvm_binding().Target.from_triple(target.triple)
     return family.create_target_machine(target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True)
 
 
 @functools.cache
 def _jit() -> Any:
-    return _llvm().create_lljit_compiler(suppress_errors=True)
+    # The older linker maps a kernel's code and constants apart, and aborts if over 2 GB lie between them.
+    return llvm_binding().create_lljit_compiler(use_jit_link=sys.platform != "win32", suppress_errors=True)
 
 
 @functools.cache
@@ -65,7 +68,7 @@ def _disk() -> DiskCache | None:
 @functools.cache
 def _generator_version() -> bytes:
     """A digest of everything but the description that decides a kernel's code."""
-    digest, package = hashlib.sha256(repr(_llvm().llvm_version_info).encode()), Path(__file__).parent.parent
+    digest, package = hashlib.sha256(repr(llvm_binding().llvm_version_info).encode()), Path(__file__).parent.parent
     for folder in _CODE_GENERATORS:
         for source in sorted((package / folder).glob("*.py*")):
             digest.update(source.read_bytes())
@@ -75,10 +78,23 @@ def _generator_version() -> bytes:
 def machine_code(ir: str, target: Target) -> bytes:
     """The object file for a module of IR."""
     with lock:
-        machine, module = _machine(target), _llvm().parse_assembly(ir)
+        machine, module = _machine(target), llvm_binding().parse_assembly(ir)
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
         return bytes(machine.emit_object(module))
+
+
+def cached_code(description: Any, make: Callable[[], bytes]) -> bytes:
+    """What the disk holds for a `description` whose repr is stable, or else what `make` gives. Hold `lock`."""
+    disk = _disk()
+    key = hashlib.sha256(_generator_version() + repr(description).encode()).hexdigest()[:40]
+    code = disk and disk.read(key)
+    counts["read" if code else "compiled"] += 1
+    if not code:
+        code = make()
+        if disk:
+            disk.write(key, code)
+    return code
 
 
 def load(description: Any, generate: Callable[[], str]) -> Library:
@@ -87,15 +103,9 @@ def load(description: Any, generate: Callable[[], str]) -> Library:
     if library is not None:
         return library
     with lock:
-        target, disk = current_target(), _disk()
-        key = hashlib.sha256(_generator_version() + repr((description, target)).encode()).hexdigest()[:40]
-        code = disk and disk.read(key)
-        counts["read" if code else "compiled"] += 1
-        if not code:
-            code = machine_code(generate(), target)
-            if disk:
-                disk.write(key, code)
-        builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+        target = current_target()
+        code = cached_code((description, target), lambda: machine_code(generate(), target))
+        builder = llvm_binding().JITLibraryBuilder().add_object_img(code).add_current_process()
         tracker = builder.export_symbol("kernel").link(_jit(), f"library{next(_serials)}")
         if len(_loaded) >= _MOST_KEPT:
             del _loaded[next(iter(_loaded))]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.devices import usable
+from autodiff.core.devices import require_same_memory, usable
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, MXNetError, ShapeError
 from autodiff.core.modes import switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, backward, mark_variable
@@ -79,7 +79,7 @@ class Executor:
     ) -> None:
         self._symbol, self._device = symbol, usable(ctx)
         for device in (group2ctx or {}).values():
-            usable(device)  # CPU devices share their memory, so any placement on them is the same
+            require_same_memory(self._device, usable(device))  # within one memory, any placement is the same
         self._arguments, self._states = variables_of(symbol._outputs)
         self.arg_dict = _arrays("args", args, self._arguments)
         self.aux_dict = _arrays("aux_states", aux_states, self._states)
@@ -88,7 +88,10 @@ class Executor:
         self._requests = {name: "null" if grad is None else requests[name] for name, grad in self.grad_dict.items()}
 
         # Arrays of our own over the same memory keep the caller's off our tape.
-        self._values = {name: type(x)(x._read(), self._device) for name, x in (self.arg_dict | self.aux_dict).items()}
+        given = self.arg_dict | self.aux_dict
+        for array in given.values():
+            require_same_memory(self._device, array._device)
+        self._values = {name: type(x)(x._buffer(), self._device) for name, x in given.items()}
         for name, request in self._requests.items():
             if request != "null" and self._values[name]._data.dtype.kind == "f":
                 try:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.dtypes import Data, DType
 from autodiff.core.storage import owner_of
 
@@ -137,8 +138,12 @@ def same(a: Any, b: Any) -> bool:
 
 def same_array(array1: Any, array2: Any) -> bool:
     """Whether two arrays are the same elements in memory."""
-    first, second = array1._read(), array2._read()
-    return owner_of(first) is owner_of(second) and first.__array_interface__ == second.__array_interface__
+    first, second = array1._buffer(), array2._buffer()
+    return owner_of(first) is owner_of(second) and _placement(first) == _placement(second)
+
+
+def _placement(data: Any) -> Any:
+    return (data.address, data.shape, data.dtype) if isinstance(data, DeviceArray) else data.__array_interface__
 
 
 def np_reduce(dat: Data, axis: Any, keepdims: bool, numpy_reduce_func: Callable[..., Any]) -> Any:

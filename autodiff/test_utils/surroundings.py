@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.devices import Device, current_device, usable
+from autodiff.core.devices import Device, current_device, num_gpus, usable
 from autodiff.core.errors import ArgumentError
 from autodiff.core.modes import modes
 
@@ -35,8 +35,8 @@ def default_dtype() -> type:
 
 
 def list_gpus() -> range:
-    """The numbers of the usable GPUs, of which there are none."""
-    return range(0)
+    """The numbers of the usable GPUs."""
+    return range(num_gpus())
 
 
 def _set_variables(values: Mapping[str, str | None]) -> None:

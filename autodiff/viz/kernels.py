@@ -10,7 +10,7 @@ from autodiff.compiler import Plan
 from autodiff.compiler.launches import Work
 from autodiff.engine.call_paths import calls_of
 from autodiff.engine.graph import Node
-from autodiff.runtime.table import KernelCall
+from autodiff.runtime.table import HostCall
 
 COPIES = "(copies and fills)"  # for work that belongs to no operator
 
@@ -30,10 +30,10 @@ def instructions(plan: Plan) -> Iterator[Instruction]:
     for phase, table in tables.items():
         steps: list[Any] = [x for x in (table.steps if table else ()) if x.note and not is_check(x)]
         # A host step in a loop gets a new note each time.
-        keys = [id(x.note) if isinstance(x, KernelCall) else (x.note.summary, *x.note.origins) for x in steps]
+        keys = [(x.note.summary, *x.note.origins) if isinstance(x, HostCall) else id(x.note) for x in steps]
         counts = collections.Counter(keys)
         for key, step in dict(zip(keys, steps, strict=True)).items():
-            yield Instruction(phase, step.note, counts[key], not isinstance(step, KernelCall))
+            yield Instruction(phase, step.note, counts[key], isinstance(step, HostCall))
 
 
 def is_check(step: Any) -> bool:

@@ -9,10 +9,13 @@ import scipy.special
 
 from autodiff import compiler
 from autodiff import primitives as P
+from autodiff.core.device_arrays import moved_to
+from autodiff.core.devices import current_device
 from autodiff.core.dtypes import SUPPORTED
 from autodiff.primitives.interpreter import Interpreter
 from autodiff.primitives.program import Program
 from autodiff.primitives.special_functions import erfinv
+from autodiff.runtime.table import HostCall
 from tests.support import TOLERANCE
 
 
@@ -21,9 +24,11 @@ def program_of(function, arrays):
 
 
 def run(function, *arrays):
-    plan = compiler.compile_program(program_of(function, arrays))
-    assert all(hasattr(step, "library") for step in plan.forward_table.steps)  # no host step
-    return plan.run(arrays)
+    """The results on the default device."""
+    backend = current_device()._backend
+    plan = compiler.compile_program(program_of(function, arrays), backend=backend)
+    assert not any(isinstance(step, HostCall) for step in plan.forward_table.steps)
+    return [moved_to(None, y) for y in plan.run([moved_to(backend, x) for x in arrays])]
 
 
 def awkward(dtype):

@@ -22,6 +22,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from autodiff.core.devices import current_device
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
@@ -164,6 +165,8 @@ def _serve(connection: Any, function: Callable[[Any], Any], seeds: tuple[int, ..
     for ends in ((connection.recv, tasks.put), (results.get, connection.send_bytes)):
         threading.Thread(target=_relay, args=ends, daemon=True).start()
     vars(modes).update(switches, tracer=None)
+    if current_device()._backend is not None:  # which a forked process cannot use
+        modes.device = None
     while True:
         number, task = tasks.get()
         random.seed(seeds[0] + number)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from autodiff.core.device_arrays import COMPUTED
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array
@@ -109,7 +108,7 @@ class _Remembering(ModifierCell):
     def _recall(self, key: str, make: Callable[[], Any]) -> Any:
         if key not in self._memory:
             self._memory[key] = make()
-        elif modes.tracer is not None and type(getattr(self._memory[key], "_data", None)) is np.ndarray:
+        elif modes.tracer is not None and type(getattr(self._memory[key], "_data", None)) in COMPUTED:
             modes.tracer.materialize(f"uses what {type(self).__name__} remembers of an earlier call")
         return self._memory[key]
 

@@ -17,7 +17,7 @@ from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.core.ranks import world
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
-from autodiff.kvstore.distributed import same_update, writable
+from autodiff.kvstore.distributed import exchanged, same_update
 from autodiff.legacy.io import DataBatch, DataDesc
 from autodiff.legacy.model import load_checkpoint, save_checkpoint
 from autodiff.legacy.module.base_module import BaseModule
@@ -245,7 +245,8 @@ class Module(BaseModule):
         self._has_replicas = getattr(store, "num_workers", 1) > 1
         if self._has_replicas:
             arrays = [array for group in self._arrays() for array in group.values()]
-            world().spread("spreads the model's parameters", writable(arrays))
+            with exchanged(arrays) as values:
+                world().spread("spreads the model's parameters", values)
         names = dict(enumerate(self._param_names))
         if isinstance(optimizer, str):
             first = self.data_shapes[0]
@@ -302,8 +303,10 @@ class Module(BaseModule):
         sums = [grads[name] for name in trained.values()]
         if self._has_replicas:
             sums = [grads[x].copy() if self._requests[x] == "add" else grads[x] for x in trained.values()]
-            world().sum("sums gradients", writable(sums))
-            world().spread("spreads running statistics", writable([*self._executor.aux_dict.values()]))
+            with exchanged(sums) as values:
+                world().sum("sums gradients", values)
+            with exchanged([*self._executor.aux_dict.values()]) as values:
+                world().spread("spreads running statistics", values)
         indexes = {index: index for index in trained}
         with same_update(self._optimizer, indexes) if self._has_replicas else contextlib.nullcontext():
             self._updater(list(trained), sums, [weights[x] for x in trained.values()])

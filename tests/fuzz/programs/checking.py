@@ -81,6 +81,7 @@ class Primitives:
 
     def __init__(self, model, data, seed):
         call = model.block._trace_cache.latest
+        self.backend = call.routine.backend
         program, count = call.routine.program, call.routine.visible
         number = {id(x): at for at, x in model.arrays.items()}
         arrays = [model.arrays[at] for at, x in enumerate(model.inputs) if not x.captured] + call.captured
@@ -126,7 +127,7 @@ def _check_passes(primitives, compiled):
     program = primitives.program
     expected = primitives.interpreted(program)
     primitives.compare("compiled against the interpreter", compiled, expected)
-    for number, step in enumerate(pipeline.PASSES):
+    for number, step in enumerate(pipeline.passes(pipeline.lowering_for(primitives.backend).products)):
         program = step(program)
         program.verify()
         primitives.compare(f"pass {number} against the interpreter", primitives.interpreted(program), expected)

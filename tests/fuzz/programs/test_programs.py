@@ -31,7 +31,8 @@ def plant(monkeypatch):
         def swap(program):
             return program.rewrite(lambda step: wrong(*step.inputs) if step.primitive is right else step)
 
-        monkeypatch.setattr(pipeline, "PASSES", [*pipeline.PASSES, swap])
+        passes = pipeline.passes
+        monkeypatch.setattr(pipeline, "passes", lambda products: [*passes(products), swap])
 
     return planted
 
@@ -61,8 +62,8 @@ def test_a_wrong_pass_is_named(monkeypatch):
     def flip(program):
         return program.rewrite(lambda step: P.flip(step, 0) if step.primitive is P.tanh else step)
 
-    monkeypatch.setattr(pipeline, "optimize", pipeline.simplify)
-    monkeypatch.setattr(pipeline, "PASSES", [pipeline.simplify, flip])
+    monkeypatch.setattr(pipeline, "optimize", lambda program, products: pipeline.simplify(program))
+    monkeypatch.setattr(pipeline, "passes", lambda products: [pipeline.simplify, flip])
     with pytest.raises(AssertionError, match="pass 1 against the interpreter"):
         check(lambda x: [nd.tanh(x)], [Input((5,))], legacy=True, predict=True, passes=True)
 

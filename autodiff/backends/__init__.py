@@ -1,0 +1,1 @@
+"""The devices that have memory of their own."""

@@ -1,0 +1,150 @@
+"""`DeviceTable`: a Plan's steps on a GPU. Launches that recur on the same addresses become one CUDA graph."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from autodiff.backends.cuda.driver import checked
+from autodiff.backends.cuda.forms import ALIGNMENT
+from autodiff.compiler.launches import Work
+from autodiff.compiler.plan import FIRST_ARRAY
+from autodiff.core.device_arrays import DeviceArray
+from autodiff.core.dtypes import BOOL, Data
+from autodiff.core.errors import DeviceError
+from autodiff.runtime.layout import NO_SLOT
+from autodiff.runtime.table import Frame, HostCall
+
+if TYPE_CHECKING:
+    from autodiff.backends.cuda.gpu import Gpu
+    from autodiff.backends.cuda.streams import Graph, Stream
+
+_WORTH_A_GRAPH = 3  # launches
+_MOST_GRAPHS = 32  # sets of addresses that a run of launches remembers
+
+
+class DeviceCall(NamedTuple):
+    """A launch. Each of its `words` is moved by the address of the frame's array in the same place of `slots`.
+
+    `bind(words)` gives a function that sends it to a stream, with whatever that NumPy array holds by then.
+    """
+
+    bind: Callable[[Data], Callable[[Stream], None]]
+    words: list[int]
+    slots: list[int]
+    note: Work
+
+
+class _Launches:
+    """Calls with no return to the host between them."""
+
+    def __init__(self, gpu: Gpu, calls: Sequence[DeviceCall]) -> None:
+        self._gpu = gpu
+        self._template = np.array([word for call in calls for word in call.words], np.int64)
+        slots = [slot for call in calls for slot in call.slots]
+        used, self._sources = np.unique([NO_SLOT, *slots], return_inverse=True)
+        self._sources = self._sources[1:]
+        self._pick = operator.itemgetter(*used.tolist(), NO_SLOT)  # always a tuple
+        self._words = self._template.copy()
+        edges = itertools.pairwise(itertools.accumulate((len(call.words) for call in calls), initial=0))
+        self._sends = [call.bind(self._words[start:stop]) for call, (start, stop) in zip(calls, edges, strict=True)]
+        self._graphs: dict[tuple[int, ...], Graph | None] = {}  # None for addresses that were seen once
+        self._captures = len(calls) >= _WORTH_A_GRAPH
+
+    def run(self, frame: Frame, addresses: list[int]) -> None:
+        self._gpu.within(self._launch, self._pick(addresses))
+
+    def _launch(self, addresses: tuple[int, ...]) -> None:
+        running = self._gpu.lowering.streams.running
+        graph = self._graph_for(addresses) if self._captures else None
+        if graph is None:
+            self._send(addresses, running)
+        else:
+            checked(self._gpu.api.cuGraphLaunch(graph.handle, running.handle))
+
+    def _send(self, addresses: tuple[int, ...], stream: Stream) -> None:
+        np.add(self._template, np.array(addresses, np.int64).take(self._sources), self._words)
+        for send in self._sends:
+            send(stream)
+
+    def _graph_for(self, addresses: tuple[int, ...]) -> Graph | None:
+        is_known = addresses in self._graphs
+        graph = self._graphs.pop(addresses, None)
+        if is_known and graph is None:
+            try:
+                graph = self._gpu.lowering.streams.capture(functools.partial(self._send, addresses))
+            except DeviceError:  # plain launches do the same work, and raise again if the GPU has failed
+                self._captures = False
+        self._graphs[addresses] = graph
+        if len(self._graphs) > _MOST_GRAPHS:
+            del self._graphs[next(iter(self._graphs))]
+        return graph
+
+
+class _OnHost:
+    """A host step, or the reading of a check's verdict."""
+
+    def __init__(self, gpu: Gpu, call: HostCall) -> None:
+        self._gpu, self._call = gpu, call
+
+    def run(self, frame: Frame, addresses: list[int]) -> None:
+        flag, gpu = self._call.unless, self._gpu
+        if flag is None or not gpu.download(DeviceArray(gpu, addresses[flag.slot] + flag.offset, (), BOOL)):
+            self._call.run(frame)
+
+
+class DeviceTable:
+    """Steps, ready to launch. They write to those of a frame's arrays that are `written`."""
+
+    def __init__(self, gpu: Gpu, steps: Sequence[DeviceCall | HostCall], written: Sequence[int]) -> None:
+        self.steps, self._gpu, self._written = steps, gpu, written
+        self._stages: list[Any] = []
+        for on_host, group in itertools.groupby(steps, lambda step: isinstance(step, HostCall)):
+            calls: list[Any] = list(group)
+            self._stages += [_OnHost(gpu, call) for call in calls] if on_host else [_Launches(gpu, calls)]
+
+    def run(self, frame: Frame) -> None:
+        """Launch every step on the arrays in `frame`."""
+        addresses = [0 if array is None else array.address for array in frame]
+        if functools.reduce(operator.or_, addresses) % ALIGNMENT:
+            self._run_aligned(frame)
+            return
+        addresses.append(0)  # for NO_SLOT
+        for stage in self._stages:
+            stage.run(frame, addresses)
+
+    def _run_aligned(self, frame: Frame) -> None:
+        """Run on copies of the views that start between two vectors."""
+        copies = [x.copy() if x is not None and x.address % ALIGNMENT else x for x in frame]
+        DeviceTable.run(self, tuple(copies))
+        for slot in (FIRST_ARRAY + position for position in self._written):
+            if copies[slot] is not frame[slot]:
+                frame[slot][...] = copies[slot]
+
+    def timed(self) -> TimedDeviceTable:
+        """The same steps, with a timer on each."""
+        return TimedDeviceTable(self._gpu, self.steps, self._written)
+
+
+class TimedDeviceTable(DeviceTable):
+    """A table that waits for the GPU after each step, and keeps the time of each in every run."""
+
+    def __init__(self, gpu: Gpu, steps: Sequence[DeviceCall | HostCall], written: Sequence[int]) -> None:
+        self.times: list[list[float]] = [[] for _ in steps]
+        self._began = 0.0
+        laps = [HostCall(functools.partial(self._lap, times)) for times in self.times]
+        start = HostCall(functools.partial(self._lap, None))
+        super().__init__(gpu, [start, *itertools.chain(*zip(steps, laps, strict=True))], written)
+        self.steps = steps
+
+    def _lap(self, times: list[float] | None, frame: Frame) -> None:
+        self._gpu.synchronize()
+        if times is not None:
+            times.append(time.perf_counter() - self._began)
+        self._began = time.perf_counter()

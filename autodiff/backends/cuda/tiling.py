@@ -1,0 +1,149 @@
+"""From a loop to launches: how threads share it. That depends on shapes alone, so results repeat on any card.
+
+Neighbouring threads take neighbouring memory. A long reduction is cut into parts whose results a second loop combines.
+"""
+
+from __future__ import annotations
+
+import math
+
+from autodiff.backends.cuda.forms import BLOCK, WARP, DeviceLaunch, Geometry, KernelForm, Pointer
+from autodiff.compiler import statements as S
+from autodiff.compiler.fusion import in_memory_order
+from autodiff.compiler.launches import Axis, Work
+from autodiff.compiler.loop_bodies import Body, address_unit
+from autodiff.compiler.loop_stages import coalesced, in_two_stages
+from autodiff.compiler.statements import Access, Buffer, Loop, Slab
+from autodiff.kernels.forms import LoopForm, Step, Tail
+
+_WIDTH = 4  # elements in a vector
+_BUSY = 2**17  # threads that keep a large card's memory busy
+_SCATTERING = 2**15  # threads of a scatter, each of which reads every index
+_SHORT_WALK = 32  # steps of one thread that take no longer than a second launch
+_LEAST_WALK = 8  # steps that are worth a thread of a reduction or a scatter
+_LONGEST_SUM = 256  # float32 additions into one total
+_MOST_PARTS = 2**15
+_MOST_WIDE_NODES = 400  # past this, vectors would not fit a thread's registers
+
+
+def tile_loop(loop: Loop) -> list[DeviceLaunch]:
+    """The launches that run `loop`."""
+    loop = coalesced(loop)
+    shape, last = loop.shape, len(loop.shape) - 1
+    ordered = next((store for store in loop.stores if store.fold or store.position), None)
+    shared = [axis for axis in range(len(shape)) if ordered and not ordered.access.strides[axis]]
+    scatters = bool(ordered and ordered.position)
+    width = _width(loop, scatters and last in shared)
+    across = last in shared and not scatters
+
+    order = sorted(range(len(shape)), key=shared.__contains__)
+    extents = [shape[axis] // width if axis == last else shape[axis] for axis in order]
+    loop, kept = loop.permuted(order), len(shape) - len(shared)
+    places, terms = math.prod(extents[:kept]), math.prod(extents[kept:])
+    if scatters:
+        assert ordered and ordered.lookup
+        group, parts = _owners(places, terms, ordered.lookup.size)
+    else:
+        group, parts = _sharers(places, terms, across, width)
+
+    later: list[Loop] = []
+    part_strides = [0] * sum(bool(store.fold) for store in loop.stores)
+    if parts > 1 and not scatters:
+        counts = [*loop.shape[:kept], parts, *[1] * (len(shared) - 1)]
+        loop, later, steps = in_two_stages(loop, [Axis(count, 1) for count in counts], kept, across)
+        part_strides = [strides[kept] * address_unit(buffer) for buffer, strides in steps.items()]
+
+    body = Body()
+    results = tuple(map(body.result, loop.stores))
+    vector = order.index(last)
+    askew = _askew(loop, vector)
+    kinds = tuple(Step.ANY if width == 1 or key in askew else _step(key[1][vector]) for key in body.streams)
+    words: list[Pointer | int] = [Pointer(buffer, offset) for (buffer, _), offset in body.streams.items()]
+    words += [*extents[::-1], *Geometry(places, terms, group * parts)]
+    words += [word for extent in extents for word in _reciprocal(extent)]
+    words += part_strides
+    words += [stride * address_unit(buffer) for buffer, strides in body.streams for stride in strides]
+    words += body.arguments
+
+    nest = LoopForm(width, Tail.NONE, kept, len(shared), across, False, kinds, tuple(body.lines), results)
+    form = KernelForm(nest, group, _is_narrow(loop), len(words))
+    moved = sum(min(x.extent(loop.shape), x.buffer.size) * x.buffer.dtype.itemsize for x in set(loop.accesses()))
+    work = Work(f"{'reduce' if part_strides else 'loop'} {list(shape)}", 0, moved, loop.origins)
+    launch = DeviceLaunch(form, (-(-places * group // BLOCK), parts), words, loop.writes(), work)
+    return [launch, *[x for second in later for x in tile_loop(in_memory_order(second))]]
+
+
+def _at_least(count: float) -> int:
+    """The lowest power of two that reaches `count`."""
+    return 1 << max(math.ceil(count) - 1, 0).bit_length()
+
+
+def _sharers(places: int, terms: int, across: bool, width: int) -> tuple[int, int]:
+    """How many threads of a block, and how many blocks, share the terms of each place."""
+    if across:
+        group = min(BLOCK, _at_least(terms / (4 if places * terms > _BUSY else 1)))
+    else:  # the threads that go along one row should fill a cache line
+        side_by_side = min(WARP // width, _at_least(places))
+        group = min(BLOCK // side_by_side, _at_least(_BUSY / places), _at_least(terms / _LEAST_WALK))
+    walk = terms / group
+    if walk <= _SHORT_WALK:
+        return group, 1
+    parts = max(min(_BUSY // (places * group), int(walk / _LEAST_WALK)), math.ceil(walk / _LONGEST_SUM))
+    return group, min(parts, _MOST_PARTS)
+
+
+def _owners(places: int, terms: int, targets: int) -> tuple[int, int]:
+    """As `_sharers`, for a scatter. Each thread owns some targets, and makes the writes to them in order."""
+    owners = min(_at_least(_SCATTERING / places), _at_least(terms / _LEAST_WALK), _at_least(targets))
+    group = min(owners, BLOCK // min(WARP, _at_least(places)))
+    return group, owners // group
+
+
+def _step(stride: int) -> Step:
+    return {0: Step.NONE, 1: Step.UNIT}.get(stride, Step.ANY)
+
+
+def _width(loop: Loop, is_serial: bool) -> int:
+    """The elements that a thread takes at once along the last axis: a vector, if most operands load as one."""
+    indexes = S.nodes(store.position for store in loop.stores if store.position)
+    if is_serial or any(x.access and x.access.strides[-1] for x in indexes):
+        return 1
+    if loop.shape[-1] % _WIDTH or len(loop.nodes) > _MOST_WIDE_NODES:
+        return 1
+    moving = {(x.buffer, x.strides) for x in loop.accesses() if x.strides[-1] and x.buffer is not S.NOWHERE}
+    return _WIDTH if 2 * len(_askew(loop, -1) & moving) < len(moving) else 1
+
+
+def _askew(loop: Loop, axis: int) -> set[tuple[Buffer, tuple[int, ...]]]:
+    """The operands that move along `axis`, but not in aligned vectors."""
+    jumps = [(node.access, node.detail.stride) for node in loop.loads() if node.inputs]
+    jumps += [(store.access, store.lookup.stride) for store in loop.stores if store.lookup]
+    jumps += [(access, 0) for access in loop.accesses()]
+    return {(x.buffer, x.strides) for x, jump in jumps if x.strides[axis] and not _is_aligned(x, axis, jump)}
+
+
+def _is_aligned(access: Access, axis: int, jump: int) -> bool:
+    others = list(access.strides)
+    return others.pop(axis) == 1 and math.gcd(granule(access), jump, *others) % _WIDTH == 0
+
+
+def granule(access: Access) -> int:
+    """A number that divides the access's offset in its arena or array, in every iteration of the loops round it."""
+    buffer, common = access.buffer, access.offset
+    while isinstance(buffer, Slab):
+        common = math.gcd(common, *map(buffer.start, range(buffer.repeat.count)))
+        buffer = buffer.parent
+    return common
+
+
+def _is_narrow(loop: Loop) -> bool:
+    def reach(x: Access) -> int:
+        return sum(size * abs(stride) for size, stride in zip(loop.shape, x.strides, strict=True))
+
+    return math.prod(loop.shape) < 2**30 and all(reach(x) * address_unit(x.buffer) < 2**31 for x in loop.accesses())
+
+
+def _reciprocal(divisor: int) -> tuple[int, int]:
+    """`m` and `s` for which `n // divisor == ((n * m >> 32) + n) >> s`, below 2**31 (Granlund and Montgomery, 1994)."""
+    shift = (divisor - 1).bit_length()
+    return (((1 << shift) - divisor) << 32) // divisor + 1, shift

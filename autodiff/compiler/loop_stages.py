@@ -1,0 +1,49 @@
+"""What tiling does to a loop on any device: merging its axes, and cutting a long reduction in two."""
+
+from __future__ import annotations
+
+from autodiff import primitives as P
+from autodiff.compiler import statements as S
+from autodiff.compiler.launches import Axis
+from autodiff.compiler.statements import Buffer, Loop
+from autodiff.core.dtypes import FLOAT32, FLOAT64
+
+
+def coalesced(loop: Loop) -> Loop:
+    """The loop with neighbouring axes merged wherever every access walks them as one, and at least one axis."""
+    patterns, sizes = {access.strides for access in loop.accesses()}, list(loop.shape[:1]) or [1]
+    for axis in range(1, len(loop.shape)):
+        if all(strides[axis - 1] == strides[axis] * loop.shape[axis] for strides in patterns):
+            sizes[-1] *= loop.shape[axis]
+        else:
+            sizes.append(loop.shape[axis])
+    if tuple(sizes) == loop.shape:
+        return loop
+    merged = loop.remapped(tuple(sizes), lambda x: x.viewed(loop.shape, P.RESHAPE, shape=tuple(sizes)))
+    assert merged
+    return merged
+
+
+def in_two_stages(
+    loop: Loop, grid: list[Axis], kept: int, across: bool
+) -> tuple[Loop, list[Loop], dict[Buffer, list[int]]]:
+    """The loop writing one partial result for each tile, the loops that combine those, and the partials' steps."""
+    shape = (*loop.shape[:kept], *[axis.count for axis in grid[kept:]])
+    order = None if across else [*range(kept, len(shape)), *range(kept)]
+    stores, later, steps = [], [], {}
+    for store in loop.stores:
+        if store.fold:
+            dtype = store.value.dtype
+            partial = S.fresh(shape, FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype, order)
+            steps[partial.buffer] = [
+                s * (grid[axis].tile if axis < kept else 1) for axis, s in enumerate(partial.strides)
+            ]
+            terms = S.load(partial)
+            if store.fold.rounds and dtype.kind == "f" and dtype != FLOAT64:
+                terms = S.apply(P.PRIMITIVES["cast"], FLOAT64, terms, dtype=FLOAT64)
+            later.append(store._replace(value=terms))
+            store = store._replace(
+                access=partial._replace(strides=(*partial.strides[:kept], *[0] * (len(shape) - kept)))
+            )
+        stores.append(store)
+    return Loop(loop.shape, stores, loop.origins), [Loop(shape, later, loop.origins)], steps

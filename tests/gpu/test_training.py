@@ -1,0 +1,160 @@
+"""Networks train on a GPU as they do on the CPU."""
+
+import numpy as onp
+import pytest
+
+import autodiff as mx
+from autodiff import autograd, gluon, np, npx
+from autodiff.gluon import nn
+from autodiff.optimizer.fused import RuleOptimizer
+from tests.support import assert_close, values
+
+
+class Attention(gluon.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.qkv, self.out = nn.LayerNorm(), nn.Dense(48, flatten=False), nn.Dense(16, flatten=False)
+
+    def forward(self, x):
+        q, k, v = (y.reshape(*x.shape[:2], 2, 8).swapaxes(1, 2) for y in np.split(self.qkv(self.norm(x)), 3, 2))
+        mixed = npx.softmax(q @ k.swapaxes(2, 3)) @ v
+        return x + self.out(mixed.swapaxes(1, 2).reshape(x.shape))
+
+
+def convolutions():
+    first = [nn.Conv2D(8, 3, padding=1, use_bias=False), nn.BatchNorm(), nn.PReLU(), nn.MaxPool2D(3, 2, 1)]
+    return [*first, nn.Conv2D(8, 3, groups=8), nn.Conv2D(6, 2, 2, groups=2), nn.Conv2DTranspose(4, 3, 2)]
+
+
+NETWORKS = {
+    "mlp": (lambda: [nn.Dense(32, "relu"), nn.Dropout(0.2), nn.Dense(16, "tanh")], values(8, 20)),
+    "convnet": (convolutions, values(8, 3, 12, 12)),
+    "lstm": (lambda: [gluon.rnn.LSTM(12, layout="NTC", bidirectional=True)], values(8, 5, 6)),
+    "transformer": (lambda: [nn.Embedding(30, 16), Attention(), nn.GELU()], onp.arange(8 * 12).reshape(8, 12) % 30),
+}
+OPTIMIZERS = [
+    name for name, kind in vars(mx.optimizer).items() if type(kind) is type and RuleOptimizer in kind.__mro__[1:]
+]
+LABELS = onp.arange(8) % 4
+
+
+def build(name, devices, hybridize=True):
+    npx.set_np()
+    mx.random.seed(0)
+    net = nn.HybridSequential()
+    net.add(*NETWORKS[name][0](), nn.Dense(4))
+    net.initialize(mx.init.Xavier(), ctx=devices)
+    net.hybridize(hybridize, strict=True)
+    return net
+
+
+def train(net, name, trainer, steps, clip=None):
+    devices, losses = next(iter(net.collect_params().values())).list_ctx(), []
+    parts = [gluon.utils.split_and_load(x, devices) for x in (NETWORKS[name][1], LABELS)]
+    for _ in range(steps):
+        with autograd.record():
+            each = [gluon.loss.SoftmaxCELoss()(net(x), y) for x, y in zip(*parts, strict=True)]
+        autograd.backward(each)
+        if clip:
+            losses.append(gluon.utils.clip_global_norm([x.grad() for x in net.collect_params().values()], clip))
+        trainer.step(len(LABELS))
+        losses.append(sum(x.sum().item() for x in each))
+    return onp.array(losses, "float32")
+
+
+def trained(name, devices, hybridize=True, optimizer="sgd", steps=6, clip=None, **options):
+    """The losses, and then the parameters."""
+    net = build(name, devices, hybridize)
+    losses = train(net, name, gluon.Trainer(net.collect_params(), optimizer, options), steps, clip)
+    return [losses, *[x.list_data()[-1].asnumpy() for x in net.collect_params().values()]]
+
+
+def assert_alike(actual, expected):
+    for got, wanted in zip(actual, expected, strict=True):
+        onp.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_training_matches_the_cpu_and_repeats(name, hybridize, gpu, twice):
+    options = {"learning_rate": 0.05, "momentum": 0.9}
+    expected = trained(name, mx.cpu(), hybridize, **options)
+    assert_alike(twice(lambda: trained(name, gpu, hybridize, **options)), expected)
+    assert expected[0][-1] < expected[0][0]
+
+
+@pytest.mark.parametrize("optimizer", sorted(set(OPTIMIZERS) - {"GroupAdaGrad"}))  # which refuses biases
+def test_every_optimizer(optimizer, gpu):
+    assert_alike(*[trained("mlp", device, optimizer=optimizer, steps=2) for device in (gpu, mx.cpu())])
+
+
+def test_clipping(gpu):
+    assert_alike(*[trained("mlp", device, clip=0.5) for device in (gpu, mx.cpu())])
+
+
+def test_a_batch_is_shared_between_a_gpu_and_the_cpu(gpu):
+    assert_alike(trained("lstm", [gpu, mx.cpu()]), trained("lstm", mx.cpu()))
+
+
+def test_a_batch_is_shared_between_two_gpus(gpu, other_gpu):
+    assert_alike(trained("transformer", [gpu, other_gpu]), trained("transformer", mx.cpu()))
+
+
+def test_layers_on_different_devices_share_a_trainer(gpu):
+    def run(device):
+        mx.random.seed(0)
+        first, second = nn.Dense(5, in_units=3), nn.Dense(2, in_units=5)
+        first.initialize()
+        second.initialize(ctx=device)
+        parameters = [*first.collect_params().values(), *second.collect_params().values()]
+        trainer = gluon.Trainer(parameters, "adam")
+        for _ in range(3):
+            with autograd.record():
+                loss = second(first(np.array(values(4, 3))).to_device(device)) ** 2
+            loss.backward()
+            trainer.step(4)
+        return [x.data().asnumpy() for x in parameters]
+
+    assert_alike(run(gpu), run(mx.cpu()))
+
+
+@pytest.mark.parametrize("first_on_gpu", [False, True])
+def test_training_resumes_on_another_device(first_on_gpu, gpu, tmp_path):
+    expected, found = trained("mlp", mx.cpu(), optimizer="adam", steps=4)[0], []
+    for device in [gpu, mx.cpu()] if first_on_gpu else [mx.cpu(), gpu]:
+        net = build("mlp", device)
+        trainer = gluon.Trainer(net.collect_params(), "adam")
+        if found:
+            trainer.load_checkpoint(tmp_path / "checkpoint")
+        found += [*train(net, "mlp", trainer, 2)]
+        trainer.save_checkpoint(tmp_path / "checkpoint")
+        assert net[0].weight.data().device is device
+    assert_alike([found], [expected])
+
+
+def test_a_model_moves_and_exports(gpu, tmp_path):
+    net, x = build("convnet", mx.cpu()), np.array(NETWORKS["convnet"][1])
+    expected = net(x)
+    net.reset_ctx(gpu)
+    assert_close(net(x.to_device(gpu)), expected)
+    with pytest.raises(ValueError, match=r"gpu\(0\).*cpu\(0\)|cpu\(0\).*gpu\(0\)"):
+        net(x)
+    graph, parameters = net.export(str(tmp_path / "net"))
+    for device in (gpu, mx.cpu()):
+        assert_close(gluon.SymbolBlock.imports(graph, ["data"], parameters, device)(x.to_device(device)), expected)
+
+
+def test_prediction_sees_new_weights(gpu):
+    net, x = build("convnet", gpu), np.array(NETWORKS["convnet"][1], ctx=gpu)
+    for _ in range(4):
+        net(x)
+    net[0].weight.data()[...] *= 2
+    compiled = net(x)
+    net.hybridize(False)
+    assert_close(compiled, net(x))
+
+
+def test_explain_names_host_steps(gpu):
+    explanation = nn.HybridLambda(lambda x: np.sort(x @ x.T) * 2).explain(np.array(values(5, 3), ctx=gpu))
+    assert [row[1] for row in explanation.host_steps.rows] == ["sort"]
+    assert [row[1].split()[0] for row in explanation.kernels.rows] == ["product", "loop"]

@@ -75,7 +75,7 @@ def commands(stage, args):
 
 def run(stage, args, log):
     """Whether every command of a stage succeeded. Their output goes to `log`."""
-    paths = [ROOT, PACKED, *filter(None, [os.environ.get("PYTHONPATH")])]
+    paths = [ROOT, *[PACKED] * (not args.emulate), *filter(None, [os.environ.get("PYTHONPATH")])]
     settings = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONUNBUFFERED": "1"}
     settings |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "AUTODIFF_NUM_THREADS": "1"}  # many run at once
     jobs = [

@@ -333,8 +333,7 @@ def start_sweep(heads: Sequence[Array], head_grads: Sequence[Any], create_graph:
             seeds.append((head._link, (head._device._full(data.shape, data.dtype, 1), None)))
             continue
         fits = isinstance(given, Array) and (given.shape, given._data.dtype) == (data.shape, data.dtype)
-        if isinstance(given, Array):
-            require_same_memory(head._device, given._device)
+        given = given._beside(head._device) if fits else given
         # A copy, since this pass may overwrite the original.
         seed = given._buffer().copy() if fits else from_data(given, data.dtype, NUMPY, head._device)._data
         if seed.shape != data.shape and not seed.size == data.size == 1:

@@ -32,6 +32,12 @@ class MovableArray(Array):
     def __copy__(self) -> Any:
         return self.copyto(self._device)
 
+    def _rows(self, rows: Data) -> Any:
+        """A new, unrecorded array of these rows, which are gathered where this one lies."""
+        if self._device._backend is None:
+            return type(self)(self._read()[rows], self._device)
+        return self.detach()[rows]
+
     def to_numpy(self) -> Data:
         """`asnumpy`, by the name that matplotlib looks for. Without it, `hist` and `boxplot` take rows for columns."""
         return self.asnumpy()

@@ -74,8 +74,8 @@ class KVStore:
         """Sum each key's arrays. The sum replaces its value, or is its gradient if there is an optimizer."""
         sums = {}
         for name, arrays in entries(key, value):
-            self._stored(name, arrays)
-            sums[name] = total(arrays)
+            stored = self._stored(name, arrays)
+            sums[name] = total(arrays)._beside(stored.device)
         self._join_pushed(sums)
         with switched(recording=False):
             self._apply(sums)

@@ -163,7 +163,7 @@ class Network:
         found: dict[str, Data] = {}
         for number, array in enumerate(captured):
             name = names.get(id(array))
-            found[name if name and name not in taken else f"/captured{number}"] = array._data
+            found[name if name and name not in taken else f"/captured{number}"] = array._read()
         return found
 
 

@@ -122,7 +122,7 @@ def _values(trace: Trace, probes: Collection[_Probe], compiled: bool, nudge: Nud
     arrays, shown = trace.start(nudge), [probe.what for probe in probes if probe.what.node.operator]
     values = dict(zip(map(Output, trace.graph.variables), arrays, strict=True))
     values.update(zip(shown, _run(trace, arrays, compiled, shown)[len(trace.graph.outputs) :], strict=True))
-    return {probe: values[probe.what]._data for probe in probes}
+    return {probe: values[probe.what]._read() for probe in probes}
 
 
 def _gradients(trace: Trace, probes: Collection[_Probe], compiled: bool, nudge: Nudge) -> Results:
@@ -143,4 +143,4 @@ def _gradients(trace: Trace, probes: Collection[_Probe], compiled: bool, nudge: 
     heads, weights = weighted_heads(_run(trace, trace.start(nudge), compiled, [], apply))
     if heads:
         autograd.backward(heads, weights, train_mode=modes.training)
-    return {probe: tap.grad._data for probe, tap in taps.items()}
+    return {probe: tap.grad._read() for probe, tap in taps.items()}

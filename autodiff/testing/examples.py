@@ -103,7 +103,7 @@ class Example:
         """Its arrays, by name."""
         return arrays_in(self.args, "input") | arrays_in(self.kwargs, "input")
 
-    def copy(self, change: Callable[[Array], Any] = lambda array: array._data) -> Example:
+    def copy(self, change: Callable[[Array], Any] = lambda array: array._read()) -> Example:
         """The same call on new arrays, off the tape, whose data `change` gives. One array given twice stays one."""
         distinct = {id(array): array for array in self.arrays().values()}
         twins = {key: like(array, change(array)) for key, array in distinct.items()}
@@ -125,7 +125,7 @@ class Example:
                 f"shapes: {shapes} does not fit the arrays {list(arrays)}. Give a shape, an array or None for each."
             )
         wanted = dict(zip(map(id, arrays.values()), shapes, strict=True))
-        return self.copy(lambda array: _stretched(array._data, wanted[id(array)]))
+        return self.copy(lambda array: _stretched(array._read(), wanted[id(array)]))
 
     def call(self, function: Callable[..., Any]) -> Any:
         """`function` of these arguments."""
@@ -138,7 +138,7 @@ class Example:
 def _stretched(data: Data, shape: Any) -> Data:
     """Cut or repeated along each axis, so that indexes and labels stay valid."""
     if shape is None or isinstance(shape, Array):
-        return data if shape is None else shape._data
+        return data if shape is None else shape._read()
     sizes: Sequence[Any] = shape if isinstance(shape, Sequence) else [None]
     if len(sizes) != data.ndim or not data.size or not all(isinstance(n, int | np.integer) and n >= 0 for n in sizes):
         raise ArgumentError(

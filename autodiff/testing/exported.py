@@ -96,13 +96,13 @@ def _flat(example: Example) -> Example:
 
 def _outputs(result: Any) -> Results:
     """A file keeps the order of the results, and not their nesting."""
-    return {f"output {at}": array._data.copy() for at, array in enumerate(arrays_in(result).values())}
+    return {f"output {at}": array.asnumpy() for at, array in enumerate(arrays_in(result).values())}
 
 
 def _agree(runner: Runner, imported: SymbolBlock, example: Example, tolerance: float | None, report: Report) -> bool:
     def eager(nudge: Nudge) -> Results:
         with runner.nudged(nudge):
-            return _outputs(example.copy(lambda array: nudge(array._data)).call(runner.block))
+            return _outputs(example.copy(lambda array: nudge(array._read())).call(runner.block))
 
     title = f"predict ({example})"
     try:
@@ -141,10 +141,10 @@ def _culprit(runner: Runner, imported: SymbolBlock, example: Example, tolerance:
         return None
     trace = Trace.of(ours[1], example, key_state)
     expected = trace.values()
-    found = [x._data for x in Trace.of(theirs[1], _flat(example), key_state).values().values()]
+    found = [x._read() for x in Trace.of(theirs[1], _flat(example), key_state).values().values()]
 
     def nearest(output: Output) -> Difference:
-        data = expected[output]._data
+        data = expected[output]._read()
         alike = [x for x in found if (x.shape, x.dtype) == (data.shape, data.dtype)] or [None]
         return min((compare({0: x}, {0: data}, tolerance)[0] for x in alike), key=lambda x: x.errors[1])
 

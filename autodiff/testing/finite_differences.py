@@ -17,7 +17,7 @@ from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
 from autodiff.engine.tape_walks import leaves_behind
 from autodiff.testing.differences import Difference, holds_whole_numbers
-from autodiff.testing.examples import is_float, random_weights, weighted_heads
+from autodiff.testing.examples import is_float, like, random_weights, weighted_heads
 
 # By the size of the coarsest float: the tolerance, and the steps to try, relative to a variable's typical size.
 _TOLERANCES = {8: 1e-5, 4: 1e-2, 2: 1e-1}
@@ -50,7 +50,7 @@ class Slopes:
         gradients = self._gradients(heads, create_graph=False)
         size = min((x._data.dtype.itemsize for x in [*heads, *self.variables.values()]), default=8)
         return [
-            self._difference(name, array, np.zeros(array.shape) if gradient is None else gradient._data, size)
+            self._difference(name, array, np.zeros(array.shape) if gradient is None else gradient._read(), size)
             for (name, array), gradient in zip(self.variables.items(), gradients, strict=True)
             if array.size
         ]
@@ -77,12 +77,12 @@ class Slopes:
     def _terms(self, variable: Array, shift: Data) -> tuple[Data, Data]:
         """The terms of the weighted sum with `variable` moved, and the size of their last digits."""
         data = variable._data
-        variable._data = np.asarray(data + shift, data.dtype)
+        variable._data = like(variable, np.asarray(variable._read() + shift, data.dtype))._data
         try:
             heads = self._heads()
         finally:
             variable._data = data
-        terms = [(x._data.astype(float) * random_weights(x, seed)).ravel() for seed, x in enumerate(heads)]
+        terms = [(x._read().astype(float) * random_weights(x, seed)).ravel() for seed, x in enumerate(heads)]
         digits = [np.abs(term) * np.finfo(x._data.dtype).eps for term, x in zip(terms, heads, strict=True)]
         return np.concatenate([[], *terms]), np.concatenate([[], *digits])
 
@@ -99,7 +99,7 @@ class Slopes:
         return _Slope(float(np.sum(above[moved] - below[moved]) / (2 * step)), float(rounding / (2 * step)))
 
     def _difference(self, name: str, variable: Array, gradient: Data, size: int) -> Difference:
-        direction = _direction(variable._data)
+        direction = _direction(variable._read())
         derivative, scale = float(np.sum(gradient * direction)), float(np.linalg.norm(gradient * direction))
         tolerance = _TOLERANCES[size] if self.tolerance is None else self.tolerance
 
@@ -115,7 +115,7 @@ class Slopes:
             if not (difference := against(slopes[step])).excessive:
                 return difference
         settled = _settled([slopes[step].value for step in sorted(slopes)], scale)
-        if settled is None and not gradient.any() and holds_whole_numbers(variable._data):
+        if settled is None and not gradient.any() and holds_whole_numbers(variable._read()):
             settled = _Slope(0, 0)  # indexes or labels kept as floats: the results jump, and have no slope
         return against(settled or slopes[_STEPS[size][0]])
 

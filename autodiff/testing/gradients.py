@@ -16,7 +16,7 @@ from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.tape_walks import leaves_behind
 from autodiff.gluon.block import Block
 from autodiff.testing.differences import checked_tolerance, excessive
-from autodiff.testing.examples import Example, arrays_in, as_block, is_float
+from autodiff.testing.examples import Example, arrays_in, as_block, is_float, like
 from autodiff.testing.finite_differences import Slopes
 from autodiff.testing.reports import Report
 from autodiff.testing.wrong_derivatives import first_wrong_derivative
@@ -59,8 +59,8 @@ def _in_float64(block: Block, example: Example, report: Report) -> Example:
     for parameter in reach.parameters:
         parameter._dtype = FLOAT64 if parameter._dtype.kind == "f" else parameter._dtype
     for array in filter(is_float, reach.arrays().values()):
-        array._data = array._data.astype(FLOAT64)
-    wide = example.copy(lambda x: x._data.astype(FLOAT64) if is_float(x) else x._data)
+        array._data = like(array, array._read().astype(FLOAT64))._data
+    wide = example.copy(lambda x: x._read().astype(FLOAT64) if is_float(x) else x._read())
     try:
         wide.copy().call(block)
     except MXNetError as error:

@@ -24,7 +24,7 @@ from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.trace_cache import TraceCache
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.testing.differences import Nudge, Results, tolerance_of, untouched
-from autodiff.testing.examples import Example, arrays_in, is_float, mapped, named_leaves, weighted_heads
+from autodiff.testing.examples import Example, arrays_in, is_float, like, mapped, named_leaves, weighted_heads
 
 KINDS = OUTPUTS, STATISTICS, INPUT_GRADIENTS, PARAMETER_GRADIENTS = (
     "outputs",
@@ -129,21 +129,21 @@ class Runner:
     def tolerance(self, example: Example, outputs: Iterable[Any]) -> float:
         """That of the coarsest float among the inputs, the block's parameters and the outputs."""
         weights = [x for parameter in self.block.collect_params().values() for x in parameter._data or ()]
-        return tolerance_of([*[x._data for x in [*example.arrays().values(), *weights]], *outputs])
+        return tolerance_of([*[x._read() for x in [*example.arrays().values(), *weights]], *outputs])
 
     @contextmanager
     def nudged(self, nudge: Nudge) -> Iterator[None]:
         """Go back to the start, with no block hybridized and each array in reach nudged."""
         self.start.restore()
         for array in self.reach.arrays().values():
-            array._data = nudge(array._data)
+            array._data = like(array, nudge(array._read()))._data
         with eagerly(self.reach):
             yield
 
     def eager(self, case: Case, example: Example, nudge: Nudge = untouched) -> Results:
         """The results with no block hybridized."""
         with self.nudged(nudge):
-            return self._results(case, example.copy(lambda array: nudge(array._data)))
+            return self._results(case, example.copy(lambda array: nudge(array._read())))
 
     def hybridized(self, case: Case, example: Example) -> Results:
         """The results as after `hybridize()`. A block that has traces already uses them, stale or not."""
@@ -190,13 +190,13 @@ class Runner:
             yield (INPUT_GRADIENTS, name), _gradient(array)
         for name, array in self.reach.arrays().items():
             if array._leaf is None:
-                yield (STATISTICS, name), array._data.copy()
+                yield (STATISTICS, name), array.asnumpy()
             elif case.recording:
                 yield (PARAMETER_GRADIENTS, name), _gradient(array)
 
 
 def _gradient(array: Array) -> Data | None:
-    return array.grad._data.copy() if array._leaf else None
+    return array.grad.asnumpy() if array._leaf else None
 
 
 def _outline(leaf: Any) -> Any:

@@ -44,12 +44,12 @@ class Trace:
     def of(cls, call: CachedCall, example: Example, key_state: int) -> Trace:
         """The trace behind `call`, which served `example`."""
         arguments = list(example.arrays().values())
-        return cls(call.graph, [like(x, x._data) for x in arguments + call.captured], len(arguments), key_state)
+        return cls(call.graph, [like(x, x._read()) for x in arguments + call.captured], len(arguments), key_state)
 
     def start(self, nudge: Nudge = untouched) -> list[Array]:
         """Rewind the generator, and give copies of the variables, which want gradients where the originals did."""
         keys.state = self.key_state
-        copies = [like(array, nudge(array._data)) for array in self.arrays]
+        copies = [like(array, nudge(array._read())) for array in self.arrays]
         for variable, array in zip(self.graph.variables, copies, strict=True):
             if variable.recorded:
                 array.attach_grad()
@@ -72,5 +72,5 @@ def results_of(node: Node, values: Values) -> dict[int, Any]:
     """The data of each result of `node`."""
     found: dict[int, Any] = {}
     while (output := Output(node, len(found))) in values:
-        found[output.position] = values[output]._data
+        found[output.position] = values[output]._read()
     return found

@@ -68,7 +68,7 @@ def _check_alone(
     node: Node, calls: Sequence[Node], values: Values, order: int, tolerance: float | None
 ) -> list[Difference]:
     """Check one call, on the operands that it had."""
-    operands = {x: like(values[x], values[x]._data) for x in _on_tape(node, values)}
+    operands = {x: like(values[x], values[x]._read()) for x in _on_tape(node, values)}
     for array in operands.values():
         array.attach_grad()
     steps, key_state = [*(_forward_of(node, calls) if _is_function(node) else ()), node], keys.state
@@ -76,7 +76,7 @@ def _check_alone(
     def forward() -> list[Array]:
         keys.state, known = key_state, dict(operands)
         for step in steps:
-            results = step.apply([x and known.get(x, like(values[x], values[x]._data)) for x in step.inputs])
+            results = step.apply([x and known.get(x, like(values[x], values[x]._read())) for x in step.inputs])
             known |= {Output(step, position): result for position, result in enumerate(results)}
         return results
 

@@ -266,7 +266,7 @@ def test_a_function_that_fails_leaves_the_modes_alone():
         (lambda: np.ones(2)[2], IndexError, "index 2"),
         (lambda: np.ones(2).sum(axis=1), IndexError, "axis 1"),
         (lambda: np.ones(2).sum(axes=1), TypeError, "Did you mean axis"),
-        (lambda: np.ones(2, ctx=mx.gpu()), NotImplementedError, "no GPU back end"),
+        (lambda: np.ones(2, ctx=mx.gpu(99)), NotImplementedError, r"gpu\(99\) cannot be used"),
     ],
 )
 def test_errors_are_ours_and_the_builtin_kind(call, kind, pattern):

@@ -158,3 +158,40 @@ def test_explain_names_host_steps(gpu):
     explanation = nn.HybridLambda(lambda x: np.sort(x @ x.T) * 2).explain(np.array(values(5, 3), ctx=gpu))
     assert [row[1] for row in explanation.host_steps.rows] == ["sort"]
     assert [row[1].split()[0] for row in explanation.kernels.rows] == ["product", "loop"]
+
+
+def test_a_loader_gathers_batches_on_the_gpu(gpu):
+    data = values(10, 3)
+    loader = gluon.data.DataLoader(gluon.data.ArrayDataset(np.array(data, ctx=gpu), data), 4)
+    for at, (there, here) in enumerate(loader):
+        assert (there.device, here.device) == (gpu, mx.cpu())
+        assert_close(there, data[4 * at : 4 * at + 4])
+
+
+def test_a_module_trains_as_on_the_cpu(gpu):
+    def fitted(device):
+        mx.random.seed(0)
+        scores = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=4, name="scores")
+        module = mx.mod.Module(mx.sym.SoftmaxOutput(scores, name="softmax"), context=device)
+        module.fit(mx.io.NDArrayIter(values(8, 5), LABELS, 4), num_epoch=3)
+        return [x.asnumpy() for x in module.get_params()[0].values()]
+
+    assert_alike(fitted(gpu), fitted(mx.cpu()))
+
+
+def test_a_store_updates_where_its_value_lies(gpu):
+    store, pulled = mx.kv.create("device"), mx.nd.zeros(3, gpu)
+    store.set_optimizer(mx.optimizer.SGD(learning_rate=0.25))
+    store.init("w", mx.nd.ones(3))
+    store.pushpull("w", [mx.nd.ones(3, gpu), mx.nd.ones(3)], pulled)
+    assert pulled.asnumpy().tolist() == [0.5] * 3
+
+
+def test_the_checks_of_models_and_the_export_to_onnx_work(gpu, tmp_path):
+    net, x = build("mlp", gpu, hybridize=False), np.array(NETWORKS["mlp"][1], ctx=gpu)
+    assert mx.testing.check_hybridize(net, x) and mx.testing.check_gradients(net, x)
+    pytest.importorskip("onnx")
+    runtime = pytest.importorskip("onnxruntime")
+    mx.onnx.export(net, tmp_path / "net.onnx", x)
+    session = runtime.InferenceSession(tmp_path / "net.onnx")
+    assert_close(session.run(None, {session.get_inputs()[0].name: x.asnumpy()})[0], net(x))

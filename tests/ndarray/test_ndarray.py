@@ -188,7 +188,7 @@ def test_results_stay_on_their_inputs_device():
     assert x.context == (x + 1).sum().context == x.zeros_like().context == x.shape_array().context == mx.cpu(1)
     assert x.copyto(mx.cpu(0)).context == nd.eye(2).context == mx.cpu(0)
     with pytest.raises(mx.MXNetError, match=r"(?i)gpu"):
-        nd.ones(1, mx.gpu())
+        nd.ones(1, mx.gpu(99))
 
 
 @pytest.mark.parametrize(("narrow", "common"), [(False, np.float32), (True, np.float16)])

@@ -104,7 +104,7 @@ def test_mistakes_are_explained_and_change_nothing():
         (lambda: graph.bind(mx.cpu(), [nd.ones(2), nd.ones(3)]), r"\(2,\).*\(3,\)"),
         (lambda: graph.bind(mx.cpu(), executor.arg_dict, {"a": nd.ones(3)}), "bind: a: a gradient"),
         (lambda: graph.simple_bind(mx.cpu()), "shape of a, b cannot be inferred"),
-        (lambda: graph.simple_bind(mx.gpu(), a=(1,)), "no GPU"),
+        (lambda: graph.simple_bind(mx.gpu(99), a=(1,)), r"gpu\(99\) cannot be used"),
         (executor.backward, "Call forward first"),
         (lambda: executor.copy_params_from({"a": nd.zeros(2), "b": nd.zeros(3)}), r"b has shape \(3,\)"),
         (lambda: executor.forward(c=nd.ones(2)), "no argument 'c'"),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from autodiff.core.extras import import_extra
 LEAST_VERSION = 13_000  # CUDA 13.0, as the driver counts
 STREAM = 0  # the legacy default stream, which other libraries' work is ordered with too
 
-_LIBDEVICE = "cu13/nvvm/libdevice/libdevice.10.bc"
+_LIBDEVICE = "nvidia/cu13/nvvm/libdevice/libdevice.10.bc"
 _OUT_OF_MEMORY = 2
 
 _started_in: list[int] = []  # the process that initialised the driver
@@ -22,8 +22,7 @@ _started_in: list[int] = []  # the process that initialised the driver
 
 def libdevice() -> Path:
     """NVIDIA's maths library, from its wheel. A toolkit on the machine does not count: the extra is the opt-in."""
-    package = importlib.util.find_spec("nvidia")
-    for folder in (package and package.submodule_search_locations) or ():
+    for folder in sys.path:
         if (path := Path(folder, _LIBDEVICE)).is_file():
             return path
     raise MissingExtraError(

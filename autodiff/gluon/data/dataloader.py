@@ -23,13 +23,18 @@ __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]
 default_batchify_fn = default_mp_batchify_fn = batchify.stack
 
 
+def _is_table(column: Any) -> bool:
+    return isinstance(column, MovableArray) or (type(column) is np.ndarray and column.dtype != object)
+
+
 def _fetch(dataset: Any, batchify_fn: Callable[[list[Any]], Any], indexes: Sequence[Any]) -> Any:
     if batchify_fn is batchify.stack and type(dataset) is ArrayDataset and not modes.recording and len(indexes):
-        columns = [column._read() if isinstance(column, MovableArray) else column for column in dataset._data]
         rows = np.asarray(indexes)
-        if rows.dtype.kind == "i" and all(type(column) is np.ndarray and column.dtype != object for column in columns):
+        if rows.dtype.kind == "i" and all(map(_is_table, dataset._data)):
             # One gather for each field gives the same batch without making an array of every sample.
-            fields = [batchify.batch_of(data[rows], given) for data, given in zip(columns, dataset._data, strict=True)]
+            fields = [
+                x._rows(rows) if isinstance(x, MovableArray) else batchify.batch_of(x[rows], x) for x in dataset._data
+            ]
             return fields if len(fields) > 1 else fields[0]
     return batchify_fn([dataset[index] for index in indexes])
 

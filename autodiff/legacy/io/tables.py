@@ -87,7 +87,7 @@ class NDArrayIter(BatchSource):
         return self._batch(np.concatenate([rows, np.resize(self.idx[:missing], missing)]), pad)
 
     def _batch(self, rows: Data, pad: int) -> DataBatch:
-        data, label = ([type(x)(x._read()[rows], x._device) for _, x in part] for part in (self.data, self.label))
+        data, label = ([x._rows(rows) for _, x in part] for part in (self.data, self.label))
         return DataBatch(data, label, pad)
 
 

@@ -106,7 +106,7 @@ def reading(key, *indexes, bad=(), compiles=True):
 def writing(key, value, *indexes, bad=()):
     def write(x, value, *arrays):
         # An array that is on the tape cannot be written to, so the target is a new one.
-        target = (np if isinstance(x, np.ndarray) else nd).ones(x.shape, dtype=x.dtype, ctx=x.device)
+        target = (np if isinstance(x, np.ndarray) else nd).ones(x.shape, dtype=x.dtype, device=x.device)
         target[key(*arrays)] = value
         return target * x
 

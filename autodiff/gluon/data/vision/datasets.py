@@ -13,6 +13,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from autodiff import base, image, recordio
+from autodiff.core.devices import CPU
 from autodiff.core.dtypes import UINT8, Data
 from autodiff.core.errors import FormatError
 from autodiff.engine.array import default_dialect, from_data
@@ -52,7 +53,7 @@ class _Published(Dataset):
         self._root = Location(root or Location(base.data_dir(), "datasets", self._namespace)).expanduser()
         self._train, self._transform = train, transform
         pixels, labels = self._load()
-        self._data, self._label = from_data(pixels, UINT8, default_dialect()), labels.astype(np.int32)
+        self._data, self._label = from_data(pixels, UINT8, default_dialect(), CPU), labels.astype(np.int32)
 
     def _load(self) -> tuple[Data, Data]:
         raise NotImplementedError

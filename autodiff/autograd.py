@@ -10,8 +10,8 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.engine import array as arrays
 from autodiff.engine.array import Array
-from autodiff.engine.function_steps import checked_gradients, traced_call, wanted_specs
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
+from autodiff.tracing.custom_gradients import checked_gradients, traced_call, wanted_specs
 
 __all__ = [
     "Function", "backward", "get_symbol", "grad", "is_recording", "is_training", "mark_variables", "pause",
@@ -102,7 +102,7 @@ def grad(
     With `create_graph` the results are on the tape too, so they can be differentiated again.
     """
     heads, wanted = _listed(heads, "heads"), _listed(variables, "variables")
-    sweep = arrays.start_sweep(heads, _one_each(head_grads, len(heads), "head gradients"), create_graph)
+    sweep = arrays.start_backward(heads, _one_each(head_grads, len(heads), "head gradients"), create_graph)
     if any(variable._link is None for variable in wanted):
         raise AutogradError("autograd.grad: a variable is not on the tape. Call attach_grad() on it before recording.")
     with switched(recording=False, training=train_mode):

@@ -11,11 +11,12 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from autodiff import ndarray, registry
+from autodiff import ndarray
+from autodiff.core import registry
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.formats.atomic import Path
-from autodiff.ndarray import recurrent
 from autodiff.numpy import random
+from autodiff.operators import recurrent
 
 __all__ = [
     "Bilinear", "Constant", "FusedRNN", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed", "Normal",

@@ -1,4 +1,4 @@
-"""The module paths that MXNet has, served from the modules that do those jobs here."""
+"""The module paths that MXNet has, or that pickles name, served from the modules that do those jobs here."""
 
 from __future__ import annotations
 
@@ -14,15 +14,18 @@ from typing import Any
 # A path below `autodiff`, and the module that it stands for. What lies below a path follows it.
 PUBLIC_PATHS = {
     "attribute": "symbol.attributes",
+    "base": "legacy.base",
     "callback": "legacy.callback",
-    "executor": "symbol.executor",
+    "context": "legacy.device",
+    "contrib": "legacy.contrib",
     "contrib.nd": "ndarray.contrib",
     "contrib.ndarray": "ndarray.contrib",
     "contrib.onnx": "onnx",
     "contrib.sym": "symbol.contrib",
     "contrib.symbol": "symbol.contrib",
-    "context": "device",
+    "device": "legacy.device",
     "error": "core.errors",
+    "executor": "symbol.executor",
     "gluon.contrib.data.sampler": "gluon.data.sampler",
     "gluon.contrib.nn": "gluon.nn",
     "gluon.contrib.rnn": "gluon.rnn",
@@ -37,22 +40,58 @@ PUBLIC_PATHS = {
     "io": "legacy.io",
     "io.io": "legacy.io",
     "kv": "kvstore",
+    "lr_scheduler": "optimizer.lr_scheduler",
     "metric": "legacy.metric",
     "mod": "legacy.module",
     "model": "legacy.model",
     "module": "legacy.module",
+    "name": "core.names",
     "nd": "ndarray",
+    "nd.image": "operators.image",
     "nd.op": "ndarray",
+    "ndarray.image": "operators.image",
     "ndarray.op": "ndarray",
     "np": "numpy",
     "npx": "numpy_extension",
-    "rnd": "random",
-    "sym": "symbol",
     "operator": "ndarray.custom",
     "optimizer.contrib": "optimizer.adaptive",
     "optimizer.optimizer": "optimizer",
+    "recordio": "image.recordio",
+    "registry": "core.registry",
+    "rnd": "random",
+    "sym": "symbol",
+    "test_utils": "legacy.test_utils",
+    "util": "legacy.util",
     "visualization": "viz",
 }
+
+# Names that MXNet keeps in a module, and that here are built on it: the module that has each.
+PUBLIC_NAMES = {
+    "gluon.block": {"SymbolBlock": "gluon.symbol_block"},
+    "gluon.parameter": {"ParameterDict": "gluon.parameter_dict"},
+    "image": {"ImageIter": "legacy.io.image_iterators", "ImageDetIter": "legacy.io.image_iterators"},
+    "image.detection": {"ImageDetIter": "legacy.io.image_iterators"},
+}
+
+# Pickles are stored data, and name classes by their modules. For each such module that is gone: where its classes are.
+MOVED = {
+    "engine.graph": {"Source": "core.sources"},
+    "engine.trace_cache": {"TraceCache": "tracing.trace_cache", "Watchers": "tracing.watchers"},
+}
+
+
+class _MovedFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Serves each module in `MOVED`, with just the names that pickles have."""
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        package, _, rest = fullname.partition(".")
+        if package == "autodiff" and rest in MOVED:
+            return importlib.machinery.ModuleSpec(fullname, self)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        for name, home in MOVED[module.__name__.partition(".")[2]].items():
+            setattr(module, name, getattr(importlib.import_module(f"autodiff.{home}"), name))
 
 
 class AliasFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -88,15 +127,18 @@ def _resolve(fullname: str) -> str | None:
     return None
 
 
-def submodule_importer(package: str) -> Callable[[str], ModuleType]:
-    """A `__getattr__` for `package` that imports a submodule, or a path in the table, when it is first used."""
+def submodule_importer(package: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module that imports a submodule, or an entry of the tables, when it is first used."""
 
-    def submodule(name: str) -> ModuleType:
-        try:
-            return importlib.import_module(f"{package}.{name}")
-        except ModuleNotFoundError as error:
-            if error.name != f"{package}.{name}":
-                raise
+    def submodule(name: str) -> Any:
+        if home := PUBLIC_NAMES.get(package.removeprefix("autodiff."), {}).get(name):
+            return getattr(importlib.import_module(f"autodiff.{home}"), name)
+        if "__path__" in vars(sys.modules[package]):
+            try:
+                return importlib.import_module(f"{package}.{name}")
+            except ModuleNotFoundError as error:
+                if error.name != f"{package}.{name}":
+                    raise
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return submodule
@@ -117,4 +159,4 @@ def name_lister(package: str) -> Callable[[], list[str]]:
 
 def install_public_paths() -> None:
     """Make `import autodiff.nd` and the other paths in the table work."""
-    sys.meta_path.insert(0, AliasFinder(_resolve))
+    sys.meta_path[:0] = [AliasFinder(_resolve), _MovedFinder()]

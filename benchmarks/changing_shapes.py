@@ -8,18 +8,18 @@ import with_gluon
 from workloads import Workload, encoder, mlp
 
 import autodiff as mx
-from autodiff.runtime import linker
+from autodiff.compiler.codegen import llvm
 
 os.environ["AUTODIFF_CACHE_MB"] = "0"
 
 
 def first_step(block, x):
     """The seconds that the first training step on `x` takes, and the kernels it compiles."""
-    start, before = time.perf_counter(), linker.counts["compiled"]
+    start, before = time.perf_counter(), llvm.counts["compiled"]
     with mx.autograd.record():
         out = block(x)
     out.backward()
-    return time.perf_counter() - start, linker.counts["compiled"] - before
+    return time.perf_counter() - start, llvm.counts["compiled"] - before
 
 
 def network(layers):

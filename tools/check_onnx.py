@@ -15,7 +15,7 @@ import tempfile
 import numpy as np
 
 import autodiff as mx
-from autodiff.engine.nesting import leaves
+from autodiff.engine.flattening import leaves
 from autodiff.gluon.model_zoo import model_store, vision
 from tests.onnx.support import give_statistics, runner
 from tools.check_models import models_in

@@ -1,4 +1,4 @@
-"""Print the polynomials behind the vector erf in autodiff/kernels/vector_math.py. Needs mpmath."""
+"""Print the polynomials behind the vector erf in autodiff/compiler/codegen/vector_math.py. Needs mpmath."""
 
 from mpmath import chebyfit, erf, erfc, log, mp, mpf, sqrt
 

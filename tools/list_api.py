@@ -38,7 +38,7 @@ NAMES_ONLY = TOPICS["MXNet's helpers"].split()
 BESIDES_OPERATORS = {
     "np": ("numpy.multiarray",),
     "npx": ("numpy_extension.files", "numpy_extension.semantics"),
-    "nd": ("ndarray.ndarray", "ndarray.files", "ndarray.sharing"),
+    "nd": ("ndarray.ndarray", "operators.files", "operators.sharing"),
     "sym": ("symbol.symbol",),
     "random": ("engine.seeding",),
 }
@@ -74,7 +74,7 @@ class Shown(str):
 def plain(parameter):
     """A parameter without its annotation, and with a default that is spelt the same on every machine."""
     default = parameter.default
-    if default is not parameter.empty and (callable(default) or " at 0x" in repr(default)):
+    if default is not parameter.empty and (callable(default) or inspect.ismodule(default) or " at 0x" in repr(default)):
         default = Shown(getattr(default, "__name__", "..."))
     return parameter.replace(annotation=parameter.empty, default=default)
 

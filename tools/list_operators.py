@@ -7,10 +7,10 @@ from unittest import mock
 
 import autodiff as mx
 from autodiff.engine.operator import Operator
-from autodiff.engine.tracer import dry_run
+from autodiff.ir.program import Program
 from autodiff.numpy.fallback import FALLBACKS
 from autodiff.primitives import Kind
-from autodiff.primitives.program import Program
+from autodiff.tracing.tracer import dry_run
 from tests.operators.record import RECORDS
 from tests.operators.test_operators import applying, run
 from tools.mxnet_names import MXNET_NAMES, find
@@ -69,7 +69,7 @@ def facts_of(record):
 
     def noting(operator, *args):
         found = specialize(operator, *args)
-        called.append((operator, found.routine))
+        called.append((operator, found.differentiable))
         return found
 
     for call in record.samples:

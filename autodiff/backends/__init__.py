@@ -1,1 +1,1 @@
-"""The devices that have memory of their own."""
+"""What runs Programs on each kind of device."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from autodiff import primitives as P
 from autodiff.compiler.contractions import Contract, arranged
-from autodiff.compiler.machine_primitives import laid_out
+from autodiff.compiler.layout import laid_out
 from autodiff.core.dtypes import Shape
 from autodiff.primitives import Value, Window
 from autodiff.primitives.convolution import Moves
@@ -24,7 +24,8 @@ class Convolutions(NamedTuple):
     def expand(self, value: Value) -> Value:
         """One of the three convolution primitives, in primitives that have kernels."""
         first, second = value.inputs
-        moves, groups = value.params["moves"], value.params["groups"]
+        moves = value.params["moves"]
+        groups = value.params["groups"]
         if value.primitive is P.CONVOLVE_DATA:
             return _backward_data(first, second, moves, groups, value.params["space"], self)
         rule = self.forward if value.primitive is P.CONVOLVE else self.backward_weight
@@ -56,7 +57,8 @@ def _patches(x: Value, moves: Moves, groups: int) -> tuple[Value, list[str]]:
 def forward(x: Value, w: Value, moves: Moves, groups: int, contract: Contract) -> Value:
     """The convolution of `x` with `w`, as a contraction over its windows."""
     places, taps = _labels(moves)
-    weights, out = _grouped(w, 0, groups), ["n", *places, "g", "f"]
+    weights = _grouped(w, 0, groups)
+    out = ["n", *places, "g", "f"]
     patches, labels = _patches(x, moves, groups)
     if groups > 1 and w.shape[1] == 1:  # depthwise: vectors run along the channels, and taps are a short sum
         weights = laid_out(arranged(weights, ["g", "f", "c", *taps], [*taps, "g", "f"]))
@@ -71,17 +73,22 @@ def forward(x: Value, w: Value, moves: Moves, groups: int, contract: Contract) -
 def backward_weight(x: Value, y: Value, moves: Moves, groups: int, contract: Contract) -> Value:
     """The weights' gradient, as a contraction over the windows of `x`."""
     places, taps = _labels(moves)
-    grad, own = _grouped(y, 1, groups), ["n", "g", "f", *places]
+    grad = _grouped(y, 1, groups)
+    own = ["n", "g", "f", *places]
     patches, labels = _patches(x, moves, groups)
-    wanted, out = ["g", "f", "c", *taps], ["g", *taps, "c", "f"]
+    wanted = ["g", "f", "c", *taps]
+    out = ["g", *taps, "c", "f"]
     if groups > 1 and x.shape[1] == groups:
-        order, out = ["n", *places, *taps, "g", "f"], [*taps, "g", "f"]
+        order = ["n", *places, *taps, "g", "f"]
+        out = [*taps, "g", "f"]
         w = P.reduce_sum(arranged(patches, labels, order) * arranged(grad, own, order), range(1 + len(places)))
     elif math.prod(move.size for move in moves) == 1:  # it lands in place
-        w, out = contract(patches, labels, grad, own, wanted), wanted
+        w = contract(patches, labels, grad, own, wanted)
+        out = wanted
     else:  # it lands a plain transposition away
         near = ["g", "c", *taps, "f"]
-        w, out = laid_out(arranged(contract(patches, labels, grad, own, out), out, near)), near
+        w = laid_out(arranged(contract(patches, labels, grad, own, out), out, near))
+        out = near
     return P.reshape(arranged(w, out, wanted), (y.shape[1], x.shape[1] // groups, *[move.size for move in moves]))
 
 
@@ -91,7 +98,8 @@ def _phases(move: Window, length: int, outputs: int) -> list[tuple[range, slice,
     for phase in range(min(move.stride, length)):
         taps = [tap for tap in range(move.size) if (phase + move.before - tap * move.dilation) % move.stride == 0]
         if taps:
-            inputs, gap = range(phase, length, move.stride), move.stride // math.gcd(move.stride, move.dilation)
+            inputs = range(phase, length, move.stride)
+            gap = move.stride // math.gcd(move.stride, move.dilation)
             before = (taps[-1] * move.dilation - move.before - phase) // move.stride
             window = Window(len(taps), 1, before, 0, gap * move.dilation // move.stride)
             after = len(inputs) + window.reach - 1 - before - outputs

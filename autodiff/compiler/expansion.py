@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from autodiff import primitives as P
 from autodiff.compiler.contractions import Contract
+from autodiff.ir.program import Program, ancestors
 from autodiff.primitives import Kind, Value
-from autodiff.primitives.program import Program, ancestors
 
 
 class Products(NamedTuple):
@@ -26,7 +26,8 @@ def expand(program: Program, products: Products) -> Program:
 
 def _expanded(products: Products, value: Value) -> Value:
     if value.primitive is P.CONTRACT:
-        (a, b), (left, right, out) = value.inputs, value.params["labels"]
+        (a, b) = value.inputs
+        (left, right, out) = value.params["labels"]
         result = products.contract(a, left, b, right, out)
     elif value.primitive.kind is Kind.CONVOLUTION:
         result = products.convolve(value)

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from autodiff import primitives as P
-from autodiff.compiler import statements as S
-from autodiff.compiler.statements import Buffer, Expr, Host, Loop, Repeat, Statement
+from autodiff.compiler import loop_ir as S
+from autodiff.compiler.loop_ir import Buffer, Expr, Host, Loop, Repeat, Statement
 
 _MOST_NODES = 160
 _MOST_STREAMS = 14
@@ -28,22 +28,19 @@ def fuse(statements: Iterable[Statement], most_streams: int = _MOST_STREAMS) -> 
             statement.body = fuse(fuse(statement.body), _MOST_REPEATED_STREAMS)
         elif isinstance(statement, Loop):
             statement = in_memory_order(statement)
-        reads, writes = statement.reads(), statement.writes()
+        reads = statement.reads()
+        writes = statement.writes()
         if isinstance(statement, Loop):
-            earliest = max(
-                barrier, *[last_write.get(x, 0) for x in reads + writes], *[last_read.get(x, 0) for x in writes]
-            )
-            neighbours = {
-                table[x]
-                for x in reads
-                if x.size * 4 >= math.prod(statement.shape)
-                for table in (last_write, last_read)
-                if x in table
-            }
+            after_writes = [last_write.get(x, 0) for x in reads + writes]
+            after_reads = [last_read.get(x, 0) for x in writes]
+            earliest = max(barrier, *after_writes, *after_reads)
+            large = [x for x in reads if x.size * 4 >= math.prod(statement.shape)]
+            neighbours = {table[x] for x in large for table in (last_write, last_read) if x in table}
             for candidate in sorted((at for at in neighbours if at >= earliest), reverse=True):
                 host = fused[candidate]
                 if isinstance(host, Loop) and (merged := _merged(host, statement, most_streams)):
-                    position, fused[candidate] = candidate, merged
+                    position = candidate
+                    fused[candidate] = merged
                     break
         if position == len(fused):
             fused.append(statement)
@@ -69,7 +66,8 @@ def _reshaped(loop: Loop, like: Loop) -> Loop | None:
 def _merged(earlier: Loop, later: Loop, most_streams: int) -> Loop | None:
     if math.prod(earlier.shape) != math.prod(later.shape):
         return None
-    first, second = earlier, _reshaped(later, earlier)
+    first = earlier
+    second = _reshaped(later, earlier)
     if second is None:
         first, second = _reshaped(earlier, later), later  # type: ignore[assignment]
     if first is None or any(store.position for store in first.stores + second.stores):
@@ -79,7 +77,8 @@ def _merged(earlier: Loop, later: Loop, most_streams: int) -> Loop | None:
 
     # Within one loop, an element that is written may be touched only at the same iteration.
     written = {store.access: store for store in first.stores}
-    changed, changing = set(first.writes()), set(second.writes())
+    changed = set(first.writes())
+    changing = set(second.writes())
     targets = {store.access for store in second.stores if not store.fold}
     if any(node.access.buffer in changing and not (node.is_load and node.access in targets) for node in first.loads()):
         return None
@@ -98,7 +97,9 @@ def _merged(earlier: Loop, later: Loop, most_streams: int) -> Loop | None:
     stores = first.stores + [store._replace(value=value) for store, value in zip(second.stores, values, strict=True)]
     loop = Loop(first.shape, stores, list(dict.fromkeys(first.origins + second.origins)))
     streams = {(x.buffer, x.strides) for x in loop.accesses()}
-    return loop if len(streams) <= most_streams and len(loop.nodes) <= _MOST_NODES else None
+    if len(streams) > most_streams or len(loop.nodes) > _MOST_NODES:
+        return None
+    return loop
 
 
 def _apart(first: S.Access, second: S.Access, shape: tuple[int, ...]) -> bool:
@@ -121,7 +122,8 @@ def drop_unread(statements: list[Statement], read: set[Buffer]) -> list[Statemen
             stores = [x for x in statement.stores if not x.access.buffer.is_scratch or x.access.buffer in read]
             if not stores:
                 continue
-            statement = statement if stores == statement.stores else replace(statement, stores=stores)
+            if stores != statement.stores:
+                statement = replace(statement, stores=stores)
         read.update(buffer.root for buffer in statement.reads())
         kept.append(statement)
     return kept[::-1]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler import statements as S
-from autodiff.compiler.statements import Access, Buffer, Expr, Store
+from autodiff.compiler import loop_ir as S
+from autodiff.compiler.codegen.descriptions import Line, Op, Place, Result
+from autodiff.compiler.loop_ir import Access, Buffer, Expr, Store
 from autodiff.core.dtypes import DType, Scalar
-from autodiff.kernels.forms import Line, Op, Place, Result
 
 _LITERALS = (0, 1, -1, 2, 0.5)
 
@@ -30,7 +30,8 @@ class Body:
 
     def result(self, store: Store) -> Result:
         """Describe a store, and add the lines that it needs."""
-        line, index = self._line(store.value), self._line(store.position) if store.position else None
+        line = self._line(store.value)
+        index = self._line(store.position) if store.position else None
         return Result(line, self._place(store.access, index, store.lookup), store.access.buffer.dtype, store.fold)
 
     def _argument(self, *values: int) -> int:
@@ -38,7 +39,8 @@ class Body:
         return len(self.arguments) - len(values)
 
     def _place(self, access: Access, index: int | None, lookup: S.Lookup | None) -> Place:
-        key, unit = (access.buffer, access.strides), address_unit(access.buffer)
+        key = (access.buffer, access.strides)
+        unit = address_unit(access.buffer)
         shift = (access.offset - self.streams.setdefault(key, access.offset)) * unit
         scale = lookup and self._argument(lookup.stride * unit, lookup.size - 1)
         return Place(list(self.streams).index(key), self._argument(shift) if shift else None, index, scale)

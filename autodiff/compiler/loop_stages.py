@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from autodiff import primitives as P
-from autodiff.compiler import statements as S
-from autodiff.compiler.launches import Axis
-from autodiff.compiler.statements import Buffer, Loop
-from autodiff.core.dtypes import FLOAT32, FLOAT64
+from autodiff.compiler import loop_ir as S
+from autodiff.compiler.loop_ir import Buffer, Loop
+from autodiff.core.dtypes import FLOAT32, FLOAT64, is_float
+
+
+class Axis(NamedTuple):
+    """One axis of a grid."""
+
+    size: int
+    tile: int
+
+    @property
+    def count(self) -> int:
+        """The number of tiles."""
+        return -(-self.size // self.tile)
 
 
 def coalesced(loop: Loop) -> Loop:
     """The loop with neighbouring axes merged wherever every access walks them as one, and at least one axis."""
-    patterns, sizes = {access.strides for access in loop.accesses()}, list(loop.shape[:1]) or [1]
+    patterns = {access.strides for access in loop.accesses()}
+    sizes = list(loop.shape[:1]) or [1]
     for axis in range(1, len(loop.shape)):
         if all(strides[axis - 1] == strides[axis] * loop.shape[axis] for strides in patterns):
             sizes[-1] *= loop.shape[axis]
@@ -30,20 +44,20 @@ def in_two_stages(
     """The loop writing one partial result for each tile, the loops that combine those, and the partials' steps."""
     shape = (*loop.shape[:kept], *[axis.count for axis in grid[kept:]])
     order = None if across else [*range(kept, len(shape)), *range(kept)]
-    stores, later, steps = [], [], {}
+    stores = []
+    later = []
+    steps = {}
     for store in loop.stores:
         if store.fold:
             dtype = store.value.dtype
-            partial = S.fresh(shape, FLOAT32 if dtype.kind == "f" and dtype.itemsize < 4 else dtype, order)
-            steps[partial.buffer] = [
-                s * (grid[axis].tile if axis < kept else 1) for axis, s in enumerate(partial.strides)
-            ]
+            partial = S.fresh(shape, FLOAT32 if is_float(dtype) and dtype.itemsize < 4 else dtype, order)
+            tiles = [axis.tile for axis in grid[:kept]] + [1] * (len(shape) - kept)
+            steps[partial.buffer] = [stride * tile for stride, tile in zip(partial.strides, tiles, strict=True)]
             terms = S.load(partial)
-            if store.fold.rounds and dtype.kind == "f" and dtype != FLOAT64:
+            if store.fold.rounds and is_float(dtype) and dtype != FLOAT64:
                 terms = S.apply(P.PRIMITIVES["cast"], FLOAT64, terms, dtype=FLOAT64)
             later.append(store._replace(value=terms))
-            store = store._replace(
-                access=partial._replace(strides=(*partial.strides[:kept], *[0] * (len(shape) - kept)))
-            )
+            within_tile = (*partial.strides[:kept], *[0] * (len(shape) - kept))
+            store = store._replace(access=partial._replace(strides=within_tile))
         stores.append(store)
     return Loop(loop.shape, stores, loop.origins), [Loop(shape, later, loop.origins)], steps

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
-from autodiff.compiler.statements import Buffer
-from autodiff.runtime.target import CACHE_LINE
+from autodiff.compiler.loop_ir import CACHE_LINE, Buffer
+
+
+class Step(Protocol):
+    """A statement or a launch, as far as memory goes."""
+
+    def reads(self) -> list[Buffer]:
+        """The buffers that it reads."""
+
+    def writes(self) -> list[Buffer]:
+        """Those that it writes."""
 
 
 class Layout(NamedTuple):
@@ -18,13 +27,13 @@ class Layout(NamedTuple):
     lasting: Collection[Buffer]
 
 
-def scratch_buffers(step: Any) -> list[Buffer]:
+def scratch_buffers(step: Step) -> list[Buffer]:
     """The scratch buffers that a step uses."""
     return list(dict.fromkeys(x.root for x in step.reads() + step.writes() if x.root.is_scratch))
 
 
 def plan_memory(
-    steps: Sequence[Any], lasting: Collection[Buffer] = (), elsewhere: Collection[Buffer] = (), guard: int = 0
+    steps: Sequence[Step], lasting: Collection[Buffer] = (), elsewhere: Collection[Buffer] = (), guard: int = 0
 ) -> Layout:
     """Places for the scratch buffers that are not `elsewhere`, each with `guard` more bytes free on both sides."""
     used = [[x for x in scratch_buffers(step) if x not in elsewhere] for step in steps]
@@ -37,13 +46,9 @@ def plan_memory(
             if buffer in offsets:
                 continue
             size = _size(buffer) + 2 * guard
-            fitting = [gap for gap in gaps if gap[1] - gap[0] >= size] or [gap for gap in gaps[-1:] if gap[1] == top]
-            start, end = min(fitting, key=lambda gap: gap[1] - gap[0], default=(top, top))
-            if fitting:
-                gaps.remove((start, end))
-            if start + size < end:
-                bisect.insort(gaps, (start + size, end))
-            offsets[buffer], top = start + guard, max(top, start + size)
+            start = _take(gaps, size, top)
+            offsets[buffer] = start + guard
+            top = max(top, start + size)
         for buffer in buffers:
             if last_use[buffer] == position and buffer not in lasting:
                 _release(gaps, offsets[buffer] - guard, offsets[buffer] + _size(buffer) + guard)
@@ -52,7 +57,8 @@ def plan_memory(
 
 def side_by_side(buffers: Iterable[Buffer], guard: int = 0) -> Layout:
     """Places for buffers that all last."""
-    offsets, top = {}, 0
+    offsets = {}
+    top = 0
     for buffer in buffers:
         offsets[buffer], top = top + guard, top + _size(buffer) + 2 * guard
     return Layout(offsets, top, offsets.keys())
@@ -61,6 +67,21 @@ def side_by_side(buffers: Iterable[Buffer], guard: int = 0) -> Layout:
 def _size(buffer: Buffer) -> int:
     """One more cache line than it needs, so that large arrays do not all start in the same cache set."""
     return (-(-buffer.size * buffer.dtype.itemsize // CACHE_LINE) + 1) * CACHE_LINE
+
+
+def _take(gaps: list[tuple[int, int]], size: int, top: int) -> int:
+    """The start of `size` bytes: in the smallest gap that fits, or else at the end of the arena, which then grows."""
+    fitting = [(start, end) for start, end in gaps if end - start >= size]
+    if fitting:
+        start, end = min(fitting, key=lambda gap: gap[1] - gap[0])
+    elif gaps and gaps[-1][1] == top:
+        start, end = gaps[-1]
+    else:
+        return top
+    gaps.remove((start, end))
+    if start + size < end:
+        bisect.insort(gaps, (start + size, end))
+    return start
 
 
 def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:

@@ -9,14 +9,12 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
 
-from autodiff.compiler.launches import Work
-from autodiff.compiler.memory import Layout, scratch_buffers
+from autodiff.compiler.memory import Layout, Step, scratch_buffers
 from autodiff.compiler.plan import FIRST_ARRAY, Allocator, Runnable
+from autodiff.compiler.steps import Frame, HostCall, Work
 from autodiff.core.device_arrays import window
-from autodiff.core.dtypes import UINT8
-from autodiff.runtime.table import Frame, HostCall
+from autodiff.core.dtypes import UINT8, Data
 
 GUARD = 256  # bytes on each side; four of the widest vectors
 _POISON = 0xFF
@@ -31,7 +29,7 @@ def is_checking() -> bool:
     return os.environ.get("AUTODIFF_CHECK_MEMORY", "0") not in ("", "0")
 
 
-def audited(steps: Sequence[Any], layouts: Mapping[int, Layout], filled: bool) -> Iterator[Any]:
+def audited(steps: Sequence[Step], layouts: Mapping[int, Layout], filled: bool) -> Iterator[Step | HostCall]:
     """The steps, with an audit of each arena before and after every one.
 
     `layouts` are by slot. `filled` says that an earlier table wrote the lasting buffers.
@@ -39,10 +37,11 @@ def audited(steps: Sequence[Any], layouts: Mapping[int, Layout], filled: bool) -
     audits = [_audits(steps, slot, layout, filled) for slot, layout in layouts.items() if layout.size]
     yield from map(next, audits)
     for step in steps:
-        yield from (step, *map(next, audits))
+        yield step
+        yield from map(next, audits)
 
 
-def _audits(steps: Sequence[Any], slot: int, layout: Layout, filled: bool) -> Iterator[HostCall]:
+def _audits(steps: Sequence[Step], slot: int, layout: Layout, filled: bool) -> Iterator[HostCall]:
     offsets, _, lasting = layout
     used = [[x for x in scratch_buffers(step) if x in offsets] for step in steps]
     last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
@@ -71,12 +70,12 @@ def _audit(slot: int, intact: list[slice], free: list[slice], culprit: str, fram
         _zone(arena, span)[...] = _POISON
 
 
-def _zone(memory: Any, span: slice) -> Any:
+def _zone(memory: Data, span: slice) -> Data:
     start, stop, _ = span.indices(memory.size)
     return window(memory, start, (stop - start,), UINT8)
 
 
-def _require_poison(zone: Any, message: str) -> None:
+def _require_poison(zone: Data, message: str) -> None:
     if zone.tobytes().lstrip(bytes([_POISON])):
         raise StrayWriteError(message)
 
@@ -86,12 +85,15 @@ class GuardedTable:
 
     def __init__(self, table: Runnable, allocator: Allocator, written: Collection[int], in_place: bool) -> None:
         self.steps = table.steps
-        self._table, self._allocator = table, allocator
-        self._written, self._in_place = written, in_place
+        self._table = table
+        self._allocator = allocator
+        self._written = written
+        self._in_place = in_place
 
     def run(self, frame: Frame) -> None:
         """Run every step, and check the guards."""
-        copies, padded = list(frame), {}
+        copies = list(frame)
+        padded = {}
         for position, array in enumerate(frame[FIRST_ARRAY:]):
             if array is not None:
                 padded[position] = self._allocator.empty((array.nbytes + 2 * GUARD,), UINT8)
@@ -101,7 +103,8 @@ class GuardedTable:
                     copy[...] = array
         self._table.run(tuple(copies))
         for position, memory in padded.items():
-            array, copy = frame[FIRST_ARRAY + position], copies[FIRST_ARRAY + position]
+            array = frame[FIRST_ARRAY + position]
+            copy = copies[FIRST_ARRAY + position]
             for span in (slice(GUARD), slice(-GUARD, None)):
                 _require_poison(_zone(memory, span), f"a kernel wrote beside array {position}, of shape {array.shape}")
             if position in self._written:

@@ -2,24 +2,58 @@
 
 from __future__ import annotations
 
+import abc
+import contextlib
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from autodiff.compiler import loop_ir as S
 from autodiff.compiler import progress
-from autodiff.compiler import statements as S
-from autodiff.compiler.building import Lowering, Sections, build_plan
-from autodiff.compiler.collector import without_cycle_collection
-from autodiff.compiler.cpu_lowering import CPU_LOWERING
+from autodiff.compiler.build_plan import Lowering, Sections, build_plan
 from autodiff.compiler.expansion import Products, expand
+from autodiff.compiler.gc_pause import without_cycle_collection
+from autodiff.compiler.loop_ir import Buffer
 from autodiff.compiler.plan import FIRST_ARRAY, Plan
 from autodiff.compiler.scans import optimize_scans
 from autodiff.compiler.scheduling import Scheduler
 from autodiff.compiler.simplification import simplify
-from autodiff.compiler.statements import Buffer
-from autodiff.compiler.steady_work import split_steady
-from autodiff.core.device_arrays import Backend
+from autodiff.compiler.weight_precompute import split_weight_work
+from autodiff.core.modes import observation
+from autodiff.ir.program import Program, ancestors
 from autodiff.primitives import Value
-from autodiff.primitives.program import Program, ancestors
+
+
+class CompilingBackend(abc.ABC):
+    """The part of a `Backend` that makes Plans with this compiler."""
+
+    @property
+    @abc.abstractmethod
+    def lowering(self) -> Lowering:
+        """The device's part of compiling."""
+
+    def compile(
+        self,
+        program: Program,
+        seeds: Sequence[Value] = (),
+        grads: Mapping[int, Value] | None = None,
+        steady: Collection[int] = (),
+    ) -> Plan:
+        """The Plan of `program`, with a backward half if there are `grads`."""
+        with _compiling():
+            return compile_program(self.lowering, program, seeds, grads or {}, steady)
+
+    def compile_update(self, program: Program) -> Plan:
+        """The Plan that writes each output of `program` over the input in the same position."""
+        with _compiling():
+            return compile_update(self.lowering, program)
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    observed = observation.observer.compilation() if observation.observer else contextlib.nullcontext()
+    with observed, without_cycle_collection(), progress.shown():
+        yield
 
 
 def passes(products: Products) -> list[Callable[[Program], Program]]:
@@ -37,70 +71,62 @@ def optimize(program: Program, products: Products) -> Program:
     return functools.reduce(lambda current, step: step(current), passes(products), program)
 
 
-def lowering_for(backend: Backend | None) -> Lowering:
-    """The device's part of compiling; None stands for the host."""
-    return CPU_LOWERING if backend is None else backend.lowering
-
-
-@without_cycle_collection()
-@progress.shown()
 def compile_program(
-    program: Program,
-    seeds: Sequence[Value] = (),
-    grads: Mapping[int, Value] | None = None,
-    steady: Collection[int] = (),
-    backend: Backend | None = None,
+    lowering: Lowering, program: Program, seeds: Sequence[Value], grads: Mapping[int, Value], steady: Collection[int]
 ) -> Plan:
-    """The Plan of `program`, for data on `backend`, or else on the host.
-
-    With `grads`, values computed from the program's and from `seeds`, it has a backward half too.
-    Work that depends only on the `steady` inputs is redone only after one of them was written.
-    """
-    grads, count = dict(grads or {}), len(program.outputs)
+    """`Backend.compile`, for a device that has a `Lowering`."""
     whole = Program([*program.inputs, *seeds], [*program.outputs, *grads.values()], program.checks)
-    lowering = lowering_for(backend)
     joint = optimize(whole, lowering.products)
     progress.begin("scheduling")
-    arrays = [*program.inputs, *program.outputs, *seeds, *grads.values()]
-    places = [S.dense(Buffer(x.size, x.dtype, FIRST_ARRAY + at), x.shape) for at, x in enumerate(arrays)]
-    edge = len(program.inputs) + count
-    inputs = places[: len(program.inputs)] + places[edge : edge + len(seeds)]
-    results = places[len(program.inputs) : edge] + places[edge + len(seeds) :]
+    inputs, outputs, cotangents, gradients = _in_frame(program.inputs, program.outputs, seeds, [*grads.values()])
 
     # The two halves are scheduled as one program, so the backward half recomputes whatever is cheap.
+    loads = [S.load(place) for place in inputs + cotangents]
+    scheduler = Scheduler(joint, loads, list(zip(joint.outputs, outputs + gradients, strict=True)))
+    forward = scheduler.schedule([*program.inputs, *_forward_steps(joint, len(outputs), seeds)], outputs)
+    backward = scheduler.schedule([*joint.inputs, *joint.steps], gradients)
+    constant, forward = split_weight_work(forward, {inputs[position].buffer for position in steady})
+
+    plan = build_plan(Sections(constant, forward, backward), program, lowering)
+    plan.outputs = [x.spec for x in program.outputs]
+    plan.gradients = {position: x.spec for position, x in grads.items()}
+    saved_count = len(inputs) + len(outputs)
+    reads = {position for position in plan.reads if position < saved_count}
+    plan.reads = sorted(reads.union(_saved_by_eager(program, whole)))
+    plan.unread_outputs = [position for position in range(len(inputs), saved_count) if position not in reads]
+    return plan
+
+
+def _in_frame(*groups: Sequence[Value]) -> list[list[S.Access]]:
+    """The place of each value, when they follow one another in a frame."""
+    slots = itertools.count(FIRST_ARRAY)
+    return [[S.dense(Buffer(x.size, x.dtype, next(slots)), x.shape) for x in group] for group in groups]
+
+
+def _forward_steps(joint: Program, output_count: int, seeds: Sequence[Value]) -> list[Value]:
+    """What the first outputs need, and the checks that need no cotangent."""
     late = set(seeds)
     for step in joint.steps:
         if not late.isdisjoint(step.inputs):
             late.add(step)
-    early = ancestors([*joint.outputs[:count], *[x for x in joint.checks if x not in late]], joint.inputs)
-    scheduler = Scheduler(joint, list(map(S.load, inputs)), list(zip(joint.outputs, results, strict=True)))
-    forward = scheduler.schedule([*program.inputs, *early], results[:count])
-    backward = scheduler.schedule([*joint.inputs, *joint.steps], results[count:])
-    constant, forward = split_steady(forward, {places[position].buffer for position in steady})
-
-    plan = build_plan(Sections(constant, forward, backward), program, lowering)
-    plan.outputs, plan.gradients = [x.spec for x in program.outputs], {at: x.spec for at, x in grads.items()}
-    plan.reads = sorted({*[at for at in plan.reads if at < edge], *_saved_by_eager(program, whole)})
-    plan.unread_outputs = [at for at in range(len(program.inputs), edge) if at not in plan.reads]
-    return plan
+    checks = [x for x in joint.checks if x not in late]
+    return ancestors([*joint.outputs[:output_count], *checks], joint.inputs)
 
 
-@without_cycle_collection()
-@progress.shown()
-def compile_update(program: Program, backend: Backend | None = None) -> Plan:
+def compile_update(lowering: Lowering, program: Program) -> Plan:
     """The Plan that writes each output of `program` over the input in the same position, without a pause.
 
     Denormals may count as zero: an optimizer's running means decay into them, and they are several times slower.
     """
-    lowering = lowering_for(backend)
     joint = optimize(program, lowering.products)
-    places = [S.dense(Buffer(x.size, x.dtype, FIRST_ARRAY + at), x.shape) for at, x in enumerate(program.inputs)]
+    (places,) = _in_frame(program.inputs)
     # Every new value is whole before an old one goes; fusion then removes the copies that are safe to remove.
     pairs = [(x, S.fresh(*x.spec)) for x in joint.outputs]
     scheduler = Scheduler(joint, list(map(S.load, places)), pairs)
     statements = scheduler.schedule([*joint.inputs, *joint.steps], [target for _, target in pairs])
     for (x, new), old in zip(pairs, places, strict=False):
-        statements += [S.Loop(x.shape, [S.Store(old, S.load(new))])] if x.size else []
+        if x.size:
+            statements.append(S.Loop(x.shape, [S.Store(old, S.load(new))]))
     return build_plan(Sections([], statements, []), program, lowering, is_update=True)
 
 

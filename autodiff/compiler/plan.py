@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import collections
+from collections.abc import MutableSequence, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, Protocol
 
+from autodiff.compiler.steps import Frame
 from autodiff.core import storage
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.primitives import Spec
-from autodiff.runtime.table import Frame
 
 # A frame is: scratch memory; what outlasts a table, which is steady work or saved activations; inputs; outputs; and in
 # a backward pass cotangents and gradients.
@@ -29,6 +30,17 @@ class Runnable(Protocol):
         """Run every step on the arrays in `frame`."""
 
 
+class ArenaSource(Protocol):
+    """Lends arenas of one size. Append a borrowed one to `idle` when done."""
+
+    @property
+    def idle(self) -> MutableSequence[Any]:
+        """Those that may be lent again."""
+
+    def borrow(self) -> Any:
+        """One that nobody else is using."""
+
+
 class Allocator(Protocol):
     """Where a Plan gets its device's memory."""
 
@@ -38,8 +50,21 @@ class Allocator(Protocol):
     def arena(self, size: int) -> Any:
         """New aligned bytes."""
 
-    def shelf(self, size: int, scratch: bool) -> Any:
-        """What lends arenas of `size` bytes: `borrow()` one, and append it to `idle` when done."""
+    def arena_pool(self, size: int, scratch: bool) -> ArenaSource:
+        """What lends arenas of `size` bytes."""
+
+
+class FreshArenas:
+    """Lends a new arena each time, for a device whose allocator is a pool already."""
+
+    def __init__(self, allocator: Allocator, size: int) -> None:
+        self._allocator = allocator
+        self._size = size
+        self.idle: collections.deque[Any] = collections.deque(maxlen=0)
+
+    def borrow(self) -> Any:
+        """An arena, or None for no bytes."""
+        return self._allocator.arena(self._size) if self._size else None
 
 
 class Lease:
@@ -48,7 +73,8 @@ class Lease:
     __slots__ = ("arena", "plan")
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.arena = plan, plan.saved.borrow()
+        self.plan = plan
+        self.arena = plan.saved.borrow()
 
     def __del__(self) -> None:
         if hasattr(self, "arena"):
@@ -64,14 +90,14 @@ class Plan:
 
     forward_table: Runnable
     backward_table: Runnable
-    steady_table: Runnable | None
-    scratch_size: int
-    saved_size: int
-    steady_size: int
-    steady: list[int]  # the inputs that the steady table reads
-    reads: list[int]  # the inputs and outputs that the backward pass needs unchanged
-    constants: list[Data]
     allocator: Allocator
+    steady_table: Runnable | None = None
+    scratch_size: int = 0
+    saved_size: int = 0
+    steady_size: int = 0
+    steady: list[int] = field(default_factory=list)  # the inputs that the steady table reads
+    reads: list[int] = field(default_factory=list)  # the inputs and outputs that the backward pass needs unchanged
+    constants: list[Data] = field(default_factory=list)
     outputs: list[Spec] = field(default_factory=list)
     gradients: dict[int, Spec] = field(default_factory=dict)  # by the position of their input
     unread_outputs: list[int] = field(default_factory=list)  # counted after the inputs, as in `reads`
@@ -79,8 +105,8 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.empty = self.allocator.empty
-        self.scratch = self.allocator.shelf(self.scratch_size, scratch=True)
-        self.saved = self.allocator.shelf(self.saved_size, scratch=False)
+        self.scratch = self.allocator.arena_pool(self.scratch_size, scratch=True)
+        self.saved = self.allocator.arena_pool(self.saved_size, scratch=False)
 
     @property
     def arena_size(self) -> int:
@@ -93,7 +119,8 @@ class Plan:
         if clock == sum(map(_WRITTEN_AT, storages)) and not (storage.exposed and self._any_exposed(values)):
             return arena
         storages = [storage.storage_of(values[position]) for position in self.steady]
-        clock, arena = sum(map(_WRITTEN_AT, storages)), self.allocator.arena(self.steady_size)
+        clock = sum(map(_WRITTEN_AT, storages))
+        arena = self.allocator.arena(self.steady_size)
         table.run((None, arena, *values))
         self._steady_state = (storages, clock, arena)
         return arena
@@ -105,18 +132,22 @@ class Plan:
         """The outputs, in new arrays."""
         outputs = [*starmap(self.empty, self.outputs)]
         steady = self.steady_table and self._steady_arena(values, self.steady_table)
-        self.forward_table.run((scratch := self.scratch.borrow(), steady, *values, *outputs))
+        scratch = self.scratch.borrow()
+        self.forward_table.run((scratch, steady, *values, *outputs))
         self.scratch.idle.append(scratch)
         return outputs
 
     def forward(self, values: Sequence[Data]) -> tuple[list[Data], Lease]:
         """The outputs, and what `backward` needs besides the inputs and outputs in `reads`."""
-        outputs, lease = [*starmap(self.empty, self.outputs)], Lease(self)
-        self.forward_table.run((scratch := self.scratch.borrow(), lease.arena, *values, *outputs))
+        outputs = [*starmap(self.empty, self.outputs)]
+        lease = Lease(self)
+        scratch = self.scratch.borrow()
+        self.forward_table.run((scratch, lease.arena, *values, *outputs))
         self.scratch.idle.append(scratch)
         return outputs, lease
 
     def backward(self, saved: Sequence[Any], lease: Lease, seeds: Sequence[Data], grads: Sequence[Data]) -> None:
         """Write the gradients to `grads`. It can be repeated."""
-        self.backward_table.run((scratch := self.scratch.borrow(), lease.arena, *saved, *seeds, *grads))
+        scratch = self.scratch.borrow()
+        self.backward_table.run((scratch, lease.arena, *saved, *seeds, *grads))
         self.scratch.idle.append(scratch)

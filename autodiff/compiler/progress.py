@@ -7,7 +7,7 @@ import contextvars
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from autodiff.core.progress import Progress
+from autodiff.display.progress import Progress
 
 _bar: contextvars.ContextVar[Progress] = contextvars.ContextVar("bar")
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
 from autodiff import primitives as P
+from autodiff.ir.program import Program
 from autodiff.primitives import Kind, Loop, Value
-from autodiff.primitives.loops import invariants_read
-from autodiff.primitives.program import Program
+from autodiff.primitives.scans import invariants_read
 
 
 def optimize_scans(program: Program, optimize: Callable[[Program], Program]) -> Program:
@@ -22,14 +23,15 @@ def optimize_scans(program: Program, optimize: Callable[[Program], Program]) -> 
         if value.primitive.kind is not Kind.LOOP:
             return value
         loop: Loop = value.params["loop"]
-        body, edge = optimize(_credited(bodies[loop], value.origin)), loop.states + loop.sequences
+        body = optimize(_credited(bodies[loop], value.origin))
+        edge = loop.states + loop.sequences
         inputs = [x if used else P.zeros_like(x) for x, used in zip(value.inputs, body.used_inputs(), strict=True)]
         fixed = invariants_read([*body.outputs, *body.checks], body.inputs[:edge], body.inputs[edge:])
         outside = Program(body.inputs[edge:], fixed)(*inputs[edge:])
         inside = Program([*body.inputs[:edge], *fixed], body.outputs, body.checks)
-        scan = P.SCAN(
-            *value.inputs[: loop.states], *inputs[loop.states : edge], *outside, loop=replace(loop, body=inside)
-        )
+        states = value.inputs[: loop.states]
+        sequences = inputs[loop.states : edge]
+        scan = P.SCAN(*states, *sequences, *outside, loop=replace(loop, body=inside))
         scan.origin = value.origin
         return scan
 
@@ -57,7 +59,8 @@ def _credited(body: Program, origin: object) -> Program:
 
 def _pruned_bodies(program: Program) -> dict[Loop, Program]:
     """Each body, with a constant in place of every emitted value that nothing needs."""
-    live, bodies = {*program.outputs, *program.checks}, {}
+    live = {*program.outputs, *program.checks}
+    bodies = {}
     wanted: dict[Loop, set[int]] = {}
     for step in reversed(program.steps):
         if step not in live:
@@ -71,11 +74,7 @@ def _pruned_bodies(program: Program) -> dict[Loop, Program]:
         kept = wanted.get(loop, set()).union(range(loop.states))
         outputs = [x if index in kept else P.constant(False) for index, x in enumerate(loop.body.outputs)]
         bodies[loop] = body = Program(loop.body.inputs, outputs, loop.body.checks)
-        live.update(
-            x
-            for at, (x, used) in enumerate(zip(step.inputs, body.used_inputs(), strict=True))
-            if used or at < loop.states
-        )
-    return {
-        step.params["loop"]: step.params["loop"].body for step in program.steps if step.primitive.kind is Kind.LOOP
-    } | bodies
+        live.update(step.inputs[: loop.states])
+        live.update(itertools.compress(step.inputs, body.used_inputs()))
+    loops = [step.params["loop"] for step in program.steps if step.primitive.kind is Kind.LOOP]
+    return {loop: bodies.get(loop, loop.body) for loop in loops}

@@ -14,16 +14,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.compiler import statements as S
-from autodiff.compiler.histories import Histories
-from autodiff.compiler.homes import find_homes, is_in_order, uncovered, within
-from autodiff.compiler.machine_primitives import PANEL_PRODUCT
-from autodiff.compiler.mixtures import mixture_loop
-from autodiff.compiler.statements import Access, Buffer, Expr, Placed, Statement, Store
+from autodiff.compiler import loop_ir as S
+from autodiff.compiler.codegen.descriptions import Op
+from autodiff.compiler.loop_ir import Access, Buffer, Expr, Placed, Statement, Store
+from autodiff.compiler.output_placement import find_destinations, is_in_order, uncovered, within
+from autodiff.compiler.scan_buffers import ScanBuffers
 from autodiff.core.dtypes import BOOL, INT64, Shape
-from autodiff.kernels.forms import Op
+from autodiff.ir.program import Program
 from autodiff.primitives import Kind, Value
-from autodiff.primitives.program import Program
 
 _MOST_NODES = 80  # in one expression
 _CHEAP = 10  # instructions that are better repeated than stored
@@ -41,18 +39,19 @@ class Scheduler:
         for value, target in results:
             self._results.setdefault(value, []).append(target)
         self._result_buffers = {target.buffer for targets in self._results.values() for target in targets}
-        self._all_homes = find_homes(program.steps, {value: targets[0] for value, targets in self._results.items()})
-        self._homes: dict[Value, Access] = {}
+        first_targets = {value: targets[0] for value, targets in self._results.items()}
+        self._all_destinations = find_destinations(program.steps, first_targets)
+        self._destinations: dict[Value, Access] = {}
         self._demand = _demand(program)
-        self._origin: Any = None
+        self._origin: object = None
 
     def schedule(self, steps: Iterable[Value], due: Iterable[Access]) -> list[Statement]:
         """The statements for those of `steps` that have none yet, which fill the results that are `due`."""
         buffers = {target.buffer for target in due}
-        self._homes = {
-            value: home
-            for value, home in self._all_homes.items()
-            if home.buffer in buffers or home.buffer not in self._result_buffers
+        self._destinations = {
+            value: destination
+            for value, destination in self._all_destinations.items()
+            if destination.buffer in buffers or destination.buffer not in self._result_buffers
         }
         for value in steps:
             self._origin = value.origin
@@ -62,7 +61,8 @@ class Scheduler:
                 self._write(value.shape, target, self.expr(value))
                 if not self.expr(value).is_load:
                     self._exprs[value] = S.load(target)
-        statements, self.statements = self.statements, []
+        statements = self.statements
+        self.statements = []
         return statements
 
     def expr(self, value: Value) -> Expr:
@@ -78,7 +78,7 @@ class Scheduler:
         (source,) = value.inputs
         moved = _viewed(expr, source.shape, value.primitive, **value.params)
         if moved is None:
-            target = self._homes.get(value)
+            target = self._destinations.get(value)
             if not (target and target.viewed(value.shape, P.RESHAPE, shape=source.shape)):
                 target = S.fresh(value.shape, value.dtype)
             inner = target.viewed(value.shape, P.RESHAPE, shape=source.shape)
@@ -89,35 +89,47 @@ class Scheduler:
 
     def stored(self, value: Value) -> Access:
         """Where `value` lies in memory; it is written there if it was only an expression."""
-        expr, source = self.expr(value), value
+        expr = self.expr(value)
+        source = value
         if not expr.is_load:
             while source not in self._exprs and source.inputs[0].size <= source.size:
                 source = source.inputs[0]
             inner = self.expr(source)
-            target = self._homes.get(source) or _laid_like(source.shape, source, [inner])
+            target = self._destinations.get(source) or _laid_like(source.shape, source, [inner])
             self._write(source.shape, target, inner)
             self._exprs[source] = S.load(target)
         access: Access = self.expr(value).access
         return access
 
-    def _placed(self, value: Value) -> Placed:
+    def placed(self, value: Value) -> Placed:
+        """`value` in memory."""
         return Placed(self.stored(value), value.shape)
+
+    def copied(self, value: Value) -> Placed:
+        """`value` in new memory in C order, where later readers find it too."""
+        copy = S.fresh(value.shape, value.dtype)
+        self._write(value.shape, copy, self.expr(value))
+        self._exprs[value] = S.load(copy)
+        return Placed(copy, value.shape)
+
+    def destination(self, value: Value) -> Access | None:
+        """Where `value` should be written so that no copy follows, if there is such a place."""
+        return self._destinations.get(value)
 
     def _write(self, shape: Shape, target: Access, expr: Expr) -> None:
         if not (expr.is_load and _same_place(shape, expr.access, target)):
-            self._loop(shape, [Store(target, expr)])
+            self.add_loop(shape, [Store(target, expr)])
 
-    def _loop(self, shape: Shape, stores: list[Store]) -> None:
+    def add_loop(self, shape: Shape, stores: list[Store]) -> None:
+        """Append a loop, unless it has no elements."""
         if math.prod(shape):
             inlined = [x.origin for x in S.nodes(store.value for store in stores) if x.origin]
             self.statements.append(S.Loop(shape, stores, list(dict.fromkeys([*inlined, self._origin]))))
 
     def _spread(self, value: Value, shape: Shape) -> Expr:
-        expr = (
-            self.expr(value)
-            if value.shape == shape
-            else _viewed(self.expr(value), value.shape, P.BROADCAST, shape=shape)
-        )
+        if value.shape == shape:
+            return self.expr(value)
+        expr = _viewed(self.expr(value), value.shape, P.BROADCAST, shape=shape)
         assert expr
         return expr
 
@@ -148,43 +160,47 @@ class Scheduler:
         return S.apply(value.primitive, value.dtype, *inputs, **value.params)
 
     def _reduction(self, value: Value) -> Expr:
-        (source,), terms = value.inputs, self.expr(value.inputs[0])
-        target = self._homes.get(value) or _laid_like(source.shape, value, [terms])
+        (source,) = value.inputs
+        terms = self.expr(value.inputs[0])
+        target = self._destinations.get(value) or _laid_like(source.shape, value, [terms])
         strides = tuple(stride if size > 1 else 0 for size, stride in zip(value.shape, target.strides, strict=True))
-        self._loop(source.shape, [Store(target._replace(strides=strides), terms, value.primitive.kernel)])
+        self.add_loop(source.shape, [Store(target._replace(strides=strides), terms, value.primitive.kernel)])
         return S.load(target)
 
     def _layout(self, value: Value) -> Expr:
-        expr, reach = self.expr(value.inputs[0]), value.params["reach"]
+        expr = self.expr(value.inputs[0])
+        reach = value.params["reach"]
         if reach is not None and _rows_are_near(expr, value.shape, reach // value.dtype.itemsize):
             return expr
         if reach is None and expr.is_load and is_in_order(expr.access, value.shape):
             return expr
-        target = (reach is None and self._homes.get(value)) or S.fresh(value.shape, value.dtype)
+        target = (reach is None and self._destinations.get(value)) or S.fresh(value.shape, value.dtype)
         self._write(value.shape, target, expr)
         return S.load(target)
 
     def _placement(self, value: Value) -> Expr:
         base, *parts = value.inputs
-        shape, showing = value.shape, uncovered(value)
-        if value in self._homes:
-            target = self._homes[value]
+        shape = value.shape
+        showing = uncovered(value)
+        if value in self._destinations:
+            target = self._destinations[value]
         elif not _accesses([self.expr(base)]) and parts[0].ndim >= value.ndim:
             order = S.memory_order(parts[0].shape, _accesses([self.expr(parts[0])]))
             target = S.fresh(shape, value.dtype, [axis for axis in order if axis < value.ndim])
         else:
             target = _laid_like(shape, value, [self.expr(base)])
-        for region in [P.region(map(range, shape))] if showing is None else showing:
+        if showing is None:
+            showing = [P.region(map(range, shape))]
+        for region in showing:
             shown = _viewed(self.expr(base), shape, region.view, **dict(region.params))
             assert shown
             self._write(region.of(value).shape, within(target, shape, region), shown)
         for part, region in zip(parts, value.params["regions"], strict=True):
-            place, expr = within(target, shape, region), self.expr(part)
-            self._write(
-                part.shape,
-                place,
-                S.apply(P.add, value.dtype, S.load(place), expr) if value.params["accumulate"] else expr,
-            )
+            place = within(target, shape, region)
+            expr = self.expr(part)
+            if value.params["accumulate"]:
+                expr = S.apply(P.add, value.dtype, S.load(place), expr)
+            self._write(part.shape, place, expr)
         return S.load(target)
 
     def _indexed(self, whole: Placed, index: Value, axis: int, shape: Shape) -> tuple[Access, Expr, S.Lookup]:
@@ -194,80 +210,59 @@ class Scheduler:
 
     def _gather(self, value: Value) -> Expr:
         source, index = value.inputs
-        line, position, lookup = self._indexed(self._placed(source), index, value.params["axis"], value.shape)
-        return Expr(Op.LOAD, value.dtype, (position,), line, lookup) if source.size else S.number(0, value.dtype)
+        line, position, lookup = self._indexed(self.placed(source), index, value.params["axis"], value.shape)
+        if not source.size:
+            return S.number(0, value.dtype)
+        return Expr(Op.LOAD, value.dtype, (position,), line, lookup)
 
     def _scatter(self, value: Value) -> Expr:
         base, index, updates = value.inputs
-        target = self._homes.get(value) or S.fresh(value.shape, value.dtype)
+        target = self._destinations.get(value) or S.fresh(value.shape, value.dtype)
         self._write(value.shape, target, self.expr(base))
         line, position, lookup = self._indexed(Placed(target, value.shape), index, value.params["axis"], updates.shape)
         expr = self.expr(updates)
         if value.params["accumulate"]:
             expr = S.apply(P.add, value.dtype, Expr(Op.LOAD, value.dtype, (position,), line, lookup), expr)
-        self._loop(updates.shape, [Store(line, expr, position=position, lookup=lookup)])
+        self.add_loop(updates.shape, [Store(line, expr, position=position, lookup=lookup)])
         return S.load(target)
 
     def _check(self, value: Value) -> Expr:
         checked, fine = value.inputs
         flag = S.fresh((), BOOL)
-        self._loop(fine.shape, [Store(flag._replace(strides=(0,) * fine.ndim), self.expr(fine), _ALL)])
+        self.add_loop(fine.shape, [Store(flag._replace(strides=(0,) * fine.ndim), self.expr(fine), _ALL)])
         self.statements.append(S.Host(value, [Placed(flag, ())], []))
         return self.expr(checked)
 
-    def _product(self, value: Value) -> Expr:
-        assert value.primitive is PANEL_PRODUCT
-        a, b = map(self._placed, value.inputs)
-        target = self._homes.get(value)
-        if target is None or target.strides[-1] != 1:
-            target = S.roomy(value.shape, value.dtype)
-        how = value.params
-        self.statements.append(S.Product(a, b, Placed(target, value.shape), how["batch"], how["form"], [value.origin]))
-        return S.load(target)
-
-    def _library_call(self, value: Value) -> Expr:
-        takes = value.primitive.kernel  # says whether the library can use an array that lies so
-
-        def operand(x: Value) -> Placed:
-            if not takes(self._placed(x)):
-                copy = S.fresh(x.shape, x.dtype)
-                self._write(x.shape, copy, self.expr(x))
-                self._exprs[x] = S.load(copy)
-            return self._placed(x)
-
-        a, b = map(operand, value.inputs)
-        target = self._homes.get(value)
-        if target is None or not takes(Placed(target, value.shape)):
-            target = S.fresh(value.shape, value.dtype)
-        self.statements.append(S.Product(a, b, Placed(target, value.shape), 1, value.params["form"], [value.origin]))
-        return S.load(target)
-
-    def _mixture(self, value: Value) -> Expr:
-        target = self._homes.get(value) or S.roomy(value.shape, value.dtype)
-        self._loop(*mixture_loop(self._placed(value.inputs[0]), value.params["matrices"], target))
+    def _by_backend(self, value: Value) -> Expr:
+        target: Access = value.primitive.kernel(self, value)
         return S.load(target)
 
     def _part(self, value: Value) -> Expr:
         return self._parts[value.inputs[0]][value.params["index"]]
 
     def _host(self, value: Value) -> Expr | list[Expr]:
-        inputs = list(map(self._placed, value.inputs))
-        home = None if value.results else self._homes.get(value)
-        outputs = [Placed(home or S.fresh(*spec), spec.shape) for spec in value.results or [value.spec]]
+        inputs = list(map(self.placed, value.inputs))
+        destination = None if value.results else self._destinations.get(value)
+        outputs = [Placed(destination or S.fresh(*spec), spec.shape) for spec in value.results or [value.spec]]
         self.statements.append(S.Host(value, inputs, outputs))
-        return [S.load(x.access) for x in outputs] if value.results else S.load(outputs[0].access)
+        loads = [S.load(x.access) for x in outputs]
+        return loads if value.results else loads[0]
 
     def _sequence(self, sequence: Value, item: Value, body: Program) -> Expr:
         """A loop's sequence: stored first, unless it is cheap and can join the elementwise steps that read it."""
-        expr, readers = self.expr(sequence), {step.primitive.kind for step in body.steps if item in step.inputs}
+        expr = self.expr(sequence)
+        readers = {step.primitive.kind for step in body.steps if item in step.inputs}
         if not readers and item not in body.outputs:
             return S.number(0, sequence.dtype)
         cheap = not _worth_storing(expr, sequence.shape, 2) and all(x.op is not Op.POSITION for x in S.nodes([expr]))
-        return expr if cheap and readers == {Kind.ELEMENTWISE} else S.load(self.stored(sequence))
+        if cheap and readers == {Kind.ELEMENTWISE}:
+            return expr
+        return S.load(self.stored(sequence))
 
     def _scan(self, value: Value) -> list[Expr]:
         loop: P.Loop = value.params["loop"]
-        body, memory = loop.body, Histories(loop)
+        body = loop.body
+        memory = ScanBuffers(loop)
         states, sequences, fixed = loop.groups(value.inputs)
         for state, place in zip(states, memory.first_states, strict=True):
             self._write(state.shape, place, self.expr(state))
@@ -288,9 +283,7 @@ _RULES: dict[Kind, Callable[[Scheduler, Value], Expr | list[Expr]]] = {
     Kind.GATHER: Scheduler._gather,
     Kind.SCATTER: Scheduler._scatter,
     Kind.CHECK: Scheduler._check,
-    Kind.CONTRACTION: Scheduler._product,
-    Kind.LIBRARY: Scheduler._library_call,
-    Kind.MIXTURE: Scheduler._mixture,
+    Kind.BACKEND: Scheduler._by_backend,
     Kind.LOOP: Scheduler._scan,
     Kind.PART: Scheduler._part,
 }
@@ -327,14 +320,23 @@ def _demand(program: Program) -> dict[Value, float]:
         kind = step.primitive.kind
         for x in step.inputs:
             growth = step.size / (x.size or 1)
-            reads[x] += reads[step] * growth if kind is Kind.VIEW else growth if kind is Kind.ELEMENTWISE else 1
+            if kind is Kind.VIEW:
+                reads[x] += reads[step] * growth
+            elif kind is Kind.ELEMENTWISE:
+                reads[x] += growth
+            else:
+                reads[x] += 1
     return reads
 
 
 def _worth_storing(expr: Expr, shape: Shape, demand: float) -> bool:
-    if demand <= 1.01 and expr.weight <= _MOST_NODES:
+    is_reread = demand > 1.01
+    if not is_reread and expr.weight <= _MOST_NODES:
         return False
     nodes = S.nodes([expr])
+    if len(nodes) > _MOST_NODES:
+        return True
     cost = sum(node.detail[0].cost if node.op is Op.APPLY else 8 * len(node.inputs) for node in nodes)
     streams = {node.access for node in nodes if node.op is Op.LOAD and 2 * node.access.extent(shape) > math.prod(shape)}
-    return len(nodes) > _MOST_NODES or (demand > 1.01 and (len(streams) > 1 or cost > (_CHEAP if demand < 8 else 0)))
+    affordable = _CHEAP if demand < 8 else 0
+    return is_reread and (len(streams) > 1 or cost > affordable)

@@ -7,19 +7,19 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
 from autodiff import primitives as P
 from autodiff.core.modes import quiet
+from autodiff.ir.program import Program, is_repeatable
 from autodiff.primitives import Kind, Value
-from autodiff.primitives.program import Program, is_repeatable
 
 
 def simplify(program: Program) -> Program:
     """An equal program with fewer steps."""
-    seen: dict[Any, Value] = {}
+    seen: dict[Hashable, Value] = {}
     settled = set(program.inputs)
 
     def shared(value: Value) -> Value:
@@ -38,11 +38,12 @@ def simplify(program: Program) -> Program:
     return program.rewrite(lambda value: shared(_simplified(value)))
 
 
-def _identity(value: Value) -> Any:
+def _identity(value: Value) -> Hashable:
     if not is_repeatable(value):
         return value
     if value.primitive is P.CONSTANT:
-        return (value.spec, value.params["data"].tobytes() if value.size < 64 else id(value.params["data"]))
+        data = value.params["data"]
+        return (value.spec, data.tobytes() if value.size < 64 else id(data))
     return (value.primitive, value.spec, *map(id, value.inputs), *value.params.items())
 
 
@@ -51,7 +52,9 @@ def _simplified(value: Value) -> Value:
     if kind is Kind.MARK:
         return value.inputs[0]
     if kind is Kind.CHECK:
-        return value.inputs[0] if P.uniform_value(value.inputs[1]) or not value.inputs[1].size else value
+        checked, fine = value.inputs
+        always_passes = P.uniform_value(fine) or not fine.size
+        return checked if always_passes else value
     if value.results or kind in (Kind.SOURCE, Kind.PART):
         return value
     if not value.size:
@@ -75,7 +78,9 @@ def _view(value: Value) -> Value:
         return P.reshape(inner.inputs[0], value.shape)
     if value.primitive is P.TRANSPOSE:
         return P.transpose(inner.inputs[0], [inner.params["axes"][axis] for axis in value.params["axes"]])
-    return P.broadcast_to(inner.inputs[0], value.shape) if value.primitive is P.BROADCAST else value
+    if value.primitive is P.BROADCAST:
+        return P.broadcast_to(inner.inputs[0], value.shape)
+    return value
 
 
 def _elementwise(value: Value) -> Value:
@@ -83,17 +88,15 @@ def _elementwise(value: Value) -> Value:
     if None not in numbers:
         operands = [np.array(number, x.dtype) for number, x in zip(numbers, value.inputs, strict=True)]
         with contextlib.suppress(ValueError):  # such as a negative integer power, which a check reports
-            return P.broadcast_to(
-                P.constant(quiet().run(value.primitive.evaluate, *operands, **value.params)), value.shape
-            )
+            folded = quiet().run(value.primitive.evaluate, *operands, **value.params)
+            return P.broadcast_to(P.constant(folded), value.shape)
     if value.primitive is P.multiply and 1 in numbers:
         return P.broadcast_to(value.inputs[1 - numbers.index(1)], value.shape)
     if value.primitive is P.divide and numbers[1] == 1:
         return P.broadcast_to(value.inputs[0], value.shape)
     if any(x.primitive is P.BROADCAST for x in value.inputs):  # compute first, and repeat afterwards
-        small = value.primitive(
-            *[x.inputs[0] if x.primitive is P.BROADCAST else x for x in value.inputs], **value.params
-        )
+        unrepeated = [x.inputs[0] if x.primitive is P.BROADCAST else x for x in value.inputs]
+        small = value.primitive(*unrepeated, **value.params)
         small.origin = value.origin
         return P.broadcast_to(small, value.shape)
     return value

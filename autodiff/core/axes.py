@@ -54,3 +54,12 @@ def dense_strides(shape: Shape, order: Iterable[int] | None = None) -> Shape:
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     """Whether `strides` walk `shape` in C order without gaps."""
     return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense_strides(shape), strict=True))
+
+
+def order_after_moving(ndim: int, source: Shape, destination: Shape) -> list[int]:
+    """The transpose that moves the axes `source` to `destination`, the others keeping their order."""
+    if len(source) != len(destination):
+        raise ArgumentError(f"cannot move axes {source} to {destination}. Give one destination for each.")
+    moved = dict(zip(normalize_axes(destination, ndim), normalize_axes(source, ndim), strict=True))
+    others = (axis for axis in range(ndim) if axis not in moved.values())
+    return [moved[place] if place in moved else next(others) for place in range(ndim)]

@@ -1,9 +1,10 @@
-"""`DeviceArray`, the data of an array on a GPU, and `Backend`, what the engine asks of that GPU."""
+"""`Backend`, what the engine asks of a device; `HOST`, the CPU's; and `DeviceArray`, the data of any other."""
 
 from __future__ import annotations
 
+import importlib
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
@@ -12,21 +13,36 @@ from autodiff.core.dtypes import Data, DType, Scalar, Shape
 from autodiff.core.errors import ArgumentTypeError, ShapeError
 
 if TYPE_CHECKING:
-    from autodiff.compiler.building import Lowering
-    from autodiff.core.devices import Device
+    from autodiff.compiler.plan import Plan
+    from autodiff.ir.program import Program
+    from autodiff.ir.value import Value
 
 
 class Backend(Hashable, Protocol):
-    """A device with memory of its own. It works in the order of the calls, but they may return first."""
+    """A memory, and a way to run Programs on the data in it."""
 
-    device: Device
+    def empty(self, shape: Shape, dtype: DType, /) -> Any:
+        """New data."""
 
-    @property
-    def lowering(self) -> Lowering:
-        """How the compiler makes Plans for it."""
+    def compile(
+        self,
+        program: Program,
+        seeds: Sequence[Value] = (),
+        grads: Mapping[int, Value] | None = None,
+        steady: Collection[int] = (),
+    ) -> Plan:
+        """The Plan of `program`.
 
-    def empty(self, shape: Shape, dtype: DType) -> DeviceArray:
-        """New memory."""
+        With `grads`, values computed from the program's and from `seeds`, it has a backward half too.
+        Work that depends only on the `steady` inputs need be redone only after one of them was written.
+        """
+
+    def compile_update(self, program: Program) -> Plan:
+        """The Plan that writes each output of `program` over the input in the same position."""
+
+
+class DeviceBackend(Backend, Protocol):
+    """A back end whose data is `DeviceArray`s. It works in the order of the calls, but they may return first."""
 
     def copy(self, target: DeviceArray, source: Data | DeviceArray) -> None:
         """Overwrite `target` with as many contiguous bytes from any device."""
@@ -40,17 +56,26 @@ class Backend(Hashable, Protocol):
     def synchronize(self) -> None:
         """Wait for all work."""
 
-    def empty_cache(self) -> None:
-        """Give idle memory back to the driver."""
+    def to_dlpack(self, data: DeviceArray, **options: Any) -> object:
+        """A capsule for another library."""
 
-    def memory_info(self) -> tuple[int, int]:
-        """The free and the total bytes."""
 
-    def from_dlpack(self, source: Any) -> DeviceArray:
-        """The data of a DLPack capsule, or of an object that gives one. It is shared if it is contiguous."""
+class _Host:
+    """The CPU, whose data is NumPy's arrays. Its compiler loads when a program first needs it."""
 
-    def to_dlpack(self, data: DeviceArray, **options: Any) -> Any:
-        """A DLPack capsule over `data`."""
+    empty: Any = staticmethod(np.empty)
+
+    def compile(self, *args: Any, **kwargs: Any) -> Plan:
+        return importlib.import_module("autodiff.backends.cpu.backend").CPU_BACKEND.compile(*args, **kwargs)
+
+    def compile_update(self, program: Program) -> Plan:
+        return importlib.import_module("autodiff.backends.cpu.backend").CPU_BACKEND.compile_update(program)
+
+    def __reduce__(self) -> str:
+        return "HOST"
+
+
+HOST: Backend = _Host()
 
 
 class DeviceArray:
@@ -63,7 +88,7 @@ class DeviceArray:
     __slots__ = ("__weakref__", "address", "backend", "base", "dtype", "keeper", "shape")
     __array_ufunc__ = None
 
-    def __init__(self, backend: Backend, address: int, shape: Shape, dtype: DType, keeper: object = None) -> None:
+    def __init__(self, backend: DeviceBackend, address: int, shape: Shape, dtype: DType, keeper: object = None) -> None:
         self.backend = backend
         self.address = address
         self.shape = shape
@@ -98,7 +123,7 @@ class DeviceArray:
 
     def copy(self) -> DeviceArray:
         """The same elements in new memory."""
-        copy = self.backend.empty(self.shape, self.dtype)
+        copy: DeviceArray = self.backend.empty(self.shape, self.dtype)
         self.backend.copy(copy, self)
         return copy
 
@@ -117,34 +142,34 @@ class DeviceArray:
             self.backend.copy(self, np.ascontiguousarray(np.broadcast_to(value, self.shape), self.dtype))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        raise ArgumentTypeError(f"this works only on the CPU. Copy the array there from {self.backend.device} first.")
+        raise ArgumentTypeError(f"this works only on the CPU. Copy the array there from {self.backend} first.")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> DeviceArray:
         return self.copy()
 
     def __reduce__(self) -> NoReturn:
-        raise ArgumentTypeError(f"memory on {self.backend.device} cannot be pickled. Pickle the array that holds it.")
+        raise ArgumentTypeError(f"memory on {self.backend} cannot be pickled. Pickle the array that holds it.")
 
     def __repr__(self) -> str:
-        return f"<{self.dtype}{list(self.shape)} on {self.backend.device}>"
+        return f"<{self.dtype}{list(self.shape)} on {self.backend}>"
 
 
 COMPUTED = frozenset({np.ndarray, DeviceArray})  # the types of data that has values, unlike a trace's stand-ins
 
 
-def backend_of(data: Data | DeviceArray) -> Backend | None:
-    """Where `data` lies; None for the host."""
-    return data.backend if isinstance(data, DeviceArray) else None
+def backend_of(data: Data | DeviceArray) -> Backend:
+    """Where `data` lies."""
+    return data.backend if isinstance(data, DeviceArray) else HOST
 
 
-def moved_to(backend: Backend | None, data: Any) -> Any:
-    """`data` itself if it lies there already, or else a copy there. None stands for the host."""
+def moved_to(backend: Backend, data: Any) -> Any:
+    """`data` itself if it lies there already, or else a copy there."""
     if backend_of(data) is backend:
         return data
-    if backend is None:
+    if backend is HOST:
         return data.backend.download(data)
     copy = backend.empty(data.shape, data.dtype)
-    backend.copy(copy, contiguous(data))
+    copy.backend.copy(copy, contiguous(data))
     return copy
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.device_arrays import Backend
+from autodiff.core.device_arrays import HOST, Backend
 from autodiff.core.dtypes import DType, Scalar, Shape
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes
@@ -25,7 +25,7 @@ class Device:
     __slots__ = ("_backend", "device_id", "device_type")
     device_type: str
     device_id: int
-    _backend: Backend | None  # None for the host's memory; a GPU gets its own in `usable`
+    _backend: Backend  # a GPU gets its own in `usable`
 
     def __new__(cls, device_type: str | Device, device_id: int = 0) -> Device:
         """Equal devices are one object, so comparing and hashing them is free."""
@@ -37,7 +37,7 @@ class Device:
             raise ArgumentError(f"Device: the id must be 0 or a larger integer, got {device_id!r}.")
         device = super().__new__(cls)
         device.device_type, device.device_id = device_type, int(device_id)
-        device._backend = None
+        device._backend = HOST
         return _known.setdefault((device_type, device.device_id), device)
 
     @property
@@ -47,14 +47,14 @@ class Device:
 
     def empty_cache(self) -> None:
         """Release a GPU's memory pool; as in MXNet, a CPU device has nothing to release."""
-        if backend := usable(self)._backend:
-            backend.empty_cache()
+        if self.device_type == "gpu":
+            _opened(self).empty_cache()
 
     def _full(self, shape: Shape, dtype: DType, number: Scalar) -> Any:
         """New data in this device's memory, with `number` everywhere."""
-        if self._backend is None and number == 0:
+        if self._backend is HOST and number == 0:
             return np.zeros(shape, dtype)  # whose pages cost nothing until they are written
-        data = (self._backend or np).empty(shape, dtype)
+        data = self._backend.empty(shape, dtype)
         data[...] = number
         return data
 
@@ -101,6 +101,10 @@ def _cuda(module: str) -> ModuleType:
     return importlib.import_module(f"autodiff.backends.cuda.{module}")
 
 
+def _opened(device: Device) -> Any:
+    return _cuda("gpu").open_gpu(device)
+
+
 def num_gpus() -> int:
     """The number of usable GPUs: 0 without the `cuda` extra."""
     return int(_cuda("driver").device_count())
@@ -108,16 +112,14 @@ def num_gpus() -> int:
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """The free and the total bytes of a GPU. What its pool holds for reuse is not free."""
-    backend = usable(gpu(device_id))._backend
-    assert backend
-    return backend.memory_info()
+    return _opened(gpu(device_id)).memory_info()
 
 
 def synchronize() -> None:
     """Wait for the work of every GPU in use."""
     for device in list(_known.values()):
-        if device._backend is not None:
-            device._backend.synchronize()
+        if wait := getattr(device._backend, "synchronize", None):
+            wait()
 
 
 def current_device() -> Device:
@@ -131,8 +133,8 @@ def usable(device: Any) -> Device:
         return current_device()
     if not isinstance(device, Device):
         raise ArgumentTypeError(f"expected a device such as cpu(), got {device!r}.")
-    if device.device_type == "gpu" and device._backend is None:
-        device._backend = _cuda("gpu").open_gpu(device)
+    if device.device_type == "gpu" and device._backend is HOST:
+        device._backend = _opened(device)
     return device
 
 
@@ -147,3 +149,8 @@ def require_same_memory(first: Device, second: Device) -> None:
         raise ArgumentError(
             f"arrays on {first} and on {second} cannot be used together. Move one with as_in_context or to_device."
         )
+
+
+def as_devices(given: Any) -> list[Device]:
+    """A device, a list of them or None, as a list of usable devices."""
+    return list(dict.fromkeys(map(usable, given if isinstance(given, list | tuple) else [given])))

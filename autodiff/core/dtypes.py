@@ -34,15 +34,20 @@ def as_dtype(spec: Any) -> DType:
         ) from None
 
 
+def is_float(dtype: DType) -> bool:
+    """Whether it is a floating-point type, and so has gradients."""
+    return dtype.kind == "f"
+
+
 def promote(first: DType, *others: DType) -> DType:
     """The dtype of mixed arrays: NumPy's, except that integers never widen a float."""
-    floats = [dtype for dtype in (first, *others) if dtype.kind == "f"]
+    floats = [dtype for dtype in (first, *others) if is_float(dtype)]
     return np.result_type(*(floats or (first, *others)))
 
 
 def promote_with_scalar(dtype: DType, scalar: Scalar) -> DType:
     """The dtype of an array mixed with a Python number, which is never truncated."""
-    if dtype.kind == "f" or isinstance(scalar, bool):
+    if is_float(dtype) or isinstance(scalar, bool):
         return dtype
     if isinstance(scalar, float):
         return FLOAT64
@@ -51,12 +56,12 @@ def promote_with_scalar(dtype: DType, scalar: Scalar) -> DType:
 
 def floating(dtype: DType) -> DType:
     """The dtype in which a real function of `dtype` is computed."""
-    return dtype if dtype.kind == "f" else FLOAT32
+    return dtype if is_float(dtype) else FLOAT32
 
 
 def limits(dtype: DType) -> tuple[Scalar, Scalar]:
     """The lowest and the highest value of `dtype`."""
-    if dtype.kind == "f":
+    if is_float(dtype):
         return -np.inf, np.inf
     if dtype == BOOL:
         return False, True

@@ -1,13 +1,81 @@
-"""The per-thread switches: recording, training, tracing and NumPy semantics."""
+"""The switches: recording, training, NumPy semantics, the tracer and the observer."""
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
 import threading
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from autodiff.compiler.plan import Runnable
+    from autodiff.compiler.steps import Frame
+    from autodiff.core.devices import Device
+    from autodiff.core.sources import Source
+    from autodiff.engine.array import Array, Dialect
+    from autodiff.engine.operator import Operator
+    from autodiff.engine.tape import Entry
+    from autodiff.tracing.state import Stateful
+
+
+class Tracer(Protocol):
+    """What gets operator calls instead of their being run. Its results are deferred arrays or Symbols."""
+
+    path: str  # of the block whose code is running
+
+    def record(
+        self,
+        operator: Operator,
+        inputs: Sequence[Array | None],
+        attrs: dict[str, Any],
+        device: Device | None,
+        name: str | None,
+    ) -> Any:
+        """Note a call, and give its results."""
+
+    def constant(self, array: Array) -> Any:
+        """Note that `array` was made from plain data."""
+
+    def alias(self, array: Array, dialect: Dialect, linked: bool) -> Any:
+        """Note `detach` or a change of dialect."""
+
+    def write(self, target: Array, value: Array) -> bool:
+        """Note a write in place; False if the caller is to make it."""
+
+    def watch(self, owner: Stateful) -> None:
+        """Note that the running code may use the Python state of `owner`."""
+
+    def materialize(self, reason: str, source: Source | None = None) -> None:
+        """Give every array its values, because the running code does what `reason` says."""
+
+    def suspended(self) -> AbstractContextManager[None]:
+        """A `with` block that computes as usual."""
+
+
+class Observer(Protocol):
+    """What is told of work in every thread, as a profiler is. The work happens inside the `with` block."""
+
+    def block(self, block: Stateful) -> AbstractContextManager[None]:
+        """A call of a block."""
+
+    def operator(self, title: str) -> AbstractContextManager[None]:
+        """An eager call of an operator."""
+
+    def gradient(self, entry: Entry) -> AbstractContextManager[None]:
+        """The backward step of a tape entry."""
+
+    def update(self, optimizer: str) -> AbstractContextManager[None]:
+        """A fused step of an optimizer."""
+
+    def compilation(self) -> AbstractContextManager[None]:
+        """The compilation of a Program."""
+
+    def takes_over(self, table: Runnable, frame: Frame) -> bool:
+        """Whether it ran these kernels itself, so as to time them one by one."""
 
 
 class Modes(threading.local):
@@ -17,11 +85,18 @@ class Modes(threading.local):
     training = False
     np_shape = False  # legacy operators may return 0-d arrays
     np_array = False  # arrays made from no input are `np.ndarray`
-    device: Any = None  # that of the innermost `with device:` block
-    tracer: Any = None  # if set, operators are handed to its `record` instead of running
+    device: Device | None = None  # that of the innermost `with device:` block
+    tracer: Tracer | None = None
+
+
+class Observation:
+    """The one switch that all threads share."""
+
+    observer: Observer | None = None
 
 
 modes = Modes()
+observation = Observation()
 
 
 class switched(contextlib.ContextDecorator):

@@ -13,9 +13,9 @@ import numpy
 
 from autodiff import autograd, gluon, initializer, np, random
 from autodiff.core.errors import MXNetError
-from autodiff.core.progress import Progress
 from autodiff.demo import tasks
 from autodiff.demo.tasks import Task
+from autodiff.display.progress import Progress
 
 _LEARNING_RATE = 0.003
 _TOLERANCE = 1e-4  # of an array's largest element

@@ -1,1 +1,1 @@
-"""Arrays and operators, and the three things a call can become: a result, a tape entry or a graph node."""
+"""Arrays, operators and the tape."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from autodiff.core import dtypes
-from autodiff.core.device_arrays import COMPUTED, moved_to, window
+from autodiff.core.device_arrays import HOST, DeviceArray, moved_to, window
 from autodiff.core.devices import Device, require_same_memory, usable, usable_or_cpu
-from autodiff.core.dtypes import Data, Shape
+from autodiff.core.dtypes import Data, Shape, is_float
 from autodiff.core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -23,9 +23,14 @@ from autodiff.core.errors import (
 )
 from autodiff.core.modes import modes, quiet
 from autodiff.core.storage import expose, note_write
-from autodiff.engine.backward import Sweep
+from autodiff.engine.backward import BackwardPass
+from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Cotangent, Label, Leaf, Link, is_live
 from autodiff.engine.transfers import Transfer
+from autodiff.ir.value import Spec
+
+if TYPE_CHECKING:
+    from autodiff.engine.operator import Operator
 
 GRAD_REQUESTS = ("write", "add", "null")
 ARRAY_TYPES: set[type] = set()  # the subclasses of Array
@@ -56,6 +61,16 @@ def default_dialect() -> Dialect:
     return NUMPY if modes.np_array else LEGACY
 
 
+class StandIn:
+    """Takes the place of an array's data, and has no values."""
+
+    __slots__ = ()
+
+    def unavailable(self) -> MXNetError:
+        """The error for a use that needs them."""
+        raise NotImplementedError
+
+
 class Operand:
     """What operators take: an `Array`, or something symbolic that composes them instead."""
 
@@ -63,7 +78,7 @@ class Operand:
     __array_priority__ = 1000.0  # so that NumPy leaves `its_array + ours` to us
     dialect: ClassVar[Dialect]
 
-    def _compose(self, operator: Any, inputs: list[Any], attrs: dict[str, Any], name: str | None) -> Any:
+    def _compose(self, operator: Operator, inputs: list[Any], attrs: Attrs, name: str | None) -> Any:
         raise NotImplementedError
 
 
@@ -71,15 +86,15 @@ class Array(Operand):
     """C-contiguous data, its device, and its place on the tape.
 
     `_data` is a NumPy array on the CPU and a `DeviceArray` on a GPU, where NumPy data that it is given is uploaded.
-    While a block is traced, it is a stand-in that knows only its shape and dtype.
+    In a trace it is a `StandIn`. Both have as much of NumPy's interface as the engine uses, and so share its type.
     """
 
     __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link")
 
-    def __init__(self, data: Any, device: Device, link: Link | None = None) -> None:
-        if device._backend is not None and isinstance(data, np.ndarray):
+    def __init__(self, data: Data | DeviceArray | StandIn, device: Device, link: Link | None = None) -> None:
+        if device._backend is not HOST and isinstance(data, np.ndarray):
             data = moved_to(device._backend, data)
-        self._data = data
+        self._data: Data = data  # type: ignore[assignment]
         self._device = device
         self._link = link
         self._aliased = False  # whether it is a view or has had one
@@ -90,8 +105,11 @@ class Array(Operand):
     @property
     def shape(self) -> Shape:
         """The size of each axis."""
-        shape: Shape = self._data.shape
-        return shape
+        return self._data.shape
+
+    @property
+    def _spec(self) -> Spec:
+        return Spec(self._data.shape, self._data.dtype)
 
     @property
     def dtype(self) -> Any:
@@ -120,12 +138,12 @@ class Array(Operand):
         """The storage type, which is always dense."""
         return "default"
 
-    def _buffer(self, action: str = _READS) -> Any:
+    def _buffer(self, action: str = _READS) -> Data:
         """The data itself, wherever it lies. A trace cannot know values, so it ends here."""
         if modes.tracer is not None:
             modes.tracer.materialize(action)
         data = self._data
-        if type(data) not in COMPUTED:
+        if isinstance(data, StandIn):
             raise data.unavailable()
         return data
 
@@ -133,7 +151,7 @@ class Array(Operand):
         """The values on the host. Those of a GPU are a copy, which refuses writes since they would be lost."""
         data = self._buffer(action)
         if type(data) is not np.ndarray:
-            data = moved_to(None, data)
+            data = moved_to(HOST, data)
             data.flags.writeable = False
         return data
 
@@ -150,7 +168,7 @@ class Array(Operand):
     def asnumpy(self) -> Data:
         """A copy, as a NumPy array."""
         data = self._buffer()
-        return data.copy() if type(data) is np.ndarray else moved_to(None, data)
+        return data.copy() if type(data) is np.ndarray else moved_to(HOST, data)
 
     def item(self, *index: Any) -> Any:
         """One element as a Python number; the only one by default."""
@@ -169,8 +187,8 @@ class Array(Operand):
 
     def wait_to_read(self) -> None:
         """Wait until it is computed, which on the CPU it is already."""
-        if self._device._backend is not None:
-            self._device._backend.synchronize()
+        if isinstance(self._data, DeviceArray):
+            self._data.backend.synchronize()
 
     def _only(self, asker: str) -> Any:
         if self.size != 1:
@@ -179,7 +197,7 @@ class Array(Operand):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:
         if copy is False:
-            if self._device._backend is not None:
+            if self._device._backend is not HOST:
                 raise ArgumentError(f"NumPy cannot share memory on {self._device}. Leave copy=False out.")
             expose(self._read())
             return np.asarray(self._data, dtype, copy=False)
@@ -218,7 +236,9 @@ class Array(Operand):
 
     @property
     def _leaf(self) -> Leaf | None:
-        return self._link[0] if self._link and isinstance(self._link[0], Leaf) else None
+        if self._link and isinstance(self._link[0], Leaf):
+            return self._link[0]
+        return None
 
     @property
     def grad(self) -> Any:
@@ -226,7 +246,11 @@ class Array(Operand):
         if modes.tracer is not None:
             self._read("reads a gradient")
         leaf = self._leaf
-        return leaf and (leaf.grad if type(leaf.grad) is type(self) else type(self)(leaf.grad._data, self._device))
+        if leaf is None:
+            return None
+        if type(leaf.grad) is type(self):
+            return leaf.grad
+        return type(self)(leaf.grad._data, self._device)
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this array a variable, whose `grad` each backward pass overwrites ("write") or adds to ("add")."""
@@ -264,6 +288,7 @@ class Array(Operand):
         return self if self.dialect is LEGACY else self._alias(LEGACY, linked=True)
 
     def _require_writable(self, recorded: bool) -> None:
+        """Refuse a write that a gradient would miss. `recorded` says whether the new values are on the tape."""
         if modes.recording and (is_live(self._link) or (recorded and self._aliased)):
             which = "is on the tape" if is_live(self._link) else "shares its memory with another"
             raise AutogradError(
@@ -287,7 +312,7 @@ def _restore(kind: type[Array], data: Data, device: Device) -> Array:
     return kind(np.array(data, order="C"), usable_or_cpu(device))
 
 
-def from_data(source: Any, dtype: Any, dialect: Dialect, device: Any = None) -> Any:
+def from_data(source: Any, dtype: object, dialect: Dialect, device: Device | None = None) -> Any:
     """A new array of `dtype` with a copy of `source`: numbers, nested lists or a NumPy array."""
     dtype = dtypes.as_dtype(dtype)
     try:
@@ -300,16 +325,19 @@ def from_data(source: Any, dtype: Any, dialect: Dialect, device: Any = None) -> 
         kind = ArgumentTypeError if isinstance(cause, TypeError) else ArgumentError
         raise kind(f"cannot make a {dtype} array from this {type(source).__name__}: {cause}") from None
     array = dialect.array_type(data, usable(device))
-    return array if modes.tracer is None else modes.tracer.constant(array)
+    if modes.tracer is not None:
+        return modes.tracer.constant(array)
+    return array
 
 
 def mark_variable(variable: Array, grad: Array, request: str) -> None:
     """Make `variable` a leaf of the tape whose gradient goes to `grad`."""
-    data, buffer = variable._buffer("attaches a gradient"), grad._buffer()
+    data = variable._buffer("attaches a gradient")
+    buffer = grad._buffer()
     require_same_memory(variable._device, grad._device)
     if request not in GRAD_REQUESTS:
         raise ArgumentError(f"grad_req must be one of {', '.join(map(repr, GRAD_REQUESTS))}, got {request!r}.")
-    if data.dtype.kind != "f" and request != "null":
+    if not is_float(data.dtype) and request != "null":
         raise ArgumentTypeError(f"an array of {data.dtype} has no gradient. Cast it with astype('float32') first.")
     if (data.shape, data.dtype) != (buffer.shape, buffer.dtype):
         raise ShapeError(
@@ -319,35 +347,40 @@ def mark_variable(variable: Array, grad: Array, request: str) -> None:
     variable._link = (Leaf(grad, request), 0)
 
 
-def start_sweep(heads: Sequence[Array], head_grads: Sequence[Any], create_graph: bool) -> Sweep:
+def start_backward(heads: Sequence[Array], head_grads: Sequence[object], create_graph: bool) -> BackwardPass:
     """Check the heads of a backward pass and their cotangents, which default to ones."""
     seeds: list[tuple[Link, Cotangent]] = []
     for head, given in zip(heads, head_grads, strict=True):
-        data = head._buffer("computes gradients")
+        head._buffer("computes gradients")
         if head._link is None:
             raise AutogradError(
                 "backward: this array is not on the tape. Call attach_grad() on the variables, "
                 "and compute it from them inside `with autograd.record():`."
             )
-        if given is None:
-            seeds.append((head._link, (head._device._full(data.shape, data.dtype, 1), None)))
-            continue
-        fits = isinstance(given, Array) and (given.shape, given._data.dtype) == (data.shape, data.dtype)
-        given = given._beside(head._device) if fits else given
-        # A copy, since this pass may overwrite the original.
-        seed = given._buffer().copy() if fits else from_data(given, data.dtype, NUMPY, head._device)._data
-        if seed.shape != data.shape and not seed.size == data.size == 1:
-            raise ShapeError(f"backward: a head gradient of shape {seed.shape} needs its head's shape, {data.shape}.")
-        link = given._link if create_graph and fits else None
-        seeds.append((head._link, (window(seed, 0, data.shape, data.dtype), link)))
-    return Sweep(seeds, heads[0].dialect.addition, create_graph)
+        seeds.append((head._link, _seed(head, given, create_graph)))
+    return BackwardPass(seeds, heads[0].dialect.addition, create_graph)
 
 
-def backward(heads: Sequence[Array], head_grads: Sequence[Any], retain_graph: bool, train_mode: bool) -> None:
+def _seed(head: Array, given: object, create_graph: bool) -> Cotangent:
+    """The cotangent of a head, in memory of its own, since the pass may overwrite what was given."""
+    shape, dtype = head._data.shape, head._data.dtype
+    if given is None:
+        return head._device._full(shape, dtype, 1), None
+    if isinstance(given, Array) and given._spec == head._spec:
+        given = given._beside(head._device)
+        return given._buffer().copy(), given._link if create_graph else None
+    seed = from_data(given, dtype, NUMPY, head._device)._data
+    if seed.shape != shape and not seed.size == head.size == 1:
+        raise ShapeError(f"backward: a head gradient of shape {seed.shape} needs its head's shape, {shape}.")
+    return window(seed, 0, shape, dtype), None
+
+
+def backward(heads: Sequence[Array], head_grads: Sequence[object], retain_graph: bool, train_mode: bool) -> None:
     """Fill the gradient buffers of the variables that `heads` depend on."""
-    sweep = start_sweep(heads, head_grads, create_graph=False)
+    sweep = start_backward(heads, head_grads, create_graph=False)
     before = modes.recording, modes.training
-    modes.recording, modes.training = False, train_mode
+    modes.recording = False
+    modes.training = train_mode
     try:
         sweep.into_leaves(retain_graph)
     finally:

@@ -38,7 +38,7 @@ def literal(value: Any) -> Any:
         raise ValueError(value) from None
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     """Whether `value` is a Python or NumPy scalar."""
     return isinstance(value, numbers.Real | np.bool_)
 
@@ -62,7 +62,7 @@ def _flag(value: Any) -> bool:
     return {0: False, 1: True}[_integer(value)]
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(value)
     return value
@@ -70,20 +70,28 @@ def _text(value: Any) -> str:
 
 def _number(value: Any) -> dtypes.Scalar:
     if isinstance(value, str):
-        spelled = {"True": True, "False": False}
-        return spelled[value] if value in spelled else int(value) if value.lstrip("+-").isdigit() else float(value)
+        if value in ("True", "False"):
+            return value == "True"
+        return int(value) if value.lstrip("+-").isdigit() else float(value)
     if isinstance(value, bool | np.bool_):
         return bool(value)
     return int(value) if isinstance(value, numbers.Integral) else _real(value)
 
 
+def _items_in(text: str) -> list[str]:
+    """The items of a tuple as MXNet's files spell it, such as `(3L, 3L)`, `[1,]` or `2`."""
+    items = [text]
+    if text[:1] + text[-1:] in ("()", "[]"):
+        items = [item.strip().removesuffix("L") for item in text[1:-1].split(",")]
+    if not items[-1]:
+        items.pop()
+    return items
+
+
 def _tuple_of(convert: Converter) -> Converter:
     def parse(value: Any) -> tuple[Any, ...]:
         if type(value) is str:
-            text = value.strip()
-            bracketed = text[:1] + text[-1:] in ("()", "[]")
-            items = [item.strip().removesuffix("L") for item in text[1:-1].split(",")] if bracketed else [text]
-            value = items[:-1] if not items[-1] else items
+            value = _items_in(value.strip())
         elif not isinstance(value, tuple | list | range) and not getattr(value, "ndim", 0):
             value = (value,)
         return tuple(map(convert, value))
@@ -113,7 +121,8 @@ _BUILT_IN: dict[Any, Parsed] = {
 
 def parser_for(annotation: Any) -> Parsed:
     """How to check and parse an attribute declared with `annotation`."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    origin = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
     if origin is Annotated:
         return next(extra for extra in arguments[1:] if isinstance(extra, Parsed))
     if origin is Literal:
@@ -126,8 +135,10 @@ def parser_for(annotation: Any) -> Parsed:
     return _BUILT_IN[annotation]
 
 
-def refusal(name: str, value: Any, parsed: Parsed, cause: Exception) -> ArgumentError | ArgumentTypeError:
+def refusal(name: str, value: object, parsed: Parsed, cause: Exception) -> ArgumentError | ArgumentTypeError:
     """The error for a value that `parsed` could not convert."""
     shown = " ".join(repr(value).split())
-    message = f"{name} must be {parsed.expected}, got {shown if len(shown) < 80 else shown[:77] + '...'}."
+    if len(shown) >= 80:
+        shown = shown[:77] + "..."
+    message = f"{name} must be {parsed.expected}, got {shown}."
     return ArgumentTypeError(message) if isinstance(cause, TypeError) else ArgumentError(message)

@@ -6,31 +6,32 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence, Set
-from typing import Any
 
 import numpy as np
 
-from autodiff.core.device_arrays import DeviceArray, backend_of
+from autodiff.core.device_arrays import HOST, DeviceArray, backend_of
+from autodiff.core.dtypes import Data
 from autodiff.core.errors import AutogradError
-from autodiff.core.modes import quiet
+from autodiff.core.modes import observation, quiet
 from autodiff.core.storage import time_of_write
-from autodiff.engine.routine import Routine
-from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Entry, Label, Leaf, Link, is_live
-from autodiff.primitives.program import Program
-from autodiff.primitives.value import Spec
+from autodiff.engine.differentiable_program import DifferentiableProgram
+from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, is_live
+from autodiff.ir.program import Program
+from autodiff.ir.value import Spec
 
 _TIME, _SAVED, _LEASE = map(operator.attrgetter, ("time", "saved", "lease"))
 _BUFFER, _HAS_VIEWS = map(operator.attrgetter, ("grad._data", "grad._aliased"))
 
 
-class Sweep:
+class BackwardPass:
     """One backward pass from `heads`, which pair a place on the tape with its cotangent."""
 
     def __init__(self, heads: Sequence[tuple[Link, Cotangent]], addition: Label, create_graph: bool) -> None:
-        self._addition, self._create_graph = addition, create_graph
-        self._arrived: dict[Entry | Leaf, dict[int, Cotangent]] = {}
+        self._addition = addition
+        self._create_graph = create_graph
+        self._arrived: dict[Entry | Leaf, Cotangents] = {}
         self._reached: set[Entry | Leaf] = set()
-        self._own: set[Any] = set()  # leaves whose gradient is whatever their one reader gives
+        self._own: set[Leaf] = set()  # leaves whose gradient is whatever their one reader gives
         self._entries: list[Entry] = []
         for link, cotangent in heads:
             self._collect((link,), 0)
@@ -48,23 +49,24 @@ class Sweep:
     def _collect(self, links: Sequence[Link | None], read_at: int) -> None:
         reached = self._reached
         for link in links:
-            if link is not None:
-                node: Any = link[0]
-                if type(node) is Leaf:
-                    if node in reached:
-                        self._own.discard(node)
-                    elif node.request == "write":
-                        self._own.add(node)
-                    reached.add(node)
-                elif not (node.released_at and node.freed_at(link[1])):
-                    if node not in reached:
-                        reached.add(node)
-                        self._entries.append(node)
-                elif node.freed_at(link[1]) > read_at:  # else it was a constant already when it was read
+            if link is None:
+                continue
+            node, position = link
+            if isinstance(node, Leaf):
+                if node in reached:
+                    self._own.discard(node)
+                elif node.request == "write":
+                    self._own.add(node)
+                reached.add(node)
+            elif node.released_at and node.freed_at(position):
+                if node.freed_at(position) > read_at:  # else it was a constant already when it was read
                     raise AutogradError(
                         f"{node.operator.title}: an earlier backward pass freed this part of the tape. "
                         "Give that pass retain_graph=True, or record the computation again."
                     )
+            elif node not in reached:
+                reached.add(node)
+                self._entries.append(node)
 
     def _deliver(self, link: Link, cotangent: Cotangent) -> None:
         node, index = link
@@ -77,15 +79,21 @@ class Sweep:
             arrived[index] = self._add(earlier, cotangent)
 
     def _add(self, first: Cotangent, second: Cotangent) -> Cotangent:
-        (a, a_link), (b, b_link) = first, second
+        (a, a_link) = first
+        (b, b_link) = second
         if not self._create_graph:
             return added(a, b), None
         adder = _adder(Spec(a.shape, a.dtype)).on(backend_of(a))
         (total,), entry = adder.record(self._addition, {}, [a, b], [a_link, b_link])
         return total, (entry, 0)
 
-    def _pull(self, entry: Entry, cotangents: dict[int, Cotangent], own: Set[Leaf]) -> None:
-        for position, pulled in entry.pull(cotangents, own, self._create_graph).items():
+    def _pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf]) -> None:
+        if observation.observer is None:
+            grads = entry.pull(cotangents, own, self._create_graph)
+        else:
+            with observation.observer.gradient(entry):
+                grads = entry.pull(cotangents, own, self._create_graph)
+        for position, pulled in grads.items():
             source = entry.sources[position]
             if source is not None and is_live(source):
                 self._deliver(source, pulled)
@@ -102,7 +110,9 @@ class Sweep:
                 "backward: an earlier backward pass freed every way from this array to a variable. "
                 "Give that pass retain_graph=True, or record the computation again."
             )
-        own = self._own if any(map(_LEASE, self._entries)) and self._may_write_early() else NO_LEAVES
+        own: Set[Leaf] = NO_LEAVES
+        if any(map(_LEASE, self._entries)) and self._may_write_early():
+            own = self._own
         for entry in self._entries:
             cotangents = self._arrived.pop(entry, {})
             if cotangents:
@@ -113,9 +123,9 @@ class Sweep:
             if isinstance(leaf, Leaf) and leaf.request != "null":
                 _store(leaf, arrived[0])
 
-    def towards(self, variables: Sequence[Link], retain_graph: bool) -> list[Any]:
+    def towards(self, variables: Sequence[Link], retain_graph: bool) -> list[Cotangent | None]:
         """The cotangent of each variable: ZERO if it is zero, None if the heads do not depend on it."""
-        wanted: dict[Entry | Leaf, dict[int, Any]] = {}
+        wanted: dict[Entry | Leaf, dict[int, Cotangent | None]] = {}
         for node, position in variables:
             wanted.setdefault(node, {})[position] = None
         useful: set[Entry | Leaf] = set()
@@ -134,24 +144,26 @@ class Sweep:
 
 
 def _store(leaf: Leaf, cotangent: Cotangent) -> None:
-    buffer, grad = leaf.grad._data, 0 if cotangent is ZERO else cotangent[0]
+    buffer = leaf.grad._data
+    grad = 0 if cotangent is ZERO else cotangent[0]
     leaf.fresh = True
     leaf.storage.written_at = time_of_write()
     if leaf.request != "add":
         buffer[...] = grad
-    elif type(buffer) is not DeviceArray:
+    elif not isinstance(buffer, DeviceArray):
         quiet().run(np.add, buffer, grad, buffer)
     elif cotangent is not ZERO:
-        buffer[...] = added(buffer, grad)
+        buffer[...] = added(buffer, cotangent[0])
 
 
-def added(a: Any, b: Any) -> Any:
+def added(a: Data, b: Data) -> Data:
     """The sum of data of one shape and dtype, which lies in one memory."""
-    if backend := backend_of(a):
+    backend = backend_of(a)
+    if backend is not HOST:
         return _adder(Spec(a.shape, a.dtype)).on(backend).run([a, b])[0]
     return np.asarray(quiet().run(np.add, a, b))
 
 
 @functools.lru_cache(maxsize=256)
-def _adder(spec: Spec) -> Routine:
-    return Routine(Program.trace(lambda a, b: [a + b], [spec, spec]))
+def _adder(spec: Spec) -> DifferentiableProgram:
+    return DifferentiableProgram(Program.trace(lambda a, b: [a + b], [spec, spec]))

@@ -35,7 +35,7 @@ class MaskedShapeError(ShapeError):
     """The shape of a result was asked for, and depends on the values of a mask."""
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return type(item) is tuple and item[0] == "mask"
 
 
@@ -48,11 +48,23 @@ class _Selection(NamedTuple):
     position: int  # where the index arrays' axes go in the result
 
 
+def _axes_used(item: Any) -> int:
+    if _is_mask(item):
+        return len(item) - 1
+    return int(item not in (None, "..."))
+
+
+def _arrays_used(item: Any) -> int:
+    if _is_mask(item):
+        return max(len(item) - 1, 1)
+    return int(item == "array")
+
+
 def _resolve(shape: Shape, key: tuple[Any, ...], indexes: Sequence[Value]) -> _Selection:
-    used = sum(len(item) - 1 if _is_mask(item) else item not in (None, "...") for item in key)
+    used = sum(map(_axes_used, key))
     if used > len(shape) or key.count("...") > 1:
         raise OutOfRangeError(f"{used} indexes do not fit shape {shape}. Give at most {len(shape)}, and one `...`.")
-    if len(indexes) != sum(max(len(item) - 1, 1) if _is_mask(item) else item == "array" for item in key):
+    if len(indexes) != sum(map(_arrays_used, key)):
         raise ArgumentError(f"the key {key} does not take {len(indexes)} index arrays.")
     if any(index.dtype == BOOL for index in indexes):  # arrays' masks have become positions by now
         raise MaskedShapeError("a boolean index selects a number of elements that depends on its values. Use where.")
@@ -60,7 +72,8 @@ def _resolve(shape: Shape, key: tuple[Any, ...], indexes: Sequence[Value]) -> _S
     sizes: list[int] = []
     gathered: dict[int, Value] = {}
     advanced: list[tuple[int, int]] = []  # (place in the key, place in the result) of integers and arrays
-    arrays, axis = iter(indexes), 0
+    arrays = iter(indexes)
+    axis = 0
     for place, item in enumerate(key if "..." in key else (*key, "...")):
         if item is None:
             sizes.append(1)
@@ -74,7 +87,7 @@ def _resolve(shape: Shape, key: tuple[Any, ...], indexes: Sequence[Value]) -> _S
             slices[axis] = slice(item, item + 1 or None)
             axis += 1
         elif item == "array" or _is_mask(item):
-            covered = shape[axis : axis + (1 if item == "array" else len(item) - 1)]
+            covered = shape[axis : axis + _axes_used(item)]
             if item != "array" and item[1:] != covered:
                 raise OutOfRangeError(f"a mask of shape {item[1:]} does not fit the axes {covered} of shape {shape}.")
             advanced.append((place, len(sizes)))
@@ -98,7 +111,8 @@ def _gathered_first(selection: _Selection) -> list[int]:
 
 def _result_order(selection: _Selection, ndim: int) -> list[int]:
     """The transpose that moves the index arrays' axes from the front to their place."""
-    count, position = ndim - len(selection.shape) + len(selection.gathered), selection.position
+    count = ndim - len(selection.shape) + len(selection.gathered)
+    position = selection.position
     return [*range(count, count + position), *range(count), *range(count + position, ndim)]
 
 
@@ -128,7 +142,8 @@ def replaced(data: Value, value: Value, *indexes: Value, key: IndexKey) -> Value
     target = P.region(P.spans_of(data.shape, selection.slices))
     old = P.reshape(target.of(data), selection.shape)
     if selection.gathered:
-        order, arrays = _gathered_first(selection), list(selection.gathered.values())
+        order = _gathered_first(selection)
+        arrays = list(selection.gathered.values())
         front = P.transpose(old, order)
         read = P.gather_nd(front, arrays)
         moved = _result_order(selection, read.ndim)

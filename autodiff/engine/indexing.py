@@ -19,7 +19,7 @@ from autodiff.engine.operator import Operator, Traits
 from autodiff.engine.signature import Attrs
 
 
-def _is_basic(key: Any) -> bool:
+def _is_basic(key: object) -> bool:
     if type(key) is tuple:
         return all(type(item) is not tuple and _is_basic(item) for item in key)
     if type(key) is slice:
@@ -30,12 +30,13 @@ def _is_basic(key: Any) -> bool:
 class Getter(Operator):
     """Only when a Symbol runs does it learn that an index is a mask, which must then become positions."""
 
-    def apply(self, inputs: list[Any], attrs: Attrs, device: Any = None, name: str | None = None) -> Any:
+    def apply(self, inputs: list[Any], attrs: Attrs, device: Device | None = None, name: str | None = None) -> Any:
         """Call with bound arguments."""
         masked = any(isinstance(x, Array) and x._data.dtype == BOOL for x in inputs[1:])
         if not (masked and all(isinstance(x, Array) for x in inputs)):
             return super().apply(inputs, attrs, device, name)
-        indexes, key = iter(inputs[1:]), attrs.get("key", ("array",))
+        indexes = iter(inputs[1:])
+        key = attrs.get("key", ("array",))
         if key.count("array") != len(inputs) - 1:
             raise ArgumentError(f"{self.title}: the key {key} cannot take a mask that is a Symbol beside another mask.")
         data = inputs[0].as_np_ndarray() if self.dialect is NUMPY else inputs[0].as_nd_ndarray()
@@ -43,14 +44,17 @@ class Getter(Operator):
 
 
 def _as_written(item: Any) -> Any:
-    return slice(*item) if type(item) is tuple else ... if item == "..." else item
+    if type(item) is tuple:
+        return slice(*item)
+    return ... if item == "..." else item
 
 
 class Indexing:
     """The indexing operators of one dialect, and the methods that call them."""
 
     def __init__(self, dialect: Dialect, prefix: str, title: str) -> None:
-        self.dialect, self.title = dialect, title
+        self.dialect = dialect
+        self.title = title
         self.get = Getter(f"{prefix}getitem", dialect, selected, title, Traits(view=True))
         self.set = Operator(f"{prefix}setitem", dialect, replaced, title, Traits())
         self.fill = Operator(f"{prefix}mask_fill", dialect, filled, title, Traits())
@@ -79,10 +83,15 @@ class Indexing:
                 arrays.append(item)
             else:
                 plain = _plain_index(item)
-                items.append(("mask", *plain.shape) if plain.dtype == BOOL else "array")
-                parts = np.nonzero(np.atleast_1d(plain)) if plain.dtype == BOOL else [plain]
-                arrays += [from_data(part, part.dtype if part.size else INT64, self.dialect, device) for part in parts]
-        return tuple(items), [x._beside(device) if device and isinstance(x, Array) else x for x in arrays]
+                if plain.dtype == BOOL:
+                    items.append(("mask", *plain.shape))
+                    arrays += [from_data(x, INT64, self.dialect, device) for x in np.nonzero(np.atleast_1d(plain))]
+                else:
+                    items.append("array")
+                    arrays.append(from_data(plain, plain.dtype if plain.size else INT64, self.dialect, device))
+        if device:
+            arrays = [x._beside(device) if isinstance(x, Array) else x for x in arrays]
+        return tuple(items), arrays
 
     def getitem(self, x: Any, key: Any) -> Any:
         """`x[key]`. One contiguous piece of `x` is a view; anything else is a copy."""
@@ -124,11 +133,13 @@ class Indexing:
 
     def _copy_to_piece(self, x: Array, key: Any, value: Array) -> bool:
         """Write to a GPU's array with one copy or fill, if the key selects one contiguous piece that `value` fits."""
-        call, data = self.get.specialize_call([x], {"key": self._split(key, None)[0]}), value._buffer()
+        items, _ = self._split(key, None)
+        call = self.get.specialize_call([x], {"key": items})
+        data = value._buffer()
         if call.offset is None:
             return False
         piece = call.viewed(x._data)
-        if type(data) is DeviceArray and (data.shape, data.dtype) != (piece.shape, piece.dtype):
+        if isinstance(data, DeviceArray) and (data.shape, data.dtype) != (piece.shape, piece.dtype):
             return False
         if data.shape not in ((), piece.shape):
             return False
@@ -142,7 +153,7 @@ class Indexing:
             return operator.apply(inputs, attrs)
 
 
-def _runs_plainly(x: Any, value: Array | None, kind: type) -> bool:
+def _runs_plainly(x: object, value: Array | None, kind: type) -> bool:
     """Whether `x` holds that `kind` of data, and nothing needs to be recorded or traced."""
     if modes.tracer is not None or not isinstance(x, Array) or type(x._data) is not kind:
         return False
@@ -169,7 +180,7 @@ def _integer(bound: Any) -> int:
         raise OutOfRangeError(f"a slice's bounds must be integers or None, got {bound!r}.") from None
 
 
-def _plain_index(item: Any) -> Data:
+def _plain_index(item: object) -> Data:
     try:
         plain = np.asarray(item)
     except ValueError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from autodiff.core import dlpack
+from autodiff.core.device_arrays import HOST, DeviceArray
 from autodiff.core.devices import Device, usable
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentTypeError, ShapeError
@@ -34,7 +35,7 @@ class MovableArray(Array):
 
     def _rows(self, rows: Data) -> Any:
         """A new, unrecorded array of these rows, which are gathered where this one lies."""
-        if self._device._backend is None:
+        if self._device._backend is HOST:
             return type(self)(self._read()[rows], self._device)
         return self.detach()[rows]
 
@@ -46,12 +47,13 @@ class MovableArray(Array):
         data = self._buffer("shares an array's memory")
         if not options.get("copy"):
             expose(data)
-        backend = self._device._backend
-        return data.__dlpack__(**options) if backend is None else backend.to_dlpack(data, **options)
+        if isinstance(data, DeviceArray):
+            return data.backend.to_dlpack(data, **options)
+        return data.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         self._buffer("shares an array's memory")
-        return (dlpack.HOST, 0) if self._device._backend is None else (dlpack.CUDA, self._device.device_id)
+        return (dlpack.HOST, 0) if self._device._backend is HOST else (dlpack.CUDA, self._device.device_id)
 
     def to_dlpack_for_write(self) -> Any:
         """A DLPack capsule over this array's memory."""

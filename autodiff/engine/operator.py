@@ -9,16 +9,17 @@ from __future__ import annotations
 import inspect
 import numbers
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from autodiff.core.axes import dense_strides, is_contiguous
+from autodiff.core.caches import remember
 from autodiff.core.device_arrays import COMPUTED
 from autodiff.core.devices import Device, current_device, require_same_memory, usable
-from autodiff.core.dtypes import FLOAT32, UINT64, Data, Shape
+from autodiff.core.dtypes import FLOAT32, UINT64, Data, DType, Shape, is_float
 from autodiff.core.errors import (
     ArgumentTypeError,
     DeferredInitializationError,
@@ -27,18 +28,22 @@ from autodiff.core.errors import (
     UnsupportedError,
 )
 from autodiff.core.lazy import cached_property
-from autodiff.core.modes import modes, quiet
-from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
-from autodiff.engine.nesting import same_items
-from autodiff.engine.routine import CompiledRoutine, Routine
+from autodiff.core.modes import modes, observation, quiet
+from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, StandIn, from_data
+from autodiff.engine.compiled_program import CompiledProgram
+from autodiff.engine.differentiable_program import DifferentiableProgram
+from autodiff.engine.flattening import same_items
+from autodiff.engine.operator_call import OperatorCall, Results, is_worth_compiling
 from autodiff.engine.signature import Attrs, Signature
-from autodiff.engine.specialization import Specialization, is_worth_compiling
-from autodiff.engine.tape import Label
-from autodiff.primitives.program import Program
+from autodiff.engine.tape import Label, Saved
+from autodiff.ir.program import Program
+from autodiff.ir.sources import placeholder
+from autodiff.ir.value import Kind, Value
 from autodiff.primitives.promotion import cast
-from autodiff.primitives.sources import placeholder
-from autodiff.primitives.value import Kind, Spec, Value
 from autodiff.primitives.views import broadcast_to, reshape
+
+Inputs: TypeAlias = Sequence[Array | None]  # in the order of the signature, with None for an absent one
+Specs: TypeAlias = tuple[tuple[Shape, DType] | None, ...]  # the same for their shapes and dtypes
 
 OPERATORS: dict[str, Operator] = {}  # by serialised name, aliases included
 
@@ -66,16 +71,22 @@ class Operator(Label):
 
     def __init__(self, name: str, dialect: Dialect, body: Callable[..., Any], title: str, traits: Traits) -> None:
         super().__init__(name, dialect, title)
-        self.body, self.traits = body, traits
+        self.body = body
+        self.traits = traits
         self.numpy_twin: Operator | None = None
         self.legacy_twin: Operator | None = None
         self.__name__ = self.__qualname__ = title.rpartition(".")[2]
-        self.__doc__, self.__module__ = body.__doc__, body.__module__
-        self._specializations: dict[Any, Specialization] = {}
-        self._spellings: dict[Any, Specialization] = {}
-        for spelling in (name, *traits.aliases) if traits.registered else ():
-            if OPERATORS.setdefault(spelling, self) is not self:
-                raise ValueError(f"operator {spelling!r} is declared twice")
+        self.__doc__ = body.__doc__
+        self.__module__ = body.__module__
+        self._specializations: dict[Hashable, OperatorCall] = {}
+        self._spellings: dict[Hashable, OperatorCall] = {}
+        if traits.registered:
+            self._register()
+
+    def _register(self) -> None:
+        for name in (self.name, *self.traits.aliases):
+            if OPERATORS.setdefault(name, self) is not self:
+                raise ValueError(f"operator {name!r} is declared twice")
 
     @cached_property
     def signature(self) -> Signature:
@@ -88,10 +99,10 @@ class Operator(Label):
         common = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("out", "name")]
         return inspect.Signature(shown + common)
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _registered, (self.name,)
 
     def __repr__(self) -> str:
@@ -99,55 +110,57 @@ class Operator(Label):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Bind the arguments and apply the operator. An eager call that is spelled like an earlier one skips that."""
-        spelling: Any = (modes.training, modes.np_shape, *kwargs)
-        arrays = []
+        spelling: tuple[object, ...] = (modes.training, modes.np_shape, *kwargs)
+        arrays: list[Array] = []
+        for item in (*args, *kwargs.values()) if kwargs else args:
+            kind = type(item)
+            if kind in ARRAY_TYPES and type(data := item._data) in COMPUTED:
+                spelling += (kind, data.shape, data.dtype)
+                arrays.append(item)
+            else:
+                spelling += (kind, item)
+        known = None
+        if modes.tracer is None and observation.observer is None:
+            try:
+                known = self._spellings.get(spelling)
+            except TypeError:  # an argument that cannot be hashed
+                spelling = ()
         try:
-            for item in (*args, *kwargs.values()) if kwargs else args:
-                kind = type(item)
-                if kind in ARRAY_TYPES and type(data := item._data) in COMPUTED:
-                    spelling += (kind, data.shape, data.dtype)
-                    arrays.append(item)
-                else:
-                    spelling += (kind, item)
-            known = self._spellings.get(spelling) if modes.tracer is None else None
-        except TypeError:  # an argument that cannot be hashed
-            spelling = known = None
-        try:
-            return known.run(arrays, arrays[0]._device) if known else self._call_afresh(args, kwargs, spelling, arrays)
+            if known:
+                return known.run(arrays, arrays[0]._device)
+            return self._call_afresh(args, kwargs, spelling, arrays)
         except MXNetError as error:
             raise error.within((known.operator if known else self).title) from None
 
-    def _call_afresh(self, args: tuple[Any, ...], kwargs: Attrs, spelling: Any, arrays: list[Array]) -> Any:
+    def _call_afresh(self, args: tuple[Any, ...], kwargs: Attrs, spelling: Hashable, arrays: list[Array]) -> Any:
         out, name, ctx, device = (kwargs.pop(option, None) for option in ("out", "name", "ctx", "device"))
+        device = ctx or device
         settings = [x for x in (*args, *kwargs.values()) if type(x) not in ARRAY_TYPES]
         inputs, attrs = self.signature.bind(args, kwargs)
-        result = self.apply(inputs, attrs, usable(ctx or device) if ctx or device else None, name)
+        result = self.apply(inputs, attrs, usable(device) if device else None, name)
         if out is not None:
             return write_out(out, result)
-        in_order = (
-            arrays
-            and same_items([x for x in inputs if x is not None], arrays)
-            and len({*map(id, arrays)}) == len(arrays)
-        )
-        if in_order and spelling and not (ctx or device or modes.tracer or self.traits.dynamic) and _is_plain(settings):
-            if len(self._spellings) >= _MOST_SPECIALIZATIONS:
-                self._spellings.clear()
-            chosen = self.numpy_twin if self.numpy_twin and arrays[0].dialect is NUMPY else self
-            self._spellings[spelling] = chosen.specialize_call(inputs, attrs)
+        is_eager = not (modes.tracer or observation.observer or self.traits.dynamic)
+        if is_eager and spelling and not device and all(map(_is_plain, settings)) and _are_the_inputs(arrays, inputs):
+            chosen = self._for_dialect(arrays[0])
+            remember(self._spellings, spelling, chosen.specialize_call(inputs, attrs), _MOST_SPECIALIZATIONS)
         return result
+
+    def _for_dialect(self, first_input: object) -> Operator:
+        if self.numpy_twin and getattr(first_input, "dialect", None) is NUMPY:
+            return self.numpy_twin
+        return self
 
     def apply(self, inputs: list[Any], attrs: Attrs, device: Device | None = None, name: str | None = None) -> Any:
         """Call with bound arguments: run it now, or hand it to the tracer or to a symbolic input."""
-        if self.numpy_twin and inputs and getattr(inputs[0], "dialect", None) is NUMPY:
-            return self.numpy_twin.apply(inputs, attrs, device, name)
+        if inputs and (twin := self._for_dialect(inputs[0])) is not self:
+            return twin.apply(inputs, attrs, device, name)
         try:
-            for x in inputs:
-                if not (x is None or (isinstance(x, Array) and type(x._data) in COMPUTED)):
-                    for symbol in inputs:
-                        if isinstance(symbol, Operand) and not isinstance(symbol, Array):
-                            return symbol._compose(self, inputs, attrs, name)
-                    inputs = self._as_arrays(inputs, attrs)
-                    break
+            if not all(map(_is_ready, inputs)):
+                for x in inputs:
+                    if isinstance(x, Operand) and not isinstance(x, Array):
+                        return x._compose(self, inputs, attrs, name)
+                inputs = self._as_arrays(inputs, attrs)
             if device is not None:  # as in `copyto`, the inputs follow the device that the call names
                 inputs = [None if x is None else x._beside(device) for x in inputs]
             if modes.tracer is not None:
@@ -158,129 +171,187 @@ class Operator(Label):
 
     def _as_arrays(self, inputs: list[Any], attrs: Attrs) -> list[Any]:
         """Make arrays of plain data, and give parameters that have no shape yet the one they need here."""
-        floats = [x._data.dtype for x in inputs if isinstance(x, Array) and x._data.dtype.kind == "f"]
-        device = next((x._device for x in inputs if isinstance(x, Array)), None)
-        arrays: list[Any] = [
-            x if x is None or isinstance(x, Array) else _plain_input(x, floats, self.dialect, device) for x in inputs
-        ]
+        given = [x for x in inputs if isinstance(x, Array)]
+        floats = [x._data.dtype for x in given if is_float(x._data.dtype)]
+        device = given[0]._device if given else None
+        arrays = list(inputs)
+        for position, x in enumerate(inputs):
+            if x is not None and not isinstance(x, Array):
+                arrays[position] = _plain_input(x, floats, self.dialect, device)
         for position, array in enumerate(arrays):
-            if array is not None and isinstance(array._data, Unshaped):
-                shapes = self.traits.weights(arrays[0].shape, **attrs) if self.traits.weights and position else {}
-                names = self.signature.inputs
-                if position >= len(names) or names[position] not in shapes:
-                    raise array._data.unavailable()
-                arrays[position] = array._data.resolve(shapes[names[position]])
-                array._data, array._link = arrays[position]._data, arrays[position]._link
-            elif array is not None and modes.tracer is None:
-                array._buffer()
+            if array is None:
+                continue
+            if isinstance(array._data, Unshaped):
+                arrays[position] = self._shaped(array, position, arrays[0], attrs)
+            elif modes.tracer is None:
+                array._buffer()  # which raises if it is a trace's
         return arrays
 
-    def execute(self, inputs: Sequence[Any], attrs: Attrs, device: Device | None, key: Data | None = None) -> Any:
+    def _shaped(self, weight: Array, position: int, first: Array, attrs: Attrs) -> Array:
+        """The array of a parameter, in the shape that the `first` input calls for."""
+        unshaped = weight._data
+        assert isinstance(unshaped, Unshaped)
+        names = self.signature.inputs
+        if self.traits.weights and 0 < position < len(names):
+            shape = self.traits.weights(first.shape, **attrs).get(names[position])
+            if shape is not None:
+                shaped = unshaped.resolve(shape)
+                weight._data = shaped._data
+                weight._link = shaped._link
+                return shaped
+        raise unshaped.unavailable()
+
+    def execute(self, inputs: Inputs, attrs: Attrs, device: Device | None, key: Data | None = None) -> Results:
         """Run now, on real arrays."""
         arrays = [x for x in inputs if x is not None]
-        device = device or (arrays[0]._device if arrays else current_device())
-        if not self.traits.dynamic:
-            return self.specialize_call(inputs, attrs).run(arrays, device, key)
-        for array in arrays:
-            require_same_memory(device, array._device)
-        found = quiet().run(self.signature.call, self.body, [x if x is None else x._read() for x in inputs], attrs)
-        made = [
-            self.dialect.array_type(np.array(x, order="C"), device)
-            for x in (found if isinstance(found, list) else [found])
-        ]
-        return made if isinstance(found, list) else made[0]
+        device = device_of_call(arrays, device)
+        if self.traits.dynamic:
+            return self._execute_in_numpy(inputs, attrs, device)
+        call = self.specialize_call(inputs, attrs)
+        if observation.observer is None:
+            return call.run(arrays, device, key)
+        with observation.observer.operator(self.title):
+            return call.run(arrays, device, key)
 
-    def specialize_call(self, inputs: Sequence[Any], attrs: Attrs) -> Specialization:
-        """The specialization for these arrays, real or deferred, in this thread's modes."""
+    def _execute_in_numpy(self, inputs: Inputs, attrs: Attrs, device: Device) -> Results:
+        for array in inputs:
+            if array is not None:
+                require_same_memory(device, array._device)
+        values = [None if x is None else x._read() for x in inputs]
+        found = quiet().run(self.signature.call, self.body, values, attrs)
+        make = self.dialect.array_type
+        if isinstance(found, list):
+            return [make(np.array(x, order="C"), device) for x in found]
+        return make(np.array(found, order="C"), device)
+
+    def specialize_call(self, inputs: Inputs, attrs: Attrs) -> OperatorCall:
+        """The call for these arrays, real or deferred, in this thread's modes."""
         specs = tuple([None if x is None else (x._data.shape, x._data.dtype) for x in inputs])
         return self.specialize(specs, attrs, modes.training, modes.np_shape)
 
-    def specialize_for(self, values: Sequence[Any], attrs: Attrs) -> Routine:
-        """The routine of a call that was recorded without one."""
-        return self.specialize(tuple([(x.shape, x.dtype) for x in values]), attrs, False, True).routine
+    def specialize_for(self, values: Saved, attrs: Attrs) -> DifferentiableProgram:
+        """The program of a call that was recorded without one."""
+        specs = tuple([(x.shape, x.dtype) for x in values])
+        return self.specialize(specs, attrs, training=False, np_shape=True).differentiable
 
-    def specialize(self, specs: tuple[Any, ...], attrs: Attrs, training: bool, np_shape: bool) -> Specialization:
-        """Check a call and build its routine. `specs` has a (shape, dtype) for each input, or None."""
+    def specialize(self, specs: Specs, attrs: Attrs, training: bool, np_shape: bool) -> OperatorCall:
+        """Check a call and build its program, unless that was done before."""
         # Equal numbers such as 1, 1.0 and True, or 0.0 and -0.0, mean different things.
         settings = [repr(value) if isinstance(value, int | float) else value for value in attrs.values()]
         key = (specs, training and self.signature.training, np_shape, *settings)
-        found = self._specializations.get(key)
-        if found is None:
-            if len(self._specializations) >= _MOST_SPECIALIZATIONS:
-                self._specializations.clear()
-            found = self._specializations[key] = self._build(specs, attrs, training, np_shape)
-        return found
+        call = self._specializations.get(key)
+        if call is None:
+            call = self._build(specs, attrs, training, np_shape)
+            remember(self._specializations, key, call, _MOST_SPECIALIZATIONS)
+        return call
 
-    def _build(self, specs: tuple[Any, ...], attrs: Attrs, training: bool, np_shape: bool) -> Specialization:
+    def _build(self, specs: Specs, attrs: Attrs, training: bool, np_shape: bool) -> OperatorCall:
         signature, traits = self.signature, self.traits
         if traits.dynamic:
             message = "its shape depends on values, so it cannot be inferred or compiled. Call it outside any loop."
             raise UnsupportedError(message).within(self.title)
-        slots = [spec and placeholder(*spec) for spec in specs]
-        inputs, key = [x for x in slots if x is not None], placeholder((), UINT64)
-        self._check_inputs(dict(zip(signature.inputs, specs, strict=False)), attrs)
+        slots = [placeholder(*spec) if spec else None for spec in specs]
+        named = dict(zip(signature.inputs, slots, strict=False))
+        self._check_inputs(named, attrs)
+        key = placeholder((), UINT64)
         supplied = {name: value for name, value in ((signature.key, key), (signature.training, training)) if name}
         returned = signature.call(self.body, slots, attrs | supplied)
 
         outputs = [returned] if isinstance(returned, Value) else list(returned)
         visible = len(outputs) - len(traits.updates)
         listed = not isinstance(returned, Value) and not (traits.updates and visible == 1)
-        targets = [slots[signature.inputs.index(name)] for name in traits.updates]
-        changes = {old: new for old, new in zip(targets, outputs[visible:], strict=True) if new is not old}
-        scalars_are_vectors = self.dialect is LEGACY and not np_shape
-        outputs = [reshape(x, (1,)) if scalars_are_vectors and not x.shape else x for x in outputs[:visible]]
-        outputs += [broadcast_to(cast(new, old.dtype), old.shape) for old, new in changes.items()]
+        results = outputs[:visible]
+        if self.dialect is LEGACY and not np_shape:  # where there are no 0-d arrays
+            results = [x if x.shape else reshape(x, (1,)) for x in results]
 
-        program = Program([*inputs, key], outputs)
+        inputs = [x for x in slots if x is not None]
+        updated = []
+        for name, new in zip(traits.updates, outputs[visible:], strict=True):
+            old = named[name]
+            if old is not None and new is not old:
+                updated.append(inputs.index(old))
+                results.append(broadcast_to(cast(new, old.dtype), old.shape))
+
+        program = Program([*inputs, key], results)
         random = bool(signature.key) and program.used_inputs()[-1]
-        program.inputs = program.inputs[: len(inputs) + random]
+        if not random:
+            program.inputs = program.inputs[:-1]
         offset = _view_offset(program) if traits.view else None
         compiles = offset is None and is_worth_compiling(program, traits.heavy)
-        routine = CompiledRoutine(program, visible) if compiles else Routine(program, visible)
-        return Specialization(self, attrs, routine, listed, random, tuple(map(inputs.index, changes)), offset)
+        kind = CompiledProgram if compiles else DifferentiableProgram
+        return OperatorCall(self, attrs, kind(program, visible), listed, random, tuple(updated), offset)
 
-    def _check_inputs(self, specs: dict[str, Any], attrs: Attrs) -> None:
+    def _check_inputs(self, inputs: dict[str, Value | None], attrs: Attrs) -> None:
         traits = self.traits
-        for name in traits.optional_inputs(**attrs) if traits.optional_inputs else ():
-            if specs[name] is None:
-                raise ArgumentTypeError(f"the input {name} is missing, and these attributes need it.")
-        if traits.weights:
-            first, (data_shape, _) = next(iter(specs.items()))
-            for name, shape in traits.weights(data_shape, **attrs).items():
-                if specs[name] is not None and specs[name][0] != shape and name not in traits.flexible:
-                    raise ShapeError(
-                        f"{name} has shape {specs[name][0]}, but {first} of shape {data_shape} needs {shape}. "
-                        "Change one of them."
-                    )
+        if traits.optional_inputs:
+            for name in traits.optional_inputs(**attrs):
+                if inputs[name] is None:
+                    raise ArgumentTypeError(f"the input {name} is missing, and these attributes need it.")
+        if not traits.weights:
+            return
+        first, data = next(iter(inputs.items()))
+        assert data is not None
+        for name, shape in traits.weights(data.shape, **attrs).items():
+            weight = inputs[name]
+            if weight is not None and weight.shape != shape and name not in traits.flexible:
+                raise ShapeError(
+                    f"{name} has shape {weight.shape}, but {first} of shape {data.shape} needs {shape}. "
+                    "Change one of them."
+                )
 
 
-def _is_plain(settings: Sequence[Any]) -> bool:
-    """Whether these arguments are equal only to ones that mean the same; 0.0 is equal to -0.0."""
-    return all(
-        _is_plain(x)
-        if type(x) is tuple
-        else type(x) in (int, bool, str, types.NoneType) or (type(x) is float and x != 0)
-        for x in settings
-    )
+def device_of_call(arrays: Sequence[Array], named: Device | None) -> Device:
+    """Where a call's results go: to the device that it names, or its first input's, or the default one."""
+    if named is not None:
+        return named
+    return arrays[0]._device if arrays else current_device()
+
+
+def _is_ready(x: object) -> bool:
+    """Whether an input is absent, or an array that has its values."""
+    return x is None or (isinstance(x, Array) and type(x._data) in COMPUTED)
+
+
+def _are_the_inputs(arrays: list[Array], inputs: Inputs) -> bool:
+    """Whether the arrays among a call's arguments are its inputs, each once and in order."""
+    present = [x for x in inputs if x is not None]
+    return bool(arrays) and same_items(present, arrays) and len({*map(id, arrays)}) == len(arrays)
+
+
+def _is_plain(setting: object) -> bool:
+    """Whether an argument is equal only to ones that mean the same; 0.0 is equal to -0.0."""
+    if type(setting) is tuple:
+        return all(map(_is_plain, setting))
+    if type(setting) is float:
+        return setting != 0
+    return type(setting) in (int, bool, str, types.NoneType)
 
 
 def _view_offset(program: Program) -> int | None:
     """Where the result starts in the first input, if it is one contiguous, non-empty piece of it."""
-    source, result = program.inputs[0], program.outputs[0]
-    offset, strides = 0, dense_strides(source.shape)
+    result = program.outputs[0]
+    offset = 0
+    strides = dense_strides(program.inputs[0].shape)
     for step in program.steps:
-        moved = step.primitive.kind is Kind.VIEW and step.primitive.kernel(step.inputs[0].shape, strides, **step.params)
+        if step.primitive.kind is not Kind.VIEW:
+            return None
+        moved = step.primitive.kernel(step.inputs[0].shape, strides, **step.params)
         if not moved:
             return None
-        offset, strides = offset + moved[0], moved[1]
-    return offset if result.size and is_contiguous(result.shape, strides) else None
+        offset += moved[0]
+        strides = moved[1]
+    if result.size and is_contiguous(result.shape, strides):
+        return offset
+    return None
 
 
-class Unshaped:
+class Unshaped(StandIn):
     """Stands in for the data of a parameter until an operator says what shape it needs."""
 
-    def __init__(self, name: str, dtype: Any, resolve: Callable[[Shape], Array]) -> None:
-        self.name, self.dtype, self.resolve = name, dtype, resolve
+    def __init__(self, name: str, dtype: DType, resolve: Callable[[Shape], Array]) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.resolve = resolve
 
     @property
     def shape(self) -> Shape:
@@ -289,13 +360,18 @@ class Unshaped:
 
     def unavailable(self) -> MXNetError:
         """The error for any use that does not tell the shape."""
-        return DeferredInitializationError(
-            f"the shape of parameter {self.name!r} is unknown, and cannot be inferred from this use of it. "
-            "Give the shape when you create it, or define infer_shape on its block."
-        )
+        return unknown_shape(self.name)
 
 
-def _plain_input(data: Any, floats: list[Any], dialect: Dialect, device: Device | None) -> Any:
+def unknown_shape(name: str) -> MXNetError:
+    """The error for a parameter that is used before it has a shape."""
+    return DeferredInitializationError(
+        f"the shape of parameter {name!r} is unknown, and cannot be inferred from this use of it. "
+        "Give the shape when you create it, or define infer_shape on its block."
+    )
+
+
+def _plain_input(data: object, floats: list[DType], dialect: Dialect, device: Device | None) -> Array:
     if isinstance(data, np.ndarray | np.generic):
         return from_data(data, data.dtype, dialect, device)
     if not isinstance(data, numbers.Real | list | tuple | range):
@@ -304,7 +380,9 @@ def _plain_input(data: Any, floats: list[Any], dialect: Dialect, device: Device 
         dtype = np.asarray(data).dtype
     except ValueError:
         dtype = FLOAT32  # ragged, which `from_data` explains
-    return from_data(data, dtype if dtype.kind in "biu" else np.result_type(*floats or [FLOAT32]), dialect, device)
+    if dtype.kind not in "biu":
+        dtype = np.result_type(*floats) if floats else FLOAT32
+    return from_data(data, dtype, dialect, device)
 
 
 def _registered(name: str) -> Operator:
@@ -320,7 +398,7 @@ def write_out(out: Any, result: Any) -> Any:
             f"out must be {len(results)} array(s), and so must the inputs; got {type(out).__name__}."
         )
     for target, value in zip(targets, results, strict=True):
-        have, want = Spec(value.shape, value._data.dtype), Spec(target.shape, target._data.dtype)
+        have, want = value._spec, target._spec
         if have.shape != want.shape:
             raise ShapeError(f"a result of shape {have.shape} cannot be written to an array of shape {want.shape}.")
         if have.dtype != want.dtype and not np.can_cast(have.dtype, want.dtype, "same_kind"):
@@ -329,16 +407,18 @@ def write_out(out: Any, result: Any) -> Any:
     return out if isinstance(result, list) else targets[0]
 
 
-_NAMESPACES = {"ndarray": "nd", "numpy": "np", "numpy_extension": "npx"}
+_NAMESPACES = {"operators": "nd", "ndarray": "nd", "numpy": "np", "numpy_extension": "npx"}
 _SUBSPACES = ("random", "linalg", "contrib", "image")
 
 
 def title_for(body: Callable[..., Any], function: str | None = None) -> str:
     """The name by which users call `body`, such as `np.random.normal`, from the module it is declared in."""
-    _, package, *rest = [*body.__module__.split("."), ""]
-    spaces = (
-        [_NAMESPACES[package], *[part for part in rest[:1] if part in _SUBSPACES]] if package in _NAMESPACES else []
-    )
+    _, package, module, *_ = [*body.__module__.split("."), "", ""]
+    spaces = []
+    if package in _NAMESPACES:
+        spaces.append(_NAMESPACES[package])
+        if module in _SUBSPACES:
+            spaces.append(module)
     return ".".join([*spaces, function or body.__name__])
 
 
@@ -357,5 +437,6 @@ def numpy_twin(legacy: Operator, function: str, name: str | None = None, **trait
     """
     changed = replace(legacy.traits, **{"aliases": (), **traits})
     twin = Operator(name or f"_npx_{function.replace('.', '_')}", NUMPY, legacy.body, f"npx.{function}", changed)
-    legacy.numpy_twin, twin.legacy_twin = twin, legacy
+    legacy.numpy_twin = twin
+    twin.legacy_twin = legacy
     return twin

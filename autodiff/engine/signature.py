@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias
 
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
 from autodiff.engine.attributes import Parsed, parser_for, refusal
-from autodiff.primitives.value import Value
+from autodiff.ir.value import Value
 
 Attrs: TypeAlias = dict[str, Any]
 
@@ -34,44 +34,61 @@ class Signature:
         self.public = [p for p in declared if p.name not in (self.key, self.training)]
         self.variadic = next((p.name for p in self.public if p.kind is p.VAR_POSITIONAL), None)
         self.positional = [p.name for p in self.public if p.kind is p.POSITIONAL_OR_KEYWORD]
+
         named = [p for p in self.public if p.name != self.variadic]
-        self.inputs = [p.name for p in named if hints[p.name] in (Value, Value | None)]
-        self.required_inputs = [p.name for p in named if p.name in self.inputs and p.default is p.empty]
+        inputs = [p for p in named if hints[p.name] in (Value, Value | None)]
+        self.inputs = [p.name for p in inputs]
+        self.required_inputs = [p.name for p in inputs if p.default is p.empty]
+        self._slots = {name: position for position, name in enumerate(self.inputs)}
+
         attributes = [p for p in named if p.name not in self.inputs]
         self.parsers: dict[str, Parsed] = {p.name: parser_for(hints[p.name]) for p in attributes}
         self.required = [p.name for p in attributes if p.default is p.empty]
-        self.defaults: Attrs = {
-            p.name: None if p.default in (p.empty, None) else self.parsers[p.name].convert(p.default)
-            for p in attributes
-        }
-        self._slots = {name: position for position, name in enumerate(self.inputs)}
+        self.defaults: Attrs = {p.name: self._default(p) for p in attributes}
         self._nullable = {p.name for p in attributes if type(None) in typing.get_args(hints[p.name])}
+
+    def _default(self, attribute: inspect.Parameter) -> object:
+        if attribute.default in (attribute.empty, None):
+            return None
+        return self.parsers[attribute.name].convert(attribute.default)
 
     def bind(self, args: Sequence[Any], kwargs: Attrs, partial: bool = False) -> tuple[list[Any], Attrs]:
         """Sort a call's arguments into inputs and checked attributes. With `partial`, inputs may be missing."""
         inputs: list[Any] = [None] * len(self.inputs)
-        attrs, count = self.defaults.copy(), len(self.positional)
+        inputs += self._extra_inputs(args, kwargs)
         given = dict(zip(self.positional, args, strict=False))
-        if self.variadic:
-            rest = kwargs.pop(self.variadic, args[count:])
-            inputs += rest[0] if len(rest) == 1 and isinstance(rest[0], list | tuple) else rest
-        elif len(args) > count:
-            raise ArgumentTypeError(f"takes at most {count} positional arguments, got {len(args)}. Name the others.")
-        if kwargs:
-            if not given.keys().isdisjoint(kwargs):
-                raise ArgumentTypeError(f"{min(given.keys() & kwargs)} is given twice, by position and by name.")
-            given.update(kwargs)
+        if twice := given.keys() & kwargs:
+            raise ArgumentTypeError(f"{min(twice)} is given twice, by position and by name.")
+        given.update(kwargs)
+
+        attrs = self.defaults.copy()
         for name, value in given.items():
             if name in self._slots:
                 inputs[self._slots[name]] = value
-            elif value is not None or name in self._nullable or name not in attrs:
+            elif value is not None or name in self._nullable or name not in attrs:  # else None means the default
                 attrs[name] = self.convert(name, value)
-        for name in self.required if partial else self.required_inputs + self.required:
-            if given.get(name) is None and not (name in given and name in self._nullable):
+
+        required = self.required if partial else self.required_inputs + self.required
+        for name in required:
+            if name not in given or (given[name] is None and name not in self._nullable):
                 raise ArgumentTypeError(f"the argument {name} is missing.")
         return inputs, attrs
 
-    def convert(self, name: str, value: Any) -> Any:
+    def _extra_inputs(self, args: Sequence[Any], kwargs: Attrs) -> Sequence[Any]:
+        """Those for `*name`, which may also come as one list. They are taken out of `kwargs`."""
+        count = len(self.positional)
+        if not self.variadic:
+            if len(args) > count:
+                raise ArgumentTypeError(
+                    f"takes at most {count} positional arguments, got {len(args)}. Name the others."
+                )
+            return ()
+        rest: Sequence[Any] = kwargs.pop(self.variadic, args[count:])
+        if len(rest) == 1 and isinstance(rest[0], list | tuple):
+            return rest[0]
+        return rest
+
+    def convert(self, name: str, value: object) -> Any:
         """The checked, hashable form of one attribute, which may be given as text."""
         parsed = self.parsers.get(name)
         if parsed is None:

@@ -9,13 +9,17 @@ from autodiff.core import storage
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import AutogradError
 from autodiff.core.storage import tick
+from autodiff.engine.signature import Attrs
 
 if TYPE_CHECKING:
+    from autodiff.compiler.plan import Lease
     from autodiff.engine.array import Array, Dialect
-    from autodiff.engine.routine import Routine
+    from autodiff.engine.differentiable_program import DifferentiableProgram
 
 Link: TypeAlias = "tuple[Entry | Leaf, int]"  # which result of which entry
 Cotangent: TypeAlias = "tuple[Data, Link | None]"  # a gradient, itself recorded under `create_graph`
+Cotangents: TypeAlias = "dict[int, Cotangent]"  # by the position of a result or of a source
+Saved: TypeAlias = Sequence[Any]  # a call's inputs and outputs, with None for any that no gradient needs
 
 ZERO: Any = object()  # a cotangent known to be zero, so nothing is computed from it
 NO_LEAVES: frozenset[Leaf] = frozenset()
@@ -25,10 +29,12 @@ class Label:
     """What the tape says of an entry: a name as MXNet serialises it, a dialect, and a title for errors."""
 
     def __init__(self, name: str, dialect: Dialect, title: str | None = None) -> None:
-        self.name, self.dialect, self.title = name, dialect, title or name
+        self.name = name
+        self.dialect = dialect
+        self.title = title or name
 
-    def specialize_for(self, values: Sequence[Any], attrs: dict[str, Any]) -> Routine:
-        """The routine of a call that was recorded without one."""
+    def specialize_for(self, values: Saved, attrs: Attrs) -> DifferentiableProgram:
+        """The program of a call that was recorded without one."""
         raise NotImplementedError
 
 
@@ -38,7 +44,8 @@ class Leaf:
     __slots__ = ("fresh", "grad", "request", "storage")
 
     def __init__(self, grad: Array, request: str) -> None:
-        self.grad, self.request = grad, request
+        self.grad = grad
+        self.request = request
         self.storage = storage.storage_of(grad._data)
         self.fresh = False  # whether a backward pass wrote `grad` since an optimizer last used it
 
@@ -51,55 +58,60 @@ class LeafGroup:
 
     __slots__ = ("buffers", "leaves", "links", "positions", "start")
 
-    def __init__(self, start: int, links: list[Any]) -> None:
-        self.start, self.links = start, links
+    def __init__(self, start: int, links: list[Link | None], leaves: list[Leaf]) -> None:
+        self.start = start
+        self.links = links
         self.positions = [position for position, link in enumerate(links, start) if link]
-        self.leaves = frozenset(link[0] for link in links if link)
-        self.buffers = [link[0].grad._data for link in links if link]
+        self.leaves = frozenset(leaves)
+        self.buffers = [leaf.grad._data for leaf in leaves]
 
     @classmethod
     def of(cls, start: int, links: list[Link | None]) -> LeafGroup | None:
         """The group of these sources, if they make one."""
         nodes = [link[0] for link in links if link]
-        plain = all(isinstance(node, Leaf) and node.request == "write" for node in nodes)
-        return cls(start, links) if plain and 0 < len(nodes) == len(set(nodes)) else None
+        leaves = [node for node in nodes if isinstance(node, Leaf) and node.request == "write"]
+        if not nodes or len(set(leaves)) < len(nodes):
+            return None
+        return cls(start, links, leaves)
 
 
 class Entry:
     """One recorded call.
 
-    `saved` holds its inputs, then its outputs, with None for any that no gradient needs.
-    `routine` is None on the shortest eager path, which leaves finding it to the backward pass.
+    `differentiable` is None on the shortest eager path, which leaves finding it to the backward pass.
     """
 
-    __slots__ = ("attrs", "group", "lease", "operator", "released_at", "routine", "saved", "sources", "time")
+    __slots__ = ("attrs", "differentiable", "group", "lease", "operator", "released_at", "saved", "sources", "time")
 
     def __init__(
         self,
         operator: Label,
-        attrs: dict[str, Any],
+        attrs: Attrs,
         sources: Sequence[Link | None],
-        saved: Sequence[Any],
-        routine: Routine | None = None,
-        lease: Any = None,
+        saved: Saved,
+        differentiable: DifferentiableProgram | None = None,
+        lease: Lease | None = None,
     ) -> None:
         self.operator = operator
         self.attrs = attrs
         self.sources = sources
         self.saved = _private(saved) if storage.exposed else saved
-        self.routine = routine
+        self.differentiable = differentiable
         self.lease = lease  # a compiled call's activations
         self.group: LeafGroup | None = None
         self.time = tick()
         self.released_at = 0
 
-    def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
+    def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """Cotangents for the sources, by position, from those of some outputs.
 
         Nothing else adds to the gradients of the leaves in `own`, so it may fill those itself and leave them out.
         """
-        routine = self.routine or self.operator.specialize_for(self.saved[: len(self.sources)], self.attrs)
-        return routine.pull(self, cotangents, own, create_graph)
+        differentiable = self.differentiable
+        if differentiable is None:
+            inputs = self.saved[: len(self.sources)]
+            differentiable = self.operator.specialize_for(inputs, self.attrs)
+        return differentiable.pull(self, cotangents, own, create_graph)
 
     def is_unchanged(self, positions: Sequence[int]) -> bool:
         """Whether these saved values are all as they were."""
@@ -116,7 +128,7 @@ class Entry:
                 "which was overwritten in place after the call. Write to a copy, or call backward first."
             ).within(self.operator.title)
 
-    def total_cotangent(self, position: int, arrived: dict[int, Cotangent], create_graph: bool) -> Any:
+    def total_cotangent(self, position: int, arrived: Cotangents, create_graph: bool) -> Cotangent | None:
         """The whole gradient for one result, given what arrived for each; None if nothing did."""
         return arrived.get(position)
 
@@ -131,7 +143,8 @@ class Entry:
         self.released_at = tick()
 
 
-def _private(saved: Sequence[Any]) -> list[Any]:
+def _private(saved: Saved) -> Saved:
+    """With copies of the data that another library can write to unseen."""
     return [data.copy() if data is not None and storage.is_exposed(data) else data for data in saved]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 
 from autodiff.core.device_arrays import Backend, backend_of, moved_to
-from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf, Link
+from autodiff.engine.tape import ZERO, Cotangents, Entry, Label, Leaf, Link
 
 
 class Transfer(Entry):
@@ -13,11 +13,11 @@ class Transfer(Entry):
 
     __slots__ = ("origin",)
 
-    def __init__(self, label: Label, source: Link | None, origin: Backend | None) -> None:
+    def __init__(self, label: Label, source: Link | None, origin: Backend) -> None:
         super().__init__(label, {}, [source], ())
         self.origin = origin
 
-    def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
+    def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """The cotangent, in the memory that the source lay in."""
         if cotangents[0] is ZERO:
             return {0: ZERO}

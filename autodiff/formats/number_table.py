@@ -12,7 +12,7 @@ from typing import TextIO
 
 import numpy as np
 
-from autodiff.core.dtypes import Data, DType
+from autodiff.core.dtypes import Data, DType, is_float
 from autodiff.core.errors import FormatError
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
@@ -54,7 +54,7 @@ def _numbers(cells: list[str], width: int, dtype: DType, line: int) -> Data:
     row = np.empty(len(cells), dtype)
     for column, cell in enumerate(cells):
         try:
-            row[column] = float(cell) if dtype.kind == "f" else _whole(cell)
+            row[column] = float(cell) if is_float(dtype) else _whole(cell)
         except (ValueError, OverflowError):
             raise FormatError(
                 f"line {line}, column {column + 1} has {cell[:60]!r}, which is not a number of type {dtype}. "

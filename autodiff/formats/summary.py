@@ -6,7 +6,7 @@ import argparse
 import collections
 from collections.abc import Iterable, Sequence
 
-from autodiff.core.tables import printable
+from autodiff.display.tables import printable
 from autodiff.formats import kinds
 from autodiff.formats.array_files import Stored, read_arrays
 from autodiff.formats.atomic import Path

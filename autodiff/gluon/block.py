@@ -14,15 +14,11 @@ from typing import TYPE_CHECKING, Any, Self
 from autodiff import ndarray
 from autodiff.core.devices import current_device
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from autodiff.core.modes import modes
-from autodiff.core.tables import show
+from autodiff.core.modes import modes, observation
+from autodiff.core.sources import Source, is_users
+from autodiff.display.tables import show
 from autodiff.engine.array import Array, Operand
-from autodiff.engine.call_paths import CallPath
-from autodiff.engine.graph import Source
-from autodiff.engine.nesting import is_immutable
-from autodiff.engine.python_state import is_users
-from autodiff.engine.trace_cache import TraceCache, Watchers
-from autodiff.engine.tracer import Tracer, dry_run
+from autodiff.engine.flattening import is_immutable
 from autodiff.formats.atomic import Path
 from autodiff.gluon import exporting, on_symbols
 from autodiff.gluon.block_tables import block_table
@@ -35,7 +31,13 @@ from autodiff.gluon.parameter_dict import ParameterDict
 from autodiff.gluon.parameter_files import BlockFiles
 from autodiff.gluon.summary import summarize
 from autodiff.gluon.watched_tables import WatchedTable
+from autodiff.public_paths import submodule_importer as _submodule_importer
 from autodiff.symbol import Symbol
+from autodiff.tracing.call_paths import CallPath
+from autodiff.tracing.state import Stateful
+from autodiff.tracing.trace_cache import TraceCache
+from autodiff.tracing.tracer import dry_run
+from autodiff.tracing.watchers import Watchers
 
 if TYPE_CHECKING:
     from autodiff.viz import Explanation
@@ -45,7 +47,7 @@ __all__ = ["Block", "HybridBlock"]
 _MISSING = object()
 
 
-class Block(BlockFiles):
+class Block(BlockFiles, Stateful):
     """A layer or a model. Subclass it, assign children and parameters as attributes, and define `forward`.
 
     `prefix` and `params` are Gluon 1.x's ways to name parameters and to share them.
@@ -177,6 +179,26 @@ class Block(BlockFiles):
             found |= {path + block._name_in_files(name): parameter for name, parameter in block._reg_params.items()}
         return found
 
+    def _named_children(self) -> Mapping[str, Block]:
+        return self._children
+
+    def _named_variables(self) -> Mapping[str, Parameter]:
+        return self._collect_params_with_prefix()
+
+    def _members(self) -> Mapping[str, object]:
+        return {**self._children, **self._reg_params, **self._scope.params, **vars(self)}
+
+    def _entry_points(self) -> list[Callable[..., object]]:
+        return [type(self).forward]
+
+    def _forward_source(self) -> Source | None:
+        """Where the user's `forward` starts."""
+        for method in reversed(self._entry_points()):
+            code = getattr(inspect.unwrap(method), "__code__", None)
+            if code and is_users(method):
+                return Source(code.co_filename, code.co_firstlineno)
+        return None
+
     def _name_in_files(self, attribute: str) -> str:
         return attribute
 
@@ -192,7 +214,7 @@ class Block(BlockFiles):
                 f"collect_params: select must be a regular expression, got {select!r}: {cause}."
             ) from None
         found, blocks = ParameterDict(self._scope.params.prefix), list(self._descendants())
-        warn_of_hidden_blocks([block for _, block in blocks], Block)
+        warn_of_hidden_blocks([block for _, block in blocks])
         for path, block in blocks:
             attributes = {parameter: path + name for name, parameter in block._reg_params.items()}
             for parameter in dict.fromkeys([*block._scope.params.values(), *attributes]):
@@ -288,16 +310,21 @@ class Block(BlockFiles):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, with the hooks."""
-        if self._forward_pre_hooks or self._forward_hooks:
-            if modes.tracer is not None:
-                modes.tracer.materialize(f"calls a hook of {type(self).__name__}")
-            for hook in self._forward_pre_hooks.values():
-                hook(self, args)
-            output = self._dispatch_call(args, kwargs)
-            for hook in self._forward_hooks.values():
-                hook(self, args, output)
-            return output
-        return self._dispatch_call(args, kwargs)
+        call = self._call_with_hooks if self._forward_pre_hooks or self._forward_hooks else self._dispatch_call
+        if observation.observer is None or modes.tracer is not None:
+            return call(args, kwargs)
+        with observation.observer.block(self):
+            return call(args, kwargs)
+
+    def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if modes.tracer is not None:
+            modes.tracer.materialize(f"calls a hook of {type(self).__name__}")
+        for hook in self._forward_pre_hooks.values():
+            hook(self, args)
+        output = self._dispatch_call(args, kwargs)
+        for hook in self._forward_hooks.values():
+            hook(self, args, output)
+        return output
 
     def _dispatch_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._run_forward(*args, **kwargs)
@@ -310,8 +337,7 @@ class Block(BlockFiles):
         if tracer is None:
             return self.forward(*args, **kwargs)
         self._watchers.note_use()
-        if isinstance(tracer, Tracer):
-            tracer.python_state.watch(self)
+        tracer.watch(self)
         outer, tracer.path = tracer.path, CallPath.into(self, tracer.path)
         try:
             return self.forward(*args, **kwargs)
@@ -380,13 +406,8 @@ class HybridBlock(Block):
         """
         return exporting.export(self, path, epoch, remove_amp_cast)
 
-    def _forward_source(self) -> Source | None:
-        """Where the user's `forward` starts."""
-        for method in (type(self).hybrid_forward, type(self).forward):
-            code = getattr(inspect.unwrap(method), "__code__", None)
-            if code and is_users(method):
-                return Source(code.co_filename, code.co_firstlineno)
-        return None
+    def _entry_points(self) -> list[Callable[..., object]]:
+        return [type(self).forward, type(self).hybrid_forward]
 
     @property
     def _active(self) -> bool:
@@ -406,7 +427,7 @@ class HybridBlock(Block):
         if modes.tracer is not None:
             for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
                 block._watchers.note_use()
-                modes.tracer.python_state.watch(block)
+                modes.tracer.watch(block)
         output = self._run_forward(*args, **kwargs)
         vars(self).update(_in_format=format_of(args), _out_format=format_of(output))
         return output
@@ -462,10 +483,4 @@ def first_operand(args: Any) -> Any:
     return None
 
 
-def __getattr__(name: str) -> Any:
-    """Serve `SymbolBlock`, which MXNet keeps in this module and which here is built on it."""
-    if name != "SymbolBlock":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from autodiff.gluon.symbol_block import SymbolBlock
-
-    return SymbolBlock
+__getattr__ = _submodule_importer(__name__)

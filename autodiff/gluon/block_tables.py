@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from autodiff.core.tables import Table, byte_size
+from autodiff.display.tables import Table, byte_size
 from autodiff.gluon.parameter import Parameter
 
 

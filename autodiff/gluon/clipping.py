@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import compiler
 from autodiff import primitives as P
-from autodiff.core.device_arrays import Backend, backend_of, moved_to
+from autodiff.compiler.plan import Plan
+from autodiff.core.device_arrays import HOST, Backend, backend_of, moved_to
 from autodiff.core.dtypes import FLOAT64
 from autodiff.core.modes import quiet
-from autodiff.core.storage import note_write
+from autodiff.core.storage import note_write, owner_of
+from autodiff.ir.program import Program
 from autodiff.primitives import Spec, Value
-from autodiff.primitives.program import Program
 
 
 def sum_of_squares(values: Sequence[Any]) -> float:
     """The sum of the squares of all elements, in float64 since float32 would overflow first."""
     total = 0.0
     for backend, group in _by_memory(values).items():
-        if backend is None:
+        if backend is HOST:
             total += quiet().run(sum, map(_squared_length, group))
         else:
-            total += sum(moved_to(None, _squares_plan(backend, _specs(group)).run(group)[0]).tolist())
+            total += sum(moved_to(HOST, _squares_plan(backend, _specs(group)).run(group)[0]).tolist())
     return total
 
 
@@ -34,19 +34,21 @@ def rescale(values: Sequence[Any], scale: float) -> None:
     for data in values:
         note_write(data)
     for backend, group in _by_memory(values).items():
-        if backend is None:
+        if backend is HOST:
             for data in group:
                 quiet().run(np.multiply, data, np.float32(scale) if data.itemsize < 8 else scale, out=data)
         else:
-            _scaling_plan(backend, _specs(group)).run([*group, moved_to(backend, np.array(scale))])
+            may_overlap = len({id(owner_of(data)) for data in group}) < len(group)
+            for part in [[data] for data in group] if may_overlap else [group]:
+                _scaling_plan(backend, _specs(part)).run([*part, moved_to(backend, np.array(scale))])
 
 
 def _squared_length(data: Any) -> float:
     return float(np.einsum("i,i", data.ravel(), data.ravel(), dtype=float))
 
 
-def _by_memory(values: Sequence[Any]) -> dict[Backend | None, list[Any]]:
-    groups: dict[Backend | None, list[Any]] = {}
+def _by_memory(values: Sequence[Any]) -> dict[Backend, list[Any]]:
+    groups: dict[Backend, list[Any]] = {}
     for data in values:
         groups.setdefault(backend_of(data), []).append(data)
     return groups
@@ -57,18 +59,18 @@ def _specs(values: Sequence[Any]) -> tuple[Spec, ...]:
 
 
 @functools.lru_cache(maxsize=16)
-def _squares_plan(backend: Backend, specs: tuple[Spec, ...]) -> compiler.Plan:
+def _squares_plan(backend: Backend, specs: tuple[Spec, ...]) -> Plan:
     def squares(*arrays: Value) -> list[Value]:
         wide = [P.cast(x, FLOAT64) for x in arrays]
         return [P.concatenate([P.reshape(P.reduce_sum(x * x), (1,)) for x in wide], 0)]
 
-    return compiler.compile_program(Program.trace(squares, specs), backend=backend)
+    return backend.compile(Program.trace(squares, specs))
 
 
 @functools.lru_cache(maxsize=16)
-def _scaling_plan(backend: Backend, specs: tuple[Spec, ...]) -> compiler.Plan:
+def _scaling_plan(backend: Backend, specs: tuple[Spec, ...]) -> Plan:
     def scaled(*inputs: Value) -> list[Value]:
         *arrays, scale = inputs
         return [P.cast(P.widened(x) * P.cast(scale, P.widened(x).dtype), x.dtype) for x in arrays]
 
-    return compiler.compile_update(Program.trace(scaled, [*specs, Spec((), FLOAT64)]), backend)
+    return backend.compile_update(Program.trace(scaled, [*specs, Spec((), FLOAT64)]))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import autodiff
-from autodiff import ndarray
+from autodiff import ndarray, symbol
 from autodiff.engine.array import NUMPY, Array
 
 
 def namespace_of(x: Any) -> Any:
     """The `F` that goes with `x`: `nd` for an array, and `sym` for a Symbol."""
-    return ndarray if isinstance(x, Array) else autodiff.symbol
+    return ndarray if isinstance(x, Array) else symbol
 
 
 def of_kind(result: Any, example: Any) -> Any:

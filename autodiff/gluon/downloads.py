@@ -11,7 +11,7 @@ import urllib.parse
 import urllib.request
 
 from autodiff.core.errors import ArgumentError, MXNetError
-from autodiff.core.progress import Progress
+from autodiff.display.progress import Progress
 from autodiff.formats.atomic import Path, atomic_write
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
@@ -87,3 +87,8 @@ def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> No
             raise DownloadError(f"the connection closed with {response.length} bytes to go")
         if sha1_hash and digest.hexdigest() != sha1_hash.lower():
             raise DownloadError(f"its SHA-1 is {digest.hexdigest()}, not {sha1_hash}")
+
+
+def data_dir() -> str:
+    """Where downloads are kept: `$MXNET_HOME`, or `~/.mxnet`, so that what MXNet fetched is found."""
+    return os.environ.get("MXNET_HOME") or os.path.join(os.path.expanduser("~"), ".mxnet")

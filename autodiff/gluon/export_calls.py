@@ -40,5 +40,5 @@ def numbered(stem: str, count: int) -> list[str]:
 
 
 def why_not_exported(error: HybridizeError) -> str:
-    """What ended a strict trace, as said of an export and without hybridize's remedy."""
-    return str(error).rpartition(". ")[0].replace("cannot be compiled", "cannot be exported")
+    """What ended a dry trace, as said of an export."""
+    return str(error).removesuffix(".").replace("cannot be compiled", "cannot be exported")

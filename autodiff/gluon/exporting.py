@@ -15,32 +15,33 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import name as names
+from autodiff.core import names
 from autodiff.core.devices import CPU
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import ArgumentError, HybridizeError, MXNetError, UnsupportedError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
-from autodiff.engine.cached_call import CachedCall
-from autodiff.engine.graph import Graph, Node, Output
-from autodiff.engine.nesting import leaves, unflatten
-from autodiff.engine.reach import Reach
-from autodiff.engine.snapshot import Snapshot
-from autodiff.engine.trace_cache import TraceCache
-from autodiff.engine.tracer import dry_run
+from autodiff.engine.flattening import leaves, unflatten
 from autodiff.formats.atomic import Path
 from autodiff.gluon.export_calls import made_up_inputs, numbered, predicting, why_not_exported
 from autodiff.gluon.on_symbols import BlockComposer, new_variable
 from autodiff.gluon.parameter import Parameter
+from autodiff.ir.value import Spec
 from autodiff.ndarray import NDArray
-from autodiff.primitives.value import Spec
 from autodiff.symbol import Symbol, var
 from autodiff.symbol.checkpoints import with_roles, write_checkpoint
 from autodiff.symbol.composer import SYMBOL_TYPES
 from autodiff.symbol.inference import FIXED_SHAPE, Shapes
+from autodiff.symbol.mxnet_rewrites import SpecOf
 from autodiff.symbol.nodes import outputs_of, rewritten, substituted, variables_of, walk
-from autodiff.symbol.portable import SpecOf
 from autodiff.symbol.writing import portable_json, uses_numpy_shapes
+from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.dry_trace import dry_trace
+from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.reachable_state import ReachableState
+from autodiff.tracing.snapshot import Snapshot
+from autodiff.tracing.trace import Arguments
+from autodiff.tracing.tracer import dry_run
 
 
 class _Exporter(BlockComposer):
@@ -100,7 +101,7 @@ def _eager(function: Callable[[], Any]) -> list[tuple[Spec, Data | None]]:
 def _close(found: Data | None, expected: Data | None) -> bool:
     if found is None or expected is None:
         return found is expected
-    tolerance = 10 * np.sqrt(np.finfo(expected.dtype).eps) if expected.dtype.kind == "f" else 0
+    tolerance = 10 * np.sqrt(np.finfo(expected.dtype).eps) if is_float(expected.dtype) else 0
     scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
     return np.allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
 
@@ -133,20 +134,14 @@ def _composed(block: Any, exporter: _Exporter, description: Any, kinds: Sequence
     return outputs
 
 
-def _trace(block: Any, description: Any, examples: list[Array], recording: bool) -> CachedCall:
+def _trace(block: Any, description: Any, examples: list[Array], recording: bool) -> CompiledTrace:
     def forward(*args: Any, **kwargs: Any) -> list[Any]:
         # Copies make an output of each result, even of one that is an input, a view or there twice.
         return [copy.copy(x) for x in leaves(block._run_forward(*args, **kwargs)) if isinstance(x, Array)]
 
-    cache = TraceCache(type(block).__name__, strict=True, source=block._forward_source())
-    while cache.latest is None:  # a block may set an attribute on its first call
-        try:
-            with predicting(recording):
-                cache.call(forward, *unflatten(description, iter(examples)))
-        except MXNetError:
-            if cache.latest is None:  # otherwise the trace is complete, and only the made-up numbers were refused
-                raise
-    return cache.latest
+    arguments = Arguments(*unflatten(description, iter(examples)))
+    with predicting(recording):
+        return dry_trace(forward, arguments, type(block).__name__, block._forward_source())
 
 
 def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
@@ -154,7 +149,7 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
     examples = [exporter.values[node].copy() for node in exporter.inputs]
     for node, array in zip(exporter.inputs, examples, strict=True):
         node.annotations = {"__shape__": str(array.shape), FIXED_SHAPE: str(array.shape)}
-        if array._data.dtype.kind == "f":
+        if is_float(array._data.dtype):
             array.attach_grad()  # so that only `pause` and `detach` leave a call unrecorded
     try:
         call, recorded = _trace(block, description, examples, recording=True), True
@@ -200,7 +195,7 @@ def export(block: Any, path: Path, epoch: int, remove_amp_cast: bool) -> tuple[s
         )
     description, kinds, switches = block._trace_cache.example
     device = kinds[0][2] if kinds else contextlib.nullcontext()
-    with Snapshot(Reach(block), variables=False), switched(**switches), names.NameManager(), device:
+    with Snapshot(ReachableState(block), variables=False), switched(**switches), names.NameManager(), device:
         examples = made_up_inputs(kinds)
         exporter = _Exporter(block, examples)
         try:

@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection
 
-from autodiff.engine.tracer import users_line
+from autodiff.core.sources import users_line
+from autodiff.tracing.state import Stateful
+from autodiff.tracing.walker import Scope, walk
 
-_DEEPEST_CONTAINER = 3
+_CONTAINERS = Scope(lambda item: isinstance(item, list | tuple | dict), depth=4)
 
 
-def warn_of_hidden_blocks(blocks: Collection[Any], kind: type) -> None:
-    """Warn if one of `blocks` keeps, in a list, tuple or dict, a `kind` that is not among them."""
+def warn_of_hidden_blocks(blocks: Collection[Stateful]) -> None:
+    """Warn if one of `blocks` keeps, in a list, tuple or dict, a block that is not among them."""
     known = set(map(id, blocks))
     for block in blocks:
         for name, value in vars(block).items():
-            if not isinstance(value, list | tuple | dict):
+            if not _CONTAINERS.enters(value):
                 continue
-            if any(isinstance(item, kind) and id(item) not in known for item in _contents(value, _DEEPEST_CONTAINER)):
+            contents = walk([(name, value)], _CONTAINERS)
+            if any(isinstance(item, Stateful) and id(item) not in known for _, item in contents):
                 file, line = users_line() or (__file__, 0)
                 message = (
                     f"{type(block).__name__}.{name} is a plain {type(value).__name__}, so the blocks in it are not "
                     "initialised, trained or saved. Use nn.Sequential or nn.HybridSequential, or call register_child."
                 )
                 warnings.warn_explicit(message, UserWarning, file, line)
-
-
-def _contents(container: Any, depth: int) -> Iterator[Any]:
-    for item in container.values() if isinstance(container, dict) else container:
-        if depth and isinstance(item, list | tuple | dict):
-            yield from _contents(item, depth - 1)
-        else:
-            yield item

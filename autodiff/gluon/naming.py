@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 
-from autodiff import name as names
+from autodiff.core import names
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autodiff import symbol
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array, Dialect
-from autodiff.engine.graph import Node, Output
-from autodiff.gluon.parameter import Parameter
 from autodiff.symbol.composer import SYMBOL_TYPES, Composer
+from autodiff.tracing.graph import Node, Output
+
+if TYPE_CHECKING:
+    from autodiff.gluon.parameter import Parameter
 
 
 def new_variable(parameter: Parameter, name: str) -> Any:

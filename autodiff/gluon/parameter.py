@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from autodiff import initializer
-from autodiff.core.devices import CPU, Device, current_device, usable, usable_or_cpu
-from autodiff.core.dtypes import FLOAT32, Data, Shape, as_dtype
+from autodiff.core.device_arrays import HOST
+from autodiff.core.devices import CPU, Device, as_devices, current_device, usable, usable_or_cpu
+from autodiff.core.dtypes import FLOAT32, Data, Shape, as_dtype, is_float
 from autodiff.core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -27,9 +28,13 @@ from autodiff.core.errors import (
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, Operand, default_dialect, from_data, mark_variable
-from autodiff.engine.operator import Unshaped
-from autodiff.engine.trace_cache import Watchers
-from autodiff.engine.tracer import outside_trace
+from autodiff.engine.operator import Unshaped, unknown_shape
+from autodiff.gluon.on_symbols import parameter_symbol
+from autodiff.gluon.parameter_files import assign, without_roles
+from autodiff.public_paths import submodule_importer as _submodule_importer
+from autodiff.tracing.state import Variable
+from autodiff.tracing.tracer import outside_trace
+from autodiff.tracing.watchers import Watchers
 
 __all__ = ["Constant", "DeferredInitializationError", "Parameter"]
 
@@ -47,12 +52,7 @@ tensor_types = (Operand,)  # for `isinstance`: every array and Symbol
 first_value_hooks: weakref.WeakKeyDictionary[Parameter, Callable[[Data], None]] = weakref.WeakKeyDictionary()
 
 
-def as_devices(given: Any) -> list[Device]:
-    """A device, a list of them or None, as a list of usable devices."""
-    return list(dict.fromkeys(map(usable, given if isinstance(given, list | tuple) else [given])))
-
-
-class Parameter:
+class Parameter(Variable):
     """A trainable array of a block, with a copy and a gradient on each of its devices.
 
     A size of 0 or -1 in `shape` is unknown; with `allow_deferred_init` the first forward pass fills it in.
@@ -96,6 +96,9 @@ class Parameter:
         self.grad_req = grad_req
         if shape is not None:
             self.shape = shape
+
+    def _current_arrays(self) -> list[Array]:
+        return self._data or []
 
     def __repr__(self) -> str:
         return f"{type(self).__name__} {self.name} (shape={self.shape}, dtype={self._dtype})"
@@ -164,7 +167,7 @@ class Parameter:
         Parameter._generation += 1
         with outside_trace():
             for array in self._data or ():
-                if self._grad_req == "null" or self._dtype.kind != "f":
+                if self._grad_req == "null" or not is_float(self._dtype):
                     array._link = None
                 elif array._leaf:
                     fresh = array._leaf.fresh
@@ -207,13 +210,13 @@ class Parameter:
         if not self._deferred_init:
             return
         if self._shape is None or not self._shape_is_known:
-            raise self._placeholder()._data.unavailable()
+            raise unknown_shape(self.name)
         with _initializing, outside_trace():
             if not self._deferred_init:
                 return
             own, overall = self._deferred_init
             # On the host, so that a seed gives the same first values on every device.
-            host = CPU if self._ctx_list[0]._backend else self._ctx_list[0]
+            host = CPU if self._ctx_list[0]._backend is not HOST else self._ctx_list[0]
             array = (self._dialect or default_dialect()).array_type(np.zeros(self._shape, self._dtype), host)
             with switched(device=host):
                 own(initializer.InitDesc(self.name, {"__init__": own}, overall), array)
@@ -310,8 +313,6 @@ class Parameter:
 
     def var(self) -> Any:
         """The Symbol that stands for it: the same variable each time."""
-        from autodiff.gluon.on_symbols import parameter_symbol
-
         return parameter_symbol(self, default_dialect())
 
     def set_data(self, data: Any) -> None:
@@ -376,8 +377,6 @@ class Parameter:
 
     def _load_init(self, data: Any, ctx: Any, cast_dtype: bool = False, dtype_source: Any = "current") -> None:
         """Take loaded values, whether or not it was initialised."""
-        from autodiff.gluon.parameter_files import assign, without_roles
-
         assign({self.name: self}, without_roles({self.name: data}), ctx, False, False, cast_dtype, dtype_source)
 
     def _reduce(self) -> Any:
@@ -403,10 +402,4 @@ class Constant(Parameter):
         self._learn_shape(self.value.shape)
 
 
-def __getattr__(name: str) -> Any:
-    """Serve `ParameterDict`, which MXNet keeps in this module and which here is built on it."""
-    if name != "ParameterDict":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from autodiff.gluon.parameter_dict import ParameterDict
-
-    return ParameterDict
+__getattr__ = _submodule_importer(__name__)

@@ -6,18 +6,21 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from autodiff import ndarray
+from autodiff.core.devices import as_devices
 from autodiff.core.dtypes import Data, Shape
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.engine.array import Array
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
-from autodiff.gluon.parameter import Parameter, as_devices
+
+if TYPE_CHECKING:
+    from autodiff.gluon.parameter import Parameter
 
 DtypeSource = Literal["current", "saved"]
 

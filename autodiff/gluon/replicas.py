@@ -14,7 +14,7 @@ from autodiff.core import storage
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError, ShapeError
 from autodiff.core.modes import switched
-from autodiff.core.ranks import world
+from autodiff.distributed.job import world
 from autodiff.engine.array import Array
 from autodiff.gluon.parameter import Parameter, first_value_hooks
 from autodiff.kvstore.distributed import exchanged, same_update

@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from autodiff.core.tables import Table, printable
+from autodiff.display.tables import Table, printable
 from autodiff.engine.array import Array
-from autodiff.engine.nesting import leaves
+from autodiff.engine.flattening import leaves
 from autodiff.gluon.block_tables import element_count, own_parameters
 from autodiff.gluon.parameter import Parameter
 

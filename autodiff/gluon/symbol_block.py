@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from autodiff import initializer, symbol
+from autodiff.core.caches import remember
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array
-from autodiff.engine.graph import Graph, Node, Output
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
@@ -28,6 +28,7 @@ from autodiff.symbol.composer import current_composer
 from autodiff.symbol.executor import can_compile
 from autodiff.symbol.inference import Shapes, declared_dtype, declared_shape
 from autodiff.symbol.nodes import label_names, substituted, variables_of, walk
+from autodiff.tracing.graph import Graph, Node, Output
 
 __all__ = ["SymbolBlock"]
 
@@ -155,8 +156,7 @@ class SymbolBlock(HybridBlock):
             labels = {str(x.name): shapes.spec(Output(x)) for x in graph.variables if x.name in self._labels}
             if None in labels.values():
                 raise ShapeError(f"SymbolBlock: the shapes of {list(labels)} are unknown. List them among the inputs.")
-            self._graphs.clear()
-            found = self._graphs[key] = (graph, labels)
+            found = remember(self._graphs, key, (graph, labels), most=1)
         return found
 
     def forward(self, *args: Any) -> Any:

@@ -10,8 +10,8 @@ from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, UnsupportedError
 from autodiff.core.modes import modes, switched
-from autodiff.core.ranks import world
-from autodiff.core.world import World
+from autodiff.distributed.communicator import World
+from autodiff.distributed.job import world
 from autodiff.formats.atomic import Path
 from autodiff.gluon import training_checkpoint
 from autodiff.gluon.parameter import Parameter

@@ -10,7 +10,7 @@ import numpy as np
 
 from autodiff.core.errors import FormatError
 from autodiff.core.random_keys import keys
-from autodiff.core.world import World
+from autodiff.distributed.communicator import World
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.gluon.parameter import Parameter

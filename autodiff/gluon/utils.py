@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.devices import Device
-from autodiff.core.dtypes import FLOAT32
+from autodiff.core.dtypes import FLOAT32, is_float
 from autodiff.core.errors import ArgumentError, AxisError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
@@ -60,7 +60,7 @@ def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: b
     arrays = list({id(array): array for array in arrays}.values())  # a shared parameter may be listed under each name
     if not max_norm >= 0:
         raise ArgumentError(f"clip_global_norm: max_norm must be 0 or more, got {max_norm}.")
-    if not arrays or any(array._data.dtype.kind != "f" for array in arrays):
+    if not arrays or any(not is_float(array._data.dtype) for array in arrays):
         raise ArgumentError("clip_global_norm: give at least one array, and only arrays of floats.")
     values = [array._buffer("clips gradients") for array in arrays]
     length = math.sqrt(sum_of_squares(values))

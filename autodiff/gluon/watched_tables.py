@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from autodiff.engine.trace_cache import Watchers
+from autodiff.tracing.watchers import Watchers
 
 
 def _notifying(method: Callable[..., Any]) -> Any:

@@ -15,7 +15,7 @@ from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.image import geometry
 from autodiff.image.geometry import Size, like, size_of
-from autodiff.ndarray.image import COMPONENT_SIZES, COMPONENTS, LUMA
+from autodiff.operators.image import COMPONENT_SIZES, COMPONENTS, LUMA
 
 __all__ = [
     "Augmenter", "BrightnessJitterAug", "CastAug", "CenterCropAug", "ColorJitterAug", "ColorNormalizeAug",

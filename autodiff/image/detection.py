@@ -6,7 +6,6 @@ image, then anything else. The label that an augmenter is given stays as it is.
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.image import augmenters, geometry
 from autodiff.image.geometry import Box, Size, like, new_generator, size_of
+from autodiff.public_paths import submodule_importer as _submodule_importer
 
 __all__ = [
     "CreateDetAugmenter", "CreateMultiRandCropAugmenter", "DetAugmenter", "DetBorrowAug", "DetHorizontalFlipAug",
@@ -249,8 +249,4 @@ def CreateDetAugmenter(
     return [*steps, *map(DetBorrowAug, [resizing, *colours])]
 
 
-def __getattr__(name: str) -> Any:
-    """Serve `ImageDetIter`, which MXNet keeps in this module and which here is built on it."""
-    if name != "ImageDetIter":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module("autodiff.image").ImageDetIter
+__getattr__ = _submodule_importer(__name__)

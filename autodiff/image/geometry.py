@@ -17,7 +17,7 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import NUMPY, Array
-from autodiff.ndarray import image as operators
+from autodiff.operators import image as operators
 
 __all__ = [
     "center_crop", "copyMakeBorder", "fixed_crop", "imresize", "imrotate", "random_crop", "random_rotate",

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.device_arrays import moved_to
+from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
-from autodiff.core.ranks import world
 from autodiff.core.storage import note_write
+from autodiff.distributed.job import world
 from autodiff.engine.array import Array
 from autodiff.kvstore.local import KVStore, entries, total
 from autodiff.optimizer.base import Index, Optimizer, is_built_in
@@ -23,7 +23,7 @@ from autodiff.optimizer.base import Index, Optimizer, is_built_in
 def exchanged(arrays: Sequence[Array]) -> Iterator[list[Data]]:
     """The values of arrays, for an exchange to overwrite. Those of a GPU pass through the host."""
     buffers = [array._buffer("exchanges arrays with other ranks") for array in arrays]
-    values = [moved_to(None, data) for data in buffers]
+    values = [moved_to(HOST, data) for data in buffers]
     for data in buffers:
         note_write(data)
     yield values

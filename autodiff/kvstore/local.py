@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.device_arrays import moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError
-from autodiff.core.modes import switched
+from autodiff.core.modes import quiet, switched
 from autodiff.engine.array import Array
 from autodiff.engine.backward import added
 from autodiff.formats.atomic import Path
@@ -18,9 +20,11 @@ def total(arrays: Sequence[Array]) -> Any:
     """The sum of arrays of one shape, as a new array on the first one's device."""
     first, *others = arrays
     summed = first._buffer()
+    if any(other._data.dtype != summed.dtype for other in others):  # rounded once, at the end
+        wide = quiet().run(sum, [other._read() for other in others], first._read())
+        return type(first)(quiet().run(np.array, wide, summed.dtype), first.device)
     for other in others:
-        data = other._buffer() if other._data.dtype == summed.dtype else other._read().astype(summed.dtype)
-        summed = added(summed, moved_to(first._device._backend, data))
+        summed = added(summed, moved_to(first._device._backend, other._buffer()))
     return type(first)(summed if others else summed.copy(), first.device)
 
 

@@ -11,7 +11,8 @@ from typing import Any, Literal, Self
 
 import numpy
 
-from autodiff import ndarray, registry
+from autodiff import ndarray
+from autodiff.core import registry
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon import metric as modern

@@ -12,7 +12,7 @@ from autodiff.engine.array import LEGACY
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
-from autodiff.ndarray.files import as_arrays
+from autodiff.operators.files import as_arrays
 from autodiff.symbol.checkpoints import params_path, with_roles, write_checkpoint
 
 __all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]

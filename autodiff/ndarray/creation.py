@@ -7,7 +7,7 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_float
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.engine.array import LEGACY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
@@ -89,7 +89,7 @@ def _arange(
             "Give finite bounds, a step that is not 0, and a repeat of 1 or more."
         )
     steps = P.iota(max(math.ceil((stop - start) / step), 0) * repeat) // repeat
-    if dtype.kind != "f" and float(start).is_integer() and float(step).is_integer():
+    if not is_float(dtype) and float(start).is_integer() and float(step).is_integer():
         return P.cast(steps * int(step) + int(start), dtype)
     return P.cast(P.cast(steps, FLOAT64) * step + start, dtype)
 
@@ -176,7 +176,7 @@ cast = Cast
 @operator("amp_cast", LEGACY)
 def amp_cast(data: Value, dtype: DataType) -> Value:
     """A copy in another dtype if `data` holds floats. Integers, such as indexes, stay as they are."""
-    return P.cast(data, dtype) if data.dtype.kind == "f" else data
+    return P.cast(data, dtype) if is_float(data.dtype) else data
 
 
 @operator("amp_multicast", LEGACY, outputs=lambda num_outputs, **_: num_outputs)

@@ -13,8 +13,8 @@ from autodiff.core.errors import ArgumentError, MXNetError, ShapeError
 from autodiff.engine.array import LEGACY, Array, Operand
 from autodiff.engine.operator import Operator, Traits, write_out
 from autodiff.engine.signature import Training
+from autodiff.ir.value import Spec, Value
 from autodiff.ndarray.custom_steps import Recipe, run_forward
-from autodiff.primitives.value import Spec, Value
 
 __all__ = ["Custom", "CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
 

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.caches import remember
 from autodiff.core.devices import current_device
 from autodiff.core.dtypes import INT64, Data
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import default_dialect, from_data
-from autodiff.engine.nesting import is_immutable, same_items
+from autodiff.engine.flattening import is_immutable, same_items
+from autodiff.ir.value import Spec, Value
 from autodiff.primitives.host_steps import host, no_gradient
-from autodiff.primitives.value import Spec, Value
 from autodiff.primitives.views import zeros_like
 
 _MOST_WAITING = 256  # calls of one recipe
@@ -66,9 +67,7 @@ def _forward(*values: Data, recipe: Recipe) -> list[Data]:
     stateless = not states and same_items(before, vars(instance)) and is_immutable(tuple(before.values()))
     ticket = _STATELESS if stateless else next(_tickets)
     if backward_may_follow and not stateless:
-        recipe.waiting[ticket] = (instance, states)
-        for oldest in list(recipe.waiting)[:-_MOST_WAITING]:
-            recipe.waiting.pop(oldest, None)
+        remember(recipe.waiting, ticket, (instance, states), _MOST_WAITING)
     return [*[x._read() for x in outputs], np.array([ticket], INT64), *[x._read() for x in states]]
 
 

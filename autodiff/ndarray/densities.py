@@ -10,7 +10,7 @@ from autodiff import primitives as P
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import Operator, operator
-from autodiff.ndarray.sampler_forms import leading
+from autodiff.operators.sampler_forms import leading
 from autodiff.primitives import Value
 from autodiff.primitives.distributions import NON_NEGATIVE, POSITIVE, PROBABILITY, Domain
 from autodiff.primitives.special_functions import gammaln

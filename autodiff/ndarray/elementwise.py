@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import limits
+from autodiff.core.dtypes import is_float, limits
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Number
+from autodiff.engine.elementwise import Binary, Unary
 from autodiff.engine.operator import OPERATORS, operator
-from autodiff.engine.ufuncs import Binary, Unary
-from autodiff.ndarray.input_checks import require_count
+from autodiff.operators.input_checks import require_count
 from autodiff.primitives import Term, Value, special_functions
 
 __all__ = [
@@ -41,7 +41,7 @@ def _named(name: str, function: Callable[[Value], Value], what: str) -> Unary:
 
 
 def _rounding(name: str, function: Callable[[Value], Value], how: str) -> Unary:
-    return _unary(name, lambda x: function(x) if x.dtype.kind == "f" else x, f"Each element rounded {how}.")
+    return _unary(name, lambda x: function(x) if is_float(x.dtype) else x, f"Each element rounded {how}.")
 
 
 def _round_half_away(x: Value) -> Value:
@@ -114,7 +114,7 @@ def hard_sigmoid(data: Value, alpha: float = 0.2, beta: float = 0.5) -> Value:
 @operator("clip", LEGACY)
 def clip(data: Value, a_min: Number, a_max: Number) -> Value:
     """Each element held between two bounds."""
-    if data.dtype.kind != "f":
+    if not is_float(data.dtype):
         lowest, highest = limits(data.dtype)
         a_min, a_max = (type(lowest)(min(max(bound, lowest), highest)) for bound in (a_min, a_max))
     return P.clip(data, a_min, a_max)
@@ -169,7 +169,7 @@ def _predicate(name: str, holds: Callable[[Term, Term], Value], when: str) -> Bi
 
 def _divide(x: Term, y: Term) -> Value:
     """Integers divide to integers, rounding towards zero."""
-    return P.divide(x, y) if P.common_dtype(x, y).kind == "f" else P.floor_divide(x - P.fmod(x, y), y)
+    return P.divide(x, y) if is_float(P.common_dtype(x, y)) else P.floor_divide(x - P.fmod(x, y), y)
 
 
 def _modulo(x: Term, y: Term) -> Value:

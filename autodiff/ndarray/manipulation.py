@@ -6,12 +6,13 @@ import math
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.axes import normalize_axes, normalize_axis
+from autodiff.core.axes import normalize_axes, normalize_axis, order_after_moving
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import ArgumentError, MXNetError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
+from autodiff.operators.input_checks import flat_unless
 from autodiff.primitives import Value
 
 __all__ = [
@@ -138,15 +139,6 @@ def SwapAxis(data: Value, dim1: int = 0, dim2: int = 0) -> Value:
 swapaxes = SwapAxis
 
 
-def order_after_moving(ndim: int, source: Shape, destination: Shape) -> list[int]:
-    """The transpose that moves the axes `source` to `destination`, the others keeping their order."""
-    if len(source) != len(destination):
-        raise ArgumentError(f"cannot move axes {source} to {destination}. Give one destination for each.")
-    moved = dict(zip(normalize_axes(destination, ndim), normalize_axes(source, ndim), strict=True))
-    others = (axis for axis in range(ndim) if axis not in moved.values())
-    return [moved[place] if place in moved else next(others) for place in range(ndim)]
-
-
 def moveaxis(tensor: Any, source: Any, destination: Any) -> Any:
     """The axes `source` of an array moved to the positions `destination`, the others keeping their order."""
     try:
@@ -220,11 +212,6 @@ def repeat(data: Value, repeats: int, axis: int | None = None) -> Value:
     """Each element `repeats` times over, along `axis` or in the flattened array."""
     data, axis = flat_unless(data, axis)
     return _repeated(data, axis, repeats, whole=False)
-
-
-def flat_unless(data: Value, axis: int | None) -> tuple[Value, int]:
-    """The array and the axis to work along, where None stands for the flattened array."""
-    return (P.reshape(data, (data.size,)), 0) if axis is None else (data, normalize_axis(axis, data.ndim))
 
 
 def _require_blocks(data: Value, block_size: int, sizes: Shape, unit: int, which: str) -> None:

@@ -7,18 +7,8 @@ from typing import Any
 from autodiff.core.dtypes import as_dtype
 from autodiff.engine.array import LEGACY, NUMPY, Array, Operand
 from autodiff.engine.indexing import Indexing
-from autodiff.ndarray import (
-    creation,
-    elementwise,
-    manipulation,
-    ordering,
-    products,
-    reductions,
-    resizing,
-    selection,
-    slicing,
-    softmaxes,
-)
+from autodiff.ndarray import creation, elementwise, manipulation, ordering, products, reductions, selection, slicing
+from autodiff.operators import resizing, softmaxes
 
 INDEXING = Indexing(LEGACY, "_", "NDArray[...]")
 

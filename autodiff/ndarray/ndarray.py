@@ -47,8 +47,8 @@ class NDArray(LegacyMethods, MovableArray):
     def _rearranged(self, operator: Operator, inplace: bool, *args: Any, **kwargs: Any) -> Any:
         if not inplace or not self.size:
             return operator(self, *args, **kwargs)
-        routine = operator.specialize_call(*operator.signature.bind((self, *args), kwargs)).routine
-        return self.reshape(routine.program.outputs[0].shape)
+        differentiable = operator.specialize_call(*operator.signature.bind((self, *args), kwargs)).differentiable
+        return self.reshape(differentiable.program.outputs[0].shape)
 
     def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:
         """All axes but the first merged into one: a copy, or with `inplace` a view."""

@@ -10,8 +10,8 @@ from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType
 from autodiff.engine.operator import operator
-from autodiff.ndarray.index_dtypes import as_indexes, index_dtype
-from autodiff.ndarray.manipulation import flat_unless
+from autodiff.operators.index_dtypes import as_indexes, index_dtype
+from autodiff.operators.input_checks import flat_unless
 from autodiff.primitives import Value, ranking, sorting
 
 __all__ = ["argsort", "sort", "topk"]

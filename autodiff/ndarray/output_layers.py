@@ -15,7 +15,7 @@ from autodiff.core.errors import ArgumentError, OutOfRangeError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Training
-from autodiff.ndarray.softmaxes import flat_samples
+from autodiff.operators.softmaxes import flat_samples
 from autodiff.primitives import Value
 
 __all__ = [

@@ -6,8 +6,8 @@ from autodiff import primitives as P
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.input_checks import require_count
 from autodiff.ndarray.sparse import StorageType
+from autodiff.operators.input_checks import require_count
 from autodiff.primitives import Value
 
 __all__ = ["batch_dot", "dot", "khatri_rao"]

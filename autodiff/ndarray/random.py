@@ -6,10 +6,10 @@ import math
 import numbers
 from typing import Any
 
-from autodiff.ndarray import sampling
-from autodiff.ndarray.sampler_forms import shaped_like
-from autodiff.ndarray.sampling import sample_multinomial as multinomial
-from autodiff.ndarray.sampling import shuffle
+from autodiff.operators import sampling
+from autodiff.operators.sampler_forms import shaped_like
+from autodiff.operators.sampling import sample_multinomial as multinomial
+from autodiff.operators.sampling import shuffle
 
 __all__ = [
     "binomial", "categorical", "exponential", "exponential_like", "gamma", "gamma_like",

@@ -13,9 +13,8 @@ from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Operator, operator
 from autodiff.ndarray.elementwise import broadcast_mul
-from autodiff.ndarray.index_dtypes import as_indexes
-from autodiff.ndarray.input_checks import require_count
-from autodiff.ndarray.manipulation import flat_unless
+from autodiff.operators.index_dtypes import as_indexes
+from autodiff.operators.input_checks import flat_unless, require_count
 from autodiff.primitives import Value, cumulative
 
 __all__ = [

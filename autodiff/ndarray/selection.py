@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axis
-from autodiff.core.dtypes import FLOAT32, Shape
+from autodiff.core.dtypes import FLOAT32, Shape, is_float
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.operator import operator
-from autodiff.ndarray.index_dtypes import as_indexes
+from autodiff.operators.index_dtypes import as_indexes
 from autodiff.primitives import Value
 
 __all__ = [
@@ -140,4 +140,4 @@ def unravel_index(data: Value, shape: Ints) -> Value:
     flat = P.as_index(data, math.prod(grid), negative=False)
     found = P.stack([flat // math.prod(grid[axis + 1 :]) % size for axis, size in enumerate(grid)])
     # A coordinate is at most its position, but unlike that it may have more digits than a float holds.
-    return as_indexes(found, max(shape) if data.dtype.kind == "f" else 0, data.dtype)
+    return as_indexes(found, max(shape) if is_float(data.dtype) else 0, data.dtype)

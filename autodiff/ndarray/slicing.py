@@ -14,7 +14,7 @@ from autodiff.core.errors import ArgumentError, OutOfRangeError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints, Number, OptionalInts
 from autodiff.engine.operator import operator
-from autodiff.ndarray.input_checks import require_count
+from autodiff.operators.input_checks import require_count
 from autodiff.primitives import Value
 
 __all__ = [

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NoReturn, TypeAlias
 
 from autodiff.core.errors import UnsupportedError
 from autodiff.engine.attributes import Parsed
-from autodiff.ndarray.unsupported import missing
+from autodiff.operators.unsupported import missing
 
 __all__ = ["BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray"]
 

@@ -12,9 +12,9 @@ from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
 from autodiff.engine.array import NUMPY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number, is_number
-from autodiff.ndarray import sharing
 from autodiff.numpy.declaration import np_operator, require_default
 from autodiff.numpy.manipulation import broadcast_to
+from autodiff.operators import sharing
 from autodiff.primitives import Value
 
 __all__ = [

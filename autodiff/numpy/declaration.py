@@ -13,7 +13,7 @@ from autodiff.core.lazy import cached_property
 from autodiff.engine.array import NUMPY, Array
 from autodiff.engine.attributes import Number, Parsed, literal, parser_for
 from autodiff.engine.operator import Operator, Traits
-from autodiff.ndarray.manipulation import flat_unless
+from autodiff.operators.input_checks import flat_unless
 from autodiff.primitives import Value
 
 _Axis = TypeVar("_Axis")

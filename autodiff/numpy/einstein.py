@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import BOOL
+from autodiff.core.dtypes import BOOL, is_float
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.attributes import is_number
 from autodiff.numpy.declaration import call_on_all, np_operator
@@ -109,7 +109,7 @@ def _contract_cheapest_pair(factors: list[_Factor], result: list[str], sizes: di
 def _einsum(*data: Value, subscripts: str, optimize: int = 0) -> Value:
     """A sum of products over labelled axes. The order of work is always optimised."""
     dtype = P.common_dtype(*data)
-    operands = [P.widened(P.cast(x, dtype)) if dtype.kind == "f" else P.cast(x, dtype) for x in data]
+    operands = [P.widened(P.cast(x, dtype)) if is_float(dtype) else P.cast(x, dtype) for x in data]
     factors, result = _parse(subscripts, operands)
     factors = list(map(_without_repeats, factors))
     sizes = _sizes(factors)

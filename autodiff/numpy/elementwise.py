@@ -9,9 +9,9 @@ from typing import Any
 import numpy as onp
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import BOOL, FLOAT64, INT64, UINT64, floating, limits
+from autodiff.core.dtypes import BOOL, FLOAT64, INT64, UINT64, floating, is_float, limits
 from autodiff.engine.array import NUMPY
-from autodiff.engine.ufuncs import Binary, Unary, on_number
+from autodiff.engine.elementwise import Binary, Unary, on_number
 from autodiff.numpy.declaration import np_operator
 from autodiff.primitives import Term, Value
 
@@ -61,11 +61,11 @@ def _binary(name: str, function: Pairwise, doc: str, ordered: bool = False, **op
 
 
 def _rounding(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    return lambda x: function(x) if x.dtype.kind == "f" else x
+    return lambda x: function(x) if is_float(x.dtype) else x
 
 
 def _reciprocal(x: Value) -> Value:
-    return 1 / x if x.dtype.kind == "f" else P.where(P.equal(P.absolute(x), 1), x, 0)
+    return 1 / x if is_float(x.dtype) else P.where(P.equal(P.absolute(x), 1), x, 0)
 
 
 def _is_infinite(x: Value) -> Value:
@@ -119,7 +119,7 @@ invert = bitwise_not = bitwise_invert = _unary("bitwise_not", P.invert, "`~x`, f
 @np_operator("x decimals out")
 def around(x: Value, decimals: int = 0) -> Value:
     """Each element rounded to `decimals` places, which may be negative; halves go to the even digit."""
-    if x.dtype.kind != "f" and decimals >= 0:
+    if not is_float(x.dtype) and decimals >= 0:
         return x
     wide = P.precise(x)
     scale = 10.0 ** min(max(decimals, -decimals), int(math.log10(onp.finfo(wide.dtype).max)))
@@ -186,7 +186,7 @@ def _exact(compare: Pairwise) -> Pairwise:
     """`compare`, made right for integers that no one dtype holds."""
 
     def exact(x: Any, y: Term) -> Value:
-        if isinstance(y, int) and x.dtype.kind != "f":
+        if isinstance(y, int) and not is_float(x.dtype):
             low, high = limits(INT64 if x.dtype == BOOL else x.dtype)
             if not low <= y <= high:
                 return P.broadcast_to(compare(0, 1 if y > high else -1), x.shape)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as onp
 
 from autodiff.core.devices import current_device
-from autodiff.core.dtypes import FLOAT16, FLOAT32, SUPPORTED
+from autodiff.core.dtypes import FLOAT16, FLOAT32, SUPPORTED, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, OutOfRangeError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, Operand
+from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.lost_gradients import warn_of_lost_gradient
 from autodiff.engine.operator import write_out
-from autodiff.engine.routine import Routine
 from autodiff.engine.tape import Entry, Label
 
 _NAMES = """
@@ -38,7 +38,7 @@ _ERRORS = {IndexError: OutOfRangeError, ValueError: ArgumentError, TypeError: Ar
 class _Opaque(Label):
     """A call on the tape that no gradient can pass."""
 
-    def specialize_for(self, values: Sequence[Any], attrs: dict[str, Any]) -> Routine:
+    def specialize_for(self, values: Sequence[Any], attrs: dict[str, Any]) -> DifferentiableProgram:
         raise UnsupportedError(
             f"{self.title}: it falls back to NumPy, so it has no gradient. "
             "Call detach() on its input, or use operators that have one."
@@ -69,7 +69,7 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
         if not isinstance(item, onp.ndarray | onp.floating) or item.dtype not in SUPPORTED:
             return item
         data, sources = onp.array(item, SUPPORTED[item.dtype], order="C"), [x._link for x in arrays if x._link]
-        recorded = modes.recording and sources and data.dtype.kind == "f"
+        recorded = modes.recording and sources and is_float(data.dtype)
         link = (Entry(_Opaque(title, NUMPY, title), {}, sources, ()), 0) if recorded else None
         return NUMPY.array_type(data, arrays[0].device if arrays else current_device(), link)
 

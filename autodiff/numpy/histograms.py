@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as onp
 
-from autodiff.core.dtypes import FLOAT64, INT64, floating
+from autodiff.core.dtypes import FLOAT64, INT64, floating, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
 from autodiff.engine.attributes import Floats, is_number
-from autodiff.ndarray.histograms import counts_and_edges
 from autodiff.numpy.declaration import np_operator
 from autodiff.numpy.fallback import in_numpy
+from autodiff.operators.histograms import counts_and_edges
 from autodiff.primitives import Value
 
 __all__ = ["bincount", "histogram"]
@@ -45,7 +45,7 @@ def histogram(
 def _bincount(data: Value, weights: Value | None = None, minlength: int = 0, has_weights: bool = False) -> Any:
     """The count, or the total weight, of each integer."""
     labels = onp.asarray(data)
-    if labels.dtype.kind == "f" and labels.size:
+    if is_float(labels.dtype) and labels.size:
         raise ArgumentTypeError(f"needs integers, got {labels.dtype}. Cast with astype('int64') first.")
     if labels.ndim != 1 or (weights is not None and weights.shape != labels.shape):
         shapes = " and ".join(str(x.shape) for x in (data, weights) if x is not None)

@@ -8,12 +8,11 @@ from typing import Any, Literal
 import numpy as onp
 
 from autodiff import primitives as P
-from autodiff.core.axes import broadcast_shapes, normalize_axes, normalize_axis
+from autodiff.core.axes import broadcast_shapes, normalize_axes, normalize_axis, order_after_moving
 from autodiff.core.dtypes import INT64
 from autodiff.core.errors import ArgumentError, AxisError, ShapeError
 from autodiff.engine.array import Array
 from autodiff.engine.attributes import Ints
-from autodiff.ndarray.manipulation import order_after_moving
 from autodiff.numpy.declaration import along_or_flat, call_on_all, flat, lenient_axis, np_operator
 from autodiff.primitives import Value
 

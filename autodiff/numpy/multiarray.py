@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as onp
 
+from autodiff.core.device_arrays import HOST
 from autodiff.core.dtypes import BOOL, FLOAT32
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY
@@ -72,7 +73,7 @@ class ndarray(NumpyMethods, MovableArray):
         data = self._read()
         notes = [f"shape={data.shape}"] if not data.size and data.ndim > 1 else []
         notes += [] if data.dtype in (FLOAT32, BOOL) else [f"dtype={data.dtype}"]
-        notes += [f"ctx={self._device}"] if self._device._backend else []
+        notes += [f"ctx={self._device}"] if self._device._backend is not HOST else []
         return f"array({', '.join([onp.array2string(data, separator=', ', prefix='array(', suffix=')'), *notes])})"
 
     def __str__(self) -> str:

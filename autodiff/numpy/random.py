@@ -17,10 +17,10 @@ from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import Traits, numpy_twin, operator
 from autodiff.engine.seeding import seed
 from autodiff.engine.signature import Key
-from autodiff.ndarray import sampling
-from autodiff.ndarray.sampler_forms import Sampler
 from autodiff.numpy.sampler_forms import from_either
 from autodiff.numpy.selection import take
+from autodiff.operators import sampling
+from autodiff.operators.sampler_forms import Sampler
 from autodiff.primitives import Value, linalg
 from autodiff.primitives import distributions as D
 from autodiff.primitives.sorting import argsort

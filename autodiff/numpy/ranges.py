@@ -6,8 +6,10 @@ import math
 from typing import Any, Literal
 
 from autodiff import primitives as P
+from autodiff.core.devices import Device
 from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, DType, Scalar
 from autodiff.core.errors import ArgumentError
+from autodiff.engine.array import Array
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.numpy.declaration import Off, np_operator
 from autodiff.numpy.manipulation import broadcast_arrays, reshape
@@ -66,6 +68,10 @@ def _require_only_axis(title: str, axis: int) -> None:
         raise ArgumentError(f"{title}: the result has one axis, so axis cannot be {axis}. Leave it out.")
 
 
+def _device_of(*ends: object) -> Device | None:
+    return next((end.device for end in ends if isinstance(end, Array)), None)
+
+
 def linspace(
     start: Scalar,
     stop: Scalar,
@@ -80,7 +86,7 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`; with `retstep`, their spacing too."""
     _require_only_axis("np.linspace", axis)
-    points = _linspace(num, endpoint, dtype, 2, 0, 0, 0, 0, start, stop, ctx=ctx or device)
+    points = _linspace(num, endpoint, dtype, 2, 0, 0, 0, 0, start, stop, ctx=ctx or device or _device_of(start, stop))
     gaps = num - bool(endpoint)
     return (points, (stop - start) / gaps if gaps > 0 else math.nan) if retstep else points
 
@@ -107,7 +113,7 @@ def logspace(
 ) -> Any:
     """`num` powers of `base`, with exponents evenly spaced from `start` to `stop`."""
     _require_only_axis("np.logspace", axis)
-    return _logspace(start, stop, num, endpoint, base, dtype, ctx=ctx or device)
+    return _logspace(start, stop, num, endpoint, base, dtype, ctx=ctx or device or _device_of(start, stop))
 
 
 @np_operator("dimensions dtype ctx")

@@ -12,7 +12,7 @@ from autodiff.core.dtypes import FLOAT32, DType, Shape
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.attributes import Ints
-from autodiff.ndarray.sampler_forms import DTYPE, Sampler, by_name, by_position, declare
+from autodiff.operators.sampler_forms import DTYPE, Sampler, by_name, by_position, declare
 from autodiff.primitives import Value
 from autodiff.primitives.distributions import Distribution, Noise
 

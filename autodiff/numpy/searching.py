@@ -13,10 +13,10 @@ from autodiff.core.axes import dense_strides, normalize_axis
 from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
 from autodiff.engine.attributes import DataType, Ints, is_number
-from autodiff.ndarray.index_dtypes import index_dtype
 from autodiff.numpy.creation import as_float64
 from autodiff.numpy.declaration import along_or_flat, np_operator, rows_of
 from autodiff.numpy.manipulation import ravel
+from autodiff.operators.index_dtypes import index_dtype
 from autodiff.primitives import Value, sorting
 
 __all__ = [

@@ -9,7 +9,7 @@ import numpy as onp
 
 from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes
-from autodiff.core.dtypes import BOOL, FLOAT32, DType, Scalar, limits
+from autodiff.core.dtypes import BOOL, FLOAT32, DType, Scalar, is_float, limits
 from autodiff.core.errors import ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array
@@ -26,7 +26,7 @@ __all__ = ["clip", "nan_to_num", "take", "take_along_axis", "where"]
 def _kept_in(dtype: DType, number: Scalar) -> Scalar:
     """`number` as the kind that `dtype` holds, if that loses nothing, so that it promotes no array."""
     low, high = limits(dtype)
-    if dtype.kind == "f" or not low <= number <= high or number != int(number):
+    if is_float(dtype) or not low <= number <= high or number != int(number):
         return number
     return bool(number) if dtype == BOOL else int(number)
 
@@ -92,7 +92,7 @@ def _nan_to_num(
     data: Value, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Value:
     """`data` with NaN and the infinities replaced."""
-    if data.dtype.kind != "f":
+    if not is_float(data.dtype):
         return data
     largest = float(onp.finfo(data.dtype).max)
     result = P.where(P.equal(data, math.inf), largest if posinf is None else posinf, data)

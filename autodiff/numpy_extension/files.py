@@ -12,7 +12,7 @@ from autodiff.formats.array_files import load_arrays
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.npz import write_npz
 from autodiff.formats.safetensors_files import names_safetensors
-from autodiff.ndarray.files import as_arrays, values_to_save, write_list
+from autodiff.operators.files import as_arrays, values_to_save, write_list
 
 __all__ = ["load", "save", "savez"]
 

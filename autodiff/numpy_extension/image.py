@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from autodiff.engine.operator import Operator, numpy_twin
-from autodiff.ndarray import image
+from autodiff.operators import image
 
 __all__ = [
     "adjust_lighting", "crop", "flip_left_right", "flip_top_bottom", "normalize", "random_brightness",

@@ -12,9 +12,9 @@ from autodiff.engine.array import NUMPY
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Traits, numpy_twin
 from autodiff.engine.signature import Key
-from autodiff.ndarray import sampling
-from autodiff.ndarray.sampler_forms import Sampler
 from autodiff.numpy.sampler_forms import broadcast_noise, from_either
+from autodiff.operators import sampling
+from autodiff.operators.sampler_forms import Sampler
 from autodiff.primitives import Value
 from autodiff.primitives import distributions as D
 

@@ -9,7 +9,7 @@ from typing import Any
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
-from autodiff.engine.nesting import Opaque, flatten
+from autodiff.engine.flattening import Opaque, flatten
 from autodiff.formats.atomic import Path
 from autodiff.gluon import Block
 from autodiff.gluon.export_calls import numbered

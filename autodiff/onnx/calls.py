@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeAlias
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT32, INT64
+from autodiff.core.dtypes import INT32, INT64, is_float
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 OPSET = 20
@@ -33,7 +33,7 @@ def arithmetic(op: str, spec: Spec, *inputs: Value, **attributes: Any) -> Value:
     """As `call`, but bool and short integers, which few operators take, are computed in int32."""
 
     def wide(dtype: Any) -> Any:
-        return INT32 if dtype.kind != "f" and dtype.itemsize < INT32.itemsize else dtype
+        return INT32 if not is_float(dtype) and dtype.itemsize < INT32.itemsize else dtype
 
     operands = [P.cast(x, wide(x.dtype)) for x in inputs]
     return P.cast(call(op, Spec(spec.shape, wide(spec.dtype)), *operands, **attributes), spec.dtype)

@@ -14,7 +14,7 @@ from autodiff import symbol
 from autodiff.core.devices import cpu
 from autodiff.core.dtypes import FLOAT32, Data, Shape, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
-from autodiff.engine.nesting import flatten
+from autodiff.engine.flattening import flatten
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
 from autodiff.gluon import SymbolBlock

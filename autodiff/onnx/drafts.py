@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from autodiff import primitives as P
 from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import UnsupportedError
+from autodiff.ir.program import Program, ancestors
 from autodiff.onnx import elementwise, structure
 from autodiff.onnx.calls import CALL, Rule, call
 from autodiff.onnx.suppression import suppress_overlaps
 from autodiff.primitives import Kind, Value
-from autodiff.primitives.program import Program, ancestors
 
 _RULES: dict[str, Rule] = elementwise.RULES | structure.RULES | {"suppress_overlaps": suppress_overlaps}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import BOOL, FLOAT64, INT64, UINT64
+from autodiff.core.dtypes import BOOL, FLOAT64, INT64, UINT64, is_float
 from autodiff.onnx.calls import Rule, arithmetic, call
 from autodiff.primitives import Spec, Value
 
@@ -40,13 +40,13 @@ def _bitwise(op: str) -> Rule:
 def _where(step: Value, chosen: Value, x: Value, y: Value) -> Value:
     if step.dtype == BOOL:
         return (chosen & x) | (~chosen & y)
-    if step.dtype.kind == "f" or step.dtype == INT64:
+    if is_float(step.dtype) or step.dtype == INT64:
         return call("Where", step.spec, chosen, x, y)
     return P.cast(P.where(chosen, *[P.cast(side, INT64) for side in (x, y)]), step.dtype)
 
 
 def _fmod(step: Value, x: Value, y: Value) -> Value:
-    if step.dtype.kind == "f":
+    if is_float(step.dtype):
         return call("Mod", step.spec, x, y, fmod=1)
     return x - _truncated_quotient(step, x, y) * P.where(P.equal(y, 0), 1, y)
 
@@ -67,7 +67,7 @@ def _remainder(step: Value, x: Value, y: Value) -> Value:
 
 def _floor_divide(step: Value, x: Value, y: Value) -> Value:
     rest = P.fmod(x, y)
-    if step.dtype.kind == "f":
+    if is_float(step.dtype):
         return P.where(P.equal(y, 0), x / y, P.rint((x - rest) / y) - P.cast(_wraps(rest, y), step.dtype))
     return P.where(P.equal(y, 0), 0, _truncated_quotient(step, x, y) - P.cast(_wraps(rest, y), step.dtype))
 
@@ -127,7 +127,7 @@ RULES: dict[str, Rule] = {name: _direct(op) for name, op in _OPERATORS.items()} 
     "log10": lambda step, x: P.log(x) / math.log(10),
     "log1p": _log1p,
     "log2": lambda step, x: P.log(x) / math.log(2),
-    "relu": lambda step, x: call("Relu", step.spec, x) if x.dtype.kind == "f" else P.maximum(x, 0),
+    "relu": lambda step, x: call("Relu", step.spec, x) if is_float(x.dtype) else P.maximum(x, 0),
     "remainder": _remainder,
     "right_shift": _right_shift,
     "trunc": lambda step, x: P.where(x < 0, P.ceil(x), P.floor(x)),

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autodiff.core.dtypes import FLOAT64, INT64, Data
+from autodiff.core.dtypes import FLOAT64, INT64, Data, is_float
 from autodiff.core.errors import ArgumentError, UnsupportedError
 from autodiff.onnx.drafts import Draft, Node, Port, describe
 from autodiff.onnx.size_laws import Law, Sizes, fit
@@ -121,7 +121,7 @@ class _Prologue:
     def compute(self, name: str, laws: Sequence[Law]) -> None:
         """Replace a constant by nodes that give each of its elements by its law."""
         like = self._constants.pop(name)
-        dtype = FLOAT64 if like.dtype.kind == "f" else INT64
+        dtype = FLOAT64 if is_float(like.dtype) else INT64
         parts = [self._element(law, dtype) if law.powers else self._vector([law.offset], dtype) for law in laws]
         result = self._call("Concat", *parts, axis=0)
         if like.ndim != 1:

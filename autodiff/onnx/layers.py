@@ -17,10 +17,10 @@ from autodiff import primitives as P
 from autodiff.core.axes import normalize_axis
 from autodiff.core.dtypes import FLOAT32
 from autodiff.engine.operator import Operator
-from autodiff.ndarray.pooling import pooling_moves
-from autodiff.ndarray.windows import is_channels_last, window_moves
 from autodiff.onnx.calls import call, window_attributes
 from autodiff.onnx.recurrent import recurrent_layers
+from autodiff.operators.pooling import pooling_moves
+from autodiff.operators.windows import is_channels_last, window_moves
 from autodiff.primitives import Value
 
 

@@ -14,19 +14,21 @@ from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, HybridizeError, UnsupportedError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
-from autodiff.engine.graph import Graph
-from autodiff.engine.nesting import is_immutable, leaves, unflatten
-from autodiff.engine.reach import Reach, eagerly
-from autodiff.engine.snapshot import Snapshot
-from autodiff.engine.tracer import Tracer
+from autodiff.engine.flattening import is_immutable, leaves, unflatten
 from autodiff.gluon.block import Block
+from autodiff.gluon.eager import eagerly
 from autodiff.gluon.export_calls import made_up_inputs, numbered, predicting, why_not_exported
+from autodiff.ir.program import Program
 from autodiff.onnx.drafts import Draft, describe, translate
 from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
 from autodiff.onnx.layers import for_export
 from autodiff.onnx.size_laws import Sizes
 from autodiff.primitives import Spec
-from autodiff.primitives.program import Program
+from autodiff.tracing.dry_trace import DryTracer
+from autodiff.tracing.graph import Graph
+from autodiff.tracing.reachable_state import ReachableState
+from autodiff.tracing.snapshot import Snapshot
+from autodiff.tracing.trace import Arguments, trace
 
 
 @dataclass
@@ -73,20 +75,20 @@ class Network:
 
     def _untouched(self) -> Snapshot:
         """A `with` block that undoes what a trace does to the block, so that each trace starts alike."""
-        return Snapshot(Reach(self.block), variables=False)
+        return Snapshot(ReachableState(self.block), variables=False)
 
     def _initialize(self, axes: FreeAxes, sizes: Sizes) -> None:
         """Make the block's first call for real, if that gives parameters their values: the file must have those."""
 
         def initialized() -> set[Any]:
-            return {parameter for parameter in Reach(self.block).parameters if parameter._data}
+            return {parameter for parameter in ReachableState(self.block).variables if parameter._current_arrays()}
 
         with self._untouched():
             before = initialized()
             self._trace(axes, sizes)
             if initialized() == before:
                 return
-        with switched(recording=False, training=False), eagerly(Reach(self.block)):
+        with switched(recording=False, training=False), eagerly(ReachableState(self.block)):
             self._call(made_up_inputs(self.kinds))
 
     def _call(self, arrays: Sequence[Array]) -> Any:
@@ -95,16 +97,18 @@ class Network:
 
     def _trace(self, axes: FreeAxes, sizes: Sizes) -> tuple[Graph, list[Array], list[int]]:
         """The graph of a prediction, the array behind each of its variables, and the rank of each output."""
-        tracer, stand_ins = Tracer(self.title, strict=True), []
+        arrays = []
         for (kind, (shape, dtype), device), named in zip(self.kinds, axes, strict=True):
             sized = [sizes[named[axis]] if axis in named else size for axis, size in enumerate(shape)]
-            stand_ins.append(tracer.input(kind(np.broadcast_to(np.zeros((), dtype), sized), device)))
+            arrays.append(kind(np.broadcast_to(np.zeros((), dtype), sized), device))
+        tracer = DryTracer(self.title)
         try:
-            with predicting(recording=False), switched(tracer=tracer):
-                results = [x for x in leaves(self._call(stand_ins)) if isinstance(x, Array)]
-                if tracer.generators_moved():
-                    tracer.materialize("draws from Python's or NumPy's random generator")
-                outputs = [tracer.deferred(x).output for x in results]
+            with predicting(recording=False):
+                traced = trace(lambda *stand_ins: self._call(stand_ins), Arguments(tuple(arrays), {}), tracer)
+            if tracer.guards.generators_moved():
+                tracer.materialize("draws from Python's or NumPy's random generator")
+            results = [x for x in leaves(traced.result) if isinstance(x, Array)]
+            outputs = [tracer.deferred(x).output for x in results]
         except HybridizeError as error:
             raise UnsupportedError(f"{why_not_exported(error)}. Export the network without that step.") from None
         if not outputs:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.ndarray.recurrent import Mode, parameter_layout, unpacked_cells
 from autodiff.onnx.calls import call
+from autodiff.operators.recurrent import Mode, parameter_layout, unpacked_cells
 from autodiff.primitives import Spec, Value
 
 # ONNX's operator, and which of our gates each of its gates is.

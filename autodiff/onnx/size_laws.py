@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, is_float
 
 Sizes: TypeAlias = Mapping[str, int]  # of the free axes, by name
 
@@ -26,7 +26,7 @@ class Law(NamedTuple):
 
 def fit(numbers: Data, probes: Sequence[Sizes]) -> Law | None:
     """The law that gives each number for the sizes of its probe: exactly for integers, within rounding for floats."""
-    whole, wanted = numbers.dtype.kind != "f", numbers.astype(float)
+    whole, wanted = not is_float(numbers.dtype), numbers.astype(float)
     if np.array_equal(numbers, np.full_like(numbers, numbers[0]), equal_nan=True):
         return Law({}, 0, numbers[0].item())
     if numbers.dtype.kind == "b" or not np.all(np.abs(wanted) < 2**53):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT64, Shape
+from autodiff.core.dtypes import INT64, Shape, is_float
 from autodiff.onnx.calls import Rule, arithmetic, call, sizes, window_attributes
 from autodiff.primitives import Spec, Value
 from autodiff.primitives.sorting import sort
@@ -99,7 +99,7 @@ def _convolve_data(step: Value, y: Value, weight: Value, moves: Sequence[P.Windo
 
 def _sorted(x: Value, axis: int, descending: bool, count: int) -> list[Value]:
     """The first elements of a stable sort, and their positions."""
-    x, shape = x if x.dtype.kind == "f" else P.cast(x, INT64), (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    x, shape = x if is_float(x.dtype) else P.cast(x, INT64), (*x.shape[:axis], count, *x.shape[axis + 1 :])
     specs = [Spec(shape, x.dtype), Spec(shape, INT64)]
     return call("TopK", specs, x, sizes([count]), axis=axis, largest=int(descending)).parts()
 

@@ -8,7 +8,7 @@ from numbers import Real
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from autodiff import registry
+from autodiff.core import registry
 from autodiff.core.dtypes import FLOAT16
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from autodiff.core.settings import plain_number

@@ -8,20 +8,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autodiff import compiler
 from autodiff import primitives as P
+from autodiff.compiler.plan import Plan
 from autodiff.core import dtypes, settings
+from autodiff.core.caches import remember
 from autodiff.core.device_arrays import moved_to
 from autodiff.core.devices import require_same_memory
-from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape
+from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.core.modes import observation
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import storage_of, time_of_write
 from autodiff.engine.array import Array
+from autodiff.ir.program import Program
+from autodiff.ir.value import Spec
 from autodiff.optimizer.base import Index, Optimizer
 from autodiff.primitives import Value
-from autodiff.primitives.program import Program
-from autodiff.primitives.value import Spec
 
 Numbers: TypeAlias = dict[str, float]
 Scalars: TypeAlias = dict[str, Value]
@@ -39,7 +41,7 @@ class RuleOptimizer(Optimizer):
     begin_num_update: int = settings.count()
 
     def __init__(self, **kwargs: Any) -> None:
-        self._plans: dict[Any, compiler.Plan] = {}
+        self._plans: dict[Any, Plan] = {}
         try:
             super().__init__(**kwargs)
         except TypeError as error:
@@ -143,7 +145,7 @@ class BoundUpdate:
                 require_same_memory(weight._device, array._device)
             own = [array._buffer("updates a weight") for array in (weight, *arrays_in(state))]
             shapes = [spec.shape for spec in optimizer.state_specs(own[0])]
-            if own[0].dtype.kind != "f":
+            if not is_float(own[0].dtype):
                 raise ArgumentTypeError(f"{name}: weight {index!r} holds {own[0].dtype}. Cast it to float32 first.")
             if grad.shape != weight.shape or [data.shape for data in own[1:]] != shapes:
                 raise ShapeError(
@@ -156,10 +158,16 @@ class BoundUpdate:
         self._arrays = written + read
         self._storages = list(map(storage_of, written))
         self._expected: Any = None  # the multipliers and counts for which the rows still hold
-        self._plan: compiler.Plan | None = None
+        self._plan: Plan | None = None
 
     def __call__(self) -> None:
         """Make one step."""
+        if observation.observer is None:
+            return self._step()
+        with observation.observer.update(type(self._optimizer).__name__):
+            return self._step()
+
+    def _step(self) -> None:
         optimizer, indexes = self._optimizer, self._indexes
         counts, multipliers = optimizer._index_update_count, optimizer._all_multipliers(indexes)
         before = [*map(counts.get, indexes, repeat(optimizer.begin_num_update))]
@@ -184,13 +192,11 @@ class BoundUpdate:
         self._rows = [groups.setdefault(kind, len(groups)) for kind in kinds]
         self._leaders, self._plan = list(map(kinds.index, groups)), None
 
-    def _find_plan(self, rows: list[int], names: list[str]) -> compiler.Plan:
+    def _find_plan(self, rows: list[int], names: list[str]) -> Plan:
         plans, key = self._optimizer._plans, (self._backend, self._optimizer.state_count(), *self._layout, *rows)
-        if key not in plans:
-            if len(plans) >= _MOST_PLANS:
-                plans.clear()
-            plans[key] = compiler.compile_update(self._program(rows, names), self._backend)
-        return plans[key]
+        if key in plans:
+            return plans[key]
+        return remember(plans, key, self._backend.compile_update(self._program(rows, names)), _MOST_PLANS)
 
     def _program(self, rows: list[int], names: list[str]) -> Program:
         optimizer = self._optimizer

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from autodiff.core.devices import Device
 from autodiff.core.errors import ShapeError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
@@ -27,14 +28,18 @@ def _own_versions(name: str) -> tuple[Any, Any]:
     return getattr(Optimizer, name), getattr(RuleOptimizer, name)
 
 
-def _beside(state: Any, weight: Array) -> Any:
-    """A state in the memory of its weight, which it is not after loading, or after the weight has moved."""
+def _moved(state: Any, origin: Device | None, device: Device) -> Any:
+    """`state`, with those of its arrays on `device` that lay on `origin`, or with all of them for None."""
     if isinstance(state, Array):
-        return state._beside(weight._device)
-    if not isinstance(state, list | tuple):
-        return state
-    parts = [_beside(part, weight) for part in state]
-    return state if all(map(operator.is_, parts, state)) else getattr(state, "_make", type(state))(parts)
+        return state._beside(device) if origin is None or state._device._backend is origin._backend else state
+    if isinstance(state, list | dict):
+        for key in list(state) if isinstance(state, dict) else range(len(state)):
+            state[key] = _moved(state[key], origin, device)
+    elif isinstance(state, tuple):
+        parts = [_moved(part, origin, device) for part in state]
+        if not all(map(operator.is_, parts, state)):
+            return getattr(state, "_make", type(state))(parts)
+    return state
 
 
 class Updater:
@@ -43,12 +48,16 @@ class Updater:
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
+        self._placed: dict[Index, tuple[Any, Device]] = {}  # each state, and where its weight lay at its last update
         self._bound: list[BoundUpdate] | None = None
         self._bound_to: tuple[list[Index], list[Any]] = ([], [])  # the latest update's indexes and arrays
         self._bound_settings: tuple[Any, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_bound": None, "_bound_to": ([], []), "_bound_settings": ()}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _placed={})
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         """Update a weight in place. Each argument may instead be a list, for several weights."""
@@ -80,9 +89,8 @@ class Updater:
     def _update_afresh(self, indexes: list[Index], grads: list[Array], weights: list[Array]) -> None:
         optimizer = self.optimizer
         for index, weight in zip(indexes, weights, strict=True):
-            if index not in self.states:
-                self.states[index] = optimizer.create_state_multi_precision(index, weight)
-            self.states[index] = _beside(self.states[index], weight)
+            self.states[index] = self._state_beside(index, weight)
+            self._placed[index] = (self.states[index], weight._device)
         if isinstance(optimizer, RuleOptimizer) and not _overrides(optimizer, _HOOKS):
             states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]
             self._bound = bind_updates(optimizer, indexes, weights, grads, states)
@@ -97,6 +105,16 @@ class Updater:
         else:
             for row in zip(*columns, strict=True):
                 optimizer.update_multi_precision(*row)
+
+    def _state_beside(self, index: Index, weight: Array) -> Any:
+        """A weight's state. One that was loaded goes where the weight is, and one that was in use follows it."""
+        if index not in self.states:
+            return self.optimizer.create_state_multi_precision(index, weight)
+        state = self.states[index]
+        placed, origin = self._placed.get(index, (None, None))
+        if placed is not state:
+            origin = None
+        return state if origin is weight._device else _moved(state, origin, weight._device)
 
     def _fitted(self, optimizer: RuleOptimizer, index: Index, weight: Array) -> Any:
         """A weight's state, remade with what can be kept if the weight was cast or momentum was switched on."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import BOOL
+from autodiff.core.dtypes import BOOL, is_float
+from autodiff.ir.value import Term, Value
 from autodiff.primitives.promotion import Elementwise, calls, cast, elementwise, where
-from autodiff.primitives.value import Term, Value
 
 add = elementwise("add", np.add, operator.add, lambda g, out, x, y: [g, g])
 subtract = elementwise("subtract", np.subtract, operator.sub, lambda g, out, x, y: [g, -g], domain="number")
@@ -62,12 +62,12 @@ def _wraps(rest: Any, divisor: Any) -> Any:
 def _remainder_kernel(x: Any, y: Any) -> Any:
     rest = x.call("fmod", y)
     rest = _wraps(rest, y).select(rest + y, rest)
-    return rest.equals(0).select(rest.call("copysign", y), rest) if x.dtype.kind == "f" else rest
+    return rest.equals(0).select(rest.call("copysign", y), rest) if is_float(x.dtype) else rest
 
 
 def _floor_divide_kernel(x: Any, y: Any) -> Any:
     rest = x.call("fmod", y)
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return x / y - _wraps(rest, y).cast(x.dtype)
     nearly = (x - rest) / y - _wraps(rest, y).cast(x.dtype)
     below = nearly.call("floor")

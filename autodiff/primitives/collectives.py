@@ -10,12 +10,12 @@ import math
 from collections.abc import Sequence
 
 from autodiff.core.dtypes import FLOAT64, Data
-from autodiff.core.ranks import world
+from autodiff.distributed.job import world
+from autodiff.ir.program import Program, bodies_of
+from autodiff.ir.value import Value
 from autodiff.primitives.host_steps import host
-from autodiff.primitives.program import Program, bodies_of
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.reductions import reduce_sum
-from autodiff.primitives.value import Value
 from autodiff.primitives.views import concatenate, full, reshape, slice_axis
 
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from autodiff.core.dtypes import Data
+from autodiff.ir.interpreter import Interpreter
+from autodiff.ir.program import Program
+from autodiff.ir.sources import placeholder
+from autodiff.ir.value import Kind, Primitive, Value
+from autodiff.primitives.checks import with_gradient
 from autodiff.primitives.differentiation import gradients
-from autodiff.primitives.guards import with_gradient
 from autodiff.primitives.host_steps import host
-from autodiff.primitives.interpreter import Interpreter
-from autodiff.primitives.program import Program
 from autodiff.primitives.promotion import cast, where
-from autodiff.primitives.sources import placeholder
-from autodiff.primitives.value import Kind, Primitive, Value
 
 
 def _may_raise(program: Program) -> bool:

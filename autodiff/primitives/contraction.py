@@ -12,8 +12,8 @@ import numpy as np
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import FLOAT16, FLOAT32, Data, Shape
 from autodiff.core.errors import ShapeError
+from autodiff.ir.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.promotion import cast, common_dtype
-from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import broadcast_to, expand_dims, reshape, squeeze
 
 Labels = tuple[Shape, Shape, Shape]  # one number for each axis of the two inputs and of the result

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32, Data, Shape
+from autodiff.core.dtypes import FLOAT16, FLOAT32, Data, Shape, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.ir.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.promotion import cast, common_dtype
 from autodiff.primitives.sliding import Window
-from autodiff.primitives.value import Kind, Primitive, Spec, Value
 
 Moves = tuple[Window, ...]
 
@@ -113,7 +113,7 @@ def _apply(primitive: Primitive, x: Value, weight: Value, channels: int, **param
             f"weights of shape {weight.shape} in {groups} group(s) do not fit data with {x.shape[1]} channels "
             f"and kernel {tuple(move.size for move in moves)}. Make the channels and the kernel agree."
         )
-    if dtype.kind != "f":
+    if not is_float(dtype):
         raise ArgumentTypeError(f"needs floats, got {dtype}. Cast with astype('float32') first.")
     working = FLOAT32 if dtype == FLOAT16 else dtype
     return cast(primitive(cast(x, working), cast(weight, working), **params), dtype)

@@ -7,16 +7,17 @@ import itertools
 from collections.abc import Sequence
 
 from autodiff.core.axes import broadcast_shapes
-from autodiff.primitives.program import ancestors
+from autodiff.core.dtypes import is_float
+from autodiff.ir.program import ancestors
+from autodiff.ir.sources import uniform_value
+from autodiff.ir.value import Kind, Value
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.reductions import sum_to
-from autodiff.primitives.sources import uniform_value
-from autodiff.primitives.value import Kind, Value
 from autodiff.primitives.views import PLACE, broadcast_to, place
 
 
 def _is_real(value: Value) -> bool:
-    return any(spec.dtype.kind == "f" for spec in value.results or [value.spec])
+    return any(is_float(spec.dtype) for spec in value.results or [value.spec])
 
 
 def _is_sparse(term: Value) -> bool:

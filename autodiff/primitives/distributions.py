@@ -11,10 +11,10 @@ import numpy as np
 from autodiff import primitives as P
 from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, Data, DType, Shape, limits
 from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.ir.value import Spec, Term, Value
 from autodiff.primitives.host_steps import blocks, filling, host, no_gradient
 from autodiff.primitives.randomness import uniform_at
 from autodiff.primitives.sorting import argsort
-from autodiff.primitives.value import Spec, Term, Value
 
 _LONGEST_PERMUTATION = 2**20  # more rows than this are shuffled in place, without an index for each
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from autodiff.core.dtypes import Data
+from autodiff.ir.value import Primitive, Spec
 from autodiff.primitives.host_steps import host
-from autodiff.primitives.value import Primitive, Spec
 
 
 def _spectrum(x: Data) -> Data:

@@ -9,13 +9,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from autodiff.core.axes import broadcast_shapes, normalize_axis
-from autodiff.core.dtypes import FLOAT16, FLOAT64, INT64, Data, Shape
+from autodiff.core.dtypes import FLOAT16, FLOAT64, INT64, Data, Shape, is_float
 from autodiff.core.errors import OutOfRangeError, ShapeError
+from autodiff.ir.sources import iota
+from autodiff.ir.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.arithmetic import clip, equal, isnan, minimum, remainder, trunc
-from autodiff.primitives.guards import require
+from autodiff.primitives.checks import require
 from autodiff.primitives.promotion import cast, where, widened
-from autodiff.primitives.sources import iota
-from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import broadcast_to, expand_dims, full, positions, reshape, squeeze, with_size
 
 IndexMode: TypeAlias = Literal["raise", "clip", "wrap"]
@@ -26,7 +26,7 @@ def as_index(index: Value, size: int, mode: IndexMode = "raise", negative: bool 
 
     Outside that range "raise" raises, after counting `negative` indexes from the end.
     """
-    real = index.dtype.kind == "f"
+    real = is_float(index.dtype)
     index = trunc(cast(index, FLOAT64)) if real else index
     if index.dtype.kind == "u" and mode != "wrap":
         index = minimum(cast(index, np.dtype("uint64")), 2**63 - 1)
@@ -164,5 +164,5 @@ def scatter_nd(base: Value, indexes: Sequence[Value], updates: Value, accumulate
 
 def one_hot(index: Value, depth: int) -> Value:
     """Bool of shape `index.shape + (depth,)`; an index outside `[0, depth)` marks nothing."""
-    whole = trunc(cast(index, FLOAT64)) if index.dtype.kind == "f" else cast(index, INT64)
+    whole = trunc(cast(index, FLOAT64)) if is_float(index.dtype) else cast(index, INT64)
     return equal(expand_dims(whole, -1), iota(depth))

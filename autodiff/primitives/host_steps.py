@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.dtypes import Data, Shape
 from autodiff.core.errors import UnsupportedError
-from autodiff.primitives.value import Kind, Primitive, Spec, Value
+from autodiff.ir.value import Kind, Primitive, Spec, Value
 
 BLOCK = 2**16  # elements that a step handles at once, so that its temporaries stay small
 

@@ -11,8 +11,8 @@ from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import FLOAT32, Data, Shape, promote
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
+from autodiff.ir.value import Primitive, Spec, Value
 from autodiff.primitives.host_steps import host
-from autodiff.primitives.value import Primitive, Spec, Value
 
 Grads = Sequence[Value | None]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autodiff.core.dtypes import BOOL, INT64, Data
+from autodiff.ir.value import Spec
 from autodiff.primitives.host_steps import host
-from autodiff.primitives.value import Spec
 
 IGNORED = -2  # in `assign_anchors`, an anchor that is neither an object nor background
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 from autodiff.core.axes import normalize_axes, normalize_axis
 from autodiff.core.dtypes import floating
+from autodiff.ir.value import Value
 from autodiff.primitives.arithmetic import equal
-from autodiff.primitives.guards import stop_gradient, with_gradient
+from autodiff.primitives.checks import stop_gradient, with_gradient
 from autodiff.primitives.promotion import cast, where, widened
 from autodiff.primitives.reductions import reduce_any, reduce_max, reduce_mean, reduce_sum
 from autodiff.primitives.transcendental import exp, log, sqrt
-from autodiff.primitives.value import Value
 from autodiff.primitives.views import broadcast_to
 
 

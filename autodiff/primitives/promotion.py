@@ -10,10 +10,10 @@ import numpy as np
 
 from autodiff.core import dtypes
 from autodiff.core.axes import broadcast_shapes
-from autodiff.core.dtypes import BOOL, INT8, DType, Scalar
+from autodiff.core.dtypes import BOOL, INT8, DType, Scalar, is_float
 from autodiff.core.errors import ArgumentTypeError
-from autodiff.primitives.sources import constant
-from autodiff.primitives.value import Kind, Primitive, Spec, Term, Value
+from autodiff.ir.sources import constant
+from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
 
 
 class Lanes(Protocol):
@@ -71,7 +71,7 @@ def widened(x: Value) -> Value:
 
 def precise(x: Value) -> Value:
     """As `widened`, but integers become float64, which holds them exactly up to 2**53."""
-    return widened(x) if x.dtype.kind == "f" else cast(x, dtypes.FLOAT64)
+    return widened(x) if is_float(x.dtype) else cast(x, dtypes.FLOAT64)
 
 
 Domain = Literal["any", "number", "real", "integer", "bits"]
@@ -92,7 +92,7 @@ class Elementwise(Primitive):
         dtype = common_dtype(*terms)
         if self.domain == "real":
             dtype = dtypes.floating(dtypes.promote(*[t.dtype for t in terms if isinstance(t, Value)] or [dtype]))
-        elif self.domain in ("integer", "bits") and dtype.kind == "f":
+        elif self.domain in ("integer", "bits") and is_float(dtype):
             raise ArgumentTypeError(f"needs integers, got {dtype}. Cast with astype('int64') first.")
         elif self.domain in ("number", "integer") and dtype == BOOL:
             dtype = INT8

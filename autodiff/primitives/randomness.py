@@ -9,10 +9,10 @@ import numpy as np
 
 from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, Data, DType, Shape
 from autodiff.core.random_keys import INCREMENT, ROUNDS
+from autodiff.ir.sources import iota
+from autodiff.ir.value import Value
 from autodiff.primitives.promotion import cast
-from autodiff.primitives.sources import iota
 from autodiff.primitives.transcendental import cos, log1p, sqrt
-from autodiff.primitives.value import Value
 from autodiff.primitives.views import full, reshape
 
 _MANTISSA_BITS = {FLOAT16: 11, FLOAT32: 24, FLOAT64: 53}

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from autodiff.core.dtypes import INT64, Data, DType
+from autodiff.ir.value import Spec, Value
 from autodiff.primitives.gathering import gather
 from autodiff.primitives.host_steps import BLOCK, filling, lines_of
 from autodiff.primitives.promotion import cast
 from autodiff.primitives.sorting import argsort
-from autodiff.primitives.value import Spec, Value
 from autodiff.primitives.views import moveaxis
 
 _WORTH_SELECTING = 16  # elements for each one that is kept

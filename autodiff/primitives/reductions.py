@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import BOOL, FLOAT16, FLOAT64, INT64, Data, DType, Scalar, Shape, floating, limits
+from autodiff.core.dtypes import BOOL, FLOAT16, FLOAT64, INT64, Data, DType, Scalar, Shape, floating, is_float, limits
 from autodiff.core.errors import ShapeError
+from autodiff.ir.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.arithmetic import add, equal, isnan, maximum, minimum, multiply, truth
 from autodiff.primitives.promotion import cast, common_dtype, precise, where, widened
-from autodiff.primitives.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.views import broadcast_to, pad, positions, reshape, slice_axis, squeeze
 
 Axes: TypeAlias = int | Iterable[int] | None
@@ -37,7 +37,7 @@ def _kept(x: Value, axes: Shape) -> Spec:
 
 def _sum(x: Data, axes: Shape) -> Data:
     # NumPy sums pairwise only along the fastest axis; elsewhere a float32 total stalls at 2**24.
-    if x.dtype.kind == "f" and (x.size > 256 or x.itemsize == 2):
+    if is_float(x.dtype) and (x.size > 256 or x.itemsize == 2):
         return np.asarray(np.add.reduce(x, axes, FLOAT64, keepdims=True), x.dtype)
     return np.asarray(np.add.reduce(x, axes, x.dtype, keepdims=True))
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from autodiff.core.dtypes import INT64, Data, Shape
 from autodiff.core.errors import ArgumentError, OutOfRangeError
+from autodiff.ir.value import Primitive, Spec, Value
 from autodiff.primitives.host_steps import host
-from autodiff.primitives.value import Primitive, Spec, Value
 
 _FARTHEST = 2**20  # pixels from the origin, which bounds the samples of one region
 _MOST_TURNED_SAMPLES = 2**22  # in one region

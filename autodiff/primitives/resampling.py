@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT64, INT64, Data, DType, limits
+from autodiff.core.dtypes import FLOAT64, INT64, Data, DType, is_float, limits
+from autodiff.ir.sources import placeholder
+from autodiff.ir.value import Kind, Primitive, Spec, Value
+from autodiff.primitives.composites import composite
 from autodiff.primitives.differentiation import gradients
-from autodiff.primitives.outlines import outlined
-from autodiff.primitives.sources import placeholder
-from autodiff.primitives.value import Kind, Primitive, Spec, Value
 
 _CUBIC_SLOPE = -0.75
 _LOBES = 4
@@ -68,7 +68,7 @@ def _taps(length: Value, size: int, kind: Filter, widest: int) -> Value:
     return P.stack([P.clip(pixels, 0, length - 1), weights / P.reduce_sum(weights, 1, keepdims=True)], 0)
 
 
-_TAPS = outlined(_taps)
+_TAPS = composite(_taps)
 
 
 def _widest(longest: int, size: int, kind: Filter) -> int:
@@ -89,7 +89,7 @@ def _stretched(x: Value, axis: int, start: Value, length: Value, size: int, kind
 def _with_gathers(images: Value, box: Value, width: int, height: int, kind: Filter) -> Value:
     left, top, across, down = P.unstack(box)
     result = _stretched(_stretched(images, -3, top, down, height, kind), -2, left, across, width, kind)
-    if images.dtype.kind != "f" and result.dtype != images.dtype:
+    if not is_float(images.dtype) and result.dtype != images.dtype:
         result = P.clip(P.rint(result), *limits(images.dtype))
     return P.cast(result, images.dtype)
 
@@ -114,7 +114,7 @@ def _with_numpy(images: Data, box: Data, width: int, height: int, kind: Filter) 
     lines = _mixed_rows(np.moveaxis(part, -3, 0).reshape(down, -1), height, kind, _widest(rows, height, kind), wide)
     lines = lines.reshape(-1, across * channels).T.reshape(across, -1)
     lines = _mixed_rows(lines, width, kind, _widest(columns, width, kind), wide)
-    if images.dtype.kind != "f":
+    if not is_float(images.dtype):
         lines = np.clip(np.rint(lines, out=lines), *limits(images.dtype), out=lines)
     result = lines.astype(images.dtype, copy=False).reshape(width * channels, -1).T
     return np.moveaxis(result.reshape(height, *batch, width, channels), 0, -3)

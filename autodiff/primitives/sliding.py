@@ -11,12 +11,12 @@ import numpy as np
 
 from autodiff.core.dtypes import FLOAT16, INT32, Data, Shape, limits
 from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.ir.sources import iota
+from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
 from autodiff.primitives.arithmetic import equal, isnan
-from autodiff.primitives.guards import stop_gradient, with_gradient
+from autodiff.primitives.checks import stop_gradient, with_gradient
 from autodiff.primitives.promotion import cast, where, widened
 from autodiff.primitives.reductions import reduce_max, reduce_min, reduce_sum
-from autodiff.primitives.sources import iota
-from autodiff.primitives.value import Kind, Primitive, Spec, Term, Value
 from autodiff.primitives.views import Region, expand_dims, full, pad, place, region, reshape, sliced, spans_of
 
 

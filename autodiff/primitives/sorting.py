@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from autodiff.core.axes import normalize_axis
-from autodiff.core.dtypes import INT64, Data, DType
+from autodiff.core.dtypes import INT64, Data, DType, is_float
+from autodiff.ir.value import Spec, Value
 from autodiff.primitives.gathering import scatter
 from autodiff.primitives.host_steps import BLOCK, blocks, filling, host, lines_of
 from autodiff.primitives.promotion import cast
-from autodiff.primitives.value import Spec, Value
 from autodiff.primitives.views import with_size, zeros_like
 
 
@@ -20,7 +20,7 @@ def _sort(out: Data, x: Data, axis: int, descending: bool) -> None:
 
 def _ranks(x: Data) -> Data:
     """int32 that order as the elements do, which have four bytes at most."""
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return (x.astype(INT64) - (2**31 if x.dtype.kind == "u" else 0)).astype(np.int32)
     sizes = np.abs(x, dtype=np.float32).view(np.int32)
     return np.where(x != x, 2**31 - 1, np.where(x < 0, -sizes, sizes))

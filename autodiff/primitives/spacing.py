@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from autodiff.core.dtypes import FLOAT64
 from autodiff.core.errors import ArgumentError
+from autodiff.ir.sources import iota
+from autodiff.ir.value import Term, Value
 from autodiff.primitives.arithmetic import equal
 from autodiff.primitives.promotion import cast, where
-from autodiff.primitives.sources import iota
-from autodiff.primitives.value import Term, Value
 
 
 def evenly_spaced(start: Term, stop: Term, num: int, endpoint: bool = True) -> Value:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dtypes import Data
+from autodiff.ir.value import Kind, Primitive, Value
 from autodiff.primitives import special_kernels
 from autodiff.primitives.promotion import as_float, calls, elementwise
 from autodiff.primitives.transcendental import exp, special
-from autodiff.primitives.value import Kind, Primitive, Value
 
 _COST = 300  # each calls the C library, lane by lane
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, is_float
+from autodiff.ir.value import Term, Value
 from autodiff.primitives.arithmetic import absolute, equal
-from autodiff.primitives.guards import require
+from autodiff.primitives.checks import require
 from autodiff.primitives.promotion import Elementwise, as_float, calls, cast, common_dtype, elementwise, where
-from autodiff.primitives.value import Term, Value
 
 _VECTORISED, _LANE_BY_LANE = 20, 150
 
@@ -100,7 +100,7 @@ def _power_vjp(grad: Value, out: Value, base: Value, exponent: Value) -> list[Va
 
 
 def _power_kernel(base: Any, exponent: Any) -> Any:
-    if base.dtype.kind == "f":
+    if is_float(base.dtype):
         return base.call("pow", exponent)
     result = base * 0 + 1
     for bit in range(8 * base.dtype.itemsize):
@@ -115,7 +115,7 @@ _POWER = elementwise("power", np.power, _power_kernel, _power_vjp, domain="numbe
 def power(base: Term, exponent: Term) -> Value:
     """`base ** exponent`; the commonest exponents become products and roots."""
     dtype = common_dtype(base, exponent)
-    if not isinstance(exponent, Value) and dtype.kind == "f":
+    if not isinstance(exponent, Value) and is_float(dtype):
         x = cast(base, dtype)
         if exponent in (2, 3):
             return x * x if exponent == 2 else x * x * x

@@ -17,9 +17,9 @@ import numpy as np
 from autodiff.core.axes import normalize_axes, normalize_axis
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.core.errors import ShapeError
+from autodiff.ir.sources import iota
+from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
 from autodiff.primitives.promotion import cast, common_dtype
-from autodiff.primitives.sources import iota
-from autodiff.primitives.value import Kind, Primitive, Spec, Term, Value
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,29 +1,24 @@
-"""Timers round the engine's entry points. They are there only while a profile runs, so otherwise they cost nothing."""
+"""`Instruments`: the `Observer` that times blocks, operators, kernels and compilation while a profile runs."""
 
 from __future__ import annotations
 
 import bisect
 import collections
 import contextlib
-import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
-from autodiff import compiler
+from autodiff.backends.cpu.runtime.table import Table, TimedTable
 from autodiff.backends.cuda.table import DeviceTable, TimedDeviceTable
+from autodiff.compiler.plan import Runnable
+from autodiff.compiler.steps import Frame
 from autodiff.core.devices import synchronize
-from autodiff.core.modes import modes
+from autodiff.core.modes import modes, observation
 from autodiff.core.storage import tick
-from autodiff.engine import ufuncs
-from autodiff.engine.backward import Sweep
-from autodiff.engine.call_paths import calls_of, name_within
-from autodiff.engine.specialization import Specialization
 from autodiff.engine.tape import Entry
-from autodiff.gluon.block import Block
-from autodiff.optimizer.fused import BoundUpdate
 from autodiff.profiler.measurements import (
     BACKWARD,
     BLOCK,
@@ -36,17 +31,18 @@ from autodiff.profiler.measurements import (
     Key,
     Measurements,
 )
-from autodiff.runtime.table import Frame, Table, TimedTable
+from autodiff.tracing.call_paths import calls_of, name_within
+from autodiff.tracing.state import Stateful
 from autodiff.viz.kernels import COPIES, is_check, nodes_of, operators_text
 
-Call = Callable[..., Any]
+Span = contextlib.AbstractContextManager[None]
 
 
 class _Position(threading.local):
     """Where one thread is."""
 
     def __init__(self) -> None:
-        self.block: Any = None
+        self.block: Stateful | None = None
         self.blocks: Blocks = ()
         self.phase = FORWARD
         self.in_operator = False
@@ -54,13 +50,13 @@ class _Position(threading.local):
         self.compiling = 0.0  # seconds so far, which the times of operators and blocks leave out
         self.ticks: list[int] = [0]  # on the tape's clock, when `blocks` became each of `visited`
         self.visited: list[Blocks] = [()]
-        self.timed: weakref.WeakKeyDictionary[Table, _Kernels] = weakref.WeakKeyDictionary()
+        self.timed: weakref.WeakKeyDictionary[Table | DeviceTable, _Kernels] = weakref.WeakKeyDictionary()
 
 
 class _Kernels:
     """The timed twin of a Table, and what each of its steps is counted under."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table | DeviceTable) -> None:
         self.table = table.timed()
         self.steps = []
         for step, times in zip(self.table.steps, self.table.times, strict=True):
@@ -77,33 +73,14 @@ class Instruments:
     def __init__(self, measurements: Measurements, categories: set[str], between_calls: Callable[[], None]) -> None:
         self._measurements, self._categories, self._between_calls = measurements, categories, between_calls
         self._at = _Position()
-        self._originals: list[tuple[Any, str, Any]] = []
 
     def attach(self) -> None:
-        """Put the timers in place, for all threads."""
-        timers: list[tuple[Any, str, Call]] = [
-            (Block, "__call__", self._block),
-            (Specialization, "run", self._operator),
-            (Sweep, "_pull", self._gradient),
-            (BoundUpdate, "__call__", self._update),
-            (compiler, "compile_program", self._compile),
-            (compiler, "compile_update", self._compile),
-        ]
-        if KERNEL in self._categories:
-            timers += [(Table, "run", self._kernels), (DeviceTable, "run", self._kernels)]
-        replacements: list[tuple[Any, str, Any]] = [
-            (owner, name, _around(getattr(owner, name), timer)) for owner, name, timer in timers
-        ]
-        if OPERATOR in self._categories:  # small elementwise calls must go the general way to be seen
-            replacements += [(ufuncs, "_SINGLE", None), (ufuncs, "_DOUBLE", None)]
-        for owner, name, replacement in replacements:
-            self._originals.append((owner, name, getattr(owner, name)))
-            setattr(owner, name, replacement)
+        """Start observing all threads."""
+        observation.observer = self
 
     def detach(self) -> None:
-        """Take them away again."""
-        while self._originals:
-            setattr(*self._originals.pop())
+        """Stop."""
+        observation.observer = None
 
     @contextlib.contextmanager
     def _span(self, category: str, name: str, keys: list[Key], **position: Any) -> Iterator[None]:
@@ -127,16 +104,16 @@ class Instruments:
             if not at.depth:
                 self._between_calls()
 
-    def _block(self, call: Call, block: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if modes.tracer is not None:
-            return call(block, *args, **kwargs)
+    @contextlib.contextmanager
+    def block(self, block: Stateful) -> Iterator[None]:
+        """Time a call of a block."""
         at, name = self._at, name_within(self._at.block, block)
         outer, blocks = at.blocks, (*at.blocks, name)
         self._visit(blocks)
         try:
             keys = [_block_key(blocks, FORWARD)]
             with self._span(BLOCK, f"{name.key} ({name.kind})", keys, block=block, blocks=blocks, phase=FORWARD):
-                return call(block, *args, **kwargs)
+                yield
         finally:
             self._visit(outer)
 
@@ -145,38 +122,42 @@ class Instruments:
             self._at.ticks.append(tick())
             self._at.visited.append(blocks)
 
-    def _as_operator(self, name: str, phase: str) -> contextlib.AbstractContextManager[None]:
+    def _as_operator(self, name: str, phase: str) -> Span:
         keys = [] if self._at.in_operator else [Key(OPERATOR, name, phase)]
         return self._span(OPERATOR, name, keys, in_operator=True, phase=phase)
 
-    def _operator(self, call: Call, specialization: Specialization, *args: Any, **kwargs: Any) -> Any:
-        with self._as_operator(specialization.operator.title, self._at.phase):
-            return call(specialization, *args, **kwargs)
+    def operator(self, title: str) -> Span:
+        """Time an eager operator."""
+        return self._as_operator(title, self._at.phase)
 
-    def _update(self, call: Call, update: BoundUpdate, *args: Any, **kwargs: Any) -> Any:
-        with self._as_operator(type(update._optimizer).__name__, UPDATE):
-            return call(update, *args, **kwargs)
+    def update(self, optimizer: str) -> Span:
+        """Time an optimizer's step."""
+        return self._as_operator(optimizer, UPDATE)
 
-    def _gradient(self, call: Call, sweep: Sweep, entry: Entry, *args: Any) -> Any:
-        """An entry's backward step, which also counts for the blocks that were running when it was recorded."""
+    def gradient(self, entry: Entry) -> Span:
+        """Time an entry's backward step, which also counts for the blocks that were running when it was recorded."""
         at, title = self._at, entry.operator.title
         blocks = at.visited[bisect.bisect(at.ticks, entry.time) - 1]
         keys = [_block_key(blocks[: depth + 1], BACKWARD) for depth in range(len(blocks))]
         if "graph" in entry.attrs:  # a hybridized call, whose kernels say which operators took the time
-            span = self._span(BLOCK, title, keys, blocks=blocks, phase=BACKWARD)
-        else:
-            keys += [] if at.in_operator else [Key(OPERATOR, title, BACKWARD)]
-            span = self._span(OPERATOR, title, keys, in_operator=True, phase=BACKWARD)
-        with span:
-            return call(sweep, entry, *args)
+            return self._span(BLOCK, title, keys, blocks=blocks, phase=BACKWARD)
+        if not at.in_operator:
+            keys.append(Key(OPERATOR, title, BACKWARD))
+        return self._span(OPERATOR, title, keys, in_operator=True, phase=BACKWARD)
 
-    def _compile(self, call: Call, *args: Any, **kwargs: Any) -> Any:
-        with self._span(COMPILE, "compile", [Key(COMPILE, "compile", self._at.phase)]):
-            return call(*args, **kwargs)
+    def compilation(self) -> Span:
+        """Time the compiler."""
+        return self._span(COMPILE, "compile", [Key(COMPILE, "compile", self._at.phase)])
 
-    def _kernels(self, call: Call, table: Table, frame: Frame) -> Any:
-        if isinstance(table, TimedTable | TimedDeviceTable):
-            return call(table, frame)
+    def takes_over(self, table: Runnable, frame: Frame) -> bool:
+        """Run a timed twin of the table instead, if kernels are profiled."""
+        if KERNEL not in self._categories or isinstance(table, TimedTable | TimedDeviceTable):
+            return False
+        assert isinstance(table, Table | DeviceTable)
+        self._time_kernels(table, frame)
+        return True
+
+    def _time_kernels(self, table: Table | DeviceTable, frame: Frame) -> None:
         at, measurements = self._at, self._measurements
         kernels = at.timed.pop(table, None) or _Kernels(table)  # taken out, in case a host step runs it again
         with self._span("", "", [], in_operator=True):
@@ -201,7 +182,6 @@ class Instruments:
             self._share_out(shares, kernels)
             if loose:
                 measurements.timing(Key(OPERATOR, COPIES, at.phase)).seconds.append(loose)
-        return None
 
     def _share_out(self, shares: dict[Any, float], kernels: _Kernels) -> None:
         """Count the traced calls' shares of a run for their operators, and for the blocks inside the compiled one."""
@@ -216,13 +196,3 @@ class Instruments:
 
 def _block_key(blocks: Blocks, phase: str) -> Key:
     return Key(BLOCK, ".".join(name.key for name in blocks), phase, blocks)
-
-
-def _around(original: Call, timer: Call) -> Call:
-    """A plain function, so that it binds as a method does."""
-
-    @functools.wraps(original)
-    def timed(*args: Any, **kwargs: Any) -> Any:
-        return timer(original, *args, **kwargs)
-
-    return timed

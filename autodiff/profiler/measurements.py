@@ -7,14 +7,14 @@ from array import array
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from autodiff.engine.call_paths import BlockName
+from autodiff.tracing.call_paths import OwnerName
 
 MOST_EVENTS = 1_000_000  # on the timeline; the totals go on counting
 OPERATOR, KERNEL, BLOCK, COMPILE = "operator", "kernel", "block", "compile"
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "update"
 MEMORY = ("Memory", "resident bytes")  # the domain and name of that counter
 
-Blocks = tuple[BlockName, ...]  # a block, after those that it was called in
+Blocks = tuple[OwnerName, ...]  # a block, after those that it was called in
 
 
 class Key(NamedTuple):

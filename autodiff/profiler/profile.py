@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import ClassVar, Self
 
 from autodiff.core.errors import MXNetError, UnsupportedError
-from autodiff.core.tables import Table
+from autodiff.display.tables import Table
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.profiler import reports
 from autodiff.profiler.instruments import Instruments

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff.core.errors import ArgumentError
-from autodiff.core.tables import Figure, Table
+from autodiff.display.tables import Figure, Table
 from autodiff.profiler.measurements import (
     BACKWARD,
     BLOCK,

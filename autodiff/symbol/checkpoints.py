@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autodiff.formats.atomic import Path, atomic_write
-from autodiff.ndarray.files import write_list
+from autodiff.operators.files import write_list
 
 
 def params_path(prefix: Path, epoch: int, suffix: str = "params") -> str:

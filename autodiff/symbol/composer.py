@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from autodiff import name as names
 from autodiff import ndarray, numpy
-from autodiff.core.dtypes import FLOAT32
+from autodiff.core import names
+from autodiff.core.devices import Device
+from autodiff.core.dtypes import FLOAT32, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes, switched
+from autodiff.core.sources import Source
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
-from autodiff.engine.graph import Node, Output
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
-from autodiff.primitives.value import Spec
+from autodiff.ir.value import Spec
 from autodiff.symbol.attributes import scoped
 from autodiff.symbol.nodes import new_call, outputs_of
+from autodiff.tracing.graph import Node, Output
+from autodiff.tracing.state import Stateful
 
 SYMBOL_TYPES: dict[Dialect, Any] = {}  # filled in where the classes are defined
 
@@ -52,16 +55,17 @@ class Request:
 
 
 class Composer:
-    """Takes the tracer's place while Symbols are built, so that it also gets the calls that have no Symbol input."""
+    """The `Tracer` while Symbols are built, so that it also gets the calls that have no Symbol input."""
 
-    cache = None  # with `path`, what blocks expect of a tracer
     path = ""
 
     def __init__(self, known_array: Callable[[Array], Node | None] = lambda array: None) -> None:
         self.known_array = known_array  # the variable that stands for a real array, if one does
         self.request = Request()
 
-    def record(self, operator: Operator, inputs: list[Any], attrs: Attrs, device: Any, name: str | None) -> Any:
+    def record(
+        self, operator: Operator, inputs: Sequence[Any], attrs: Attrs, device: Device | None, name: str | None
+    ) -> Any:
         """The Symbol of a call; for a NumPy-mode operator with several results, a list of them."""
         given = [None if x is None else self.output(x, operator.dialect) for x in inputs]
         default = operator.__name__ if operator.dialect is NUMPY else _HINTS.get(operator.name, operator.name)
@@ -83,7 +87,7 @@ class Composer:
             with switched(tracer=self), self.requesting(Request()):
                 x = numpy.full((), x) if dialect is NUMPY else ndarray.full((1,), x)
         elif isinstance(x, list | tuple | range | np.ndarray) and np.asarray(x).dtype.kind in "biuf":
-            exact = isinstance(x, np.ndarray) or np.asarray(x).dtype.kind != "f"
+            exact = isinstance(x, np.ndarray) or not is_float(np.asarray(x).dtype)
             x = from_data(x, np.asarray(x).dtype if exact else FLOAT32, dialect)
         if isinstance(x, Array):
             return Output(self.variable_for(x))
@@ -126,7 +130,10 @@ class Composer:
         symbol = SYMBOL_TYPES[dialect]([Output(self.variable_for(array))])
         return symbol if linked else symbol.detach()
 
-    def materialize(self, reason: str) -> None:
+    def watch(self, owner: Stateful) -> None:
+        """A Symbol is built once, so nothing needs a guard."""
+
+    def materialize(self, reason: str, source: Source | None = None) -> None:
         """Nothing is pending: every array in reach has its values."""
 
     def write(self, target: Array, value: Array) -> bool:

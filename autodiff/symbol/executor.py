@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.devices import require_same_memory, usable
+from autodiff.core.dtypes import is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, MXNetError, ShapeError
 from autodiff.core.modes import switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, backward, mark_variable
-from autodiff.engine.graph import Graph, Node, Output
-from autodiff.engine.trace_cache import TraceCache
-from autodiff.primitives.value import Spec
+from autodiff.ir.value import Spec
 from autodiff.symbol.inference import Shapes
 from autodiff.symbol.nodes import named_inputs, output_name, variables_of
+from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.trace_cache import TraceCache
 
 __all__ = ["Executor"]
 
@@ -93,7 +94,7 @@ class Executor:
             require_same_memory(self._device, array._device)
         self._values = {name: type(x)(x._buffer(), self._device) for name, x in given.items()}
         for name, request in self._requests.items():
-            if request != "null" and self._values[name]._data.dtype.kind == "f":
+            if request != "null" and is_float(self._values[name]._data.dtype):
                 try:
                     mark_variable(self._values[name], self.grad_dict[name], request)
                 except MXNetError as error:
@@ -169,9 +170,7 @@ class Executor:
             raise ArgumentError(f"Executor.backward: got {len(seeds)} head gradients for {len(self.outputs)} outputs.")
         seeds += [None] * (len(self.outputs) - len(seeds))
         self._heads = self._heads or self._run(recording=True)
-        linked = [
-            (x, seed) for x, seed in zip(self._heads, seeds, strict=True) if x._link and x._data.dtype.kind == "f"
-        ]
+        linked = [(x, seed) for x, seed in zip(self._heads, seeds, strict=True) if x._link and is_float(x._data.dtype)]
         leaves = [array._leaf for array in self._values.values() if array._leaf]
         for leaf in leaves:
             leaf.fresh = False

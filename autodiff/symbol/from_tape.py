@@ -7,12 +7,12 @@ from typing import Any
 
 from autodiff.core.errors import AutogradError
 from autodiff.engine.array import Array
-from autodiff.engine.graph import Graph, Node, Output
 from autodiff.engine.operator import Operator
 from autodiff.engine.tape import Entry, Leaf, Link, is_live
 from autodiff.engine.tape_walks import entries_behind
 from autodiff.symbol.composer import SYMBOL_TYPES
 from autodiff.symbol.nodes import outputs_of, placed_inputs, substituted, walk
+from autodiff.tracing.graph import Graph, Node, Output
 
 
 def _call(entry: Entry, given: list[Output]) -> list[Output]:
@@ -21,7 +21,11 @@ def _call(entry: Entry, given: list[Output]) -> list[Output]:
         return substituted(graph.outputs, dict(zip(graph.variables, given, strict=False)))
     if not isinstance(operator, Operator):
         raise AutogradError(f"get_symbol: {operator.title} is not an operator, so no graph can hold it.")
-    takes_key = operator.signature.key and entry.routine and entry.routine.program.inputs[-1].dtype.name == "uint64"
+    takes_key = (
+        operator.signature.key
+        and entry.differentiable
+        and entry.differentiable.program.inputs[-1].dtype.name == "uint64"
+    )
     return outputs_of(
         Node(operator, placed_inputs(operator, entry.attrs, given[: -1 if takes_key else None]), entry.attrs)
     )

@@ -9,15 +9,15 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32, INT32, SUPPORTED, DType, Shape
+from autodiff.core.dtypes import FLOAT16, FLOAT32, INT32, SUPPORTED, DType, Shape, is_float
 from autodiff.core.errors import ArgumentError, MXNetError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.attributes import OptionalInts, parser_for
-from autodiff.engine.graph import Node, Output
 from autodiff.engine.index_keys import MaskedShapeError
 from autodiff.formats.params import DTYPES
-from autodiff.primitives.value import Spec
+from autodiff.ir.value import Spec
 from autodiff.symbol.nodes import family, named_inputs, outputs_of, rewritten, walk
+from autodiff.tracing.graph import Node, Output
 
 UNKNOWN = -1
 FIXED_SHAPE = "__fixed_shape__"  # annotates an input whose sizes are built into the graph
@@ -79,8 +79,8 @@ def _solved(first: int, second: int, size: int) -> int | None:
 def _results(node: Node, specs: Sequence[Spec | None], attrs: dict[str, Any]) -> list[Spec]:
     assert node.operator
     np_shape = modes.np_shape if node.np_shape is None else node.np_shape
-    routine = node.operator.specialize(tuple(specs), attrs, False, np_shape).routine
-    return [value.spec for value in routine.program.outputs[: routine.visible]]
+    differentiable = node.operator.specialize(tuple(specs), attrs, False, np_shape).differentiable
+    return [value.spec for value in differentiable.program.outputs[: differentiable.visible]]
 
 
 def _usual_dtype(node: Node, role: str, others: Sequence[DType]) -> DType:
@@ -90,7 +90,7 @@ def _usual_dtype(node: Node, role: str, others: Sequence[DType]) -> DType:
         return INT32
     if family(node.operator) == "Embedding":
         return node.attrs["dtype"] if role == "weight" else FLOAT32
-    like = next((dtype for dtype in others if dtype.kind == "f" or _pairs_shapes(node)), FLOAT32)
+    like = next((dtype for dtype in others if is_float(dtype) or _pairs_shapes(node)), FLOAT32)
     return FLOAT32 if like == FLOAT16 and family(node.operator) == "BatchNorm" else like
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from autodiff.core.errors import ArgumentTypeError, MXNetError
 from autodiff.core.modes import switched
+from autodiff.engine.elementwise import Binary
 from autodiff.engine.operator import Operator
-from autodiff.engine.ufuncs import Binary
-from autodiff.ndarray.unsupported import missing
 from autodiff.numpy.declaration import Function
+from autodiff.operators.unsupported import missing
 from autodiff.symbol.attributes import as_text, take_annotations
 from autodiff.symbol.composer import Request, current_composer
 from autodiff.symbol.symbol import Symbol

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import ArgumentError
-from autodiff.engine.graph import Node, Output
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
+from autodiff.tracing.graph import Node, Output
 
 MOST_OUTPUTS = 100_000  # of one node
 

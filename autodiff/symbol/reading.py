@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from autodiff.core.errors import FormatError, MXNetError, UnsupportedError
-from autodiff.engine.graph import Node, Output
 from autodiff.engine.operator import OPERATORS
 from autodiff.formats.symbol_json import VARIABLE, Edge, GraphRecord, NodeRecord
 from autodiff.ndarray.custom import custom_operator
 from autodiff.symbol.attributes import SHORT_KEYS, full_key, take_annotations
 from autodiff.symbol.nodes import named_inputs, needed_inputs, new_call, output_count, placed_inputs
 from autodiff.symbol.subgraph_records import BODIES, flow_node
+from autodiff.tracing.graph import Node, Output
 
 _STATES_ARE_LISTED, _LAST_AXIS_IS_NEGATIVE = 900, 905  # the versions from which that holds
 

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 
 from autodiff.core.errors import FormatError
 from autodiff.engine.attributes import Ints, parser_for
-from autodiff.engine.graph import Graph, Node, Output
 from autodiff.engine.operator import OPERATORS
-from autodiff.engine.subgraphs import Subgraph
 from autodiff.formats.symbol_json import VARIABLE, Edge, GraphRecord, NodeRecord
 from autodiff.symbol.nodes import family, substituted, walk
+from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.subgraphs import Subgraph
 
 # For each operator, its bodies in the file's order, with the attribute that lists the inputs that each reads.
 BODIES = {

@@ -13,21 +13,21 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeErr
 from autodiff.core.modes import modes
 from autodiff.engine.array import LEGACY, NUMPY
 from autodiff.engine.attributes import OptionalInts, parser_for
-from autodiff.engine.graph import Graph, Node, Output
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.params import DTYPES
 from autodiff.formats.symbol_json import format_graph, parse_graph
+from autodiff.ir.value import Spec
 from autodiff.ndarray import methods as legacy_methods
 from autodiff.numpy import indexing as numpy_indexing
 from autodiff.numpy import methods as numpy_methods
-from autodiff.primitives.value import Spec
 from autodiff.symbol import attributes, nodes
 from autodiff.symbol.composer import SYMBOL_TYPES, current_composer
 from autodiff.symbol.executor import Executor, allocate
 from autodiff.symbol.inference import UNKNOWN, Shapes, infer_dtypes
 from autodiff.symbol.reading import from_record
 from autodiff.symbol.writing import portable_json, to_record
+from autodiff.tracing.graph import Graph, Node, Output
 
 __all__ = ["Group", "Symbol", "Variable", "fromjson", "load", "load_json", "var"]
 

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import NUMPY
-from autodiff.engine.graph import Node, Output
 from autodiff.engine.operator import Operator
 from autodiff.formats.symbol_json import VARIABLE, Edge, GraphRecord, NodeRecord, format_graph
-from autodiff.symbol.caveats import caveats
+from autodiff.symbol.mxnet_differences import caveats
+from autodiff.symbol.mxnet_rewrites import SpecOf, portable
 from autodiff.symbol.nodes import chosen_attrs, family, named_inputs, needed_inputs, output_count, walk
-from autodiff.symbol.portable import SpecOf, portable
 from autodiff.symbol.subgraph_records import BODIES, flow_record
+from autodiff.tracing.graph import Node, Output
 
 # A trace makes these with NumPy shapes in either mode.
 _BOOKKEEPING = ("_alias", "_legacy_alias", "_mask_fill", "_read_window", "_setitem", "_write_window")

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import ArgumentError, MXNetError
 
 Results: TypeAlias = Mapping[Any, Any]  # NumPy arrays, or text that must be equal
@@ -113,7 +113,7 @@ def _nudge(seed: int, sign: int) -> Nudge:
     generator = np.random.default_rng(seed)
 
     def nudge(data: Data) -> Data:
-        if data.dtype.kind != "f" or holds_whole_numbers(data):
+        if not is_float(data.dtype) or holds_whole_numbers(data):
             return data
         step = sign * _NUDGES[data.dtype.name] * np.finfo(data.dtype).eps
         signs = (2 * generator.integers(0, 2, data.shape, np.int8) - 1).astype(data.dtype)
@@ -132,7 +132,7 @@ def _difference(name: Any, found: Any, expected: Any, tolerance: float) -> Diffe
         return Difference(name, np.full(2, np.inf), 0, f"{_layout(found)} instead of {_layout(expected)}")
     if not isinstance(expected, np.ndarray):
         return Difference(name, np.zeros(2), 0)
-    tolerance = tolerance if expected.dtype.kind == "f" else 0
+    tolerance = tolerance if is_float(expected.dtype) else 0
     if np.array_equal(found, expected):
         return Difference(name, np.zeros(2), tolerance)
     errors = _errors(found, expected)
@@ -144,7 +144,7 @@ def _difference(name: Any, found: Any, expected: Any, tolerance: float) -> Diffe
 def _errors(found: Any, expected: Data) -> Data:
     """Each element's distance, over its size plus the array's typical size; infinite where one side is not finite."""
     found, expected = found.ravel(), expected.ravel()
-    floats = expected.dtype.kind == "f"
+    floats = is_float(expected.dtype)
     working = np.promote_types(expected.dtype, np.float32) if floats else np.float64
     sizes = np.abs(expected.astype(working, copy=False))
     sample = sizes[np.isfinite(sizes) & (sizes > 0)]

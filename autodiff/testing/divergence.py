@@ -16,9 +16,6 @@ import numpy as np
 from autodiff import autograd
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import NUMPY, Array
-from autodiff.engine.graph import Node, Output
-from autodiff.engine.trace_cache import TraceCache
-from autodiff.engine.tracer import outside_trace
 from autodiff.testing.differences import (
     Difference,
     Nudge,
@@ -28,9 +25,12 @@ from autodiff.testing.differences import (
     excessive,
     untouched,
 )
-from autodiff.testing.examples import is_float, like, weighted_heads
+from autodiff.testing.examples import holds_floats, like, weighted_heads
 from autodiff.testing.reports import Culprit
 from autodiff.testing.traces import Trace
+from autodiff.tracing.graph import Node, Output
+from autodiff.tracing.trace_cache import TraceCache
+from autodiff.tracing.tracer import outside_trace
 
 _CAUSE = "its compiled form differs from its eager one{}. That is a fault in autodiff: please report it."
 
@@ -132,7 +132,7 @@ def _gradients(trace: Trace, probes: Collection[_Probe], compiled: bool, nudge: 
 
     def apply(node: Node, inputs: list[Any]) -> list[Any]:
         for slot, x in enumerate(inputs):
-            if (node, slot) in watched and x._link is not None and is_float(x):
+            if (node, slot) in watched and x._link is not None and holds_floats(x):
                 with outside_trace():
                     tap = taps[watched[node, slot]] = like(x, np.zeros(x.shape, x._data.dtype)).as_np_ndarray()
                     tap.attach_grad()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.engine.array import Array
 from autodiff.gluon.block import Block, HybridBlock
@@ -65,9 +65,9 @@ def like(array: Array, data: Any) -> Array:
     return type(array)(np.array(data, order="C"), array._device)
 
 
-def is_float(array: Array) -> bool:
+def holds_floats(array: Array) -> bool:
     """Whether it can have a gradient."""
-    return bool(array._data.dtype.kind == "f")
+    return bool(is_float(array._data.dtype))
 
 
 def random_weights(array: Array, seed: int) -> Data:
@@ -77,7 +77,7 @@ def random_weights(array: Array, seed: int) -> Data:
 
 def weighted_heads(outputs: Iterable[Array]) -> tuple[list[Array], list[Data]]:
     """The outputs that a backward pass can start from, and their head gradients, which follow from their places."""
-    heads = {at: x for at, x in enumerate(outputs) if x._link is not None and is_float(x)}
+    heads = {at: x for at, x in enumerate(outputs) if x._link is not None and holds_floats(x)}
     return list(heads.values()), [random_weights(x, at) for at, x in heads.items()]
 
 

@@ -10,9 +10,8 @@ from typing import Any
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, HybridizeWarning, MXNetError
 from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
-from autodiff.engine.graph import Node, Output
-from autodiff.engine.reach import eagerly
 from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.eager import eagerly
 from autodiff.gluon.export_calls import numbered
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.testing.differences import (
@@ -29,6 +28,7 @@ from autodiff.testing.examples import Example, arrays_in, as_block
 from autodiff.testing.reports import Culprit, Report
 from autodiff.testing.runs import Runner, collected_warnings, new_cache
 from autodiff.testing.traces import Trace, trace_afresh
+from autodiff.tracing.graph import Node, Output
 
 __all__ = ["check_export"]
 
@@ -80,7 +80,7 @@ def _larger_batch(example: Example) -> list[Any]:
 
 
 def _round_trip(runner: Runner, block: HybridBlock, example: Example) -> SymbolBlock:
-    with eagerly(runner.reach), tempfile.TemporaryDirectory() as folder:
+    with eagerly(runner.reachable), tempfile.TemporaryDirectory() as folder:
         vars(block)["_trace_cache"] = new_cache(block)
         with collected_warnings(HybridizeWarning):  # if that matters to the export, it says so itself
             example.copy().call(block)

@@ -17,7 +17,7 @@ from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
 from autodiff.engine.tape_walks import leaves_behind
 from autodiff.testing.differences import Difference, holds_whole_numbers
-from autodiff.testing.examples import is_float, like, random_weights, weighted_heads
+from autodiff.testing.examples import holds_floats, like, random_weights, weighted_heads
 
 # By the size of the coarsest float: the tolerance, and the steps to try, relative to a variable's typical size.
 _TOLERANCES = {8: 1e-5, 4: 1e-2, 2: 1e-1}
@@ -58,7 +58,7 @@ class Slopes:
     def _heads(self) -> list[Array]:
         """The results, or their derivatives of the order below this one."""
         with switched(recording=True):
-            heads = list(filter(is_float, self.forward()))
+            heads = list(filter(holds_floats, self.forward()))
             for _ in range(self.order - 1):
                 heads = [x for x in self._gradients(heads, create_graph=True) if x is not None]
         return heads

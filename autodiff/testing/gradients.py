@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import FLOAT64
+from autodiff.core.dtypes import FLOAT64, is_float
 from autodiff.core.errors import ArgumentError, MXNetError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
-from autodiff.engine.reach import Reach, eagerly
-from autodiff.engine.snapshot import Snapshot
 from autodiff.engine.tape_walks import leaves_behind
 from autodiff.gluon.block import Block
+from autodiff.gluon.eager import eagerly
+from autodiff.gluon.parameter import Parameter
 from autodiff.testing.differences import checked_tolerance, excessive
-from autodiff.testing.examples import Example, arrays_in, as_block, is_float, like
+from autodiff.testing.examples import Example, arrays_in, as_block, holds_floats, like
 from autodiff.testing.finite_differences import Slopes
 from autodiff.testing.reports import Report
 from autodiff.testing.wrong_derivatives import first_wrong_derivative
+from autodiff.tracing.reachable_state import ReachableState
+from autodiff.tracing.snapshot import Snapshot
 
 __all__ = ["check_gradients"]
 
@@ -45,22 +47,23 @@ def check_gradients(
     example, tolerance = Example.given("check_gradients", inputs, kwargs), checked_tolerance(tolerance)
     if not isinstance(order, int | np.integer) or order < 1:
         raise ArgumentError(f"check_gradients: order must be a whole number, 1 or more, got {order!r}.")
-    report, reach = Report("check_gradients", subject), Reach(block)
-    with Snapshot(reach), eagerly(reach), switched(recording=False, training=bool(train_mode)):
+    report, reachable = Report("check_gradients", subject), ReachableState(block)
+    with Snapshot(reachable), eagerly(reachable), switched(recording=False, training=bool(train_mode)):
         example.copy().call(block)  # which finishes deferred initialisation, and raises the block's own errors
         _check(block, _in_float64(block, example, report), order, tolerance, report)
     return report.deliver(raises)
 
 
 def _in_float64(block: Block, example: Example, report: Report) -> Example:
-    """Widen the arrays in reach and give widened inputs, unless the block refuses them."""
-    reach = Reach(block)
-    narrow = Snapshot(reach)
-    for parameter in reach.parameters:
-        parameter._dtype = FLOAT64 if parameter._dtype.kind == "f" else parameter._dtype
-    for array in filter(is_float, reach.arrays().values()):
+    """Widen the arrays in reachable and give widened inputs, unless the block refuses them."""
+    reachable = ReachableState(block)
+    narrow = Snapshot(reachable)
+    for parameter in reachable.variables:
+        if isinstance(parameter, Parameter) and is_float(parameter._dtype):
+            parameter._dtype = FLOAT64
+    for array in filter(holds_floats, reachable.arrays().values()):
         array._data = like(array, array._read().astype(FLOAT64))._data
-    wide = example.copy(lambda x: x._read().astype(FLOAT64) if is_float(x) else x._read())
+    wide = example.copy(lambda x: x._read().astype(FLOAT64) if holds_floats(x) else x._read())
     try:
         wide.copy().call(block)
     except MXNetError as error:
@@ -71,12 +74,12 @@ def _in_float64(block: Block, example: Example, report: Report) -> Example:
 
 
 def _check(block: Block, example: Example, order: int, tolerance: float | None, report: Report) -> None:
-    reach = Reach(block)
-    inputs = {name: x for name, x in example.arrays().items() if is_float(x)}
-    captured = {name: x for name, x in reach.arrays().items() if x._leaf}
+    reachable = ReachableState(block)
+    inputs = {name: x for name, x in example.arrays().items() if holds_floats(x)}
+    captured = {name: x for name, x in reachable.arrays().items() if x._leaf}
     for array in [*inputs.values(), *captured.values()]:
         array.attach_grad()  # new buffers, so the user's are not written to
-    start = Snapshot(reach)
+    start = Snapshot(reachable)
 
     def forward() -> list[Array]:
         moved = [array._data for array in captured.values()]  # the finite differences' doing, which must stay
@@ -87,7 +90,7 @@ def _check(block: Block, example: Example, order: int, tolerance: float | None, 
 
     with switched(recording=True):
         outputs = forward()
-    if not any(map(is_float, outputs)):
+    if not any(map(holds_floats, outputs)):
         raise ArgumentError(
             f"check_gradients: {report.subject} returns no float array, so there is nothing to differentiate. "
             "Return the arrays that it computes, without asnumpy() or item()."

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.dtypes import is_float
 from autodiff.core.errors import ArgumentError
 from autodiff.core.modes import switched
+from autodiff.gluon.parameter import Parameter
 from autodiff.testing.differences import (
     Difference,
     Results,
@@ -20,7 +22,7 @@ from autodiff.testing.differences import (
     excessive,
 )
 from autodiff.testing.divergence import first_divergence
-from autodiff.testing.examples import Example, as_block, is_float
+from autodiff.testing.examples import Example, as_block, holds_floats
 from autodiff.testing.reports import Culprit, Report
 from autodiff.testing.runs import KINDS, OUTPUTS, Case, Replay, Runner
 from autodiff.testing.staleness import first_stale_call
@@ -73,7 +75,7 @@ class _Check:
 
     def run(self, examples: list[Example], modes: Sequence[str], gradients: bool) -> None:
         """Compare each case, up to the first that fails."""
-        if any(parameter._deferred_init for parameter in self.runner.reach.parameters):
+        if any(isinstance(x, Parameter) and x._deferred_init for x in self.runner.reachable.variables):
             if not self._agree(Case("first call", training="predict" not in modes), examples[0]):
                 return
             self.runner = self.runner.initialized("train" in modes, examples[0])
@@ -85,7 +87,7 @@ class _Check:
 
     def _cases(self, example: Example, modes: Sequence[str], gradients: bool) -> Iterator[Case]:
         """Each compiles to other code. Those without input gradients are the ones that programs mostly run."""
-        float_inputs = any(map(is_float, example.arrays().values()))
+        float_inputs = any(map(holds_floats, example.arrays().values()))
         if "predict" in modes:
             yield Case("predict")
             if gradients:
@@ -168,7 +170,7 @@ class _Check:
 
 
 def _is_all_nan(data: Any) -> bool:
-    return isinstance(data, np.ndarray) and data.dtype.kind == "f" and data.size > 0 and bool(np.isnan(data).all())
+    return isinstance(data, np.ndarray) and is_float(data.dtype) and data.size > 0 and bool(np.isnan(data).all())
 
 
 def _first(

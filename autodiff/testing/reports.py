@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from autodiff.core.tables import MONOSPACE, Figure, Table, escaped, html_block, printable
-from autodiff.engine.call_paths import CallPath, name_within
-from autodiff.engine.graph import Node, Source
+from autodiff.core.sources import Source
+from autodiff.display.tables import MONOSPACE, Figure, Table, escaped, html_block, printable
 from autodiff.gluon.block import Block
 from autodiff.testing.differences import Difference
+from autodiff.tracing.call_paths import CallPath, name_within
+from autodiff.tracing.graph import Node
 
 __all__ = ["CheckFailed", "Report"]
 
@@ -87,7 +88,7 @@ class Report:
         if culprit is None:
             self.note(f"No operator is named: {otherwise}")
             return
-        inner = culprit.path.block if isinstance(culprit.path, CallPath) else block
+        inner = culprit.path.owner if isinstance(culprit.path, CallPath) else block
         path = self.subject if inner is block else str(culprit.path)
         if inner is not block and inner is not None:
             path = "{}.{} ({})".format(self.subject, *name_within(block, inner))

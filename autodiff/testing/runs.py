@@ -17,14 +17,15 @@ from autodiff.core.errors import HybridizeWarning
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
-from autodiff.engine.cached_call import CachedCall
-from autodiff.engine.nesting import is_immutable
-from autodiff.engine.reach import Reach, eagerly
-from autodiff.engine.snapshot import Snapshot
-from autodiff.engine.trace_cache import TraceCache
+from autodiff.engine.flattening import is_immutable
 from autodiff.gluon.block import Block, HybridBlock
+from autodiff.gluon.eager import eagerly
 from autodiff.testing.differences import Nudge, Results, tolerance_of, untouched
-from autodiff.testing.examples import Example, arrays_in, is_float, like, mapped, named_leaves, weighted_heads
+from autodiff.testing.examples import Example, arrays_in, holds_floats, like, mapped, named_leaves, weighted_heads
+from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.reachable_state import ReachableState
+from autodiff.tracing.snapshot import Snapshot
+from autodiff.tracing.trace_cache import TraceCache
 
 KINDS = OUTPUTS, STATISTICS, INPUT_GRADIENTS, PARAMETER_GRADIENTS = (
     "outputs",
@@ -64,28 +65,28 @@ class Replay:
     example: Example
     switches: dict[str, Any]
     key_state: int
-    traces: dict[Any, list[CachedCall]]
+    traces: dict[Any, list[CompiledTrace]]
 
 
-class _LoggedCache:
-    """Stands in for a block's `TraceCache`, and notes the calls that it serves."""
+class _LoggedCache(TraceCache):
+    """Shares all its state with a block's cache, and notes the calls that it serves."""
+
+    __slots__ = ("_log",)
 
     def __init__(self, cache: TraceCache, log: list[Replay]) -> None:
-        self._cache, self._log = cache, log
+        self.__dict__ = vars(cache)
+        self._log = log
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = Example(args, kwargs)
         example, key_state = given.copy(), keys.state
         for array, original in zip(example.arrays().values(), given.arrays().values(), strict=True):
-            if original._link is not None and is_float(array):
+            if original._link is not None and holds_floats(array):
                 array.attach_grad()
         switches = {name: getattr(modes, name) for name in ("recording", "training", "np_shape", "np_array", "device")}
-        result = self._cache.call(function, args, kwargs)
-        self._log.append(Replay(function, example, switches, key_state, dict(self._cache.calls)))
+        result = super().call(function, args, kwargs)
+        self._log.append(Replay(function, example, switches, key_state, dict(self.traces)))
         return result
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._cache, name)
 
 
 def new_cache(block: HybridBlock) -> TraceCache:
@@ -115,8 +116,8 @@ class Runner:
     """Runs a block again and again from the state that it has now."""
 
     def __init__(self, block: Block) -> None:
-        self.block, self.reach = block, Reach(block)
-        self.start = Snapshot(self.reach)
+        self.block, self.reachable = block, ReachableState(block)
+        self.start = Snapshot(self.reachable)
         self.replays: list[Replay] = []  # of the latest hybridized run
         self.fallbacks: list[str] = []
 
@@ -135,9 +136,9 @@ class Runner:
     def nudged(self, nudge: Nudge) -> Iterator[None]:
         """Go back to the start, with no block hybridized and each array in reach nudged."""
         self.start.restore()
-        for array in self.reach.arrays().values():
+        for array in self.reachable.arrays().values():
             array._data = like(array, nudge(array._read()))._data
-        with eagerly(self.reach):
+        with eagerly(self.reachable):
             yield
 
     def eager(self, case: Case, example: Example, nudge: Nudge = untouched) -> Results:
@@ -150,7 +151,7 @@ class Runner:
         self.start.restore()
         self.replays = []
         family = {id(block) for _, block in self.block._descendants()}
-        for block in self.reach.blocks:
+        for block in self.reachable.owners:
             if isinstance(block, HybridBlock) and (block._trace_cache or id(block) in family):
                 cache = block._trace_cache or new_cache(block)
                 cache.strict = False
@@ -161,7 +162,7 @@ class Runner:
             return self._results(case, example.copy())
 
     def _results(self, case: Case, example: Example) -> Results:
-        for array in self.reach.arrays().values() if case.recording else ():
+        for array in self.reachable.arrays().values() if case.recording else ():
             if array._leaf:
                 array.grad[...] = 0  # what "add" has gathered so far would drown an error
         results: dict[Name, Any] = {}
@@ -171,7 +172,7 @@ class Runner:
 
     def _one_call(self, case: Case, example: Example) -> Iterator[tuple[tuple[str, str], Any]]:
         inputs = example.arrays()
-        variables = {name: x for name, x in inputs.items() if case.input_gradients and is_float(x)}
+        variables = {name: x for name, x in inputs.items() if case.input_gradients and holds_floats(x)}
         for array in variables.values():
             array.attach_grad()
         with switched(recording=case.recording, training=case.training):
@@ -188,7 +189,7 @@ class Runner:
             autograd.backward(heads, weights, True, case.training)
         for name, array in variables.items():
             yield (INPUT_GRADIENTS, name), _gradient(array)
-        for name, array in self.reach.arrays().items():
+        for name, array in self.reachable.arrays().items():
             if array._leaf is None:
                 yield (STATISTICS, name), array.asnumpy()
             elif case.recording:

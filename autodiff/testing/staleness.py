@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from autodiff.engine.graph import Graph, Node, Output
-from autodiff.engine.nesting import is_immutable
+from autodiff.engine.flattening import is_immutable
 from autodiff.testing.differences import compare, excessive
 from autodiff.testing.reports import Culprit
 from autodiff.testing.traces import Trace, results_of
+from autodiff.tracing.graph import Graph, Node, Output
 
 _REMEDY = (
     "Python state, such as a global or the contents of a list, was frozen when the block was traced. "

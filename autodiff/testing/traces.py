@@ -6,29 +6,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autodiff.core.errors import HybridizeError
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
-from autodiff.engine.cached_call import CachedCall
-from autodiff.engine.graph import Graph, Node, Output
-from autodiff.engine.trace_cache import TraceCache
+from autodiff.engine.flattening import Opaque
 from autodiff.testing.differences import Nudge, untouched
 from autodiff.testing.examples import Example, like
+from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.dry_trace import Untraceable, dry_trace
+from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.trace import Arguments
+from autodiff.tracing.trace_cache import signature_of
 
 Values = dict[Output, Any]
 
 
-def trace_afresh(function: Callable[..., Any], example: Example) -> tuple[Any, CachedCall] | None:
+def trace_afresh(function: Callable[..., Any], example: Example) -> tuple[Any, CompiledTrace] | None:
     """The signature and the compiled call that a new trace gives in this thread's modes; None if it falls back."""
-    cache = TraceCache("", strict=True)
     try:
-        for _ in range(2):  # a block may set an attribute on its first call
-            cache.call(function, example.args, example.kwargs)
-            for signature, calls in cache.calls.items():
-                return signature, calls[0]
-    except HybridizeError:
-        pass
-    return None
+        signature, _ = signature_of(example.args, example.kwargs)
+        return signature, dry_trace(function, Arguments(example.args, example.kwargs), title="")
+    except (Opaque, Untraceable):
+        return None
 
 
 @dataclass
@@ -41,7 +39,7 @@ class Trace:
     key_state: int
 
     @classmethod
-    def of(cls, call: CachedCall, example: Example, key_state: int) -> Trace:
+    def of(cls, call: CompiledTrace, example: Example, key_state: int) -> Trace:
         """The trace behind `call`, which served `example`."""
         arguments = list(example.arrays().values())
         return cls(call.graph, [like(x, x._read()) for x in arguments + call.captured], len(arguments), key_state)

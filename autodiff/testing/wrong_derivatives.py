@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
-from autodiff.engine.graph import Node, Output
 from autodiff.gluon.block import Block
 from autodiff.testing.differences import Difference, excessive
-from autodiff.testing.examples import Example, is_float, like
+from autodiff.testing.examples import Example, holds_floats, like
 from autodiff.testing.finite_differences import Slopes
 from autodiff.testing.reports import Culprit
 from autodiff.testing.traces import Trace, Values, trace_afresh
+from autodiff.tracing.graph import Node, Output
 
 
 def first_wrong_derivative(block: Block, example: Example, order: int, tolerance: float | None) -> Culprit | None:
@@ -47,7 +47,7 @@ def _calls_behind(outputs: Sequence[Output | None], nodes: Sequence[Node]) -> li
 
 
 def _on_tape(node: Node, values: Values) -> list[Output]:
-    return [x for x in dict.fromkeys(node.inputs) if x and values[x]._link is not None and is_float(values[x])]
+    return [x for x in dict.fromkeys(node.inputs) if x and values[x]._link is not None and holds_floats(values[x])]
 
 
 def _is_function(node: Node) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autodiff.core.errors import HybridizeError
-from autodiff.core.tables import show
+from autodiff.display.tables import show
 from autodiff.symbol import Symbol
 from autodiff.viz import folding, reading
 from autodiff.viz.drawing import Drawing

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autodiff.core.tables import printable
+from autodiff.display.tables import printable
 from autodiff.engine.array import LEGACY
 from autodiff.viz.boxes import Box, Role
 from autodiff.viz.svg import colours, notes

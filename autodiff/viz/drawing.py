@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.core.errors import ArgumentError, UnsupportedError
 from autodiff.core.lazy import cached_property
-from autodiff.core.tables import Table
+from autodiff.display.tables import Table
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.viz import folding
 from autodiff.viz.boxes import Box

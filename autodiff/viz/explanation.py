@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.core.tables import MONOSPACE, Table, byte_size, escaped, html_block, html_image, printable
-from autodiff.engine.cached_call import CachedCall
-from autodiff.engine.graph import Source
-from autodiff.engine.trace_history import PastTrace
+from autodiff.core.sources import Source
+from autodiff.display.tables import MONOSPACE, Table, byte_size, escaped, html_block, html_image, printable
+from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.retrace_reasons import PastTrace
 from autodiff.viz.drawing import Drawing
 from autodiff.viz.kernels import COPIES, blocks_text, instructions, nodes_of, operators_text
 from autodiff.viz.tracing import trace_block
@@ -27,10 +27,10 @@ class Explanation:
 
     def __init__(self, block: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         name, cache = type(block).__name__, vars(block).get("_trace_cache")
-        (key, call, obstacle), boxes, fresh = trace_block(block, args, kwargs, "explain")
+        (signature, call, obstacle, _), boxes, fresh = trace_block(block, args, kwargs, "explain")
         self.compiled = call is not None
-        self.reason = f"its forward {obstacle[0]}" if obstacle else None
-        self.source = obstacle[1] if obstacle else None
+        self.reason = f"its forward {obstacle.action}" if obstacle else None
+        self.source = obstacle.source if obstacle else None
         self.graph = Drawing(boxes, "Traced graph", hide_weights=True) if call else None
         self.kernels = Table(["pass", "kernel", "runs", "operators fused into it", "blocks"], [], "Kernels")
         self.host_steps = Table(["pass", "step", "runs", "operator", "line"], [], "Host steps, which run in NumPy")
@@ -45,10 +45,10 @@ class Explanation:
             self._headline = f"{name} is not hybridized yet. After hybridize(): {self._headline}"
         traces = [*cache.history.traces] if cache else []
         if cache and fresh:
-            fresh = dataclasses.replace(fresh, number=0, drop=cache.history.drop, escape=obstacle)
-        self.traces = _traces_table([*traces, fresh] if cache and fresh else traces, key)
+            fresh = dataclasses.replace(fresh, number=0, escape=obstacle)
+        self.traces = _traces_table([*traces, fresh] if cache and fresh else traces, signature)
 
-    def _describe(self, call: CachedCall) -> None:
+    def _describe(self, call: CompiledTrace) -> None:
         plan = call.current_plan()
         kernels, host_steps = [], []
         for phase, work, count, on_host in instructions(plan):
@@ -116,14 +116,14 @@ def _line(source: Source | None) -> str:
     return f"{_place(source)}: {text}" if text else _place(source)
 
 
-def _traces_table(traces: Sequence[PastTrace], key: Any) -> Table:
+def _traces_table(traces: Sequence[PastTrace], signature: object) -> Table:
     """A row for each trace. One numbered 0 is yet to be made."""
-    current = next((trace for trace in reversed(traces) if trace.key == key), None)
+    current = next((trace for trace in reversed(traces) if trace.signature == signature), None)
     rows, start = [], 0
     for at, trace in enumerate(traces):
         start = at if trace.drop else start
         number = f"{trace.number or 'next'}{' (this call)' if trace is current else ''}"
-        result = f"eager: {trace.escape[0]}" if trace.escape else "compiled"
+        result = f"eager: {trace.escape.action}" if trace.escape else "compiled"
         rows.append([number, _cause(trace, traces[start:at]), result, _place(trace.source)])
     return Table(["trace", "why", "result", "called at"], rows, "Traces")
 
@@ -136,10 +136,8 @@ def _cause(trace: PastTrace, earlier: Sequence[PastTrace]) -> str:
         return "the first call" if trace.number <= 1 else "the earlier traces are forgotten"
 
     def differences(other: PastTrace) -> list[str]:
-        old = other.signature
-        return [
-            f"{what} is {new}, not {old[what]}" for what, new in trace.signature.items() if old.get(what, new) != new
-        ]
+        old = other.facts
+        return [f"{what} is {new}, not {old[what]}" for what, new in trace.facts.items() if old.get(what, new) != new]
 
     nearest = min(reversed(earlier), key=lambda other: len(differences(other)))
     if changed := differences(nearest):

@@ -6,11 +6,10 @@ import collections
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from autodiff.compiler import Plan
-from autodiff.compiler.launches import Work
-from autodiff.engine.call_paths import calls_of
-from autodiff.engine.graph import Node
-from autodiff.runtime.table import HostCall
+from autodiff.compiler.plan import Plan
+from autodiff.compiler.steps import HostCall, Work
+from autodiff.tracing.call_paths import calls_of
+from autodiff.tracing.graph import Node
 
 COPIES = "(copies and fills)"  # for work that belongs to no operator
 

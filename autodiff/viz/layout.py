@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from autodiff.viz.boxes import Box
 
 _LAYER_GAP, _BOX_GAP, _LINE_GAP = 26, 20, 10
@@ -120,17 +122,12 @@ def _straighten(layers: list[list[Slot]]) -> None:
 
 
 def _place(layer: list[Slot], wishes: list[tuple[float, int]]) -> None:
-    """The least-squares fit to weighted wishes that keeps the order and the gaps: pool adjacent violators."""
+    """The least-squares fit to weighted wishes that keeps the order and the gaps."""
+    from scipy.optimize import isotonic_regression
+
     gaps = [(a.width + b.width) / 2 + (_BOX_GAP if a.box or b.box else _LINE_GAP) for a, b in itertools.pairwise(layer)]
     offsets = [0.0, *itertools.accumulate(gaps)]
-    pools: list[tuple[float, int, int]] = []  # a mean, its weight, and a number of slots
-    for (wish, weight), offset in zip(wishes, offsets, strict=True):
-        mean, count = wish - offset, 1
-        while pools and pools[-1][0] > mean:
-            other, its_weight, its_count = pools.pop()
-            mean = (mean * weight + other * its_weight) / (weight + its_weight)
-            weight, count = weight + its_weight, count + its_count
-        pools.append((mean, weight, count))
-    starts = [mean for mean, _, count in pools for _ in range(count)]
+    places, weights = zip(*wishes, strict=True)
+    starts = isotonic_regression(np.subtract(places, offsets), weights=weights).x.tolist()
     for slot, start, offset in zip(layer, starts, offsets, strict=True):
         slot.x = start + offset

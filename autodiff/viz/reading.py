@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autodiff.core.errors import ArgumentTypeError
-from autodiff.engine.call_paths import CallPath, calls_of
-from autodiff.engine.graph import Graph, Node, Output
 from autodiff.engine.operator import OPERATORS, Operator
-from autodiff.primitives.value import Spec
+from autodiff.ir.value import Spec
 from autodiff.symbol import Symbol, nodes
 from autodiff.symbol.inference import Shapes
+from autodiff.tracing.call_paths import CallPath, calls_of
+from autodiff.tracing.graph import Graph, Node, Output
 from autodiff.viz.boxes import Box, Role, Scope
 
 _WEIGHT_NAMES = ("weight", "bias", "gamma", "beta", "_mean", "_var", "parameters")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from autodiff.core.tables import escaped, printable
+from autodiff.display.tables import escaped, printable
 from autodiff.engine.array import LEGACY
 from autodiff.viz.boxes import Box, Role
 from autodiff.viz.layout import Slot, lay_out

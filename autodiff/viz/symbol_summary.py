@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autodiff.core.errors import ArgumentError
-from autodiff.core.tables import Table, printable
+from autodiff.display.tables import Table, printable
 from autodiff.symbol import Symbol, nodes
 from autodiff.viz.boxes import Role
 from autodiff.viz.folding import weight_size

@@ -7,12 +7,12 @@ from typing import Any
 
 from autodiff.core.errors import ArgumentError, AutogradError
 from autodiff.engine.array import Array
-from autodiff.engine.graph import Graph, Node
 from autodiff.engine.operator import Operator
-from autodiff.engine.reach import is_parameter
 from autodiff.engine.tape import Entry, Leaf, Link, is_live
 from autodiff.engine.tape_walks import entries_behind
-from autodiff.primitives.value import Spec
+from autodiff.ir.value import Spec
+from autodiff.tracing.graph import Graph, Node
+from autodiff.tracing.state import Variable
 from autodiff.viz.boxes import Box, Role
 from autodiff.viz.reading import call_box, trace_boxes
 
@@ -38,7 +38,7 @@ class _TapeReader:
         self._leaves: dict[Leaf, Box] = {}
         self._names: dict[Any, str] = {}
         for name, value in names.items():
-            arrays = value.list_data() if is_parameter(value) else [value]
+            arrays = value._current_arrays() if isinstance(value, Variable) else [value]
             if not all(isinstance(array, Array) for array in arrays):
                 raise ArgumentError(f"plot_tape: names must hold arrays or Parameters, and {name!r} is neither.")
             self._names |= {array._link: str(name) for array in arrays if array._link}
@@ -59,18 +59,21 @@ class _TapeReader:
 
     def add(self, entry: Entry) -> None:
         """Add the boxes of an entry, after those of its sources."""
-        operator, routine, graph = entry.operator, entry.routine, entry.attrs.get("graph")
-        if routine and isinstance(graph, Graph):
-            self._add_hybridized(entry, graph, [x.spec for x in routine.program.inputs])
+        operator, differentiable, graph = entry.operator, entry.differentiable, entry.attrs.get("graph")
+        if differentiable and isinstance(graph, Graph):
+            self._add_hybridized(entry, graph, [x.spec for x in differentiable.program.inputs])
             return
         count = len(entry.sources)
-        if routine:
-            values: list[Any] = [*routine.program.inputs, *routine.program.outputs[: routine.visible]]
+        if differentiable:
+            values: list[Any] = [
+                *differentiable.program.inputs,
+                *differentiable.program.outputs[: differentiable.visible],
+            ]
         else:  # only an operator saves its inputs and outputs in order
             values = [*entry.saved] if isinstance(operator, Operator) else [None] * count
         shapes = [getattr(value, "shape", None) for value in values]
         has_weights = isinstance(operator, Operator) and operator.traits.weights
-        has_key = routine and isinstance(operator, Operator) and values[count - 1].spec == ((), "uint64")
+        has_key = differentiable and isinstance(operator, Operator) and values[count - 1].spec == ((), "uint64")
         inputs = [
             self.source(link, shapes[at], Role.WEIGHT if has_weights and at else None)
             for at, link in enumerate(entry.sources[: -1 if has_key else None])

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from autodiff.core.errors import ArgumentTypeError, HybridizeError
 from autodiff.core.modes import modes
-from autodiff.engine.cached_call import CachedCall
-from autodiff.engine.reach import Reach, is_block
-from autodiff.engine.rehearsal import Outcome, Rehearsal
-from autodiff.engine.snapshot import Snapshot
-from autodiff.engine.trace_cache import TraceCache
-from autodiff.engine.trace_history import PastTrace
+from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.dry_trace import Outcome, preview
+from autodiff.tracing.reachable_state import ReachableState
+from autodiff.tracing.retrace_reasons import PastTrace
+from autodiff.tracing.snapshot import Snapshot
+from autodiff.tracing.state import Stateful
+from autodiff.tracing.trace import Arguments
+from autodiff.tracing.trace_cache import TraceCache
 from autodiff.viz.boxes import Box, Role
 from autodiff.viz.reading import trace_boxes
 
@@ -26,19 +28,21 @@ class Traced(NamedTuple):
 
 def trace_block(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any], caller: str) -> Traced:
     """Trace a call in the current modes, whether or not `block` is hybridized."""
-    if not is_block(block):
+    if not issubclass(type(block), Stateful):
         raise ArgumentTypeError(f"{caller}: expected a Block, got {type(block).__name__}.")
     if modes.tracer is not None:
         raise HybridizeError(f"{caller}: a block is being traced. Call it from outside forward.")
-    source = block._forward_source() if hasattr(block, "_forward_source") else None
-    rehearsal = Rehearsal(vars(block).get("_trace_cache") or TraceCache(type(block).__name__, True, source))
-    with Snapshot(Reach(block), variables=False):
-        outcome = rehearsal.outcome(block._run_forward, args, kwargs)
-        boxes = _boxes(block, outcome.call) if outcome.call else []
-    return Traced(outcome, boxes, next(iter(rehearsal.history.traces), None))
+    source = block._forward_source()
+    cache = vars(block).get("_trace_cache") or TraceCache(type(block).__name__, True, source)
+    arguments = Arguments(args, kwargs)
+    with Snapshot(ReachableState(block), variables=False):
+        outcome = preview(cache, block._run_forward, arguments)
+        boxes = _boxes(block, outcome.compiled) if outcome.compiled else []
+    fresh = cache.history.next_trace(outcome.signature, arguments) if outcome.is_new else None
+    return Traced(outcome, boxes, fresh)
 
 
-def _boxes(block: Any, call: CachedCall) -> list[Box]:
+def _boxes(block: Any, call: CompiledTrace) -> list[Box]:
     parameters = block._collect_params_with_prefix().items()
     names = {id(array): name for name, parameter in parameters for array in parameter._data or ()}
     count = len(call.specs) - len(call.captured)

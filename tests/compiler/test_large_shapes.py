@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from autodiff import compiler, nd
+from autodiff import nd
 from autodiff import primitives as P
-from autodiff.compiler import contractions, winograd
-from autodiff.engine.routine import seeded_gradients
-from autodiff.kernels.forms import ProductForm
-from autodiff.primitives.interpreter import Interpreter
-from autodiff.primitives.program import Program
-from autodiff.runtime.target import current_target
+from autodiff.backends.cpu.kernels.descriptions import ProductForm
+from autodiff.backends.cpu.lowering import panel_products, winograd
+from autodiff.backends.cpu.runtime.target import current_target
+from autodiff.core.device_arrays import HOST
+from autodiff.engine.differentiable_program import seeded_gradients
+from autodiff.ir.interpreter import Interpreter
+from autodiff.ir.program import Program
 from tests.support import assert_close, compiled
 
 
@@ -23,7 +24,7 @@ def check(function, *shapes, tolerance=None):
         seeds, grads = seeded_gradients(program, (True,) * len(arrays), (0,))
         joint = Program([*program.inputs, *seeds], [*program.outputs, *grads.values()])
         given = [x.astype(dtype) for x in (*arrays, np.random.default_rng(1).normal(size=seeds[0].shape))]
-        results.append(compiler.compile_program(joint).run(given) if dtype == "float32" else Interpreter(joint)(given))
+        results.append(HOST.compile(joint).run(given) if dtype == "float32" else Interpreter(joint)(given))
     for actual, expected in zip(*results, strict=True):
         assert_close(actual, expected, tolerance)
 
@@ -36,12 +37,12 @@ def test_products(rows, depth, columns):
     check(P.linear, (rows, depth), (columns, depth))
 
 
-@pytest.mark.parametrize("tile", contractions._TILES[current_target().registers])
+@pytest.mark.parametrize("tile", panel_products._TILES[current_target().registers])
 def test_each_register_tile(tile, monkeypatch):
     def form(rows, columns, dtype):
         return ProductForm(dtype, current_target().vector_bytes // dtype.itemsize, *tile)
 
-    for module in (contractions, winograd):
+    for module in (panel_products, winograd):
         monkeypatch.setattr(module, "choose_form", form)
     monkeypatch.setattr(winograd, "best_tile", lambda *_: 2)
     check(P.linear, (67, 530), (275, 530))
@@ -96,7 +97,7 @@ def test_squares_are_transposed_up_to_the_edges(shape, dtype):
     x, y = (np.random.default_rng(seed).integers(-2, 3, shape).astype(dtype) for seed in range(2))
     y = y.swapaxes(1, 2).copy()
     program = Program.trace(lambda a, b: [P.swapaxes(a, 1, 2) * b], [P.Spec(z.shape, z.dtype) for z in (x, y)])
-    np.testing.assert_array_equal(compiler.compile_program(program).run([x, y])[0], x.swapaxes(1, 2) * y)
+    np.testing.assert_array_equal(HOST.compile(program).run([x, y])[0], x.swapaxes(1, 2) * y)
 
 
 def test_transposing_copy():

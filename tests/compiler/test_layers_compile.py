@@ -4,8 +4,9 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, nd
+from autodiff.backends.cpu.runtime.table import KernelCall
+from autodiff.compiler.steps import HostCall
 from autodiff.gluon import nn, rnn
-from autodiff.runtime.table import HostCall, KernelCall
 from tests.support import Apply, assert_close, values
 
 IMAGE, SEQUENCE = (2, 4, 6, 6), (5, 2, 4)
@@ -96,7 +97,7 @@ def test_a_longer_unrolled_cell_needs_no_more_kernels():
 def test_a_timed_table_gives_the_same_results_and_a_time_for_each_step():
     block, x = Apply(lambda x: nd.softmax(x * 2)), nd.array(values(3, 5))
     block.hybridize(strict=True)
-    expected, plan = block(x), block._trace_cache.latest.routine.plan
+    expected, plan = block(x), block._trace_cache.latest.differentiable.plan
     plan.forward_table = table = plan.forward_table.timed()
     assert_close(block(x), expected)
     assert [len(times) for times in table.times] == [1] * len(table.steps)

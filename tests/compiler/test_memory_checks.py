@@ -4,7 +4,8 @@ import numpy
 import pytest
 
 from autodiff import autograd, np
-from autodiff.compiler import cpu_lowering, loop_tiling
+from autodiff.backends.cpu import backend
+from autodiff.backends.cpu.lowering import loop_tiling
 from autodiff.compiler.memory_checks import StrayWriteError
 from tests.support import Apply
 
@@ -39,7 +40,7 @@ def plant(monkeypatch, chosen):
             x.streams = [s._replace(offset=s.offset + chosen(s, s.buffer in x.written)) for s in x.streams]
         return launches
 
-    monkeypatch.setattr(cpu_lowering, "tile_loop", faulty)
+    monkeypatch.setattr(backend, "tile_loop", faulty)
 
 
 def test_a_sound_plan_gives_its_usual_results():

@@ -8,11 +8,11 @@ import pytest
 import autodiff as mx
 from autodiff import gluon
 from autodiff import primitives as P
-from autodiff.core import launcher
+from autodiff.backends.cpu.runtime import threads
+from autodiff.distributed import launcher
 from autodiff.gluon.data import ShardSampler
+from autodiff.ir.program import Program
 from autodiff.primitives.collectives import means_over_ranks
-from autodiff.primitives.program import Program
-from autodiff.runtime import threads
 from tests.distributed.checks import ALL, mlp, plain_step, sequence, trainer_of, values_of
 
 

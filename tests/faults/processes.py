@@ -12,7 +12,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, sig
 PRELUDE = """
 import hashlib, os, signal, sys, threading, time
 import autodiff as mx
-from autodiff.runtime import linker
+from autodiff.backends.cpu.runtime import linker
+from autodiff.compiler.codegen import llvm
 
 def train(rows=200):
     mx.random.seed(0)

@@ -5,8 +5,9 @@ import gc
 import pytest
 
 from autodiff import autograd, gluon, np
-from autodiff.engine import operator, trace_cache
-from autodiff.runtime import arenas, linker
+from autodiff.backends.cpu.runtime import arenas, linker
+from autodiff.engine import operator
+from autodiff.tracing import trace_cache
 from tests.support import compiled
 
 EITHER_WAY = pytest.mark.parametrize("hybridized", [False, True], ids=["eager", "hybridized"])
@@ -69,12 +70,12 @@ def test_old_shapes_are_forgotten(hybridized, monkeypatch):
 @pytest.mark.parametrize("scratch", [False, True])
 def test_idle_arenas_of_other_sizes_are_let_go(scratch):
     arenas.release()
-    shelves = dict.fromkeys(arenas.shelf(megabytes << 20, scratch) for megabytes in range(8, 400, 8))
-    for shelf in shelves:
-        shelf.idle.append(shelf.borrow())
-    held = sum(x.size * len(x.idle) for x in shelves)
+    pools = dict.fromkeys(arenas.arena_pool(megabytes << 20, scratch) for megabytes in range(8, 400, 8))
+    for arena_pool in pools:
+        arena_pool.idle.append(arena_pool.borrow())
+    held = sum(x.size * len(x.idle) for x in pools)
     arenas.release()
-    assert held <= shelf.size + ((64 + 256 * scratch) << 20)
+    assert held <= arena_pool.size + ((64 + 256 * scratch) << 20)
 
 
 def test_code_that_the_linker_lets_go_lives_as_long_as_its_plan(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.faults.processes import finish, linux_only, run, start
 
-REPORT = "print(train(), linker.counts['compiled'], 'numba' in sys.modules)"
+REPORT = "print(train(), llvm.counts['compiled'], 'numba' in sys.modules)"
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +15,7 @@ def filled(tmp_path_factory):
     """A cache that one cold run filled, and that run's answer."""
     directory = tmp_path_factory.mktemp("cache")
     script = """
-        from autodiff.runtime.threads import the_pool
+        from autodiff.backends.cpu.runtime.threads import the_pool
         the_pool()
         for entry in os.scandir(os.environ["AUTODIFF_CACHE_DIR"]):
             os.utime(entry, (0, 0))  # marks the replay loop
@@ -99,7 +99,7 @@ def test_a_cache_that_vanishes_or_cannot_be_made(cache, answer):
     drop_kernels(cache)
     script = """
         import shutil
-        from autodiff.runtime.threads import the_pool
+        from autodiff.backends.cpu.runtime.threads import the_pool
         the_pool()
         shutil.rmtree(os.environ["AUTODIFF_CACHE_DIR"])
         open(os.environ["AUTODIFF_CACHE_DIR"], "w").close()
@@ -121,7 +121,7 @@ def test_processes_may_fill_one_cache_at_once(cache, answer):
 @linux_only
 def test_readers_see_whole_files_while_others_write_and_trim(tmp_path):
     script = """
-        from autodiff.runtime.disk_cache import DiskCache
+        from autodiff.compiler.codegen.disk_cache import DiskCache
         children = []
         for writer in range(3):
             if not (child := os.fork()):

@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from autodiff import compiler
-from autodiff.core.device_arrays import moved_to
+from autodiff.core.device_arrays import HOST, moved_to
+from autodiff.ir.program import Program
 from autodiff.primitives import Spec
-from autodiff.primitives.program import Program
 
 
 def runner(function, arrays, device):
     """A function that gives the results of `function` for NumPy `arrays`, computed on `device`."""
     backend = device._backend
     program = Program.trace(function, [Spec(x.shape, x.dtype) for x in arrays])
-    plan = compiler.compile_program(program, backend=backend)
-    return lambda: [moved_to(None, y) for y in plan.run([moved_to(backend, x) for x in arrays])]
+    plan = backend.compile(program)
+    return lambda: [moved_to(HOST, y) for y in plan.run([moved_to(backend, x) for x in arrays])]
 
 
 def normal(*shape, dtype="float32"):

@@ -9,7 +9,7 @@ import autodiff as mx
 from autodiff import np
 from autodiff.backends.cuda import pool
 from tests.distributed.launching import launch
-from tests.faults.processes import run
+from tests.faults.processes import linux_only, run
 from tests.gpu.test_training import build, train
 from tests.support import assert_close, compiled, values
 
@@ -59,7 +59,8 @@ def test_idle_memory_makes_way_and_can_be_released(gpu, emulator, monkeypatch):
 def test_the_pool_stays_bounded_as_sizes_change():
     blocks = pool.Pool(lambda size: size, lambda address: None)
     for size in range(2**29, 2**30, 2**23):
-        blocks.idle.setdefault(size, []).append(blocks.grow(size))
+        assert blocks.reuse(size) is None
+        blocks.grow(size)
         assert blocks.held <= 2**31
     assert all(size <= pool.block_size(size) <= size * 1.125 + 16 for size in [0, *range(1, 10**7, 997)])
 
@@ -178,3 +179,37 @@ print("agreed")
 """
     status, output = launch(2, "-c", preamble + script, cwd=tmp_path)
     assert status == 0 and output.count("agreed") == 2, output
+
+
+@linux_only
+def test_ctrl_c_is_never_lost_and_leaks_nothing(preamble):
+    code = """
+import gc, random
+def interrupt(*_):
+    raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, interrupt)
+x, backend = mx.np.ones(256, ctx=mx.gpu()), mx.gpu()._backend
+(x + 1).wait_to_read()
+mx.gpu().empty_cache()
+held = backend.pool.held
+for _ in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            x + 1
+        time.sleep(0.1)
+        sys.exit("an interrupt was lost")
+    except KeyboardInterrupt:
+        pass
+gc.collect()
+mx.gpu().empty_cache()
+print(backend.pool.held - held, int(backend.api.cuCtxGetCurrent()[1]), (x + 1).sum())
+"""
+    assert run(preamble, code) == ["0", "0", "512.0"]
+
+
+@pytest.mark.parametrize("size", [1, 8192, 8193, 50_001])
+def test_a_fill_of_64_bits(size, gpu):
+    x = np.zeros(size + 2, dtype="float64", ctx=gpu)
+    x[1:-1] = 1.5
+    assert x.tolist() == [0] + [1.5] * size + [0]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels.test_numerics import *  # noqa: F403
+from tests.backends.cpu.test_numerics import *  # noqa: F403
 
 
 @pytest.fixture(autouse=True)

@@ -195,3 +195,45 @@ def test_the_checks_of_models_and_the_export_to_onnx_work(gpu, tmp_path):
     mx.onnx.export(net, tmp_path / "net.onnx", x)
     session = runtime.InferenceSession(tmp_path / "net.onnx")
     assert_close(session.run(None, {session.get_inputs()[0].name: x.asnumpy()})[0], net(x))
+
+
+class Counting(mx.optimizer.Optimizer):
+    """Keeps a mean beside the weight, and a counter on the CPU."""
+
+    def create_state(self, index, weight):
+        return {"mean": mx.nd.zeros(weight.shape, weight.context), "steps": mx.nd.zeros(1)}
+
+    def update(self, index, weight, grad, state):
+        state["steps"] += 1
+        state["mean"] += grad
+        weight -= state["mean"]
+
+
+def test_a_users_state_follows_its_weight_and_resumes(gpu):
+    updater = mx.optimizer.get_updater(Counting())
+    weight = mx.nd.zeros(2, gpu)
+    for _ in range(2):
+        updater(0, mx.nd.ones(2, gpu), weight)
+    assert updater.states[0]["steps"].context == mx.cpu()
+    updater.set_states(updater.get_states())
+    updater(0, mx.nd.ones(2, gpu), weight)
+    weight = weight.as_in_context(mx.cpu())
+    updater(0, mx.nd.ones(2), weight)
+    assert (weight.tolist(), updater.states[0]["steps"].item()) == ([-10, -10], 4)
+
+
+def test_clipping_views_that_overlap(gpu):
+    def clipped(device):
+        whole = mx.nd.array(values(16), ctx=device)
+        gluon.utils.clip_global_norm([whole[:12], whole[4:]], 1)
+        return whole.asnumpy()
+
+    assert_close(clipped(gpu), clipped(mx.cpu()))
+
+
+def test_results_made_from_numbers_or_by_threads_lie_on_the_gpu(gpu):
+    ends = np.array([0, 2], ctx=gpu)
+    assert np.linspace(ends[0], ends[1], 3).device == np.logspace(ends[0], ends[1], 3).device == gpu
+    with gpu:
+        loader = gluon.data.DataLoader(values(4, 2), 2, num_workers=1, thread_pool=True)
+        assert [batch.device for batch in loader] == [gpu, gpu]

@@ -6,7 +6,7 @@ import numpy
 import pytest
 
 import autodiff as mx
-from autodiff.runtime import arenas
+from autodiff.backends.cpu.runtime import arenas
 from tests.support import compiled
 
 _OVERHEAD = 6 << 20  # bytes, for compiling and for a host step's blocks
@@ -35,7 +35,7 @@ def call(request):
             tracemalloc.stop()
             arenas.release()
         results = result if isinstance(result, list) else [result]
-        arena = spare and arenas.shelf(int(spare) + 4096, scratch=True).size  # rounded up, in pages never touched
+        arena = spare and arenas.arena_pool(int(spare) + 4096, scratch=True).size  # rounded up, in pages never touched
         allowed = _bytes(results) + arena + _OVERHEAD
         assert peak <= allowed, f"{peak >> 20} MiB at the peak, for results of {_bytes(results) >> 20} MiB"
         return result

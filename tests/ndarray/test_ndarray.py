@@ -5,7 +5,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, npx
-from autodiff.ndarray.index_dtypes import as_indexes
+from autodiff.operators.index_dtypes import as_indexes
 from autodiff.primitives import placeholder
 from tests.support import assert_close, values
 

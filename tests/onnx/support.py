@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 
 import autodiff as mx
-from autodiff.engine.nesting import leaves
+from autodiff.engine.flattening import leaves
 from tests.support import assert_close
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from autodiff.engine.graph import Graph
 from autodiff.engine.operator import OPERATORS, Operator
 from autodiff.symbol.namespaces import symbolic
+from autodiff.tracing.graph import Graph
 from tests.operators import records  # noqa: F401
 from tests.operators.record import RECORDS
 from tests.support import assert_close, compiled, values
@@ -167,7 +167,7 @@ def test_every_operator_has_a_record(monkeypatch):
         operator._spellings.clear()
     for record in RECORDS:
         for call in record.samples:
-            with mx.engine.tracer.dry_run():  # so that no call takes the short eager path
+            with mx.tracing.tracer.dry_run():  # so that no call takes the short eager path
                 call.on(record.function, [record.array(array) for array in call.arrays])
     covered = {operator.body for operator in called}  # twins share a body
     missing = {op.name for op in OPERATORS.values() if op.body not in covered and op.title.startswith(("n", "ND"))}

@@ -7,11 +7,9 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, gluon, nd, np, profiler
-from autodiff.engine import ufuncs
-from autodiff.engine.specialization import Specialization
+from autodiff.core.modes import observation
 from autodiff.gluon import nn
 from autodiff.profiler import controls, measurements
-from autodiff.runtime.table import Table
 
 
 def calls(table):
@@ -66,10 +64,7 @@ def test_operators_and_blocks_in_each_pass(hybridize, tmp_path):
 
 
 def test_results_are_the_same_and_nothing_is_left_behind():
-    def hooks():
-        return Table.run, Specialization.run, gluon.Block.__call__, ufuncs._SINGLE
-
-    step, before = training_step(True), hooks()
+    step = training_step(True)
     plain = [step(), step()]
     mx.random.seed(0)
     step = training_step(True)
@@ -78,7 +73,7 @@ def test_results_are_the_same_and_nothing_is_left_behind():
         with pytest.raises(mx.MXNetError, match="another profile"):
             profiler.Profile().start()
         raise ZeroDivisionError
-    assert hooks() == before and "compile" in str(profile)
+    assert observation.observer is None and "compile" in str(profile)
 
 
 def test_small_elementwise_calls_and_other_threads_are_seen():

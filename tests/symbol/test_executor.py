@@ -19,7 +19,7 @@ def test_a_vision_checkpoint_gives_mxnets_outputs_and_gradients_compiled(tmp_pat
     slope_grad = grads.pop("slope_gamma").sum().item()
     for name, grad in grads.items():
         np.testing.assert_allclose(grad.asnumpy(), recorded(1)[f"vision_grad/{name}"], 1e-3, 1e-5, err_msg=name)
-    assert len(executor._cache.calls) == 2 and not executor._cache.eager
+    assert len(executor._cache.traces) == 2 and not executor._cache.eager
     assert executor.aux_dict["norm_moving_mean"].tolist() != states["norm_moving_mean"].tolist()
     losses = []
     for step in (0.01, -0.01):

@@ -10,8 +10,8 @@ from autodiff import primitives as P
 from autodiff.engine.array import NUMPY
 from autodiff.engine.operator import operator
 from autodiff.gluon import nn
+from autodiff.ir.value import Value
 from autodiff.primitives.promotion import calls, elementwise
-from autodiff.primitives.value import Value
 from tests.support import Apply, values
 
 

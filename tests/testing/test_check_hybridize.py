@@ -9,10 +9,10 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, nd, np, npx
-from autodiff.engine.graph import Graph
 from autodiff.gluon import nn, rnn
 from autodiff.gluon.model_zoo import vision
 from autodiff.testing import CheckFailed, check_hybridize
+from autodiff.tracing.graph import Graph
 from tests.engine.test_autograd import variable
 from tests.support import Apply, compiled, values
 from tests.testing import faults

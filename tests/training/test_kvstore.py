@@ -44,3 +44,11 @@ def test_bad_calls(call, message):
     store.init(0, mx.nd.ones(2))
     with pytest.raises(mx.MXNetError, match=message):
         call(store)
+
+
+def test_values_of_several_dtypes_are_summed_before_they_are_rounded():
+    store, out = mx.kv.create(), mx.np.zeros(1)
+    store.init(0, mx.np.ones(1))
+    store.push(0, [mx.np.ones(1, dtype="float16"), mx.np.full(1, 7e4), mx.np.full(1, -7e4)])
+    store.pull(0, out)
+    assert out.tolist() == [1]

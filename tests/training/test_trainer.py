@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from autodiff import compiler, gluon
+from autodiff import gluon
+from autodiff.compiler import pipeline
 from tests.support import assert_close, values
 
 DEVICES = [mx.cpu(0), mx.cpu(1)]
@@ -43,8 +44,8 @@ def scheduled(net, name="adam", **options):
 
 def test_a_step_is_one_plan_whatever_the_rate_and_batch_size(monkeypatch):
     net = model()
-    trainer, programs, compile_update = gluon.Trainer(net.collect_params(), "sgd"), [], compiler.compile_update
-    monkeypatch.setattr(compiler, "compile_update", lambda *given: programs.append(given) or compile_update(*given))
+    trainer, programs, compile_update = gluon.Trainer(net.collect_params(), "sgd"), [], pipeline.compile_update
+    monkeypatch.setattr(pipeline, "compile_update", lambda *given: programs.append(given) or compile_update(*given))
     for rate, batch_size in [(0.1, 4), (0.02, 3)]:
         backward(net)
         expected = net[0].weight.data() - rate / batch_size * net[0].weight.grad()

@@ -34,7 +34,7 @@ def test_a_chain_is_one_kernel_that_names_its_operators():
     assert found.compiled and found.reason is None and not found.host_steps.rows
     assert [(row[0], row[3]) for row in found.kernels.rows] == [("forward", "np.exp, np.multiply, np.tanh")]
     assert "3 operators in 1 kernel and no host steps" in str(found) and "np.tanh" in found.graph.svg
-    assert not block._trace_cache.calls
+    assert not block._trace_cache.traces
 
 
 def test_host_steps_and_the_arena():

@@ -10,7 +10,7 @@ nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbfor
 SETUP = """
 import contextlib, io, os
 import autodiff as mx
-from autodiff.core.progress import Progress
+from autodiff.display.progress import Progress
 net, x = mx.gluon.nn.Dense(2), mx.np.ones((1, 3))
 net.initialize()
 def count():

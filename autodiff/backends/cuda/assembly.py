@@ -17,14 +17,13 @@ from autodiff.backends.cuda.staging import Staged
 from autodiff.backends.cuda.streams import Stream
 from autodiff.backends.cuda.table import DeviceCall
 from autodiff.compiler.assembly import Assembler, run_on_host
-from autodiff.compiler.statements import Buffer, Host, Placed, Repeat
+from autodiff.compiler.loop_ir import Buffer, Host, Placed, Repeat
+from autodiff.compiler.steps import NO_SLOT, Frame
 from autodiff.core.device_arrays import moved_to
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ShapeError
 from autodiff.core.modes import switched
 from autodiff.primitives import Value
-from autodiff.runtime.layout import NO_SLOT
-from autodiff.runtime.table import Frame
 
 if TYPE_CHECKING:
     from autodiff.backends.cuda.gpu import Gpu
@@ -37,7 +36,8 @@ class Kernel:
 
     def __init__(self, gpu: Gpu, form: KernelForm) -> None:
         self._api = api = gpu.api
-        module = checked(gpu.within(api.cuModuleLoadData, ptx.image(form) + b"\0"))
+        image = ptx.image(form) + b"\0"
+        module = gpu.making_room(lambda: checked(api.cuModuleLoadData(image)))
         self._function = checked(gpu.within(api.cuModuleGetFunction, module, ptx.ENTRY))
 
         def unload() -> None:

@@ -6,8 +6,8 @@ Kernels clamp every index, so they do no harm meanwhile. A verdict is read befor
 from __future__ import annotations
 
 from autodiff import primitives as P
-from autodiff.compiler import statements as S
-from autodiff.compiler.statements import Host, Loop, Placed, Repeat, Statement, Store
+from autodiff.compiler import loop_ir as S
+from autodiff.compiler.loop_ir import Host, Loop, Placed, Repeat, Statement, Store
 from autodiff.core.dtypes import BOOL
 
 
@@ -20,7 +20,8 @@ def defer_checks(statements: list[Statement]) -> list[Statement]:
             pending.append(statement)
             continue
         if any(isinstance(inner, Host) and not _is_check(inner) for inner in S.innermost([statement])):
-            ordered, pending = ordered + pending, []
+            ordered = ordered + pending
+            pending = []
             if isinstance(statement, Repeat):
                 statement.body = defer_checks(statement.body)
         elif isinstance(statement, Repeat):

@@ -64,7 +64,8 @@ def _checked(status: int) -> None:
 
 def create_handle(stream: int, workspace: DeviceArray) -> c_void_p:
     """A handle whose work goes to `stream`. Call it in the GPU's context."""
-    library, handle = _library(), c_void_p()
+    library = _library()
+    handle = c_void_p()
     _checked(library.cublasCreate_v2(ctypes.byref(handle)))
     _checked(library.cublasSetStream_v2(handle, stream))
     _checked(library.cublasSetWorkspace_v2(handle, workspace.address, workspace.nbytes))
@@ -73,7 +74,8 @@ def create_handle(stream: int, workspace: DeviceArray) -> c_void_p:
 
 def gemm(form: GemmForm, tf32: bool) -> Callable[[c_void_p, int, int, int], None]:
     """A function of a handle and the addresses of a, b and c, that launches the product."""
-    library, (_, result, count, rows, columns, depth, a, b, c) = _library(), form
+    library = _library()
+    (_, result, count, rows, columns, depth, a, b, c) = form
     one = ctypes.addressof(_ONE_AND_ZERO[result])
     zero = one + result.itemsize
     rounds = tf32 and form.operands == FLOAT32
@@ -82,10 +84,12 @@ def gemm(form: GemmForm, tf32: bool) -> Callable[[c_void_p, int, int, int], None
     given = [(form.operands, a), (form.operands, b), (result, c)]
     # A lone product has a call of its own, for which cuBLAS chooses among more kernels.
     if count == 1:
-        function, rest = library.cublasGemmEx_64, [compute, _DEFAULT_ALGORITHM]
+        function = library.cublasGemmEx_64
+        rest = [compute, _DEFAULT_ALGORITHM]
         of_a, of_b, of_c = ([_TYPES[dtype], x.leading] for dtype, x in given)
     else:
-        function, rest = library.cublasGemmStridedBatchedEx_64, [count, compute, _DEFAULT_ALGORITHM]
+        function = library.cublasGemmStridedBatchedEx_64
+        rest = [count, compute, _DEFAULT_ALGORITHM]
         of_a, of_b, of_c = ([_TYPES[dtype], x.leading, x.batch_stride] for dtype, x in given)
 
     def launch(handle: c_void_p, a_at: int, b_at: int, c_at: int) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.backends.cuda.staging import Staged
-from autodiff.core.device_arrays import Backend, DeviceArray, moved_to
+from autodiff.core.device_arrays import DeviceArray, DeviceBackend, moved_to
 from autodiff.core.dlpack import CUDA, HOST, Capsule, device_field
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
@@ -37,7 +37,8 @@ class _Loan:
 
     def __init__(self, capsule: Any) -> None:
         device = device_field(capsule)
-        own, device[:] = device[:], (HOST, 0)
+        own = device[:]
+        device[:] = (HOST, 0)
         try:
             self.unreadable = np.from_dlpack(Capsule(capsule))
         except BaseException:
@@ -46,15 +47,20 @@ class _Loan:
 
 
 def exported(
-    data: DeviceArray, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    data: DeviceArray,
+    number: int,
+    stream: Any = None,
+    max_version: Any = None,
+    dl_device: Any = None,
+    copy: bool | None = None,
 ) -> Any:
-    """A capsule over `data`, by the arguments of `__dlpack__`."""
+    """A capsule over `data` of the GPU with this `number`, by the arguments of `__dlpack__`."""
     backend = data.backend
-    own = (CUDA, backend.device.device_id)
+    own = (CUDA, number)
     versioned = {} if max_version is None else {"max_version": max_version}
     if dl_device is not None and tuple(dl_device) != own:
         if tuple(dl_device) != (HOST, 0) or copy is False:
-            raise BufferError(f"memory on {backend.device} cannot be shared with device {dl_device}. Copy it there.")
+            raise BufferError(f"memory on {backend} cannot be shared with device {dl_device}. Copy it there.")
         return backend.download(data).__dlpack__(**versioned)
     data = data.copy() if copy else data
     if stream not in (_UNORDERED, _LEGACY_STREAM):
@@ -64,11 +70,13 @@ def exported(
     return capsule
 
 
-def imported(backend: Backend, source: Any) -> DeviceArray:
+def imported(backend: DeviceBackend, source: Any) -> DeviceArray:
     """The data of a capsule, or of an object that gives one. It is copied unless it is contiguous."""
     capsule = source.__dlpack__(stream=_LEGACY_STREAM) if hasattr(source, "__dlpack__") else source
     loan = _Loan(capsule)
-    address, shape, dtype = loan.unreadable.ctypes.data, loan.unreadable.shape, as_dtype(loan.unreadable.dtype)
+    address = loan.unreadable.ctypes.data
+    shape = loan.unreadable.shape
+    dtype = as_dtype(loan.unreadable.dtype)
     if address % dtype.itemsize:
         raise ArgumentError(f"these {dtype} elements are not aligned, so a GPU cannot read them. Copy them first.")
     if loan.unreadable.flags.c_contiguous:

@@ -12,7 +12,7 @@ from autodiff.core.errors import DeviceError, MissingExtraError, OutOfMemoryErro
 from autodiff.core.extras import import_extra
 
 LEAST_VERSION = 13_000  # CUDA 13.0, as the driver counts
-STREAM = 0  # the legacy default stream, which other libraries' work is ordered with too
+STREAM = 1  # CU_STREAM_LEGACY, the default stream which other libraries' work is ordered with too
 
 _LIBDEVICE = "nvidia/cu13/nvvm/libdevice/libdevice.10.bc"
 _OUT_OF_MEMORY = 2

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from autodiff.compiler.launches import Work
-from autodiff.compiler.statements import Buffer
-from autodiff.kernels.forms import LoopForm
+from autodiff.compiler.codegen.descriptions import LoopForm
+from autodiff.compiler.loop_ir import Buffer
+from autodiff.compiler.steps import Work
 
 BLOCK = 256  # threads
 WARP = 32

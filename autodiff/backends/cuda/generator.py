@@ -8,11 +8,11 @@ from typing import Any
 from llvmlite import ir
 
 from autodiff.backends.cuda.forms import ALIGNMENT, BLOCK, WARP, Geometry, KernelForm
+from autodiff.compiler.codegen.bodies import Addresses, BodyGenerator, combined, folded
+from autodiff.compiler.codegen.descriptions import Result
+from autodiff.compiler.codegen.emitter import I8, I32, I64, POINTER, Emitter
+from autodiff.compiler.codegen.lanes import Lanes, scalar_type, stored_dtype
 from autodiff.core.dtypes import UINT64
-from autodiff.kernels.bodies import Addresses, BodyGenerator, combined, folded
-from autodiff.kernels.emitter import I8, I32, I64, POINTER, Emitter
-from autodiff.kernels.forms import Result
-from autodiff.kernels.lanes import Lanes, scalar_type, stored_dtype
 
 Offsets = Sequence[Any]  # in bytes, for each operand
 
@@ -36,8 +36,10 @@ class _Emitter(Emitter):
 
     def __init__(self, form: KernelForm) -> None:
         super().__init__([POINTER])
-        loop, self._words = form.loop, self.function.args[0]
-        rank, folds = loop.kept + loop.reduced, sum(bool(result.fold) for result in loop.results)
+        loop = form.loop
+        self._words = self.function.args[0]
+        rank = loop.kept + loop.reduced
+        folds = sum(bool(result.fold) for result in loop.results)
         self.geometry_at = len(loop.steps) + rank
         self.reciprocals_at = self.geometry_at + len(Geometry._fields)
         self.part_strides_at = self.reciprocals_at + 2 * rank
@@ -48,11 +50,14 @@ class _Emitter(Emitter):
 
     def _find_job(self, form: KernelForm) -> None:
         """Go on as a kernel that runs only the job that this block belongs to."""
-        block, job, first = self.block_number, I32(0), I32(0)
+        block = self.block_number
+        job = I32(0)
+        first = I32(0)
         for earlier in range(form.jobs - 1):
             end = self.trunc(self.tile_word(earlier), I32)
             is_past = self.icmp_signed(">=", block, end)
-            job, first = self.select(is_past, I32(earlier + 1), job), self.select(is_past, end, first)
+            job = self.select(is_past, I32(earlier + 1), job)
+            first = self.select(is_past, end, first)
         self.block_number = self.sub(block, first)
         self._words = self.element(self._words, self.add(self.mul(job, I32(form.job_words)), I32(form.jobs)), I64)
 
@@ -89,10 +94,12 @@ class _Generator(BodyGenerator):
 
     def __init__(self, form: KernelForm) -> None:
         super().__init__(form.loop, _Emitter(form))
-        e, self.group = self.e, form.group
+        e = self.e
+        self.group = form.group
         self.index = I32 if form.narrow else I64
         self.geometry = Geometry(*[self._word(e.geometry_at + at) for at in range(len(Geometry._fields))])
-        self.thread, self.part = e.register("tid.x"), e.register("ctaid.y")
+        self.thread = e.register("tid.x")
+        self.part = e.register("ctaid.y")
         # Neighbouring threads go along whichever axes hold the innermost one.
         side_by_side = BLOCK // form.group
         self.gap, place_gap = (1, form.group) if form.loop.across_reduced else (side_by_side, 1)
@@ -161,7 +168,9 @@ class _Generator(BodyGenerator):
 
     def _reduce(self, base: Offsets, is_inside: Any) -> None:
         """Each thread folds its share of the terms. Then the group's first stores the total of them all."""
-        e, width, (_, terms, sharers) = self.e, self.form.width, self.geometry
+        e = self.e
+        width = self.form.width
+        (_, terms, sharers) = self.geometry
         identities = self._identities(width)
 
         def visit(term: Any, *totals: Any) -> list[Any]:
@@ -178,7 +187,8 @@ class _Generator(BodyGenerator):
                 for partner in partners:
                     raw = total.new(e.load(partner, total.to_memory().value.type), stored_dtype(total.dtype))
                     total = combined(result, total, raw.from_memory(total.dtype))
-                addresses, operand = list(self._addresses(base)), result.place.operand
+                addresses = list(self._addresses(base))
+                operand = result.place.operand
                 stride = e.tile_word(e.part_strides_at + at)
                 addresses[operand] = e.element(addresses[operand], e.mul(e.zext(self.part, I64), stride))
                 self._store(result, total, addresses, [])
@@ -192,9 +202,11 @@ class _Generator(BodyGenerator):
         return total
 
     def _swapped(self, x: Lanes, gap: int) -> Lanes:
-        e, stored = self.e, stored_dtype(x.dtype)
+        e = self.e
+        stored = stored_dtype(x.dtype)
         count = -(-stored.itemsize * x.width // 4)
-        exact, padded = ir.IntType(8 * stored.itemsize * x.width), ir.IntType(32 * count)
+        exact = ir.IntType(8 * stored.itemsize * x.width)
+        padded = ir.IntType(32 * count)
         words = e.bitcast(e.zext(e.bitcast(x.to_memory().value, exact), padded), ir.VectorType(I32, count))
         theirs = Lanes.of(e, [e.swapped(e.extract_element(words, I32(k)), gap) for k in range(count)], stored)
         bits = e.trunc(e.bitcast(theirs.value, padded), exact)
@@ -202,14 +214,17 @@ class _Generator(BodyGenerator):
 
     def _other_warps(self, total: Lanes) -> list[Any]:
         """Leave `total` in shared memory, and give the places where the group's later warps left theirs."""
-        e, apart = self.e, max(self.gap, WARP)
+        e = self.e
+        apart = max(self.gap, WARP)
         distances = range(apart, self.gap * self.group, apart)
         if not distances:
             return []
         if self._shared_memory is None:
             kind = ir.ArrayType(I8, BLOCK * self.form.width * UINT64.itemsize)
             memory = self._shared_memory = ir.GlobalVariable(e.module, kind, "totals", addrspace=3)
-            memory.linkage, memory.align, memory.type = "internal", ALIGNMENT, _SHARED
+            memory.linkage = "internal"
+            memory.align = ALIGNMENT
+            memory.type = _SHARED
         else:
             e.barrier()  # the totals of the fold before this one are still being read
         raw = total.to_memory().value
@@ -220,10 +235,12 @@ class _Generator(BodyGenerator):
 
     def _scatter(self, base: Offsets) -> None:
         """Each thread looks at every index in turn, and writes where that names one of the targets that it owns."""
-        e, (_, terms, owners) = self.e, self.geometry
+        e = self.e
+        (_, terms, owners) = self.geometry
         (line,) = {result.place.moved_by for result in self.form.results}
         assert line is not None
-        last, low_bits = e.sub(terms, self.index(1)), e.sub(owners, self.index(1))
+        last = e.sub(terms, self.index(1))
+        low_bits = e.sub(owners, self.index(1))
 
         def is_owned(term: Any) -> Any:
             target = self._values(self._at_term(base, e.smaller(term, last)), 1, line + 1)[line].lane(0)

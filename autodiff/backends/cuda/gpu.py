@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import gc
-import heapq
 import math
 import os
 import threading
@@ -18,17 +17,20 @@ from autodiff.backends.cuda.driver import STREAM, checked
 from autodiff.backends.cuda.lowering import CudaLowering
 from autodiff.backends.cuda.pool import Block, Pool, block_size
 from autodiff.backends.cuda.self_test import self_test
+from autodiff.compiler.pipeline import CompilingBackend
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data, DType, Scalar, Shape
 from autodiff.core.errors import MXNetError, OutOfMemoryError, UnsupportedError
 from autodiff.core.lazy import cached_property
-from autodiff.core.tables import byte_size
+from autodiff.core.storage import owner_of
+from autodiff.display.tables import byte_size
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 _LEAST_CAPABILITY = (7, 5)
+_MOST_UPLOADED = 8192  # elements of a fill
 
 _opening = threading.Lock()
 _opened: dict[Device, Gpu] = {}
@@ -66,12 +68,14 @@ def _in_context(method: Callable[Concatenate[Gpu, _P], _R]) -> Callable[Concaten
     return entered
 
 
-class Gpu:
+class Gpu(CompilingBackend):
     """A card. Threads take turns to give it work, all of which goes to one stream."""
 
     def __init__(self, device: Device) -> None:
-        self.device, self.api = device, driver.bindings()
-        api, count = self.api, driver.device_count()
+        self.device = device
+        self.api = driver.bindings()
+        api = self.api
+        count = driver.device_count()
         if device.device_id >= count:
             raise UnsupportedError(f"the number of GPUs is {count}. Use a lower id.")
         handle = checked(api.cuDeviceGet(device.device_id))
@@ -95,38 +99,42 @@ class Gpu:
         """How the compiler makes Plans for it."""
         return CudaLowering(self)
 
+    def __str__(self) -> str:
+        return str(self.device)
+
     def within(self, function: Callable[..., _R], *args: Any) -> _R:
         """Call a function that uses the driver. Other libraries find their own context current afterwards."""
         if self.is_inherited:
             raise driver.fork_error()
         with self._lock:
-            checked(self.api.cuCtxPushCurrent(self.context))
+            before = checked(self.api.cuCtxGetCurrent())
             try:
+                checked(self.api.cuCtxSetCurrent(self.context))
                 while self.retired:
                     self.retired.pop()()
                 return function(*args)
             finally:
-                self.api.cuCtxPopCurrent()
+                self.api.cuCtxSetCurrent(before)
 
     def empty(self, shape: Shape, dtype: DType) -> DeviceArray:
         """New memory."""
         size = block_size(math.prod(shape) * dtype.itemsize)
-        idle = self.pool.idle.setdefault(size, [])
-        try:
-            address = heapq.heappop(idle)
-        except IndexError:
-            address = self._new_block(size)
-        return DeviceArray(self, address, shape, dtype, Block(address, idle))
+        with self._lock:
+            block = self.pool.reuse(size) or self._new_block(size)
+        return DeviceArray(self, block.address, shape, dtype, block)
 
-    @_in_context
-    def _new_block(self, size: int) -> int:
+    def making_room(self, function: Callable[..., _R], *args: Any) -> _R:
+        """`within`, for a function that needs the driver's memory. If that has run out, the pool gives way."""
         try:
-            return self.pool.grow(size)
+            return self.within(function, *args)
         except OutOfMemoryError:
             gc.collect()
             self.empty_cache()
+        return self.within(function, *args)
+
+    def _new_block(self, size: int) -> Block:
         try:
-            return self.pool.grow(size)
+            return self.making_room(self.pool.grow, size)
         except OutOfMemoryError:
             free, total = map(byte_size, self.memory_info())
             raise OutOfMemoryError(
@@ -145,8 +153,11 @@ class Gpu:
         assert source.nbytes == size
         if not size:
             return
-        if not isinstance(source, DeviceArray):  # the driver has read ordinary host memory by the time it returns
+        if not isinstance(source, DeviceArray):
             checked(api.cuMemcpyHtoDAsync(target.address, source.ctypes.data, size, STREAM))
+            # The driver has read ordinary memory by now, but another library's may be pinned, and read later.
+            if not owner_of(source).flags.owndata:
+                self.synchronize()
         elif source.backend is not self:  # this call is ordered with the work of both cards
             assert isinstance(source.backend, Gpu)
             checked(api.cuMemcpyPeer(target.address, self.context, source.address, source.backend.context, size))
@@ -162,10 +173,18 @@ class Gpu:
         if not target.size:
             return
         if words[0] != words[-1]:  # the driver repeats no more than 32 bits
-            self.copy(target, np.full(target.shape, number, target.dtype))
+            self._fill_by_doubling(target, number)
             return
         memset = getattr(self.api, f"cuMemsetD{8 * words.itemsize}Async")
         checked(memset(target.address, int(words[0]), target.size * len(words), STREAM))
+
+    def _fill_by_doubling(self, target: DeviceArray, number: Scalar) -> None:
+        dtype = target.dtype
+        done = min(target.size, _MOST_UPLOADED)
+        self.copy(target.window(0, (done,), dtype), np.full(done, number, dtype))
+        while count := min(done, target.size - done):
+            self.copy(target.window(done * dtype.itemsize, (count,), dtype), target.window(0, (count,), dtype))
+            done += count
 
     @_in_context
     def download(self, source: DeviceArray) -> Data:
@@ -197,4 +216,4 @@ class Gpu:
 
     def to_dlpack(self, data: DeviceArray, **options: Any) -> Any:
         """A DLPack capsule over `data`."""
-        return dlpack.exported(data, **options)
+        return dlpack.exported(data, self.device.device_id, **options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,13 +15,14 @@ from autodiff.backends.cuda.streams import Streams
 from autodiff.backends.cuda.table import DeviceTable
 from autodiff.backends.cuda.tiling import tile_loop
 from autodiff.compiler import convolutions
-from autodiff.compiler import statements as S
+from autodiff.compiler import loop_ir as S
 from autodiff.compiler.expansion import Products
-from autodiff.compiler.statements import Buffer, Statement
+from autodiff.compiler.loop_ir import Buffer, Statement
+from autodiff.compiler.plan import FreshArenas
+from autodiff.compiler.steps import Frame
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.dtypes import UINT8
 from autodiff.primitives import Value
-from autodiff.runtime.table import Frame
 
 if TYPE_CHECKING:
     from autodiff.backends.cuda.gpu import Gpu
@@ -35,24 +35,14 @@ _CONVOLUTIONS = convolutions.Convolutions(
 )
 
 
-class _PoolShelf:
-    """Lends arenas straight from the pool, to which they return when they are dropped."""
-
-    def __init__(self, lowering: CudaLowering, size: int) -> None:
-        self._lowering, self._size = lowering, size
-        self.idle: collections.deque[Any] = collections.deque(maxlen=0)
-
-    def borrow(self) -> DeviceArray | None:
-        return self._lowering.arena(self._size) if self._size else None
-
-
 class CudaLowering:
     """The `Lowering` for one GPU."""
 
     products = Products(expand_contraction, _CONVOLUTIONS.expand)
 
     def __init__(self, gpu: Gpu) -> None:
-        self._gpu, self.empty = gpu, gpu.empty
+        self._gpu = gpu
+        self.empty = gpu.empty
         self.tf32 = allows_tf32()  # read once, so that eager and hybridized calls agree
         self.streams = gpu.within(Streams, gpu)
         self.kernel = functools.lru_cache(_MOST_KERNELS)(functools.partial(Kernel, gpu))
@@ -61,9 +51,9 @@ class CudaLowering:
         """New aligned bytes."""
         return self.empty((size,), UINT8)
 
-    def shelf(self, size: int, scratch: bool) -> _PoolShelf:
+    def arena_pool(self, size: int, scratch: bool) -> FreshArenas:
         """What lends arenas of `size` bytes."""
-        return _PoolShelf(self, size)
+        return FreshArenas(self, size)
 
     def tile(self, statements: list[Statement], is_update: bool) -> list[Any]:
         """Launches in place of the loops and products."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from autodiff.backends.cuda.forms import DeviceLaunch, KernelForm
-from autodiff.compiler.launches import Work
-from autodiff.compiler.statements import Buffer
+from autodiff.compiler.loop_ir import Buffer
+from autodiff.compiler.steps import Work
 
 _MOST_JOBS = 32
 _MOST_WORDS = 1024  # of a merged kernel's parameter

@@ -10,8 +10,9 @@ import numpy as np
 from autodiff import primitives as P
 from autodiff.backends.cuda.forms import DeviceLaunch, Pointer
 from autodiff.compiler.contractions import Labels, arranged, as_reduction
-from autodiff.compiler.launches import Work
-from autodiff.compiler.statements import Placed, Product
+from autodiff.compiler.loop_ir import Access, Placed, Product, fresh
+from autodiff.compiler.scheduling import Scheduler
+from autodiff.compiler.steps import Work
 from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, Data, DType
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
@@ -40,7 +41,8 @@ class GemmForm(NamedTuple):
 
 def _matrices(placed: Placed) -> Matrices | None:
     """How `(batch, rows, columns)` lies, if cuBLAS can address it."""
-    (_, rows, columns), (batch_stride, down, across) = placed.shape, placed.access.strides
+    (_, rows, columns) = placed.shape
+    (batch_stride, down, across) = placed.access.strides
     if batch_stride < 0:
         return None
     if (down == 1 or rows == 1) and (across >= rows or columns == 1):
@@ -54,16 +56,25 @@ def _total(dtype: DType) -> DType:
     return FLOAT32 if dtype == FLOAT16 else dtype
 
 
-def _evaluate(a: Data, b: Data, form: None) -> Data:
+def _evaluate(a: Data, b: Data) -> Data:
     return np.matmul(a, b, dtype=_total(a.dtype))
+
+
+def _schedule(scheduler: Scheduler, value: Value) -> Access:
+    a, b = (scheduler.placed(x) if _matrices(scheduler.placed(x)) else scheduler.copied(x) for x in value.inputs)
+    target = scheduler.destination(value)
+    if target is None or not _matrices(Placed(target, value.shape)):
+        target = fresh(value.shape, value.dtype)
+    scheduler.statements.append(Product(a, b, Placed(target, value.shape), 1, None, [value.origin]))
+    return target
 
 
 GEMM = Primitive(
     "gemm",
-    Kind.LIBRARY,
+    Kind.BACKEND,
     _evaluate,
-    lambda a, b, form: Spec((*a.shape[:2], b.shape[2]), _total(a.dtype)),
-    kernel=_matrices,
+    lambda a, b: Spec((*a.shape[:2], b.shape[2]), _total(a.dtype)),
+    kernel=_schedule,
 )
 
 
@@ -77,10 +88,11 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
     if not (depth and (rows or columns)) or a.dtype not in (FLOAT32, FLOAT64):
         return as_reduction(a, left, b, right, out)
     if _is_widened_half(a) and _is_widened_half(b):  # their products are exact in float32 either way
-        a, b = a.inputs[0], b.inputs[0]
+        a = a.inputs[0]
+        b = b.inputs[0]
     if columns and rows and long.index(columns[-1]) < long.index(rows[-1]):  # so that the result lies as it is wanted
         a, left, rows, b, right, columns = b, right, columns, a, left, rows
-    product = GEMM(_merged(a, left, batch, rows, depth), _merged(b, right, batch, depth, columns), form=None)
+    product = GEMM(_merged(a, left, batch, rows, depth), _merged(b, right, batch, depth, columns))
     labels = [*batch, *rows, *columns]
     return arranged(P.reshape(product, [size[label] for label in labels]), labels, out)
 
@@ -100,8 +112,11 @@ def _merged(x: Value, labels: Labels, batch: Labels, first: Labels, second: Labe
 
 def tile_product(product: Product) -> DeviceLaunch:
     """The call that runs `product`."""
-    a, b, c = product.a, product.b, product.c
-    (count, rows, depth), columns = a.shape, b.shape[2]
+    a = product.a
+    b = product.b
+    c = product.c
+    (count, rows, depth) = a.shape
+    columns = b.shape[2]
     work = Work(
         f"product {count} x [{rows}, {depth}] @ [{depth}, {columns}]",
         2 * math.prod(c.shape) * depth,
@@ -122,5 +137,6 @@ def _layout(placed: Placed) -> Matrices:
 
 
 def _flipped(placed: Placed) -> Placed:
-    (count, rows, columns), (batch_stride, down, across) = placed.shape, placed.access.strides
+    (count, rows, columns) = placed.shape
+    (batch_stride, down, across) = placed.access.strides
     return Placed(placed.access._replace(strides=(batch_stride, across, down)), (count, columns, rows))

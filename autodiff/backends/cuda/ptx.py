@@ -10,7 +10,7 @@ from typing import Any
 
 from autodiff.backends.cuda import driver
 from autodiff.backends.cuda.forms import BLOCK, KernelForm
-from autodiff.runtime import linker
+from autodiff.compiler.codegen.llvm import cached_code, llvm_binding, lock
 
 ENTRY = b"entry"
 
@@ -32,8 +32,8 @@ def kernel_source(form: KernelForm) -> str:
 
 def image(form: KernelForm) -> bytes:
     """What the driver loads for a kernel."""
-    with linker.lock:
-        return linker.cached_code((form, _libdevice_version()), lambda: assembly(form).encode())
+    with lock:
+        return cached_code((form, _libdevice_version()), lambda: assembly(form).encode())
 
 
 @functools.cache
@@ -49,7 +49,7 @@ def _libdevice_version() -> str:
 @functools.cache
 def _machine() -> Any:
     """The oldest card that we support, since later ones run its PTX. Version 8.1 allows long parameters."""
-    family = linker.llvm_binding().Target.from_triple("nvptx64-nvidia-cuda")
+    family = llvm_binding().Target.from_triple("nvptx64-nvidia-cuda")
     return family.create_target_machine("sm_75", "+ptx81", opt=3)
 
 
@@ -59,12 +59,14 @@ def assembly(form: KernelForm) -> str:
     called = set(_C_FUNCTIONS.findall(source))
     for name in called:
         source = source.replace(f'@"{name}"', f'@"__nv_{name}"')
-    with linker.lock:
-        llvm, machine = linker.llvm_binding(), _machine()
+    with lock:
+        llvm = llvm_binding()
+        machine = _machine()
         module = llvm.parse_assembly(source + _WRAPPER.format(words=form.words, block=BLOCK))
         libraries = [llvm.parse_bitcode(_libdevice())] if called else []
         for each in (module, *libraries):
-            each.triple, each.data_layout = machine.triple, str(machine.target_data)
+            each.triple = machine.triple
+            each.data_layout = str(machine.target_data)
         for library in libraries:
             module.link_in(library)
         for function in module.functions:

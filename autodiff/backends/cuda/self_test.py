@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.compiler import compile_program
-from autodiff.core.device_arrays import Backend, moved_to
+from autodiff.core.device_arrays import HOST, Backend, moved_to
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import DeviceError
+from autodiff.ir.interpreter import Interpreter
+from autodiff.ir.program import Program
 from autodiff.primitives import Value
-from autodiff.primitives.interpreter import Interpreter
-from autodiff.primitives.program import Program
 
 _TOLERANCE = 1e-5
 
@@ -33,9 +32,9 @@ def self_test(gpu: Backend) -> None:
     inputs = [P.placeholder(x.shape, x.dtype) for x in data]
     trials = _trial(*inputs)
     program = Program(inputs, trials.values())
-    results = compile_program(program, backend=gpu).run([moved_to(gpu, x) for x in data])
+    results = gpu.compile(program).run([moved_to(gpu, x) for x in data])
     for name, result, expected in zip(trials, results, Interpreter(program)(data), strict=True):
-        if not np.allclose(moved_to(None, result), expected, _TOLERANCE, _TOLERANCE):
+        if not np.allclose(moved_to(HOST, result), expected, _TOLERANCE, _TOLERANCE):
             raise DeviceError(
                 f"it fails its self-test, since {name} differs from the CPU's. Use cpu(), and check the card, its "
                 "driver and the versions of NVIDIA's wheels."

@@ -6,19 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autodiff.core.device_arrays import Backend, DeviceArray
+from autodiff.core.device_arrays import DeviceArray, DeviceBackend
 from autodiff.core.dtypes import Data, DType, Shape
 
 
 class Staged:
     """The array whose first element lies at `address`, with `strides` in bytes."""
 
-    def __init__(self, backend: Backend, address: int, shape: Shape, strides: Sequence[int], dtype: DType) -> None:
+    def __init__(
+        self, backend: DeviceBackend, address: int, shape: Shape, strides: Sequence[int], dtype: DType
+    ) -> None:
         reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
         self._lead = -sum(reach for reach in reaches if reach < 0)  # bytes before the first element
         count = 0 if 0 in shape else sum(map(abs, reaches)) // dtype.itemsize + 1
         self._span = DeviceArray(backend, address - self._lead, (count,), dtype)
-        self._shape, self._strides = shape, tuple(strides)
+        self._shape = shape
+        self._strides = tuple(strides)
 
     def _viewed(self, span: Data) -> Data:
         if not span.size:

@@ -26,7 +26,8 @@ class Graph:
     """Captured launches."""
 
     def __init__(self, gpu: Gpu, handle: Any) -> None:
-        self.handle, destroy = handle, gpu.api.cuGraphExecDestroy
+        self.handle = handle
+        destroy = gpu.api.cuGraphExecDestroy
         weakref.finalize(self, gpu.retired.append, lambda: destroy(handle)).atexit = False
 
 
@@ -34,7 +35,8 @@ class Streams:
     """The stream that runs work, and one that only records it. Make and use them in the GPU's context."""
 
     def __init__(self, gpu: Gpu) -> None:
-        self._gpu, api = gpu, gpu.api
+        self._gpu = gpu
+        api = gpu.api
         self._workspace = gpu.empty((cublas.WORKSPACE,), UINT8)  # all work is in order, so one serves both
         recording = checked(api.cuStreamCreate(api.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
         self.running = Stream(api.CUstream(STREAM), cublas.create_handle(STREAM, self._workspace))

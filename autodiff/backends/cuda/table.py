@@ -13,13 +13,13 @@ import numpy as np
 
 from autodiff.backends.cuda.driver import checked
 from autodiff.backends.cuda.forms import ALIGNMENT
-from autodiff.compiler.launches import Work
 from autodiff.compiler.plan import FIRST_ARRAY
+from autodiff.compiler.steps import NO_SLOT, Frame, HostCall, Work
+from autodiff.core.caches import remember
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.dtypes import BOOL, Data
 from autodiff.core.errors import DeviceError
-from autodiff.runtime.layout import NO_SLOT
-from autodiff.runtime.table import Frame, HostCall
+from autodiff.core.modes import observation
 
 if TYPE_CHECKING:
     from autodiff.backends.cuda.gpu import Gpu
@@ -81,17 +81,15 @@ class _Launches:
                 graph = self._gpu.lowering.streams.capture(functools.partial(self._send, addresses))
             except DeviceError:  # plain launches do the same work, and raise again if the GPU has failed
                 self._captures = False
-        self._graphs[addresses] = graph
-        if len(self._graphs) > _MOST_GRAPHS:
-            del self._graphs[next(iter(self._graphs))]
-        return graph
+        return remember(self._graphs, addresses, graph, _MOST_GRAPHS)
 
 
 class _OnHost:
     """A host step, or the reading of a check's verdict."""
 
     def __init__(self, gpu: Gpu, call: HostCall) -> None:
-        self._gpu, self._call = gpu, call
+        self._gpu = gpu
+        self._call = call
 
     def run(self, frame: Frame, addresses: list[int]) -> None:
         flag, gpu = self._call.unless, self._gpu
@@ -103,7 +101,9 @@ class DeviceTable:
     """Steps, ready to launch. They write to those of a frame's arrays that are `written`."""
 
     def __init__(self, gpu: Gpu, steps: Sequence[DeviceCall | HostCall], written: Sequence[int]) -> None:
-        self.steps, self._gpu, self._written = steps, gpu, written
+        self.steps = steps
+        self._gpu = gpu
+        self._written = written
         self._stages: list[Any] = []
         for on_host, group in itertools.groupby(steps, lambda step: isinstance(step, HostCall)):
             calls: list[Any] = list(group)
@@ -111,6 +111,8 @@ class DeviceTable:
 
     def run(self, frame: Frame) -> None:
         """Launch every step on the arrays in `frame`."""
+        if observation.observer is not None and observation.observer.takes_over(self, frame):
+            return
         addresses = [0 if array is None else array.address for array in frame]
         if functools.reduce(operator.or_, addresses) % ALIGNMENT:
             self._run_aligned(frame)

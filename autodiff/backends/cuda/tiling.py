@@ -8,13 +8,13 @@ from __future__ import annotations
 import math
 
 from autodiff.backends.cuda.forms import BLOCK, WARP, DeviceLaunch, Geometry, KernelForm, Pointer
-from autodiff.compiler import statements as S
+from autodiff.compiler import loop_ir as S
+from autodiff.compiler.codegen.descriptions import LoopForm, Step, Tail
 from autodiff.compiler.fusion import in_memory_order
-from autodiff.compiler.launches import Axis, Work
 from autodiff.compiler.loop_bodies import Body, address_unit
-from autodiff.compiler.loop_stages import coalesced, in_two_stages
-from autodiff.compiler.statements import Access, Buffer, Loop, Slab
-from autodiff.kernels.forms import LoopForm, Step, Tail
+from autodiff.compiler.loop_ir import Access, Buffer, Loop, Slab
+from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages
+from autodiff.compiler.steps import Work
 
 _WIDTH = 4  # elements in a vector
 _BUSY = 2**17  # threads that keep a large card's memory busy
@@ -29,7 +29,8 @@ _MOST_WIDE_NODES = 400  # past this, vectors would not fit a thread's registers
 def tile_loop(loop: Loop) -> list[DeviceLaunch]:
     """The launches that run `loop`."""
     loop = coalesced(loop)
-    shape, last = loop.shape, len(loop.shape) - 1
+    shape = loop.shape
+    last = len(loop.shape) - 1
     ordered = next((store for store in loop.stores if store.fold or store.position), None)
     shared = [axis for axis in range(len(shape)) if ordered and not ordered.access.strides[axis]]
     scatters = bool(ordered and ordered.position)
@@ -38,8 +39,10 @@ def tile_loop(loop: Loop) -> list[DeviceLaunch]:
 
     order = sorted(range(len(shape)), key=shared.__contains__)
     extents = [shape[axis] // width if axis == last else shape[axis] for axis in order]
-    loop, kept = loop.permuted(order), len(shape) - len(shared)
-    places, terms = math.prod(extents[:kept]), math.prod(extents[kept:])
+    loop = loop.permuted(order)
+    kept = len(shape) - len(shared)
+    places = math.prod(extents[:kept])
+    terms = math.prod(extents[kept:])
     if scatters:
         assert ordered and ordered.lookup
         group, parts = _owners(places, terms, ordered.lookup.size)

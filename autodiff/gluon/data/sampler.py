@@ -10,7 +10,7 @@ import numpy as np
 
 from autodiff.core.errors import ArgumentError
 from autodiff.core.random_keys import keys
-from autodiff.core.ranks import world
+from autodiff.distributed.job import world
 
 __all__ = [
     "BatchSampler",

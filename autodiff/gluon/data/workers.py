@@ -22,6 +22,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from autodiff.core.device_arrays import HOST
 from autodiff.core.devices import current_device
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
@@ -76,7 +77,7 @@ class Threads:
     """Workers that share this process, and so its random generators."""
 
     def __init__(self, function: Callable[[Any], Any], count: int, timeout: float | None) -> None:
-        self._function, self._timeout = switched(**_switches())(function), timeout
+        self._function, self._timeout = switched(device=modes.device, **_switches())(function), timeout
         self._executor = concurrent.futures.ThreadPoolExecutor(count)
 
     def submit(self, task: Any) -> Callable[[], Any]:
@@ -165,7 +166,7 @@ def _serve(connection: Any, function: Callable[[Any], Any], seeds: tuple[int, ..
     for ends in ((connection.recv, tasks.put), (results.get, connection.send_bytes)):
         threading.Thread(target=_relay, args=ends, daemon=True).start()
     vars(modes).update(switches, tracer=None)
-    if current_device()._backend is not None:  # which a forked process cannot use
+    if current_device()._backend is not HOST:  # which a forked process cannot use
         modes.device = None
     while True:
         number, task = tasks.get()

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy
 
-from autodiff import registry
+from autodiff.core import registry
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, MXNetError, ShapeError, UnsupportedError
 from autodiff.core.modes import quiet
-from autodiff.core.ranks import world
+from autodiff.distributed.job import world
 from autodiff.engine.array import Array
 from autodiff.optimizer import checkpoint
 

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from autodiff import registry
+from autodiff.core import registry
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import OutOfRangeError
 from autodiff.gluon.metric.base import EvalMetric, Names, alias, listed, picked, register

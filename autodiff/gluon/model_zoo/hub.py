@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from autodiff.core.dtypes import Data
 from autodiff.core.extras import import_extra
-from autodiff.core.progress import is_watched
+from autodiff.display.progress import is_watched
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.gluon.downloads import DownloadError
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from autodiff.core import launcher
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.modes import modes
+from autodiff.distributed import launcher
 from autodiff.engine.array import NUMPY, Array
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.dialects import of_kind

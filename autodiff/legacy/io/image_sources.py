@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import recordio
 from autodiff.core.dtypes import Data, as_dtype
 from autodiff.core.errors import ArgumentError, FormatError, ShapeError
 from autodiff.engine.array import default_dialect, from_data
 from autodiff.formats.atomic import Path
 from autodiff.formats.recordio import read_index, read_indexed, scan_offsets
+from autodiff.image import recordio
 from autodiff.image.geometry import new_generator
 from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 from typing import Any, Self
 
-from autodiff import name as names
+from autodiff.core import names
 from autodiff.core.errors import ArgumentError, MXNetError
 from autodiff.formats.atomic import Path
 from autodiff.legacy.io import DataBatch

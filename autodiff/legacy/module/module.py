@@ -14,7 +14,7 @@ from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
 from autodiff.core.devices import usable
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
-from autodiff.core.ranks import world
+from autodiff.distributed.job import world
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
 from autodiff.kvstore.distributed import exchanged, same_update

@@ -13,7 +13,6 @@ from autodiff.ndarray.contrib.resampling import *
 from autodiff.ndarray.contrib.sketches import *
 from autodiff.ndarray.contrib.window_attention import *
 from autodiff.ndarray.contrib.zipfian import *
-from autodiff.ndarray.ctc import CTCLoss, ctc_loss
 from autodiff.ndarray.grouped_updates import (
     multi_adabelief_update,
     multi_adamw_update,
@@ -24,14 +23,15 @@ from autodiff.ndarray.grouped_updates import (
     multi_mp_lamb_update,
     multi_mp_lans_update,
 )
-from autodiff.ndarray.regions import PSROIPooling, ROIAlign, RROIAlign
-from autodiff.ndarray.unsupported import missing as _missing
 from autodiff.ndarray.updates import (
     adabelief_update,
     adamw_update,
     mp_adabelief_update,
     mp_adamw_update,
 )
+from autodiff.operators.ctc import CTCLoss, ctc_loss
+from autodiff.operators.regions import PSROIPooling, ROIAlign, RROIAlign
+from autodiff.operators.unsupported import missing as _missing
 
 
 def __getattr__(name: str) -> object:

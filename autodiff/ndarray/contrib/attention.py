@@ -9,7 +9,7 @@ from autodiff.core.axes import normalize_axis
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.input_checks import require_shape
+from autodiff.operators.input_checks import require_shape
 from autodiff.primitives import Value
 
 __all__ = [

@@ -13,8 +13,8 @@ from autodiff.core.dtypes import floating
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.index_dtypes import as_indexes
-from autodiff.ndarray.input_checks import require_shape
+from autodiff.operators.index_dtypes import as_indexes
+from autodiff.operators.input_checks import require_shape
 from autodiff.primitives import Value
 from autodiff.primitives.matching import match_greedily, suppress_overlaps
 

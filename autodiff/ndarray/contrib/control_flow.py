@@ -15,11 +15,11 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import LEGACY, NUMPY, Array, Operand, from_data
 from autodiff.engine.operator import Operator
-from autodiff.engine.subgraphs import Body, Irregular, Subgraph, compose_bodies, trace_bodies
-from autodiff.engine.tracer import Tracer, dry_run
+from autodiff.ir.value import Spec
 from autodiff.ndarray.contrib.flow_operators import cond_node, foreach_node, while_loop_node
 from autodiff.ndarray.slicing import Concat, stack
-from autodiff.primitives.value import Spec
+from autodiff.tracing.subgraphs import Body, Irregular, Subgraph, compose_bodies, trace_bodies
+from autodiff.tracing.tracer import GraphTracer, dry_run
 
 __all__ = ["cond", "foreach", "while_loop"]
 
@@ -99,7 +99,7 @@ def _as_node(
 
     if not all(isinstance(x, Array) for x in inputs):
         return call(*compose_bodies(list(bodies.values()), inputs))
-    if not isinstance(modes.tracer, Tracer):
+    if not isinstance(modes.tracer, GraphTracer):
         return None
     specs = [*map(_item_spec, inputs[:sequences]), *map(_spec, inputs[sequences:])]
     try:

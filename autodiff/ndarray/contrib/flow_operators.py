@@ -10,10 +10,10 @@ from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Key, Training
-from autodiff.engine.subgraphs import Held, Subgraph
 from autodiff.primitives import Value
+from autodiff.primitives.checks import after
 from autodiff.primitives.conditionals import when
-from autodiff.primitives.guards import after
+from autodiff.tracing.subgraphs import Held, Subgraph
 
 
 def _results(body: Subgraph, inputs: list[Value], training: bool, key: Value, flag: Value | None = None) -> list[Value]:

@@ -6,7 +6,7 @@ from autodiff import primitives as P
 from autodiff.core.dtypes import floating
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.input_checks import require_shape
+from autodiff.operators.input_checks import require_shape
 from autodiff.primitives import Value
 
 __all__ = ["hawkesll"]

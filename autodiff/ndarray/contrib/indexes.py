@@ -12,11 +12,11 @@ from autodiff.core.dtypes import FLOAT64, INT64
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
+from autodiff.engine.data_dependent_shapes import data_dependent
 from autodiff.engine.operator import operator
-from autodiff.engine.value_shaped import value_shaped
-from autodiff.ndarray.input_checks import require_shape
 from autodiff.ndarray.manipulation import reshape
 from autodiff.ndarray.selection import take
+from autodiff.operators.input_checks import require_shape
 from autodiff.primitives import Value
 
 __all__ = ["arange_like", "boolean_mask", "dynamic_reshape", "index_array", "index_copy"]
@@ -50,14 +50,14 @@ def index_copy(old_tensor: Value, index_vector: Value, new_tensor: Value) -> Val
     return P.scatter_nd(old_tensor, [P.as_index(index_vector, rows, negative=False)], new_tensor)
 
 
-@value_shaped("_contrib_boolean_mask", LEGACY)
+@data_dependent("_contrib_boolean_mask", LEGACY)
 def boolean_mask(data: Value, index: Value, axis: int = 0) -> Any:
     """The slices of `data` along `axis` whose entry in `index` is not zero. Their number depends on values."""
     require_shape("index", index, data.shape[normalize_axis(axis, data.ndim)])
     return take(data, np.flatnonzero(np.asarray(index)), axis)
 
 
-@value_shaped("_contrib_dynamic_reshape", LEGACY)
+@data_dependent("_contrib_dynamic_reshape", LEGACY)
 def dynamic_reshape(data: Value, shape: Value) -> Any:
     """`nd.reshape`, with the sizes and codes in an array."""
     require_shape("shape", shape, "axes")

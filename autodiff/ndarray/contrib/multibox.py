@@ -13,8 +13,8 @@ from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Floats
 from autodiff.engine.operator import operator
 from autodiff.ndarray.contrib.boxes import moved, offsets_from, overlaps, rows_at
-from autodiff.ndarray.input_checks import require_shape
-from autodiff.ndarray.windows import require_images
+from autodiff.operators.input_checks import require_shape
+from autodiff.operators.windows import require_images
 from autodiff.primitives import Value
 from autodiff.primitives.matching import IGNORED, Mining, assign_anchors, suppress_overlaps
 

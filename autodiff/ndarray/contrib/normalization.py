@@ -6,13 +6,13 @@ import functools
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core import launcher
 from autodiff.core.errors import ShapeError, UnsupportedError
-from autodiff.core.ranks import world
+from autodiff.distributed import launcher
+from autodiff.distributed.job import world
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Training
-from autodiff.ndarray.normalization import BATCH_NORM_TRAITS, BatchNorm, batch_normalized
+from autodiff.operators.normalization import BATCH_NORM_TRAITS, BatchNorm, batch_normalized
 from autodiff.primitives import Value
 from autodiff.primitives.collectives import means_over_ranks
 

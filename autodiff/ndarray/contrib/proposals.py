@@ -10,7 +10,7 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Floats
 from autodiff.engine.operator import Operator, operator
-from autodiff.ndarray.input_checks import require_shape
+from autodiff.operators.input_checks import require_shape
 from autodiff.primitives import Value
 from autodiff.primitives.matching import suppress_overlaps
 

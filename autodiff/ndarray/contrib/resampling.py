@@ -13,8 +13,8 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
-from autodiff.ndarray.pooling import Pooling
-from autodiff.ndarray.windows import per_axis, require_images
+from autodiff.operators.pooling import Pooling
+from autodiff.operators.windows import per_axis, require_images
 from autodiff.primitives import Value
 
 __all__ = ["AdaptiveAvgPooling2D", "BilinearResize2D"]

@@ -11,7 +11,7 @@ from autodiff.core.dtypes import FLOAT32, INT64, Shape, floating
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.input_checks import require_shape
+from autodiff.operators.input_checks import require_shape
 from autodiff.primitives import Value
 
 __all__ = ["sldwin_atten_context", "sldwin_atten_mask_like", "sldwin_atten_score"]

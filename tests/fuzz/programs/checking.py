@@ -6,15 +6,16 @@ from unittest import mock
 import numpy as np
 
 import autodiff as mx
+from autodiff.backends.cpu.backend import CPU_BACKEND
 from autodiff.compiler import pipeline
 from autodiff.core.errors import HybridizeError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
-from autodiff.engine.routine import seeded_gradients
-from autodiff.primitives.interpreter import Interpreter
-from autodiff.primitives.program import Program
-from autodiff.primitives.sources import CONSTANT
+from autodiff.engine.differentiable_program import seeded_gradients
+from autodiff.ir.interpreter import Interpreter
+from autodiff.ir.program import Program
+from autodiff.ir.sources import CONSTANT
 from tests.fuzz.programs.cases import Input
 from tests.fuzz.programs.rounding import Rounding, assert_explained
 from tests.support import Apply
@@ -81,8 +82,8 @@ class Primitives:
 
     def __init__(self, model, data, seed):
         call = model.block._trace_cache.latest
-        self.backend = call.routine.backend
-        program, count = call.routine.program, call.routine.visible
+        self.products = getattr(call.differentiable.backend, "lowering", CPU_BACKEND).products
+        program, count = call.differentiable.program, call.differentiable.visible
         number = {id(x): at for at, x in model.arrays.items()}
         arrays = [model.arrays[at] for at, x in enumerate(model.inputs) if not x.captured] + call.captured
         order = [number.get(id(x)) for x in arrays]  # None for a constant that the program made
@@ -127,7 +128,7 @@ def _check_passes(primitives, compiled):
     program = primitives.program
     expected = primitives.interpreted(program)
     primitives.compare("compiled against the interpreter", compiled, expected)
-    for number, step in enumerate(pipeline.passes(pipeline.lowering_for(primitives.backend).products)):
+    for number, step in enumerate(pipeline.passes(primitives.products)):
         program = step(program)
         program.verify()
         primitives.compare(f"pass {number} against the interpreter", primitives.interpreted(program), expected)

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from autodiff.primitives.interpreter import Interpreter
-from autodiff.primitives.program import Program
-from autodiff.primitives.value import Kind
+from autodiff.ir.interpreter import Interpreter
+from autodiff.ir.program import Program
+from autodiff.ir.value import Kind
 
 _TRIALS, _MARGIN = 60, 4
 _ULPS = [8, 8, 1, 2, 8]  # in turn; small steps can land on a tie, and large ones can cross it

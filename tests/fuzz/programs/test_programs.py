@@ -8,7 +8,7 @@ import pytest
 from autodiff import nd, np, npx
 from autodiff import primitives as P
 from autodiff.compiler import pipeline
-from autodiff.primitives.value import PRIMITIVES
+from autodiff.ir.value import PRIMITIVES
 from tests.fuzz.programs.checking import Input, check
 from tests.fuzz.programs.search import search
 

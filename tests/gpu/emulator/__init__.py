@@ -12,8 +12,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from autodiff.backends.cpu.runtime import linker
 from autodiff.backends.cuda import driver, ptx
-from autodiff.runtime import linker
 
 SOURCES = Path(__file__).parent
 _ACCESS = re.compile(r'^(.*(?:load|store) (<[^>]*>|\w+).*ptr addrspace\(1\) )(%"[^"]+"), align (\d+)$', re.M)

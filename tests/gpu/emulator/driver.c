@@ -25,8 +25,7 @@ struct CUfunc_st { CUcontext context; Kernel kernel; size_t words; int cooperate
 struct CUmod_st { struct CUfunc_st function; };
 
 static struct CUctx_st contexts[MOST_DEVICES];
-static __thread CUcontext stack[16];
-static __thread int depth;
+static __thread CUcontext current;
 static CUcontext running;
 static pid_t initialised_in;
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -36,9 +35,9 @@ static void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
 #define STARTED if (initialised_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED
 #define IN_CONTEXT                                                                  \
   STARTED;                                                                          \
-  if (!depth) return CUDA_ERROR_INVALID_CONTEXT;                                    \
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT;                                    \
   __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&mutex);         \
-  CUcontext context = stack[depth - 1];                                             \
+  CUcontext context = current;                                           \
   if (context->error) return context->error
 #define REQUIRE(condition) if (!(condition)) return CUDA_ERROR_INVALID_VALUE
 
@@ -62,7 +61,7 @@ void emulator_fail(CUresult error) { running->error = running->error ?: error; }
 int emulator_owns(const void *start, size_t size) {
   return holds(running, start, size) || (emulator_fail(CUDA_ERROR_ILLEGAL_ADDRESS), 0);
 }
-int emulator_current_device(void) { return depth ? stack[depth - 1] - contexts : -1; }
+int emulator_current_device(void) { return current ? current - contexts : -1; }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   IN_CONTEXT;
@@ -127,7 +126,7 @@ static CUresult finish(CUcontext context) {
 
 /* Only the legacy stream runs anything. Any other serves to capture. */
 static Queue *queue_of(CUcontext context, CUstream stream) {
-  if (!stream) return emulator_queued++, &context->queue;
+  if (stream == CU_STREAM_LEGACY) return emulator_queued++, &context->queue;
   return stream->context == context && stream->capturing ? &stream->capturing->queue : NULL;
 }
 
@@ -139,7 +138,7 @@ CUresult emulator_enqueue(CUstream stream, void (*run)(void *), const void *task
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream stream) { IN_CONTEXT; REQUIRE(!stream); return finish(context); }
+CUresult cuStreamSynchronize(CUstream stream) { IN_CONTEXT; REQUIRE(stream == CU_STREAM_LEGACY); return finish(context); }
 CUresult cuCtxSynchronize(void) { IN_CONTEXT; return finish(context); }
 
 /* A real device stays failed. */
@@ -166,7 +165,7 @@ static void fill(void *data) {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void *source, size_t size, CUstream stream) {
   IN_CONTEXT;
-  REQUIRE(!stream && holds(context, (void *)target, size));
+  REQUIRE(stream == CU_STREAM_LEGACY && holds(context, (void *)target, size));
   memcpy(append(queue_of(context, stream), copy, &(Copy){(char *)target, NULL, size}, sizeof(Copy), size), source, size);
   return CUDA_SUCCESS;
 }
@@ -235,7 +234,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned across, unsigned down, uns
   REQUIRE(queue);
   size_t size = function->words * sizeof(long);
   memcpy(append(queue, launch, &(Launch){*function, across, down}, sizeof(Launch), size), parameters[0], size);
-  emulator_launches += !stream;
+  emulator_launches += stream == CU_STREAM_LEGACY;
   return CUDA_SUCCESS;
 }
 
@@ -250,7 +249,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   IN_CONTEXT;
-  if (!stream || !emulator_captures) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (stream == CU_STREAM_LEGACY || !emulator_captures) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (stream->capturing) return CUDA_ERROR_ILLEGAL_STATE;
   stream->capturing = calloc(1, sizeof(struct CUgraph_st));
   return CUDA_SUCCESS;
@@ -271,7 +270,7 @@ CUresult cuGraphInstantiate(CUgraphExec *ready, CUgraph graph, unsigned long lon
 
 CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
   IN_CONTEXT;
-  REQUIRE(!stream && ready->context == context);
+  REQUIRE(stream == CU_STREAM_LEGACY && ready->context == context);
   extend(&context->queue, &ready->queue);
   for (Task *task = ready->queue.first; task; task = task->next) emulator_queued++;
   emulator_graph_launches++;
@@ -307,14 +306,14 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { STARTED; return *context = contexts + device, CUDA_SUCCESS; }
-CUresult cuCtxPushCurrent(CUcontext context) { STARTED; REQUIRE(depth < 16); return stack[depth++] = context, CUDA_SUCCESS; }
-CUresult cuCtxPopCurrent(CUcontext *context) { REQUIRE(depth); return *context = stack[--depth], CUDA_SUCCESS; }
+CUresult cuCtxGetCurrent(CUcontext *context) { STARTED; return *context = current, CUDA_SUCCESS; }
+CUresult cuCtxSetCurrent(CUcontext context) { STARTED; return current = context, CUDA_SUCCESS; }
 
 /* NVIDIA's bindings find each function by its name without a version. The header adds that to the symbol. */
 CUresult cuGetProcAddress(const char *name, void **address, int version, cuuint64_t flags, CUdriverProcAddressQueryResult *status) {
 #define F(function) {#function, function}
   static const struct { const char *name; void *address; } functions[] = {
-    F(cuCtxPopCurrent), F(cuCtxPushCurrent), F(cuCtxSynchronize), F(cuDeviceGet), F(cuDeviceGetAttribute),
+    F(cuCtxGetCurrent), F(cuCtxSetCurrent), F(cuCtxSynchronize), F(cuDeviceGet), F(cuDeviceGetAttribute),
     F(cuDeviceGetCount), F(cuDeviceGetName), F(cuDevicePrimaryCtxRetain), F(cuDriverGetVersion), F(cuGraphDestroy),
     F(cuGraphExecDestroy), F(cuGraphInstantiateWithFlags), F(cuGraphLaunch), F(cuInit), F(cuLaunchKernel),
     F(cuMemAlloc), F(cuMemFree), F(cuMemGetInfo), F(cuMemcpyDtoDAsync), F(cuMemcpyDtoH), F(cuMemcpyHtoDAsync),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.core.tables import escaped
+from autodiff.display.tables import escaped
 
 Point = tuple[float, float]
 

@@ -9,9 +9,10 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from autodiff.core.devices import as_devices
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes
-from autodiff.core.progress import Progress
+from autodiff.display.progress import Progress
 from autodiff.gluon.block import Block
 from autodiff.gluon.contrib.estimator.batch_processor import BatchProcessor
 from autodiff.gluon.contrib.estimator.events import BatchEnd, EpochBegin, EpochEnd, Handlers
@@ -22,7 +23,6 @@ from autodiff.gluon.contrib.estimator.steps import GradientUpdateHandler, Metric
 from autodiff.gluon.contrib.estimator.stopping import StoppingHandler
 from autodiff.gluon.loss import SoftmaxCrossEntropyLoss
 from autodiff.gluon.metric import Accuracy, EvalMetric, Loss
-from autodiff.gluon.parameter import as_devices
 from autodiff.gluon.trainer import Trainer
 
 __all__ = ["Estimator"]

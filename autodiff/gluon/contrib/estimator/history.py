@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autodiff.core.errors import ArgumentError
-from autodiff.core.tables import Figure, Table, html_block, html_image
+from autodiff.display.tables import Figure, Table, html_block, html_image
 from autodiff.gluon.contrib.estimator import curves
 
 __all__ = ["History"]

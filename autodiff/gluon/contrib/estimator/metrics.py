@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
-from autodiff.core.world import World
+from autodiff.distributed.communicator import World
 from autodiff.gluon.metric import CompositeEvalMetric, EvalMetric
 
 Mode = Literal["auto", "min", "max"]

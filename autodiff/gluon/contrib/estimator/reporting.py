@@ -10,7 +10,7 @@ from collections.abc import Sized
 from typing import Any, Literal
 
 from autodiff.core.errors import ArgumentError
-from autodiff.core.progress import Progress
+from autodiff.display.progress import Progress
 from autodiff.gluon.contrib.estimator.events import BatchBegin, BatchEnd, EpochBegin, EpochEnd, TrainBegin, TrainEnd
 from autodiff.gluon.contrib.estimator.metrics import listed_metrics, values_of
 from autodiff.gluon.contrib.estimator.steps import count_samples

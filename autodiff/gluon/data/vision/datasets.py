@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from autodiff import base, image, recordio
+from autodiff import image
 from autodiff.core.devices import CPU
 from autodiff.core.dtypes import UINT8, Data
 from autodiff.core.errors import FormatError
@@ -21,7 +21,8 @@ from autodiff.formats import image_lists
 from autodiff.formats.atomic import Path
 from autodiff.formats.idx import read_idx
 from autodiff.gluon.data.dataset import Dataset, RecordFileDataset
-from autodiff.gluon.downloads import _get_repo_file_url, download
+from autodiff.gluon.downloads import _get_repo_file_url, data_dir, download
+from autodiff.image import recordio
 
 __all__ = [
     "CIFAR10",
@@ -50,7 +51,7 @@ class _Published(Dataset):
     _namespace: ClassVar[str]
 
     def __init__(self, root: Path | None = None, train: bool = True, transform: Transform = None) -> None:
-        self._root = Location(root or Location(base.data_dir(), "datasets", self._namespace)).expanduser()
+        self._root = Location(root or Location(data_dir(), "datasets", self._namespace)).expanduser()
         self._train, self._transform = train, transform
         pixels, labels = self._load()
         self._data, self._label = from_data(pixels, UINT8, default_dialect(), CPU), labels.astype(np.int32)

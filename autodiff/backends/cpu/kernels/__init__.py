@@ -1,0 +1,1 @@
+"""The generators of loop nests and of matrix products."""

@@ -1,0 +1,41 @@
+"""The description of a matrix product's kernel, and its arguments."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from autodiff.core.dtypes import DType
+
+
+class ProductForm(NamedTuple):
+    """A matrix product whose accumulators fill `rows` by `vectors` registers of `lanes` elements."""
+
+    dtype: DType
+    lanes: int
+    rows: int
+    vectors: int
+
+    @property
+    def panel(self) -> int:
+        """The number of columns that one pass computes."""
+        return self.lanes * self.vectors
+
+
+PRODUCT_ROW_AXES = 3
+PRODUCT_MOST_ROWS = 384  # in a tile
+PRODUCT_MOST_DEPTH = 288  # in one pass
+
+
+class ProductArguments(NamedTuple):
+    """The fixed arguments of a product kernel, followed by the byte strides of A and then C on the row axes."""
+
+    depth: int  # the number of products in each sum
+    period: int  # the length of the table of A's offsets along the depth
+    period_stride: int  # how far A moves when the table starts again
+    block: int  # the depth of one pass
+    b_depth_stride: int
+    b_panel_stride: int
+    b_ahead: int  # from a pass's part of B to the next pass's, which the strips prefetch between them
+    b_share: int  # the bytes of each panel that one strip asks for
+    a_ahead: int  # how many rows ahead each strip prefetches A, or 0
+    gather: int  # 1 if strips of adjacent rows are worth copying first

@@ -1,0 +1,212 @@
+"""The generator of the register-tiled matrix product, C = A B, which serves every contraction and convolution.
+
+A is read in place through offset tables, so any strides will do, overlapping windows included.
+B comes in panels whose rows are contiguous. The operands are A, B, C and the depth table;
+the tile's axes are the columns, then the row axes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from autodiff.backends.cpu.kernels.descriptions import (
+    PRODUCT_MOST_DEPTH,
+    PRODUCT_MOST_ROWS,
+    PRODUCT_ROW_AXES,
+    ProductArguments,
+    ProductForm,
+)
+from autodiff.compiler.codegen.emitter import I64, Emitter
+from autodiff.compiler.codegen.lanes import Lanes, scalar_type
+from autodiff.compiler.loop_ir import CACHE_LINE
+
+
+def generate(form: ProductForm) -> str:
+    """The IR of the kernel that `form` describes."""
+    return _Generator(form).emit()
+
+
+class _Generator:
+    def __init__(self, form: ProductForm) -> None:
+        self.form = form
+        self.e = Emitter()
+        e = self.e
+        self.scalar = scalar_type(form.dtype)
+        self.vector = ir.VectorType(self.scalar, form.lanes)
+        self.a, self.b, self.c, self.offsets = (e.element(e.tile_word(k), 0) for k in range(4))
+        self.columns = e.tile_word(4)
+        panels = e.udiv(e.add(self.columns, I64(form.panel - 1)), I64(form.panel))
+        self.round = e.mul(panels, I64(CACHE_LINE // form.dtype.itemsize))
+        self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
+        self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for _ in range(2))
+        self.copy = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
+        self.copy_offsets = e.stack(I64, PRODUCT_MOST_DEPTH)
+        self.spill = e.stack(self.scalar, form.rows * form.panel)
+
+    def emit(self) -> str:
+        e, given = self.e, self.given
+        rows = self._list_rows()
+
+        def period(start: Any, a: Any) -> list[Any]:
+            length = e.smaller(given.period, e.sub(given.depth, start))
+
+            def block(at: Any) -> None:
+                depth = e.smaller(given.block, e.sub(length, at))
+                done = e.add(start, at)
+                b = e.element(self.b, e.mul(done, given.b_depth_stride))
+                offsets = e.element(self.offsets, at, I64)
+                first = e.icmp_signed("==", done, I64(0))
+                e.repeat(0, rows, self.form.rows, lambda row: self._strip(a, offsets, b, depth, row, rows, first))
+
+            e.repeat(0, length, given.block, block)
+            return [e.element(a, given.period_stride)]
+
+        e.repeat(0, given.depth, given.period, period, [self.a])
+        return e.finish()
+
+    def _list_rows(self) -> Any:
+        """Tabulate where each row starts in A and in C. The last is repeated, so no strip runs past the end."""
+        e = self.e
+        base = len(ProductArguments._fields)
+
+        def note(row: Any, in_a: Any, in_c: Any) -> None:
+            e.store(in_a, e.element(self.a_rows, row, I64))
+            e.store(in_c, e.element(self.c_rows, row, I64))
+
+        def walk(axis: int, count: Any, in_a: Any, in_c: Any) -> list[Any]:
+            if axis < 0:
+                note(count, in_a, in_c)
+                return [e.add(count, I64(1))]
+            a_stride = e.fixed_word(base + axis)
+            c_stride = e.fixed_word(base + PRODUCT_ROW_AXES + axis)
+
+            def inner(i: Any, count: Any) -> list[Any]:
+                return walk(axis - 1, count, e.add(in_a, e.mul(i, a_stride)), e.add(in_c, e.mul(i, c_stride)))
+
+            return e.repeat(0, e.tile_word(5 + axis), 1, inner, [count])
+
+        (rows,) = walk(PRODUCT_ROW_AXES - 1, I64(0), I64(0), I64(0))
+        last = [e.word(table, e.sub(rows, I64(1))) for table in (self.a_rows, self.c_rows)]
+        for extra in range(self.form.rows):
+            note(e.add(rows, I64(extra)), *last)
+        return rows
+
+    def _strip(self, a: Any, offsets: Any, b: Any, depth: Any, row: Any, rows: Any, first: Any) -> None:
+        """One pass over a few rows and every column of the tile."""
+        e, form = self.e, self.form
+        starts = [e.word(self.a_rows, e.add(row, I64(r))) for r in range(form.rows)]
+        adjacent = e.icmp_signed("==", self.given.gather, I64(1))
+        for r in range(1, form.rows):
+            adjacent = e.and_(adjacent, e.icmp_signed("==", e.sub(starts[r], starts[0]), I64(r * form.dtype.itemsize)))
+        table = offsets
+        offsets, *starts = e.either(
+            adjacent,
+            lambda: self._gathered(e.element(a, starts[0]), offsets, depth),
+            lambda: [offsets, *[e.element(a, start) for start in starts]],
+        )
+
+        def panel(column: Any, b: Any, turn: Any) -> list[Any]:
+            c = e.element(self.c, column, self.scalar)
+            left = e.sub(self.columns, column)
+            self._prefetch(a, table, depth, c, row, rows, turn)
+            with e.if_then(e.icmp_signed(">", self.given.b_share, I64(0))):
+                e.repeat(0, self.given.b_share, CACHE_LINE, lambda at: e.prefetch(e.element(e.element(b, ahead), at)))
+            sums = self._accumulate(starts, offsets, b, depth)
+            e.either(
+                e.icmp_signed(">=", left, I64(form.panel)),
+                lambda: self._store_whole(sums, c, row, first),
+                lambda: self._store_part(sums, c, row, e.smaller(I64(form.rows), e.sub(rows, row)), left, first),
+            )
+            return [e.element(b, self.given.b_panel_stride), e.add(turn, I64(CACHE_LINE // form.dtype.itemsize))]
+
+        ahead = e.add(self.given.b_ahead, e.mul(e.udiv(row, I64(form.rows)), self.given.b_share))
+        e.repeat(0, self.columns, form.panel, panel, [b, I64(0)])
+
+    def _prefetch(self, a: Any, offsets: Any, depth: Any, c: Any, row: Any, rows: Any, turn: Any) -> None:
+        """Ask for this panel's lines of C, and its share of a later strip of A.
+
+        Each row asks at one step in a line's worth, and neighbours at different ones, so all lines of A are covered
+        whether they run along the depth or along the rows.
+        """
+        e, form = self.e, self.form
+        for r in range(form.rows):
+            line = e.element(c, e.word(self.c_rows, e.add(row, I64(r))))
+            for at in range(0, form.panel * form.dtype.itemsize, CACHE_LINE):
+                e.prefetch(e.element(line, at))
+        later = e.smaller(e.add(row, self.given.a_ahead), rows)
+        last = e.sub(depth, I64(1))
+        following = [e.add(later, I64(r)) for r in range(form.rows)]
+        starts = [e.element(a, e.word(self.a_rows, x)) for x in following]
+        phases = [e.and_(x, I64(CACHE_LINE // form.dtype.itemsize - 1)) for x in following]
+
+        def lines(k: Any) -> None:
+            for start, phase in zip(starts, phases, strict=True):
+                e.prefetch(e.element(start, e.word(offsets, e.smaller(e.add(k, phase), last))))
+
+        with e.if_then(e.and_(e.icmp_signed("<", turn, depth), e.icmp_signed(">", self.given.a_ahead, I64(0)))):
+            e.repeat(turn, depth, self.round, lines)
+
+    def _gathered(self, start: Any, offsets: Any, depth: Any) -> list[Any]:
+        """Copy a strip of a transposed A, whose steps would each take a cache line, and give the copy's tables."""
+        e = self.e
+        column = ir.VectorType(self.scalar, self.form.rows)
+        step = self.form.rows * self.form.dtype.itemsize
+
+        def copy(k: Any) -> None:
+            source = e.element(start, e.word(offsets, k))
+            place = e.mul(k, I64(step))
+            e.store(e.load(source, typ=column, align=1), e.element(self.copy, place), align=1)
+            e.store(place, e.element(self.copy_offsets, k, I64))
+
+        e.repeat(0, depth, 1, copy)
+        return [self.copy_offsets, *[e.element(self.copy, r, self.scalar) for r in range(self.form.rows)]]
+
+    def _accumulate(self, starts: Sequence[Any], offsets: Any, b: Any, depth: Any) -> list[Any]:
+        e, form = self.e, self.form
+
+        def step(k: Any, b: Any, *sums: Any) -> list[Any]:
+            line = [e.load(e.element(b, v, self.vector), typ=self.vector, align=1) for v in range(form.vectors)]
+            offset = e.word(offsets, k)
+            totals = iter(sums)
+            updated = []
+            for start in starts:
+                element = e.load(e.element(start, offset), typ=self.scalar, align=1)
+                factor = Lanes.of(e, [element], form.dtype).spread(form.lanes)
+                updated += [factor.fma(factor.new(part), factor.new(next(totals))).value for part in line]
+            return [e.element(b, self.given.b_depth_stride), *updated]
+
+        zero = Lanes.constant(e, 0, form.dtype, form.lanes).value
+        return e.repeat(0, depth, 1, step, [b, *[zero] * (form.rows * form.vectors)])[1:]
+
+    def _store_whole(self, sums: list[Any], c: Any, row: Any, first: Any) -> None:
+        e, form = self.e, self.form
+        starts = [e.element(c, e.word(self.c_rows, e.add(row, I64(r)))) for r in range(form.rows)]
+        places = [e.element(start, v, self.vector) for start in starts for v in range(form.vectors)]
+
+        def with_earlier() -> list[Any]:  # all are loaded before any is stored, since rows may repeat
+            return [e.fadd(total, e.load(at, typ=self.vector, align=1)) for total, at in zip(sums, places, strict=True)]
+
+        for total, at in zip(e.either(first, lambda: sums, with_earlier), places, strict=True):
+            e.store(total, at, align=1)
+
+    def _store_part(self, sums: list[Any], c: Any, row: Any, rows: Any, columns: Any, first: Any) -> None:
+        e, lanes = self.e, self.form.lanes
+        for position, total in enumerate(sums):
+            e.store(total, e.element(self.spill, position, self.vector), align=1)
+
+        def line(r: Any) -> None:
+            source = e.element(self.spill, e.mul(r, I64(self.form.panel)), self.scalar)
+            target = e.element(c, e.word(self.c_rows, e.add(row, r)))
+
+            def some(column: Any) -> None:
+                total = e.load(e.element(source, column, self.scalar), typ=self.vector, align=1)
+                at = e.element(target, column, self.scalar)
+                mask = e.first_lanes(e.sub(columns, column), lanes)
+                e.store_lanes(e.select(first, total, e.fadd(total, e.load_lanes(at, self.vector, mask))), at, mask)
+
+            e.repeat(0, columns, lanes, some)
+
+        e.repeat(0, rows, 1, line)

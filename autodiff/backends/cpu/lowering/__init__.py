@@ -1,0 +1,1 @@
+"""From loops and contractions to launches of tiles."""

@@ -1,0 +1,133 @@
+"""From a loop to launches: its tiles, and the kernel's description.
+
+Tiles depend on shapes alone, so results are the same for any number of threads. A long reduction is
+cut into tiles whose partial results a second loop combines, in float64 if they are sums.
+"""
+
+from __future__ import annotations
+
+import math
+
+from autodiff import primitives as P
+from autodiff.backends.cpu.lowering.launches import CYCLE, Launch, Stream, even_tile
+from autodiff.backends.cpu.lowering.vectorising import choose_vectors, is_crosswise
+from autodiff.backends.cpu.runtime.target import current_target
+from autodiff.compiler.codegen.descriptions import LoopForm, Step, Tail
+from autodiff.compiler.fusion import in_memory_order
+from autodiff.compiler.loop_bodies import Body, address_unit
+from autodiff.compiler.loop_ir import Access, Buffer, Loop
+from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages
+from autodiff.compiler.steps import Work
+
+_TILE_CYCLES = 30_000
+_LONGEST_SUM = 256  # float32 additions into one lane before a wider total takes over
+_STRIDED_ROWS = 32  # rows that a tile of a large column sum walks at once
+_RUN = 64  # elements of each operand that a tile should find side by side
+_LONGEST_SCATTER = 2**20  # elements in one tile of a scatter, since Ctrl-C waits for it
+_MOST_SCATTERS = 2**12  # launches that one is cut into
+_MISSES = 8  # how many times longer it takes than its instructions, writing all over memory
+
+
+def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Launch]:
+    """The launches that run `loop`; with `flush`, denormals may count as zero. A `whole` scatter is not cut."""
+    loop = coalesced(loop)
+    shape = loop.shape
+    accesses = list(dict.fromkeys(loop.accesses()))
+    folds = [store for store in loop.stores if store.fold]
+    sequential = next((store for store in loop.stores if store.fold or store.position), None)
+    fixed = [axis for axis in range(len(shape)) if sequential and not sequential.access.strides[axis]]
+    reduced, serial = (fixed, []) if folds else ([], fixed)
+
+    vector, width, tail, cycles, across = choose_vectors(loop, serial)
+    tiles = _tiles(loop, accesses, vector, width, reduced, serial, int(_TILE_CYCLES / cycles) + 1)
+    if serial and math.prod(tiles) > 2 * _LONGEST_SCATTER and not whole:
+        return _in_turn(loop, serial[0], min(math.prod(tiles) // _LONGEST_SCATTER, _MOST_SCATTERS), flush)
+
+    if across is not None:
+        tiles[across] = even_tile(shape[across], tiles[across], width)
+    order = sorted(range(len(shape)), key=lambda axis: (axis in reduced, axis == vector, axis == across))
+    grid = [Axis(shape[axis], tiles[axis]) for axis in order]
+    loop = loop.permuted(order)
+    later: list[Loop] = []
+    partial_steps: dict[Buffer, list[int]] = {}
+    kept = len(shape) - len(reduced)
+    if any(axis.count > 1 for axis in grid[kept:]):
+        loop, later, partial_steps = in_two_stages(loop, grid, kept, vector in reduced)
+
+    body = Body()
+    results = tuple(map(body.result, loop.stores))
+    steps = tuple(_step(strides[order.index(vector)]) for _, strides in body.streams)
+    if across is not None:
+        crosswise = [key for key in body.streams if is_crosswise(*key, -2, -1) and key[0] not in loop.writes()]
+        steps = tuple(Step.CROSSWISE if key in crosswise else x for key, x in zip(body.streams, steps, strict=True))
+    flush = flush and current_target().triple.startswith("x86")
+    assert tail is not Tail.MASKED or Step.ANY not in steps
+    form = LoopForm(width, tail, kept, len(reduced), vector in reduced, flush, steps, tuple(body.lines), results)
+    streams = [
+        Stream(
+            buffer,
+            offset,
+            (partial_steps.get(buffer) or [s * a.tile for s, a in zip(strides, grid, strict=True)])[::-1],
+        )
+        for (buffer, strides), offset in body.streams.items()
+    ]
+    arguments = [
+        stride * address_unit(buffer) for buffer, strides in body.streams for stride in strides
+    ] + body.arguments
+    moved = sum(min(x.extent(shape), x.buffer.size) * x.buffer.dtype.itemsize for x in accesses)
+    work = Work(f"{'reduce' if folds else 'loop'} {list(shape)}", 0, moved, loop.origins)
+    launch = Launch(form, grid[::-1], streams, arguments, loop.writes(), math.prod(shape) * cycles * CYCLE, work)
+    return [launch, *[x for second in later for x in tile_loop(in_memory_order(second))]]
+
+
+def _in_turn(loop: Loop, axis: int, count: int, flush: bool) -> list[Launch]:
+    """A long scatter as about `count` launches that follow each other along `axis`."""
+    launches = []
+    step = -(-loop.shape[axis] // count)
+    for start in range(0, loop.shape[axis], step):
+        spans = P.spans_of(loop.shape, {axis: slice(start, start + step)})
+        part = loop.remapped(tuple(map(len, spans)), lambda x: x.viewed(loop.shape, P.SLICE, spans=spans))  # noqa: B023
+        assert part
+        launches += tile_loop(part, flush, whole=True)
+    for launch in launches:
+        launch.seconds *= _MISSES
+    return launches
+
+
+def _step(stride: int) -> Step:
+    return {0: Step.NONE, 1: Step.UNIT}.get(stride, Step.ANY)
+
+
+def _tiles(
+    loop: Loop, accesses: list[Access], vector: int, width: int, reduced: list[int], serial: list[int], volume: int
+) -> list[int]:
+    shape = loop.shape
+    tiles = [size if axis in serial else 1 for axis, size in enumerate(shape)]
+
+    def grow(axis: int, wanted: int) -> None:
+        tiles[axis] = max(tiles[axis], even_tile(shape[axis], wanted, width if axis == vector else 1))
+
+    if reduced:
+        narrow = any(store.fold and store.fold.rounds and store.value.dtype.itemsize < 8 for store in loop.stores)
+        room = (_LONGEST_SUM if narrow else 16 * _LONGEST_SUM) * (width if vector in reduced else 1)
+        count = math.prod(shape[axis] for axis in reduced)
+        if vector not in reduced and math.prod(shape) > 2 * volume and count > 2 * _STRIDED_ROWS:
+            room = min(room, max(_STRIDED_ROWS, volume // shape[vector]))
+        for axis in sorted(reduced, key=lambda axis: (axis == vector, axis), reverse=True):
+            grow(axis, room)
+            room = max(room // tiles[axis], 1)
+    grow(vector, _RUN)
+    for access in accesses:  # a transposing loop works in blocks
+        run = 1
+        for axis in sorted(range(len(shape)), key=lambda axis: abs(access.strides[axis])):
+            if abs(access.strides[axis]) == run and run < _RUN and axis not in reduced:
+                grow(axis, _RUN // run)
+                run *= tiles[axis]
+    for axis in reversed(range(len(shape))):
+        if axis not in reduced:
+            grow(axis, volume * tiles[axis] // math.prod(tiles))
+    counts = [-(-size // tile) for size, tile in zip(shape, tiles, strict=True)]
+    if math.prod(counts) in (3, 5, 7):  # an even number shares out better
+        axis = counts.index(max(counts))
+        tiles[axis] = even_tile(shape[axis], -(-shape[axis] // (counts[axis] + 1)), width if axis == vector else 1)
+    return tiles

@@ -1,0 +1,128 @@
+"""How a contraction becomes a panel product: the register tile, the packing of one operand, and splitting long sums."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from autodiff import primitives as P
+from autodiff.backends.cpu.kernels.descriptions import PRODUCT_ROW_AXES, ProductForm
+from autodiff.backends.cpu.runtime.target import Target, current_target
+from autodiff.compiler import loop_ir as S
+from autodiff.compiler.contractions import Labels, arranged, as_reduction
+from autodiff.compiler.layout import laid_out
+from autodiff.compiler.loop_ir import Access, Placed
+from autodiff.compiler.scheduling import Scheduler
+from autodiff.core.axes import broadcast_shapes
+from autodiff.core.dtypes import FLOAT32, FLOAT64, Data, DType
+from autodiff.primitives import Kind, Primitive, Spec, Value
+
+# Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
+# More than six rows would run x86 out of address registers.
+_TILES = {
+    16: ((6, 2), (4, 3), (6, 1), (4, 2), (2, 4), (1, 4)),
+    32: ((6, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
+}
+_FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
+_PART_DEPTH = 1024  # the least depth that is worth a part of its own
+# Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
+_NEAR_WIDE_ROWS, _NEAR_ROWS = 1100, 256
+
+
+def _evaluate(a: Data, b: Data, batch: int, rows: int, columns: int, form: ProductForm) -> Data:
+    lead = a.shape[:batch]
+    depth = b.shape[-2]
+    matrix = np.moveaxis(b, -3, -2).reshape(*b.shape[:batch], depth, -1)[..., :columns]
+    product: Data = a.reshape(*lead, math.prod(a.shape[batch : batch + rows]), depth) @ matrix
+    return product.reshape(*a.shape[: batch + rows], columns)
+
+
+def _schedule(scheduler: Scheduler, value: Value) -> Access:
+    a, b = map(scheduler.placed, value.inputs)
+    target = scheduler.destination(value)
+    if target is None or target.strides[-1] != 1:
+        target = S.roomy(value.shape, value.dtype)
+    result = Placed(target, value.shape)
+    scheduler.statements.append(S.Product(a, b, result, value.params["batch"], value.params["form"], [value.origin]))
+    return target
+
+
+# A is (*batch, *rows, *depth), B is (*batch, panels, depth, panel width), and the result (*batch, *rows, columns).
+PANEL_PRODUCT = Primitive(
+    "panel_product",
+    Kind.BACKEND,
+    _evaluate,
+    lambda a, b, batch, rows, columns, form: Spec((*a.shape[: batch + rows], columns), a.dtype),
+    kernel=_schedule,
+)
+
+
+def choose_form(rows: int, columns: int, dtype: DType) -> ProductForm:
+    """The register tile that wastes least on this shape."""
+    return _best_form(rows, columns, dtype, current_target())
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_form(rows: int, columns: int, dtype: DType, target: Target) -> ProductForm:
+    forms = [ProductForm(dtype, target.vector_bytes // dtype.itemsize, *tile) for tile in _TILES[target.registers]]
+
+    def cycles(form: ProductForm) -> float:
+        strips = -(-rows // form.rows) * -(-columns // form.panel)
+        return strips * (max(form.rows * form.vectors, _FMA_LATENCY) + form.vectors + form.rows / 4)
+
+    fastest = min(map(cycles, forms))
+    return next(form for form in forms if cycles(form) <= 1.05 * fastest)
+
+
+def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
+    """`contract(a, left, b, right, out)`, in primitives that have kernels."""
+    size = dict(zip([*left, *right], a.shape + b.shape, strict=True))
+    free = [label for label in out if (label in left) != (label in right) and size[label] > 1]
+    column = free[-1] if free else None
+    if column in left:
+        a, left, b, right = b, right, a, left
+    depth = [label for label in left if label not in out and size[label] > 1]
+    if column is None or not depth or a.dtype not in (FLOAT32, FLOAT64):
+        return as_reduction(a, left, b, right, out)
+
+    rows = [label for label in free if label in left][-PRODUCT_ROW_AXES:]
+    batch = [label for label in out if label not in (*rows, column) and size[label] > 1]
+    a = arranged(a, left, batch + rows + depth)
+    b = arranged(b, right, [*batch, *depth, column])
+    row_count, total_depth = (math.prod(size[label] for label in group) for group in (rows, depth))
+
+    # Too few tiles to share among threads: make parts of the sum a batch axis, and add them afterwards.
+    tiles = math.prod(size[label] for label in batch) * -(-row_count // 48) * -(-size[column] // 64)
+    most_parts = min(16 // tiles, total_depth // _PART_DEPTH) if tiles < 8 else 1
+    parts = max(count for count in range(1, max(most_parts, 1) + 1) if size[depth[0]] % count == 0)
+    if parts == 1:
+        return arranged(_panel_product(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)
+    a = _split_off(a, len(batch) + len(rows), parts)
+    b = _split_off(b, len(batch), parts)
+
+    product = _panel_product(a, b, len(batch) + 1, len(rows), row_count)
+    return arranged(P.reduce_sum(product, 0), [*batch, *rows, column], out)
+
+
+def _split_off(x: Value, axis: int, parts: int) -> Value:
+    return P.moveaxis(P.reshape(x, (*x.shape[:axis], parts, -1, *x.shape[axis + 1 :])), axis, 0)
+
+
+def in_panels(b: Value, batch: int, form: ProductForm) -> Value:
+    """`(*batch, *depth, columns)` as `(*batch, panels, *depth, panel width)`, with zeros to fill the last panel."""
+    if b.shape[-1] % form.panel:
+        b = laid_out(P.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, -b.shape[-1] % form.panel)]))
+    return P.moveaxis(P.reshape(b, (*b.shape[:-1], -1, form.panel)), -2, batch)
+
+
+def _panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
+    columns = b.shape[-1]
+    form = choose_form(row_count, columns, a.dtype)
+    near = _NEAR_WIDE_ROWS if form.panel * a.dtype.itemsize >= 256 else _NEAR_ROWS
+    b = laid_out(in_panels(b, batch, form), reach=near if row_count > 2 * form.rows else 2**62)
+    b = P.reshape(b, (*b.shape[: batch + 1], -1, form.panel))
+    lead = broadcast_shapes(a.shape[:batch], b.shape[:batch])
+    a, b = (P.broadcast_to(x, lead + x.shape[batch:]) for x in (a, b))
+    return PANEL_PRODUCT(a, b, batch=batch, rows=rows, columns=columns, form=form)

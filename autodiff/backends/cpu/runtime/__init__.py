@@ -1,0 +1,1 @@
+"""The replay loop, its threads and its memory."""

@@ -1,0 +1,162 @@
+"""One step of a fused loop on any device: elementwise chains over strided operands, folds, gathers and scatters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from autodiff.compiler.codegen.descriptions import Line, LoopForm, Op, Place, Result, Step
+from autodiff.compiler.codegen.emitter import I64, Emitter
+from autodiff.compiler.codegen.lanes import Lanes, scalar_type, stored_dtype
+from autodiff.core.dtypes import FLOAT16, FLOAT32, INT64, UINT64, DType
+
+Addresses = Sequence[Any]
+
+
+def _total_dtype(dtype: DType) -> DType:
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+class BodyGenerator:
+    """Emits the body of `form`. A subclass decides which elements each thread visits."""
+
+    def __init__(self, form: LoopForm, emitter: Emitter) -> None:
+        self.form = form
+        self.e = emitter
+        count = len(form.steps)
+        self.rank = form.kept + form.reduced
+        self.vector_axis = (self.rank if form.across_reduced else form.kept) - 1
+        self.extents = [self.e.tile_word(count + self.rank - 1 - axis) for axis in range(self.rank)]
+        self.strides = [[self.e.fixed_word(k * self.rank + axis) for axis in range(self.rank)] for k in range(count)]
+        self.folds = [result for result in form.results if result.fold]
+        self.total_dtypes = [_total_dtype(form.lines[result.line].dtype) for result in self.folds]
+        self.itemsizes = {result.place.operand: result.dtype.itemsize for result in form.results}
+        self.itemsizes |= {line.detail.operand: line.dtype.itemsize for line in form.lines if line.op is Op.LOAD}
+        self.mask: Any = None  # set while a masked tail is emitted
+        self.numbers = {number: self._number(line) for number, line in enumerate(form.lines) if line.op is Op.NUMBER}
+
+    def _argument(self, index: int) -> Any:
+        return self.e.fixed_word(len(self.form.steps) * self.rank + index)
+
+    def _number(self, line: Line) -> dict[int, Lanes]:
+        """A run-time constant, as a scalar and as a vector."""
+        bits = Lanes.of(self.e, [self._argument(line.detail)], UINT64).cast(np.dtype(f"u{line.dtype.itemsize}"))
+        scalar = bits.view(stored_dtype(line.dtype)).from_memory(line.dtype)
+        return {width: scalar.spread(width) for width in (1, self.form.width)}
+
+    def _stride(self, operand: int, axis: int) -> Any:
+        step = self.form.steps[operand] if axis == self.vector_axis else Step.ANY
+        return {Step.NONE: I64(0), Step.UNIT: I64(self.itemsizes.get(operand, 1))}.get(
+            step, self.strides[operand][axis]
+        )
+
+    def _identities(self, width: int) -> list[Any]:
+        """What each reduction starts from."""
+        pairs = zip(self.folds, self.total_dtypes, strict=True)
+        return [Lanes.constant(self.e, r.fold.identity(t), t, width).value for r, t in pairs if r.fold]
+
+    def _values(self, addresses: Addresses, width: int, count: int | None = None) -> list[Lanes]:
+        """The value of each line, or of the first `count`."""
+        values: list[Lanes] = []
+        for number, line in enumerate(self.form.lines[:count]):
+            if line.op is Op.APPLY:
+                primitive, params = line.detail
+                widest = max(values[x].width for x in line.inputs)
+                inputs = [
+                    self.numbers[x][widest] if x in self.numbers else values[x].spread(widest) for x in line.inputs
+                ]
+                values.append(primitive.kernel(*inputs, **dict(params)).rounded())
+            elif line.op is Op.LOAD:
+                values.append(self._load(line, addresses, width, values))
+            elif line.op is Op.POSITION:
+                values.append(self._position(line.detail, addresses, width))
+            elif line.op is Op.NUMBER:
+                values.append(self.numbers[number][1])
+            else:
+                values.append(Lanes.constant(self.e, line.detail, line.dtype, 1))
+        return values
+
+    def _body(self, addresses: Addresses, width: int, totals: Sequence[Any]) -> list[Any]:
+        """Every load comes before every store, so a loop may update an array in place."""
+        values = self._values(addresses, width)
+        for result in self.form.results:
+            if not result.fold:
+                self._store(result, values[result.line].spread(width), addresses, values)
+        terms = [values[r.line].spread(width).cast(_total_dtype(values[r.line].dtype)) for r in self.folds]
+        new = [combined(r, x.new(total), x).value for r, total, x in zip(self.folds, totals, terms, strict=True)]
+        if self.mask is None or not self.form.across_reduced:
+            return new
+        return [self.e.select(self.mask, *pair) for pair in zip(new, totals, strict=True)]
+
+    def _position(self, place: Place, addresses: Addresses, width: int) -> Lanes:
+        first = (
+            addresses[place.operand]
+            if place.shift is None
+            else self.e.add(addresses[place.operand], self._argument(place.shift))
+        )
+        start = Lanes.of(self.e, [first], INT64)
+        if self.form.steps[place.operand] is Step.NONE:
+            return start
+        stride = Lanes.of(self.e, [self._stride(place.operand, self.vector_axis)], INT64).spread(width)
+        return start.spread(width) + stride * stride.new(stride.value.type([I64(lane) for lane in range(width)]))
+
+    def _locate(self, place: Place, addresses: Addresses, width: int, values: Sequence[Lanes]) -> tuple[list[Any], int]:
+        """One address and the number of lanes that lie there, or the address of each single lane."""
+        e = self.e
+        step = self.form.steps[place.operand]
+        first = addresses[place.operand]
+        first = first if place.shift is None else e.element(first, self._argument(place.shift))
+        extra = []
+        if place.moved_by is not None and place.scale is not None:
+            # Indexes are checked before they get here; clamping also covers an array that changes meanwhile.
+            index = values[place.moved_by].cast(UINT64)
+            scale, highest = (
+                Lanes.of(e, [self._argument(place.scale + k)], UINT64).spread(index.width) for k in (0, 1)
+            )
+            offsets = (index < highest).select(index, highest) * scale
+            extra = [offsets.lane(lane) for lane in range(offsets.width)]
+            if len(extra) == 1:
+                first = e.element(first, extra.pop())
+        if not extra and (step is not Step.ANY or width == 1):
+            return [first], 1 if step in (Step.NONE, Step.ANY) else width
+        stride = self._stride(place.operand, self.vector_axis)
+        lanes = [e.element(first, e.mul(stride, I64(lane))) for lane in range(width)]
+        return [e.element(x, by) for x, by in zip(lanes, extra, strict=True)] if extra else lanes, 1
+
+    def _load(self, line: Line, addresses: Addresses, width: int, values: Sequence[Lanes]) -> Lanes:
+        where, count = self._locate(line.detail, addresses, width, values)
+        stored = stored_dtype(line.dtype)
+        if count > 1:
+            raw = Lanes(
+                self.e, self.e.load_lanes(where[0], ir.VectorType(scalar_type(stored), count), self.mask), stored
+            )
+        else:
+            raw = Lanes.of(self.e, [self.e.load(x, typ=scalar_type(stored), align=1) for x in where], stored)
+        return raw.from_memory(line.dtype)
+
+    def _store(self, result: Result, value: Lanes, addresses: Addresses, values: Sequence[Lanes]) -> None:
+        raw = value.cast(result.dtype).to_memory()
+        where, count = self._locate(result.place, addresses, value.width, values)
+        if count > 1:
+            self.e.store_lanes(raw.value, where[0], self.mask)
+        for lane, address in enumerate(where if count == 1 else ()):
+            self.e.store(raw.lane(lane), address, align=1)
+
+
+def combined(result: Result, total: Lanes, term: Lanes) -> Lanes:
+    """A reduction's total after one more term."""
+    assert result.fold
+    new: Lanes = result.fold.combine.kernel(total, term)
+    return new
+
+
+def folded(result: Result, total: Lanes) -> Lanes:
+    """The total of all lanes, in one."""
+    while total.width > 1:
+        lanes = range(total.width)
+        half = total.width // 2
+        total = combined(result, total.shuffled(lanes[:half]), total.shuffled(lanes[half:]))
+    return total

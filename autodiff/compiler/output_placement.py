@@ -1,0 +1,66 @@
+"""Where values should be written so that no copy follows: straight into a result, a padded image or a packed panel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from autodiff import primitives as P
+from autodiff.compiler.loop_ir import Access, fresh
+from autodiff.core.dtypes import Shape
+from autodiff.primitives import Kind, Value
+
+
+def find_destinations(steps: Sequence[Value], results: dict[Value, Access]) -> dict[Value, Access]:
+    """A place for each value that ends up, unchanged, in one of `results` or in an array of prescribed layout."""
+    destinations = dict(results)
+    for step in reversed(steps):
+        kind = step.primitive.kind
+        destination = destinations.get(step)
+        if kind is Kind.LAYOUT and step.params["reach"] is None:
+            if destination is None or not is_in_order(destination, step.shape):
+                destination = destinations[step] = fresh(step.shape, step.dtype)
+            destinations.setdefault(step.inputs[0], destination)
+        elif destination is None:
+            continue
+        elif step.primitive is P.RESHAPE:
+            if moved := destination.viewed(step.shape, P.RESHAPE, shape=step.inputs[0].shape):
+                destinations.setdefault(step.inputs[0], moved)
+        elif step.primitive is P.TRANSPOSE:
+            strides = tuple(destination.strides[step.params["axes"].index(axis)] for axis in range(step.ndim))
+            destinations.setdefault(step.inputs[0], destination._replace(strides=strides))
+        elif kind is Kind.PLACEMENT and uncovered(step) is not None:
+            for part, region in zip(step.inputs[1:], step.params["regions"], strict=True):
+                destinations.setdefault(part, within(destination, step.shape, region))
+    return destinations
+
+
+def is_in_order(access: Access, shape: Shape) -> bool:
+    """Whether the axes lie in C order with the last one contiguous, though perhaps with gaps between rows."""
+    strides = [stride for size, stride in zip(shape, access.strides, strict=True) if size > 1]
+    return strides[-1:] in ([], [1]) and strides == sorted(strides, reverse=True)
+
+
+def within(access: Access, shape: Shape, region: P.Region) -> Access:
+    """The place of a region of an array."""
+    part = access.viewed(shape, region.view, **dict(region.params))
+    assert part
+    return part
+
+
+def uncovered(placement: Value) -> list[P.Region] | None:
+    """The regions in which a placement's base shows, or None if the whole base must be written first."""
+    shape = placement.shape
+    regions = placement.params["regions"]
+    if placement.params["accumulate"]:
+        return None
+    if sum(part.size for part in placement.inputs[1:]) == math.prod(shape):
+        return []
+    spans = dict(regions[0].params).get("spans")
+    if len(regions) > 1 or not spans or any(span.step != 1 or not span for span in spans):
+        return None
+    borders = []
+    for axis, (span, size) in enumerate(zip(spans, shape, strict=True)):
+        sides = [side for side in (range(span.start), range(span.stop, size)) if side]
+        borders += [P.region([*spans[:axis], side, *map(range, shape[axis + 1 :])]) for side in sides]
+    return borders

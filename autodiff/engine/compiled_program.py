@@ -1,0 +1,152 @@
+"""`CompiledProgram`: a differentiable Program whose forward and backward halves are one Plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+
+from autodiff.compiler.plan import Lease, Plan
+from autodiff.core.device_arrays import HOST, Backend, contiguous
+from autodiff.core.dtypes import Data, is_float
+from autodiff.core.errors import MXNetError
+from autodiff.core.lazy import cached_property
+from autodiff.core.storage import time_of_write
+from autodiff.engine.differentiable_program import DifferentiableProgram, Flags, Positions, seeded_gradients, wanted_by
+from autodiff.engine.signature import Attrs
+from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangents, Entry, Label, Leaf, Link, Saved
+from autodiff.ir.program import Program
+from autodiff.primitives.collectives import is_collective
+
+
+class CompiledProgram(DifferentiableProgram):
+    """A Program that runs as Plans. Its `steady` inputs seldom change, so work on them alone is cached."""
+
+    _saves_results = False  # they are saved only if the Plan needs them
+
+    def __init__(
+        self,
+        program: Program,
+        visible: int,
+        linked_inputs: list[set[int]] | None = None,
+        backend: Backend = HOST,
+        steady: Positions = (),
+    ) -> None:
+        super().__init__(program, visible, linked_inputs, backend)
+        self.steady = steady
+        self.entry_type = Entry
+        self._training_plans: dict[tuple[Flags, Positions], Plan] = {}
+        self._sole_results: dict[Plan, int] = {}  # for a Plan that gives every gradient from one result's cotangent
+        self._usual = tuple(x for x in range(visible) if is_float(program.outputs[x].dtype))  # which get cotangents
+
+    @cached_property
+    def plan(self) -> Plan:
+        """The Plan that runs when nothing is recorded."""
+        return self.backend.compile(self.program, steady=self.steady)
+
+    def usual_plan(self, wanted: Flags) -> Plan:
+        """The Plan that a recorded run uses, which expects cotangents for the results that last got them."""
+        return self._training_plans.get((wanted, self._usual)) or self.training_plan(wanted, self._usual)
+
+    def training_plan(self, wanted: Flags, present: Positions) -> Plan:
+        """The Plan with a backward half from the cotangents of the `present` results."""
+        if (wanted, present) in self._training_plans:
+            return self._training_plans[wanted, present]
+        try:
+            seeds, grads = seeded_gradients(self.recorded, wanted, present)
+        except MXNetError:
+            seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
+        plan = self._training_plans[wanted, present] = self.backend.compile(self.recorded, seeds, grads)
+        if len(present) == 1 and grads:
+            linked = self.linked_inputs[present[0]] if self.linked_inputs else range(len(wanted))
+            if all(position in grads for position in linked if wanted[position]):
+                self._sole_results[plan] = present[0]
+        return plan
+
+    def run(self, values: Sequence[Data]) -> list[Data]:
+        """The outputs, each in contiguous memory of its own."""
+        return self.plan.run(values)
+
+    def record(
+        self, label: Label, attrs: Attrs, values: Sequence[Data], sources: Sequence[Link | None], wanted: Flags = ()
+    ) -> tuple[list[Data], Entry]:
+        """Run the forward half, and make a tape entry that holds its activations."""
+        plan = self.usual_plan(wanted or wanted_by(sources))
+        outputs, lease = plan.forward(values)
+        saved: list[Data | None] = [*values, *outputs]
+        for position in plan.unread_outputs:
+            saved[position] = None
+        if self._kept:
+            count = len(self._kept)
+            saved[-count:] = outputs[-count:]
+            del outputs[-count:]
+        return outputs, self.entry_type(label, attrs, sources, saved, self, lease)
+
+    def pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
+        """The backward step of one of this program's entries. The commonest case skips all bookkeeping."""
+        lease = entry.lease
+        assert lease
+        seed = cotangents.get(self._sole_results.get(lease.plan, -1), ZERO)
+        if seed is ZERO or len(cotangents) > 1 or create_graph:
+            return super().pull(entry, cotangents, own, create_graph)
+        entry.require_unchanged(lease.plan.reads)
+        return _run_backward(entry, entry.saved, lease, [contiguous(seed[0])], own)
+
+    def _gradients(self, entry: Entry, present: Positions, cotangents: Cotangents, create_graph: bool) -> Cotangents:
+        ready = None if create_graph else self._activations(entry, present)
+        if ready is None:
+            return super()._gradients(entry, present, cotangents, create_graph)
+        return _run_backward(entry, *ready, [contiguous(cotangents[at][0]) for at in present], NO_LEAVES)
+
+    def _activations(self, entry: Entry, present: Positions) -> tuple[Saved, Lease] | None:
+        """What the backward half for the `present` results reads; None if no Plan can give those gradients."""
+        if present[-1] >= self.visible:
+            return None
+        plan = self.training_plan(wanted_by(entry.sources), present)
+        if not plan.gradients:
+            return None
+        if entry.lease and entry.lease.plan is plan:
+            entry.require_unchanged(plan.reads)
+            return entry.saved, entry.lease
+        # Other results got cotangents than the forward half expected: redo it, and expect these from now on.
+        if not is_collective(self.program):  # or a rank with a new batch size would redo it alone
+            self._usual = present
+        inputs = entry.saved[: len(entry.sources)]
+        if self._kept or not entry.is_unchanged(range(len(inputs))):  # then only what the gradients need may run
+            return None
+        outputs, lease = plan.forward(inputs)
+        return [*inputs, *outputs], lease
+
+
+def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], own: Set[Leaf]) -> Cotangents:
+    """Write straight into the buffers of `own` leaves, and give the other gradients."""
+    plan = lease.plan
+    positions = [*plan.gradients]
+    written: list[Leaf] = []
+    grouped: list[Data] = []
+    group = entry.group
+    if group and group.leaves <= own and positions[-len(group.positions) :] == group.positions:
+        del positions[-len(group.positions) :]
+        written += group.leaves
+        grouped = group.buffers
+
+    pulled: Cotangents = {}
+    grads: list[Data] = []
+    for position in positions:
+        source = entry.sources[position]
+        if source and isinstance(leaf := source[0], Leaf) and leaf in own:
+            written.append(leaf)
+            grads.append(leaf.grad._data)
+        else:
+            grads.append(plan.empty(*plan.gradients[position]))
+            pulled[position] = (grads[-1], None)
+
+    now = time_of_write() if written else 0
+    for leaf in written:
+        leaf.storage.written_at = now
+        leaf.fresh = True
+    try:
+        plan.backward(saved, lease, seeds, grads + grouped)
+    except BaseException:
+        for leaf in written:
+            leaf.fresh = False  # perhaps half written, so no optimizer may use it
+        raise
+    return pulled

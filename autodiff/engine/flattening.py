@@ -1,0 +1,106 @@
+"""Arguments and results as a flat list of arrays and a hashable description of everything else."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from autodiff.core.devices import Device
+from autodiff.engine.array import Array
+
+# None for an array; (None, value, what tells it from equal values) for a constant; (type, keys, *items) otherwise.
+Description: TypeAlias = tuple[Any, ...] | None
+
+_IMMUTABLE = (int, str, bytes, types.NoneType, types.EllipsisType, enum.Enum, type, np.dtype, Device)
+_TOLD_BY_REPR = (float, complex, np.generic, range)  # equal ones may differ, as 0.0 and -0.0 do
+
+
+class Opaque(Exception):
+    """A value that is neither an array, immutable, nor a plain container of those."""
+
+
+def is_immutable(value: object) -> bool:
+    """Whether `value` can be told from any other by its description."""
+    arrays: list[Array] = []
+    try:
+        flatten(value, arrays)
+    except Opaque:
+        return False
+    return not arrays and not isinstance(value, list | dict)
+
+
+def flatten(value: Any, arrays: list[Array]) -> Description:
+    """Append the arrays in `value` to `arrays`, and describe the rest."""
+    kind = type(value)
+    if isinstance(value, Array):
+        arrays.append(value)
+        return None
+    if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        return (kind, None, *[flatten(item, arrays) for item in value])
+    if isinstance(value, dict) and kind.__module__ in ("builtins", "collections") and not hasattr(kind, "__missing__"):
+        keys = tuple([(key, type(key)) for key in value])  # 1, 1.0 and True are equal
+        return (kind, keys, *[flatten(item, arrays) for item in value.values()])
+    if isinstance(value, _TOLD_BY_REPR):
+        return (None, value if value == value else np.nan, repr(value))
+    if isinstance(value, _IMMUTABLE):
+        return (None, value, kind)
+    raise Opaque(kind.__name__)
+
+
+def unflatten(description: Description, arrays: Iterator[object]) -> Any:
+    """The value that `flatten` described, around other arrays."""
+    if description is None:
+        return next(arrays)
+    kind, extra, *items = description
+    if kind is None:
+        return extra
+    values = [unflatten(item, arrays) for item in items]
+    build: Any = getattr(kind, "_make", kind)
+    if extra is None:
+        return build(values)
+    return build(zip([key for key, _ in extra], values, strict=True))
+
+
+def _items(container: list[object] | tuple[object, ...] | dict[object, object]) -> Iterable[object]:
+    return container.values() if isinstance(container, dict) else container
+
+
+def mutable_containers(value: object) -> Iterator[Any]:
+    """Every list and dict in `value`, outermost first."""
+    if isinstance(value, list | dict):
+        yield value
+    if isinstance(value, list | tuple | dict):
+        for item in _items(value):
+            yield from mutable_containers(item)
+
+
+def replaced(value: object, originals: dict[int, Array]) -> object:
+    """`value` with the array that `originals` has for the id of each of its arrays; itself if there is none."""
+    arrays: list[Array] = []
+    try:
+        description = flatten(value, arrays)
+    except Opaque:
+        return value
+    if originals.keys().isdisjoint(map(id, arrays)):
+        return value
+    return unflatten(description, (originals.get(id(array), array) for array in arrays))
+
+
+def same_items(first: Any, second: Any) -> bool:
+    """Whether two lists or dicts hold the very same objects."""
+    if isinstance(first, dict):
+        return list(first) == list(second) and same_items(list(first.values()), list(second.values()))
+    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
+
+
+def leaves(result: object) -> Iterator[Any]:
+    """What a nested result holds, in order and without its Nones."""
+    if isinstance(result, list | tuple | dict):
+        for item in _items(result):
+            yield from leaves(item)
+    elif result is not None:
+        yield result

@@ -1,0 +1,1 @@
+"""Programs of primitives, and the interpreter that says what they mean."""

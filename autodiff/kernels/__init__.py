@@ -1,1 +1,0 @@
-"""Generators of explicit, target-neutral vector IR: fused loops, the tiled matrix product, and vector maths."""

@@ -1,0 +1,119 @@
+"""Checks that two ways of computing something agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff import autograd
+from autodiff import ndarray as nd
+from autodiff.core.dtypes import is_float
+from autodiff.core.errors import ArgumentError
+from autodiff.core.random_keys import keys
+from autodiff.testing.comparisons import assert_almost_equal, compare_ndarray_tuple
+
+__all__ = ["check_consistency", "check_gluon_hybridize_consistency", "compare_optimizer"]
+
+
+def check_consistency(
+    sym: Any,
+    ctx_list: Sequence[Mapping[str, Any]],
+    scale: float = 1.0,
+    grad_req: Any = "write",
+    arg_params: Mapping[str, Any] | None = None,
+    aux_params: Mapping[str, Any] | None = None,
+    rtol: Any = None,
+    atol: Any = None,
+    *,
+    ground_truth: Mapping[str, Any] | None = None,
+    equal_nan: bool = False,
+    use_uniform: bool = False,
+    rand_type: Any = np.float64,
+) -> dict[str, Any]:
+    """Assert that a Symbol, or each of a list, gives the same under each dict of `simple_bind`'s keywords.
+
+    They are compared with `ground_truth`, or with the most precise of them, whose outputs and gradients are returned.
+    """
+    symbols = sym if isinstance(sym, list | tuple) else [sym] * len(ctx_list)
+    if len(ctx_list) < 2 or len(symbols) != len(ctx_list):
+        raise ArgumentError("check_consistency: give two settings or more in ctx_list, and one symbol or one for each.")
+    executors = [x.simple_bind(grad_req=grad_req, **options) for x, options in zip(symbols, ctx_list, strict=True)]
+    best = max(executors, key=lambda executor: np.dtype(executor.outputs[0].dtype).itemsize)
+
+    def drawn(like: Any) -> Any:
+        values = np.random.uniform(-0.92, 0.92, like.shape) if use_uniform else np.random.standard_normal(like.shape)
+        return np.asarray(values * scale, rand_type)
+
+    arguments = {name: drawn(x) for name, x in best.arg_dict.items()} | dict(arg_params or {})
+    seeds, first_key = [drawn(x) for x in best.outputs], keys.state
+    for is_train in (False, True) if grad_req != "null" else (False,):
+        results = []
+        for executor in executors:
+            executor.copy_params_from(arguments, aux_params)
+            keys.state = first_key
+            found = dict(zip(best.output_dict, executor.forward(is_train), strict=True))
+            if is_train:
+                executor.backward([nd.array(x, y.device, y.dtype) for x, y in zip(seeds, found.values(), strict=True)])
+                found |= {name: grad for name, grad in executor.grad_dict.items() if grad is not None}
+            results.append(found)
+        truth = results[executors.index(best)] | dict(ground_truth or {})
+        for position, found in enumerate(results):
+            for name, values in found.items():
+                assert_almost_equal(
+                    values, truth[name], rtol, atol, (f"{name} of setting {position}", "the best"), equal_nan
+                )
+    return truth
+
+
+def check_gluon_hybridize_consistency(
+    net_builder: Callable[[], Any],
+    data_l: Sequence[Any],
+    numpy_func: Callable[..., Any] | None = None,
+    test_grad: bool = True,
+    rtol: float = 1e-4,
+    atol: float = 1e-4,
+) -> None:
+    """Assert that a block gives the same output and input gradients eagerly and compiled, and `numpy_func`'s output."""
+    net, results = net_builder(), []
+    net.initialize()
+    net(*[x.copy() for x in data_l])  # deferred parameters draw their values
+    first_key = keys.state
+    for active in False, True:
+        net.hybridize(active, strict=True)
+        inputs, keys.state = [x.copy().detach() for x in data_l], first_key
+        tracked = [x for x in inputs if test_grad and is_float(np.dtype(x.dtype))]
+        for array in tracked:
+            array.attach_grad()
+        with autograd.record(train_mode=test_grad):
+            output = net(*inputs)
+        if tracked:
+            output.backward()
+        results.append((output, *[x.grad for x in tracked]))
+    compare_ndarray_tuple(results[0], results[1], rtol, atol)
+    if numpy_func is not None:
+        assert_almost_equal(results[0][0], numpy_func(*[x.asnumpy() for x in data_l]), rtol, atol)
+
+
+def compare_optimizer(
+    opt1: Any,
+    opt2: Any,
+    shape: Any,
+    dtype: Any,
+    *,
+    rtol: float = 1e-4,
+    atol: float = 1e-5,
+    compare_states: bool = True,
+) -> None:
+    """Assert that one step of two optimizers gives the same weight and states; for a list of shapes, for each."""
+    shapes = shape if np.ndim(shape[0]) else [shape]
+    for index, one in enumerate(shapes):
+        start, grad = np.random.uniform(size=(2, *one))
+        results = []
+        for optimizer in opt1, opt2:
+            weight = nd.array(start, dtype=dtype)
+            state = optimizer.create_state_multi_precision(index, weight)
+            optimizer.update_multi_precision(index, weight, nd.array(grad, dtype=dtype), state)
+            results.append((weight, state if compare_states else None))
+        compare_ndarray_tuple(results[0], results[1], rtol, atol)

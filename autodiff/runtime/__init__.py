@@ -1,1 +1,0 @@
-"""What runs a compiled program: the replay loop, its threads and memory, and the store of machine code."""

@@ -1,0 +1,90 @@
+"""Tracing a call without making it, for views, exports and checks."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from autodiff.core.errors import HybridizeError
+from autodiff.core.sources import Source, users_line
+from autodiff.core.storage import put_back
+from autodiff.engine.flattening import Opaque
+from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.trace import Arguments, Function, trace
+from autodiff.tracing.trace_cache import Signature, TraceCache, signature_of
+from autodiff.tracing.tracer import Blame, Dependent, GraphTracer
+
+
+class Untraceable(HybridizeError):
+    """Ends a dry trace where a real call would go on eagerly."""
+
+    blame: Blame
+
+
+class DryTracer(GraphTracer):
+    """A tracer that gives up where another would compute."""
+
+    def __init__(self, title: str, dependent: Dependent | None = None) -> None:
+        super().__init__(title, strict=True, dependent=dependent)
+
+    def materialize(self, reason: str, source: Source | None = None) -> None:
+        """Raise `Untraceable`, for the first reason if the traced code caught an earlier one."""
+        self.escape = self.escape or Blame(reason, source or users_line())
+        error = Untraceable(self.explain(self.escape))
+        error.blame = self.escape
+        raise error
+
+    def run_eagerly(self) -> None:
+        """A block that fills in an attribute on its first call needs real values. Statistics are put back."""
+        before = [(array._data, array._data.copy()) for array in self.externals]
+        try:
+            super().run_eagerly()
+        finally:
+            for data, copy in before:
+                put_back(data, copy)
+
+
+class _KeepsNothing:
+    """The `Dependent` of a trace that is not kept, through which it still hears of its own changes."""
+
+    def invalidate(self, change: str) -> None:
+        pass
+
+
+def dry_trace(function: Function, arguments: Arguments, title: str, source: Source | None = None) -> CompiledTrace:
+    """What hybridize would replay for this call, or `Untraceable`. Python code in it runs, and may draw keys."""
+    dependent = _KeepsNothing()
+    is_retry = False
+    while True:
+        tracer = DryTracer(title, dependent)
+        compiled = trace(function, arguments, tracer, source).compiled(is_retry)
+        if tracer.escape:
+            tracer.materialize(*tracer.escape)
+        if compiled is not None and not tracer.change:
+            return compiled
+        is_retry = True
+
+
+class Outcome(NamedTuple):
+    """The signature of a call, if it has one, and either its trace or what keeps it eager."""
+
+    signature: Signature | None
+    compiled: CompiledTrace | None
+    obstacle: Blame | None
+    is_new: bool = False  # whether the cache did not know the answer
+
+
+def preview(cache: TraceCache, function: Function, arguments: Arguments) -> Outcome:
+    """What `cache` would do with this call. Nothing is stored there."""
+    try:
+        signature, arrays = signature_of(*arguments)
+    except Opaque as opaque:
+        return Outcome(None, None, Blame(f"is given a {opaque}, which may change unseen", users_line()))
+    for compiled in cache.traces.get(signature, ()):
+        if compiled.serves(arrays, recording=True):
+            return Outcome(signature, compiled, None)
+    if signature in cache.eager and (obstacle := cache.history.latest_escape(signature)):
+        return Outcome(signature, None, obstacle)
+    try:
+        return Outcome(signature, dry_trace(function, arguments, cache.title, cache.source), None, is_new=True)
+    except Untraceable as error:
+        return Outcome(signature, None, error.blame, is_new=True)

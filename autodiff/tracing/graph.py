@@ -1,0 +1,221 @@
+"""`Graph`: operator calls without shapes. Traces and Symbols are made of it, and it lowers to a Program."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from autodiff.core.dtypes import UINT64
+from autodiff.core.errors import MXNetError
+from autodiff.core.modes import modes, switched
+from autodiff.core.sources import Source
+from autodiff.engine.operator import Operator
+from autodiff.engine.operator_call import OperatorCall
+from autodiff.engine.signature import Attrs
+from autodiff.ir.program import Program, checks_among
+from autodiff.ir.sources import placeholder
+from autodiff.ir.value import Spec, Value
+from autodiff.primitives.checks import stop_gradient, with_gradient
+from autodiff.primitives.views import reshape, slice_axis
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """One operator call, or a variable if `operator` is None.
+
+    A traced node keeps the modes it was called in. In a Symbol they are None, and follow each run.
+    """
+
+    operator: Operator | None
+    inputs: Sequence[Output | None] = ()
+    attrs: Attrs = field(default_factory=dict)
+    name: str | None = None
+    annotations: dict[str, str] = field(default_factory=dict)  # attributes that the operator does not read
+    recorded: bool = True  # if not, gradients stop here
+    training: bool | None = None
+    np_shape: bool | None = None
+    source: Source | None = None
+    path: str = ""  # of the block that made the call
+    serial: int = field(default_factory=_serials.__next__, init=False)
+
+    @property
+    def title(self) -> str | None:
+        """How errors name it."""
+        return self.operator.title if self.operator else self.name
+
+    def apply(self, inputs: list[Any]) -> list[Any]:
+        """Make this call on arrays, in the modes that it kept."""
+        assert self.operator
+        fixed = {name: getattr(self, name) for name in ("training", "np_shape") if getattr(self, name) is not None}
+        with switched(recording=modes.recording and self.recorded, **fixed):
+            made = self.operator.apply(inputs, self.attrs, name=self.name)
+        return made if isinstance(made, list) else [made]
+
+
+class Output(NamedTuple):
+    """One result of a node."""
+
+    node: Node
+    position: int = 0
+
+
+class Lowered(NamedTuple):
+    """A Graph for given shapes and dtypes.
+
+    The program takes the variables, then `keys` random keys as one array, if there are any. It gives
+    the graph's outputs, then a new value for each variable in `updated`.
+    """
+
+    program: Program
+    keys: int
+    updated: tuple[int, ...]
+    links: list[set[int]]  # for each output, the variables that recorded calls link it to
+
+
+class Graph:
+    """Outputs, and the calls that compute them from `variables`, in order.
+
+    `effects` run although no output needs them: they may raise, draw keys or update statistics.
+    """
+
+    def __init__(
+        self, outputs: Iterable[Output], variables: Iterable[Node] | None = None, effects: Iterable[Node] = ()
+    ) -> None:
+        self.outputs = list(outputs)
+        found: set[Node] = set()
+        pending = [*[output.node for output in self.outputs], *effects]
+        while pending:
+            node = pending.pop()
+            if node not in found:
+                found.add(node)
+                pending += [x.node for x in node.inputs if x is not None]
+        ordered = sorted(found, key=lambda node: node.serial)
+        self.nodes = [node for node in ordered if node.operator]
+        self.variables = [node for node in ordered if not node.operator] if variables is None else list(variables)
+
+    def verify(self) -> None:
+        """Raise ValueError unless every node reads earlier results, and has the attributes of its operator."""
+        defined = set(self.variables)
+        for node in self.nodes:
+            assert node.operator
+            if any(x is not None and x.node not in defined for x in node.inputs):
+                raise ValueError(f"{node.title} reads a value that is not defined before it")
+            if node.attrs.keys() != node.operator.signature.defaults.keys():
+                raise ValueError(f"{node.title} has the attributes {list(node.attrs)}")
+            defined.add(node)
+        if any(output.node not in defined for output in self.outputs):
+            raise ValueError("an output is not defined")
+
+    def evaluate(self, arrays: Sequence[Any]) -> list[Any]:
+        """Call each operator in turn on arrays for the variables, as eager code would."""
+        results = {variable: [array] for variable, array in zip(self.variables, arrays, strict=True)}
+        for node in self.nodes:
+            results[node] = node.apply([x and results[x.node][x.position] for x in node.inputs])
+        return [results[output.node][output.position] for output in self.outputs]
+
+    def lower(self, specs: Sequence[Spec], training: bool = False, np_shape: bool = False) -> Lowered:
+        """Replace each operator by its primitives. The modes serve the nodes that kept none."""
+        inputs = [placeholder(*spec) for spec in specs]
+        lowering = _Lowering(self.variables, inputs, training, np_shape)
+        # Of several outputs, each is a value of its own, so that it can have a gradient of its own.
+        distinct = {output.node for output in self.outputs} if len(self.outputs) > 1 else set()
+        for node in self.nodes:
+            lowering.add(node, node in distinct)
+        finals = [lowering.value(Output(variable)) for variable in self.variables]
+        updated = tuple(at for at, final in enumerate(finals) if final is not inputs[at])
+        outputs = [*map(lowering.value, self.outputs), *[finals[at] for at in updated]]
+        links = [lowering.links[output.node] for output in self.outputs]
+        return Lowered(lowering.program(outputs), len(lowering.keys), updated, links)
+
+    def lineage(self) -> list[tuple[int, int]]:
+        """For each output, a bit for its call if that is recorded, and the bits of it and of all recorded behind it."""
+        bits = dict.fromkeys(self.variables, (0, 0))
+        for number, node in enumerate(self.nodes):
+            own = behind = node.recorded << number
+            if own:
+                for x in filter(None, node.inputs):
+                    behind |= bits[x.node][1]
+            bits[node] = (own, behind)
+        return [bits[output.node] for output in self.outputs]
+
+    def __str__(self) -> str:
+        names = {node: f"%{number}" for number, node in enumerate([*self.variables, *self.nodes])}
+        names |= {variable: variable.name for variable in self.variables if variable.name}
+
+        def spelled(output: Output | None) -> str:
+            if output is None:
+                return "None"
+            name = names[output.node]
+            return f"{name}[{output.position}]" if output.position else name
+
+        lines = [f"graph({', '.join(names[variable] for variable in self.variables)})"]
+        for node in self.nodes:
+            assert node.operator
+            defaults = node.operator.signature.defaults
+            settings = [f"{name}={value}" for name, value in node.attrs.items() if repr(value) != repr(defaults[name])]
+            call = f"{node.operator.name}({', '.join([*map(spelled, node.inputs), *settings])})"
+            lines.append(f"  {names[node]} = {call}  # {node.operator.dialect}")
+        return "\n".join([*lines, f"  return {', '.join(map(spelled, self.outputs))}"])
+
+
+class _Lowering:
+    """The primitives' values for the nodes that were added so far."""
+
+    def __init__(self, variables: Sequence[Node], inputs: list[Value], training: bool, np_shape: bool) -> None:
+        self._inputs = inputs
+        self._training = training
+        self._np_shape = np_shape
+        self._values = {variable: [value] for variable, value in zip(variables, inputs, strict=True)}
+        self._checks: list[Value] = []
+        self.links = {variable: {position} for position, variable in enumerate(variables)}
+        self.keys: list[Value] = []
+
+    def value(self, output: Output) -> Value:
+        return self._values[output.node][output.position]
+
+    def add(self, node: Node, distinct: bool) -> None:
+        call = self._specialize(node)
+        given = [x for x in node.inputs if x is not None]
+        arguments = [self.value(x) for x in given]
+        if call.random:
+            self.keys.append(placeholder((), UINT64))
+            arguments.append(self.keys[-1])
+        body = call.differentiable.program
+        copies = body.substitute(arguments, origin=node)
+        self._checks += [copies[step] for step in checks_among(body.steps)]
+        results = [copies[output] for output in body.outputs]
+        for position in reversed(call.updated):
+            target = given[position]
+            self._values[target.node][target.position] = stop_gradient(results.pop())
+        if distinct:
+            results = [with_gradient(x, [x], lambda grad, *_: [grad]) for x in results]
+        if node.recorded:
+            self._values[node] = results
+            self.links[node] = set().union(*[self.links[x.node] for x in given])
+        else:
+            self._values[node] = list(map(stop_gradient, results))
+            self.links[node] = set()
+
+    def _specialize(self, node: Node) -> OperatorCall:
+        assert node.operator
+        specs = tuple([self.value(x).spec if x else None for x in node.inputs])
+        training = self._training if node.training is None else node.training
+        np_shape = self._np_shape if node.np_shape is None else node.np_shape
+        try:
+            return node.operator.specialize(specs, node.attrs, training, np_shape)
+        except MXNetError as error:
+            raise error.within(node.title) from None
+
+    def program(self, outputs: list[Value]) -> Program:
+        """The program that gives `outputs`, with all the keys as one input."""
+        program = Program([*self._inputs, *self.keys], outputs, self._checks)
+        if not self.keys:
+            return program
+        packed = placeholder((len(self.keys),), UINT64)
+        keys = [reshape(slice_axis(packed, 0, at, at + 1), ()) for at in range(len(self.keys))]
+        copies = program.substitute(self._inputs + keys)
+        return Program([*self._inputs, packed], [copies[x] for x in outputs], [copies[x] for x in self._checks])

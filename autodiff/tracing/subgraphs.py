@@ -1,0 +1,143 @@
+"""The bodies of loops and branches as graphs of their own, which an operator holds as attributes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NoReturn, TypeAlias
+
+from autodiff.core.devices import Device
+from autodiff.core.dtypes import is_float
+from autodiff.core.errors import UnsupportedError
+from autodiff.core.modes import modes, switched
+from autodiff.core.sources import Source
+from autodiff.engine.array import Array
+from autodiff.engine.attributes import Parsed
+from autodiff.engine.operator import Inputs, Operator
+from autodiff.engine.signature import Attrs
+from autodiff.ir.program import Program
+from autodiff.ir.sources import iota
+from autodiff.ir.value import Spec, Value
+from autodiff.primitives.randomness import derive_key
+from autodiff.tracing.deferred import Deferred, Memory
+from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.tracer import GraphTracer
+
+Body: TypeAlias = Callable[[list[Any]], list[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """A graph with a variable for each input of the operator that holds it."""
+
+    graph: Graph
+    np_shape: bool
+
+    def bound(self, inputs: Sequence[Value], training: bool, key: Value) -> tuple[Program, list[Value]]:
+        """Its program for these inputs, and the arguments to run that on."""
+        lowered = self.graph.lower([x.spec for x in inputs], training, self.np_shape)
+        if lowered.updated:
+            raise UnsupportedError("the body updates running statistics. Move that layer out of it, or run on arrays.")
+        arguments = list(inputs)
+        if lowered.keys:
+            arguments.append(derive_key(key, iota(lowered.keys)))
+        return lowered.program, arguments
+
+    def __str__(self) -> str:
+        return f"<{len(self.graph.nodes)} operators>"
+
+
+def _subgraph(value: object) -> Subgraph:
+    if not isinstance(value, Subgraph):
+        raise TypeError(value)
+    return value
+
+
+Held: TypeAlias = Annotated[Subgraph, Parsed(_subgraph, "a subgraph")]
+
+
+class Irregular(Exception):
+    """A body that one graph cannot stand for. The message says what it does."""
+
+
+class _BodyTracer(GraphTracer):
+    """Traces bodies inside another trace, whose arrays it captures. It runs nothing, so giving up leaves no mark."""
+
+    def __init__(self, outer: GraphTracer) -> None:
+        super().__init__(outer.title, strict=True, dependent=outer.dependent)
+        self.path = outer.path
+        self._recording = outer._recording
+
+    def stand_in(self, like: Array, spec: Spec) -> Array:
+        """A variable. A state may come to need gradients in a later step, so each float counts as recorded."""
+        recorded = modes.recording and self._recording and is_float(spec.dtype)
+        self.variables.append(Node(None, recorded=recorded))
+        output = Output(self.variables[-1])
+        deferred = Deferred(self, spec, output, Memory(output, spec, like))
+        return self._array(like.dialect, deferred, like._device, recorded)
+
+    def deferred(self, array: Array) -> Deferred:
+        if isinstance(array._data, Deferred) and array._data.tracer() is not self:
+            return self._capture(array)
+        return super().deferred(array)
+
+    def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
+        if not operator.traits.dynamic:
+            call = operator.specialize_call(inputs, attrs)
+            if call.random:
+                self.materialize(f"lets {operator.title} draw random numbers")
+            if call.updated:
+                self.materialize(f"lets {operator.title} update an array")
+        return super().record(operator, inputs, attrs, device, name)
+
+    def materialize(self, reason: str, source: Source | None = None) -> NoReturn:
+        raise Irregular(reason)
+
+
+def trace_bodies(bodies: Sequence[Body], arguments: Sequence[tuple[Array, Spec]]) -> tuple[list[Graph], list[Array]]:
+    """Trace functions of the same arguments, each given as an array of its kind and its shape and dtype.
+
+    Gives their graphs, whose variables are the arguments and then the arrays that any of them
+    captured, and those arrays. Raises `Irregular` if running the graph would not do what the function does.
+    """
+    outer = modes.tracer
+    assert isinstance(outer, GraphTracer)
+    graphs = []
+    tracer = _BodyTracer(outer)
+    try:
+        with switched(tracer=tracer):
+            stand_ins = [tracer.stand_in(*argument) for argument in arguments]
+            for body in bodies:
+                first = len(tracer.nodes)
+                outputs = [tracer.deferred(result).output for result in body(list(stand_ins))]
+                graphs.append((outputs, tracer.nodes[first:]))
+    finally:
+        outer.change = outer.change or tracer.change
+    if tracer.guards.generators_moved():
+        raise Irregular("draws from Python's or NumPy's random generator")
+    return [Graph(outputs, tracer.variables, nodes) for outputs, nodes in graphs], tracer.externals
+
+
+def compose_bodies(bodies: Sequence[Body], examples: Sequence[Any]) -> tuple[list[Graph], list[Any]]:
+    """`trace_bodies` for Symbols. What was built before, and every other variable, is captured."""
+    kind = type(examples[0])
+    start = Node(None).serial
+    variables = [Node(None, name=f"step{start}_input{position}") for position in range(len(examples))]
+    stand_ins = [type(x)([Output(variable)]) for x, variable in zip(examples, variables, strict=True)]
+    results = [[output for result in body(list(stand_ins)) for output in result._outputs] for body in bodies]
+    captured: dict[Output, Node] = {}
+    copies = {variable: variable for variable in variables}
+
+    def inside(output: Output) -> Output:
+        if output.node in copies:
+            return Output(copies[output.node], output.position)
+        name = f"{output.node.name}_output{output.position}" if output.node.operator else output.node.name
+        return Output(captured.setdefault(output, Node(None, name=name)))
+
+    for node in Graph(itertools.chain(*results)).nodes:
+        if node.serial > start:
+            copies[node] = replace(node, inputs=[x and inside(x) for x in node.inputs])
+    results = [list(map(inside, outputs)) for outputs in results]
+    graphs = [Graph(outputs, [*variables, *captured.values()]) for outputs in results]
+    return graphs, [kind([x]) for x in captured]

@@ -1,0 +1,329 @@
+"""Deferred compute: operators are noted as graph nodes, on arrays that know only their shape and dtype.
+
+There is one way out. `materialize` runs the calls noted so far on the eager path and fills in their
+arrays, so the traced function goes on eagerly and is never restarted.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from autodiff.core.device_arrays import HOST, Backend
+from autodiff.core.devices import Device, require_same_memory
+from autodiff.core.dtypes import Data
+from autodiff.core.errors import HybridizeError
+from autodiff.core.modes import modes, switched
+from autodiff.core.random_keys import keys
+from autodiff.core.sources import Source, users_line
+from autodiff.engine.array import NUMPY, Array, Dialect, StandIn
+from autodiff.engine.operator import Inputs, Operator, device_of_call
+from autodiff.engine.operator_call import OperatorCall, Results
+from autodiff.engine.signature import Attrs
+from autodiff.engine.tape import Entry, Label, is_live
+from autodiff.tracing.deferred import IDENTITIES, Deferred, Memory, identity, read_window, write_window
+from autodiff.tracing.graph import Node, Output
+from autodiff.tracing.guards import Guards
+from autodiff.tracing.state import Stateful
+
+_RECORDED = (Entry(Label("deferred", NUMPY), {}, (), ()), 0)  # the link of a deferred array that eager would record
+
+
+class Blame(NamedTuple):
+    """What some code does, as in "reads an array's value", and its line."""
+
+    action: str
+    source: Source | None
+
+
+class Dependent(Protocol):
+    """What keeps traces, and must hear when something that they used has changed."""
+
+    def invalidate(self, change: str) -> None:
+        """Drop every trace."""
+
+
+class _Step(NamedTuple):
+    """A call as eager code would make it."""
+
+    run: Callable[..., Results | None]
+    inputs: Sequence[Deferred | None]
+    outputs: Sequence[Deferred]
+    modes: dict[str, bool]
+
+
+class GraphTracer:
+    """The `Tracer` that makes a Graph of one call. With `strict`, leaving it raises instead."""
+
+    def __init__(self, title: str, strict: bool, dependent: Dependent | None = None) -> None:
+        self.title = title
+        self.strict = strict
+        self.dependent = dependent
+        self.path = ""
+        self.variables: list[Node] = []
+        self.externals: list[Array] = []  # the array behind each variable: inputs first, then captured ones
+        self.nodes: list[Node] = []
+        self.keys: list[Data] = []
+        self.guards = Guards()
+        self.memories: dict[Backend, Device] = {}  # those that its arrays lie in, each with a device
+        self.change: Blame | None = None  # the traced code's first change to something that the trace used
+        self.escape: Blame | None = None  # why and where it was materialised
+        self.originals: dict[int, Array] = {}  # after that, the argument for the id of each stand-in
+        self._stand_ins: list[Array] = []  # kept, so that those ids stay theirs
+        self._recording = modes.recording
+        self._steps: list[_Step] = []
+        self._real: dict[Deferred, Array] = {}
+        self._captured: dict[int, Deferred] = {}
+        self._deferred: list[Deferred] = []
+
+    @property
+    def backend(self) -> Backend:
+        """Where a trace that uses one memory runs."""
+        return next(iter(self.memories), HOST)
+
+    def input(self, array: Array) -> Array:
+        """A stand-in for an argument, so that the trace never confuses it with a captured array."""
+        deferred = self._variable(array)
+        stand_in = self._array(array.dialect, deferred, array._device, array._link is not None)
+        stand_in._aliased = array._aliased
+        if array._link is not None and not is_live(array._link):
+            stand_in._link = array._link
+        return stand_in
+
+    def _variable(self, array: Array) -> Deferred:
+        node = Node(None, recorded=array._link is not None)
+        memory = Memory(Output(node), array._spec, array)
+        deferred = Deferred(self, array._spec, Output(node), memory)
+        self.variables.append(node)
+        self.externals.append(array)
+        self.memories.setdefault(array._device._backend, array._device)
+        self._real[deferred] = array
+        return deferred
+
+    def _capture(self, array: Array) -> Deferred:
+        if id(array) not in self._captured:
+            self._captured[id(array)] = self._variable(array)
+        return self._captured[id(array)]
+
+    def _array(self, dialect: Dialect, deferred: Deferred, device: Device, recorded: bool) -> Array:
+        array = dialect.array_type(deferred, device, _RECORDED if recorded else None)
+        deferred.array = weakref.ref(array)
+        self._deferred.append(deferred)
+        self.memories.setdefault(device._backend, device)
+        return array
+
+    def deferred(self, array: Array) -> Deferred:
+        """What the trace knows of `array`, which is captured if it is real. Its `output` is up to date."""
+        data = array._data
+        if not isinstance(data, StandIn):
+            return self._capture(array)
+        if not isinstance(data, Deferred) or data.tracer() is not self:
+            raise data.unavailable()
+        if data.writes != data.memory.writes:
+            data.output = self._unrecorded(read_window, [data.memory.contents], offset=data.offset, shape=data.shape)
+            data.writes = data.memory.writes
+        return data
+
+    def _node(self, operator: Operator, inputs: Sequence[Output | None], attrs: Attrs, recorded: bool) -> Node:
+        node = Node(operator, inputs, attrs, recorded=recorded, training=modes.training, np_shape=modes.np_shape)
+        node.source = users_line()
+        node.path = self.path
+        self.nodes.append(node)
+        return node
+
+    def _unrecorded(self, operator: Operator, inputs: Sequence[Output], **attrs: object) -> Output:
+        return Output(self._node(operator, inputs, attrs, recorded=False))
+
+    def _note(
+        self, run: Callable[..., Results | None], inputs: Sequence[Deferred | None], outputs: Sequence[Deferred]
+    ) -> None:
+        switches = {"recording": modes.recording, "training": modes.training, "np_shape": modes.np_shape}
+        self._steps.append(_Step(run, inputs, outputs, switches))
+
+    def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
+        """Note an operator call, and give deferred results."""
+        arrays = [x for x in inputs if x is not None]
+        device = device_of_call(arrays, device)
+        for array in arrays:
+            require_same_memory(device, array._device)
+        if operator.traits.dynamic:
+            for array in arrays:
+                self.deferred(array)  # which raises if it is another trace's
+            self.materialize(f"calls {operator.title}, whose result has a shape that depends on values")
+            return operator.execute(inputs, attrs, device)
+
+        call = operator.specialize_call(inputs, attrs)
+        given = [None if x is None else self.deferred(x) for x in inputs]
+        present = [x for x in given if x is not None]
+        recorded = modes.recording and any(x._link is not None for x in arrays)
+        if recorded and not self._recording:
+            self.materialize("starts recording by itself")
+        elif not all(self._is_whole_external(present[at]) for at in call.updated):
+            self.materialize(f"lets {operator.title} update a view or an intermediate result in place")
+        if self.escape:
+            return operator.execute(inputs, attrs, device)
+
+        node = self._node(operator, [x.output if x else None for x in given], attrs, recorded)
+        node.name = name
+        key = self._draw_key() if call.random else None
+        made = self._results(call, node, present)
+        self._note(lambda *real: operator.execute(real, attrs, device, key), given, made)
+        results = [self._array(operator.dialect, deferred, device, recorded) for deferred in made]
+        if call.offset is not None:
+            results[0]._aliased = arrays[0]._aliased = True
+        return results if call.listed else results[0]
+
+    def _draw_key(self) -> Data:
+        self.keys.append(keys.draw(1).reshape(()))
+        return self.keys[-1]
+
+    def _results(self, call: OperatorCall, node: Node, inputs: Sequence[Deferred]) -> list[Deferred]:
+        specs = call.differentiable.result_specs
+        if call.offset is None:
+            return [Deferred(self, spec, Output(node, position), None) for position, spec in enumerate(specs)]
+        viewed = inputs[0]
+        return [Deferred(self, specs[0], Output(node), viewed.memory, viewed.offset + call.offset)]
+
+    def _is_whole_external(self, deferred: Deferred) -> bool:
+        """Whether it is an input or a captured array of which the trace holds no view."""
+        views = (x for x in self._deferred if x.memory is deferred.memory and x is not deferred)
+        return deferred in self._real and all(view.array() is None for view in views)
+
+    def constant(self, array: Array) -> Any:
+        """An array made from plain data: each call gets a copy of its own."""
+        with switched(np_shape=True):
+            return self.record(IDENTITIES[array.dialect], [array], {}, None, None)
+
+    def alias(self, array: Array, dialect: Dialect, linked: bool) -> Array:
+        """Note `detach` or a change of dialect."""
+        source = self.deferred(array)
+        output = source.output if linked else self._unrecorded(identity, [source.output])
+        deferred = Deferred(self, source.spec, output, source.memory, source.offset)
+        self._note(functools.partial(Array._alias, dialect=dialect, linked=linked), [source], [deferred])
+        alias = self._array(dialect, deferred, array._device, linked and array._link is not None)
+        alias._aliased = array._aliased = True
+        return alias
+
+    def write(self, target: Array, value: Array) -> bool:
+        """Note a write in place as new contents for the target's memory; False if the trace ended instead."""
+        old = self.deferred(target)
+        new = self.deferred(value)
+        memory = old.memory
+        if memory.owner is not None:
+            self.materialize("writes to an input or a captured array")
+        elif memory.contents.node.recorded:
+            self.materialize("writes to a recorded array")
+        if self.escape:
+            return False
+        old.output = new.output
+        if value._link is not None and not modes.recording:
+            old.output = self._unrecorded(identity, [new.output])
+        if old.spec == memory.spec:
+            memory.contents = old.output
+        else:
+            memory.contents = self._unrecorded(write_window, [memory.contents, old.output], offset=old.offset)
+        memory.writes += 1
+        old.writes = memory.writes
+        self._note(Array._assign, [old, new], [])
+        return True
+
+    def watch(self, owner: Stateful) -> None:
+        """Guard the Python state of an object that the traced code uses."""
+        self.guards.watch(owner)
+
+    def note_change(self, action: str, source: Source | None = None) -> None:
+        """The traced code itself changes something that this trace, or an earlier one, used."""
+        self.change = self.change or Blame(action, source or users_line())
+        if self.dependent is not None:
+            self.dependent.invalidate(action)
+
+    def is_view_of_external(self, array: Array) -> bool:
+        """Whether `array` shares the memory of an input or a captured array without being that array."""
+        deferred = self.deferred(array)
+        return deferred.memory.owner is not None and deferred not in self._real
+
+    def source_of(self, array: Array) -> Source | None:
+        """The line that made `array`."""
+        return self.deferred(array).output.node.source
+
+    def let_go(self, arrays: Sequence[Array]) -> Callable[[], list[Array]]:
+        """A function that gives `arrays` back, or equal ones if nothing held them in the meantime."""
+        parts = [(self.deferred(x), x.dialect, x._device, x._link is not None) for x in arrays]
+
+        def regain(deferred: Deferred, dialect: Dialect, device: Device, recorded: bool) -> Array:
+            array = self._real.get(deferred, deferred.array())
+            if array is not None:
+                return array
+            return self._array(dialect, deferred, device, recorded)
+
+        return lambda: [regain(*part) for part in parts]
+
+    def survivors(self) -> list[Array]:
+        """The deferred arrays that something still holds."""
+        return [array for deferred in self._deferred if (array := deferred.array()) is not None]
+
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Run one-off work, such as initialising a parameter, eagerly and outside the trace."""
+        moved = self.guards.generators_moved()
+        with switched(tracer=None):
+            yield
+        if not moved:
+            self.guards.forgive_draws()
+
+    def materialize(self, reason: str, source: Source | None = None) -> None:
+        """End the trace because the traced function does what `reason` says."""
+        blame = Blame(reason, source or users_line())
+        if self.strict:
+            raise HybridizeError(f"{self.explain(blame)} Change that line, or hybridize without strict=True.")
+        self.escape = blame
+        self.run_eagerly()
+
+    def explain(self, blame: Blame) -> str:
+        """The sentence that tells the user why the trace ended."""
+        place = f" at {blame.source}" if blame.source else ""
+        return f"{self.title} cannot be compiled: its forward {blame.action}{place}."
+
+    def run_eagerly(self) -> None:
+        """Make the noted calls for real, and turn every surviving deferred array into its result."""
+        modes.tracer = None
+        externals = set(self._real)
+        steps = self._steps
+        self._steps = []
+        for step in steps:
+            self._run(step)
+        for deferred in self._deferred:
+            array = deferred.array()
+            if array is None or deferred not in self._real:
+                continue
+            real = self._real[deferred]
+            if deferred in externals:
+                self.originals[id(array)] = real
+                self._stand_ins.append(array)
+            array._data = real._data
+            array._link = real._link
+        self._deferred = []
+        self._real = {}
+
+    def _run(self, step: _Step) -> None:
+        with switched(**step.modes):
+            made = step.run(*[x and self._real[x] for x in step.inputs])
+        if made is not None:
+            self._real.update(zip(step.outputs, made if isinstance(made, list) else [made], strict=False))
+
+
+@contextlib.contextmanager
+def outside_trace() -> Iterator[None]:
+    """Run a block of one-off work eagerly and unrecorded, whether or not a trace is under way."""
+    with modes.tracer.suspended() if modes.tracer else contextlib.nullcontext(), switched(recording=False):
+        yield
+
+
+@contextlib.contextmanager
+def dry_run() -> Iterator[None]:
+    """Work out shapes inside the block, computing nothing unless a value is read."""
+    with switched(tracer=GraphTracer("", strict=False), recording=False, training=False):
+        yield

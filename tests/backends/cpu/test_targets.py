@@ -1,0 +1,71 @@
+"""Kernels for other CPUs than this one."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autodiff as mx
+from autodiff.backends.cpu.lowering import assembly, loop_tiling, panel_products, vectorising
+from autodiff.backends.cpu.runtime import linker
+from autodiff.backends.cpu.runtime.target import LEVELS, Target
+from autodiff.core.device_arrays import HOST
+from autodiff.core.modes import switched
+from autodiff.engine.differentiable_program import seeded_gradients
+from tests.fuzz.programs.checking import Model
+from tests.fuzz.programs.generation import seeded_case
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """Random programs in each float type. Running them also loads the replay loop for this CPU."""
+    found = []
+    for seed in range(12):
+        case = seeded_case(seed, ["float32", "float64", "float16"][seed % 3])
+        legacy = dict(case.options).get("legacy", False)
+        with switched(np_shape=not legacy, np_array=not legacy):
+            model = Model(case.function(), case.inputs, mx.nd if legacy else mx.np, hybridize=True)
+            model.run([x.sample(np.random.default_rng(seed)) for x in case.inputs], seed, True, False)
+        found.append(model.block._trace_cache.latest.differentiable.program)
+    return found
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_kernels_build_for(level, programs, monkeypatch):
+    cpu, _, vector_bytes, registers = LEVELS[level]
+    target = Target(f"{'aarch64' if level == 'neon' else 'x86_64'}-unknown-linux-gnu", cpu, "", vector_bytes, registers)
+    forms = set()
+    monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library(0, None))
+    for module in (panel_products, loop_tiling, vectorising):
+        monkeypatch.setattr(module, "current_target", lambda: target)
+    for program in programs:
+        wanted = tuple(x.dtype.kind == "f" for x in program.inputs)
+        HOST.compile(program, *seeded_gradients(program, wanted, (0,)))
+    assert len({type(form) for form in forms}) == 2
+    for form in forms:
+        code = linker.machine_code(assembly.kernel_source(form), target)
+        assert code[:4] == b"\x7fELF"
+        assert code[18] == (183 if level == "neon" else 62)  # the machine that the header names
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="these are levels of x86")
+@pytest.mark.parametrize("level", ["avx512", "avx2", "x86-64"])
+def test_kernels_pass_for(level):
+    """A level that this CPU lacks still runs its lane counts and tiles."""
+    tests = [
+        "tests/fuzz/programs/test_programs.py::test_random_programs_agree[0]",
+        "tests/compiler/test_large_shapes.py",
+        "tests/backends/cpu/test_numerics.py",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", "not long_float32", *tests],
+        env=os.environ | {"AUTODIFF_TARGET": level},
+        cwd=Path(__file__).parents[3],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-3000:]

@@ -1,6 +1,7 @@
 import pytest
 
 import autodiff as mx
+from tests.support.downloads import server  # noqa: F401
 
 
 def pytest_addoption(parser):

@@ -1,11 +1,10 @@
-"""`import mxnet` and the support modules. The alias lasts for a process, so it is tested in others."""
+"""`import mxnet` and the paths of modules. The alias lasts for a process, so it is tested in others."""
 
 import subprocess
 import sys
 import types
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import autodiff as mx
@@ -70,43 +69,6 @@ def test_install_is_opt_in_and_does_not_displace_mxnet(monkeypatch):
     monkeypatch.setitem(sys.modules, "mxnet", types.ModuleType("mxnet"))
     with pytest.raises(mx.error.MXNetError, match="imported already"):
         mx.compat.install()
-
-
-def test_comparisons_suit_the_dtype():
-    utils, x = mx.test_utils, mx.nd.ones(3)
-    assert utils.almost_equal(x, 1.0005) and not utils.almost_equal(x.astype("float64"), 1.0005)
-    with pytest.raises(AssertionError, match="ours and theirs"):
-        utils.assert_almost_equal(x, np.full(3, 1.01), names=("ours", "theirs"))
-    utils.assert_exception(utils.assert_almost_equal, AssertionError, x, 1, use_broadcast=False)
-    assert utils.same_array(x, x.detach()) and not utils.same_array(x, x.copy()) and utils.same(x, x.copy())
-    assert utils.rand_ndarray(utils.rand_shape_nd(3, 1)).shape == (1, 1, 1)
-
-
-def test_environment_and_shapes(monkeypatch):
-    monkeypatch.setenv("MXNET_HOME", "before")
-    mx.util.setenv("MXNET_HOME", "after")
-    assert mx.util.getenv("MXNET_HOME") == mx.base.data_dir() == "after"
-    assert not mx.gluon.utils.shape_is_known((2, 0))
-    with mx.util.np_shape():
-        assert mx.gluon.utils.shape_is_known((2, 0)) and not mx.gluon.utils.shape_is_known((2, -1))
-
-
-def test_clipping_copes_with_huge_and_infinite_gradients():
-    huge = [mx.np.array([3e30]), mx.np.array([4e30])]
-    assert mx.gluon.utils.clip_global_norm(huge, 1, check_isfinite=False).item() == pytest.approx(5e30)
-    assert huge[0].item() == pytest.approx(0.6)
-    with pytest.warns(UserWarning, match="inf"):
-        mx.gluon.utils.clip_global_norm([mx.nd.array([np.inf])], 1)
-
-
-def test_a_registry_of_ones_own():
-    class Base:
-        def __init__(self, size=0):
-            self.size = size
-
-    mx.registry.get_alias_func(Base, "thing")("other")(Base)
-    assert mx.registry.get_create_func(Base, "thing")('["Other", {"size": 2}]').size == 2
-    assert mx.registry.get_registry(Base) == {"other": Base}
 
 
 def test_completion_offers_the_modules_that_load_on_first_use():

@@ -1,8 +1,7 @@
-"""The manual's examples run, its links and commands lead somewhere, and its API reference is current."""
+"""The manual's examples run, and its links and commands lead somewhere."""
 
 import functools
 import importlib.util
-import inspect
 import json
 import os
 import re
@@ -15,8 +14,6 @@ from pathlib import Path
 import pytest
 
 from tests.distributed.launching import launch
-from tools import list_api
-from tools.mxnet_names import MXNET_NAMES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -98,21 +95,3 @@ def test_named_scripts_modules_and_extras_exist(page):
 def test_the_readme_leads_to_every_page_and_notebook():
     paths = [path.relative_to(ROOT).as_posix() for path in [*PAGES[1:], *ROOT.glob("notebooks/*.ipynb")]]
     assert not [path for path in paths if f"]({path})" not in text_of(PAGES[0])]
-
-
-def test_the_api_reference_is_current():
-    assert text_of(list_api.PAGE) == list_api.page(), "Run: python -m tools.list_api"
-
-
-def test_every_public_name_has_a_docstring():
-    operator_modules = {name.rpartition(".")[0] for name in MXNET_NAMES if "rray." not in name}
-    things = {
-        f"{path}.{name}": thing
-        for path in [*list_api.MODULES, *operator_modules]
-        for name, thing in list_api.public_names(path).items()
-    }
-    for path, cls in list(things.items()):
-        if inspect.isclass(cls):
-            things |= {f"{path}.{name}": getattr(cls, name) for name in list_api.members(cls)}
-    assert len(things) > 3000
-    assert not [path for path, thing in things.items() if thing.__doc__ in (None, "", type(thing).__doc__)]

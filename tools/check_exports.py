@@ -64,10 +64,10 @@ def write_case(mx, block, inputs, prefix, random=False):
 
 def cases(mx):
     """Each as its name, whether it is legacy, a function that makes the block, its inputs, and whether it is random."""
-    from tests.gluon.exportable import BLOCKS
     from tests.operators import records  # noqa: F401
     from tests.operators.record import RECORDS
     from tests.support import Apply, values
+    from tests.support.exportable import BLOCKS
 
     for name, (make, shape) in BLOCKS.items():
         for array in (mx.nd.array, mx.np.array):

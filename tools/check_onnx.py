@@ -17,7 +17,7 @@ import numpy as np
 import autodiff as mx
 from autodiff.engine.flattening import leaves
 from autodiff.gluon.model_zoo import model_store, vision
-from tests.onnx.support import give_statistics, runner
+from tests.support.onnx_runtime import give_statistics, runner
 from tools.check_models import models_in
 
 # The smallest images that each family takes; the others take any.

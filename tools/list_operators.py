@@ -12,8 +12,8 @@ from autodiff.numpy.fallback import FALLBACKS
 from autodiff.primitives import Kind
 from autodiff.tracing.tracer import dry_run
 from tests.operators.record import RECORDS
-from tests.operators.test_operators import applying, run
-from tools.mxnet_names import MXNET_NAMES, find
+from tests.support.mxnet_names import MXNET_NAMES, find
+from tests.support.operator_calls import applying, run
 
 ROOT = Path(__file__).parent.parent
 SPACES = sorted(

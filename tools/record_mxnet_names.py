@@ -1,4 +1,4 @@
-"""Add the public functions of the installed MXNet, and their parameters, to tools/mxnet_names.json.
+"""Add the public functions of the installed MXNet, and their parameters, to tests/fixtures/mxnet_names.json.
 
 Run it once with MXNet 1.9.1 and once with 2.0.0b1.
 """
@@ -47,7 +47,7 @@ def parameters(function):
     return " ".join("*" if p.kind is p.VAR_POSITIONAL else p.name for p in found if p.kind is not p.VAR_KEYWORD)
 
 
-path = Path(__file__).with_name("mxnet_names.json")
+path = Path(__file__).parents[1] / "tests/fixtures/mxnet_names.json"
 names = json.loads(path.read_text()) if path.exists() else {}
 for space in SPACES.split():
     module = functools.reduce(getattr, space.split("."), mx)

@@ -2,12 +2,10 @@
 
 import gzip
 import hashlib
-import http.server
 import io
 import pickle
 import struct
 import tarfile
-import threading
 
 import numpy as np
 import pytest
@@ -18,6 +16,8 @@ from autodiff.gluon.data import RecordFileDataset, vision
 from autodiff.gluon.utils import download
 from tests.data.scenarios import RECORDS, write_records
 
+pytestmark = pytest.mark.usefixtures("server")  # so that no test can reach another host
+
 DIGITS = np.arange(24, dtype="uint8").reshape(2, 3, 4)
 
 
@@ -27,31 +27,6 @@ def sha1(content):
 
 def idx(array, code=8):
     return struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape) + array.tobytes()
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.paths.append(self.path)
-        status, content, promised = self.server.replies.pop(0)
-        self.send_response(status)
-        self.send_header("Content-Length", str(promised or len(content)))
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *args):
-        pass
-
-
-@pytest.fixture(autouse=True)
-def server(monkeypatch):
-    """A loopback server that gives its `replies` in order. Every test has it, so none can reach another host."""
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.replies, server.paths, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("MXNET_GLUON_REPO", server.url)
-        monkeypatch.setenv("no_proxy", "*")
-        threading.Thread(target=server.serve_forever, args=(0.005,)).start()
-        yield server
-        server.shutdown()
 
 
 def test_download_retries_until_it_has_the_file_and_then_keeps_it(server, tmp_path):

@@ -9,8 +9,8 @@ from autodiff.gluon.data import vision
 from autodiff.gluon.data.vision import transforms
 from tests.data import scenarios
 from tests.data.scenarios import PIXELS, png, write_images
-from tests.recorded import matches_mxnet
 from tests.support import assert_close
+from tests.support.scenarios import matches_mxnet
 
 Image = pytest.importorskip("PIL.Image")
 test_matches_mxnet = matches_mxnet(scenarios, "data", 1e-5)

@@ -4,7 +4,6 @@ import pytest
 
 import autodiff as mx
 from autodiff.display.progress import Progress
-from tests.data.test_files import server  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +51,7 @@ def test_a_compile_counts_its_steps(capsys, watched_at_once):
     assert "compiling: 100%" in last and "generating kernels" in last
 
 
-def test_a_download_counts_its_bytes(capsys, watched_at_once, server, tmp_path):  # noqa: F811
+def test_a_download_counts_its_bytes(capsys, watched_at_once, server, tmp_path):
     server.replies = [(200, bytes(200_000), 0)]
     mx.gluon.utils.download(f"{server.url}/weights", tmp_path)
     last = capsys.readouterr().err.split("\r")[-1]

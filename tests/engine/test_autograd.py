@@ -8,15 +8,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, nd, np
-from tests.support import assert_close, values
-
-both_dialects = pytest.mark.parametrize("F", [np, nd], ids=["np", "nd"])
-
-
-def variable(data, grad_req="write", F=np):
-    x = F.array(data, dtype=data.dtype)
-    x.attach_grad(grad_req)
-    return x
+from tests.support import SumAndProduct, assert_close, both_dialects, values, variable
 
 
 @both_dialects
@@ -214,16 +206,6 @@ def test_the_tape_has_no_cycles():
         assert memory() is None
     finally:
         gc.enable()
-
-
-class SumAndProduct(autograd.Function):
-    def forward(self, x, y):
-        self.save_for_backward(x, y)
-        return x + y, x * y
-
-    def backward(self, of_sum, of_product):
-        x, y = self.saved_tensors
-        return of_sum + of_product * y, of_sum + of_product * x
 
 
 @both_dialects

@@ -10,9 +10,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, nd, np, npx
 from autodiff.gluon import SymbolBlock, nn
-from tests.engine.support import gradients
-from tests.engine.test_autograd import variable
-from tests.support import Apply, assert_close, compiled, values
+from tests.support import Apply, assert_close, compiled, gradients, values, variable
 
 
 @pytest.fixture(params=[Apply, compiled], ids=["eager", "compiled"])

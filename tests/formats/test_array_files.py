@@ -13,8 +13,8 @@ import pytest
 
 import autodiff as mx
 from autodiff.core.errors import FormatError
-from tests.model_files import recorded, unpack
 from tests.support import values
+from tests.support.model_files import recorded, unpack
 
 DATA = values(2, 3)
 SPARSE = [[0, 1, 0], [0, 0, 0], [2, 0, 3]]

@@ -7,8 +7,8 @@ from safetensors.numpy import load_file, save_file
 import autodiff as mx
 from autodiff import cli, nd, npx
 from autodiff.gluon import nn
-from tests.gluon.exportable import chain
 from tests.support import assert_close, values
+from tests.support.exportable import chain
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 ARRAYS = {dtype: np.arange(6).reshape(2, 3).astype(dtype) for dtype in DTYPES} | {

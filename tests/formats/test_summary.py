@@ -1,6 +1,6 @@
 import autodiff as mx
 from autodiff.cli import main
-from tests.model_files import unpack
+from tests.support.model_files import unpack
 
 
 def test_inspect_summarises_either_kind_of_file(tmp_path, capsys):

@@ -8,9 +8,9 @@ import pytest
 import autodiff as mx
 from autodiff import nd, sym
 from autodiff.gluon import HybridBlock, SymbolBlock, nn
-from tests.gluon.exportable import BLOCKS, Affine, chain
-from tests.model_files import recorded, unpack
 from tests.support import Apply, assert_close, values
+from tests.support.exportable import BLOCKS, Affine, chain
+from tests.support.model_files import recorded, unpack
 from tests.symbol import programs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -4,9 +4,9 @@ import pytest
 import autodiff as mx
 from autodiff import nd
 from autodiff.gluon import nn
-from tests.gluon.exportable import chain
-from tests.model_files import recorded, unpack
 from tests.support import assert_close
+from tests.support.exportable import chain
+from tests.support.model_files import recorded, unpack
 from tests.symbol import programs
 
 

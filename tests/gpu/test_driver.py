@@ -10,7 +10,7 @@ from autodiff import np
 from autodiff.backends.cuda import pool
 from tests.distributed.launching import launch
 from tests.faults.processes import linux_only, run
-from tests.gpu.test_training import build, train
+from tests.gpu.networks import build, train
 from tests.support import assert_close, compiled, values
 
 EMULATED = "from tests.gpu.emulator import install\nemulator = install()\n"

@@ -2,22 +2,7 @@
 
 import pytest
 
-from tests.fuzz.programs.checking import check
-from tests.fuzz.programs.generation import seeded_case
-
-
-def agree(seeds, device):
-    """How many of these programs ran; the rest were refused alike."""
-    ran = 0
-    for seed in seeds:
-        case = seeded_case(seed, ["float32", "float32", "float64", "float16", "int32"][seed % 5])
-        try:
-            with device:
-                ran += check(case.function(), case.inputs, **dict(case.options) | {"passes": True})
-        except Exception as error:
-            error.add_note(repr(case))
-            raise
-    return ran
+from tests.gpu.support import agree
 
 
 @pytest.mark.parametrize("batch", range(8))

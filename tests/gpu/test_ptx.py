@@ -10,9 +10,8 @@ from autodiff import primitives as P
 from autodiff.backends.cuda import ptx
 from autodiff.primitives.promotion import Elementwise
 from tests.gpu.emulator import toolkit
-from tests.gpu.support import runner
-from tests.gpu.test_programs import agree
-from tests.gpu.test_training import NETWORKS, trained
+from tests.gpu.networks import NETWORKS, trained
+from tests.gpu.support import agree, runner
 
 CHIPS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90"]
 

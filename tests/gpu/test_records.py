@@ -7,8 +7,8 @@ import itertools
 import pytest
 
 import autodiff as mx
-from tests.operators.test_operators import applying, is_real, listed, only, run, slopes, widened
 from tests.support import assert_close, compiled
+from tests.support.operator_calls import applying, is_real, listed, only, run, slopes, widened
 
 
 def placed(record, device):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from tests.model_files import facts
+from tests.support.model_files import facts
 from tests.symbol import programs
 
 

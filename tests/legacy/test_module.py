@@ -5,8 +5,8 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, sym
-from tests.model_files import recorded, unpack
 from tests.support import assert_close, values
+from tests.support.model_files import recorded, unpack
 from tests.symbol import programs
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import autodiff as mx
 from tests.metrics import scenarios
-from tests.recorded import matches_mxnet
+from tests.support.scenarios import matches_mxnet
 
 test_matches_mxnet = matches_mxnet(scenarios, "metrics", 1e-5)
 both = pytest.mark.parametrize("metrics", [mx.metric, mx.gluon.metric], ids=["v1", "v2"])

@@ -1,22 +1,13 @@
 """The optimizer update operators, against what MXNet gave."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import autodiff as mx
 from autodiff import nd
 from tests.ndarray.update_cases import GROUPED, SINGLE, run
+from tests.ndarray.update_results import FIXTURE
 from tests.support import assert_close
-
-FIXTURE = np.load(Path(__file__).parent.parent / "fixtures" / "update_operators.npz")
-
-
-def first_result(name):
-    """What MXNet returned for a call in `SINGLE`, in the shape of its weight."""
-    weight = SINGLE[name][0][0]
-    return FIXTURE[name][: weight.size].reshape(weight.shape).astype(str(FIXTURE[f"{name}/dtypes"])[0])
 
 
 @pytest.mark.parametrize("name", SINGLE | GROUPED)

@@ -5,10 +5,9 @@ import pytest
 import autodiff as mx
 from autodiff import nd, npx
 from autodiff.gluon import nn, rnn
-from tests.gluon.exportable import chain
-from tests.onnx.support import assert_exports, assert_same_results, give_statistics, operators_in, runner
 from tests.support import Apply, values
-from tools import check_onnx
+from tests.support.exportable import chain
+from tests.support.onnx_runtime import assert_exports, assert_same_results, give_statistics, operators_in, runner
 
 
 @pytest.fixture
@@ -177,13 +176,6 @@ def test_export_uses_the_latest_call_predicts_and_disturbs_nothing(path):
 def test_bad_arguments(inputs, options, message, path):
     with pytest.raises(mx.MXNetError, match=message):
         mx.onnx.export(Apply(nd.relu), path, *inputs, **options)
-
-
-@pytest.mark.parametrize("names", [("race", "mlp-infer", "narrow-lstm", "odd-transformer"), ("zoo", "mobilenet0.25")])
-def test_a_sample_of_whole_networks(names, capsys):
-    with mx.np_shape(False), mx.np_array(False):
-        assert check_onnx.main(*names) == 0
-    assert capsys.readouterr().out.count("ok") == len(names) - 1
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 import autodiff as mx
 from autodiff import cli, nd, sym
-from tests.model_files import recorded, unpack
-from tests.onnx.support import runner
 from tests.support import assert_close, values
+from tests.support.model_files import recorded, unpack
+from tests.support.onnx_runtime import runner
 from tests.symbol import programs
 
 WEIGHT, BIAS = values(100, 3), values(100)

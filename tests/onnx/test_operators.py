@@ -7,10 +7,10 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd
-from tests.onnx.support import assert_exports, runner
 from tests.operators import records  # noqa: F401
 from tests.operators.record import RECORDS
 from tests.support import Apply
+from tests.support.onnx_runtime import assert_exports, runner
 
 # The operators that docs/exchange.md says are refused, by their paths.
 REFUSED = re.compile(

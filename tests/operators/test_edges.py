@@ -7,7 +7,7 @@ import pytest
 
 import autodiff as mx
 from tests.support import compiled
-from tools.mxnet_names import MXNET_NAMES, find
+from tests.support.mxnet_names import MXNET_NAMES, find
 
 
 @pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])

@@ -3,8 +3,8 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, sym
-from tests.model_files import recorded, unpack
 from tests.support import assert_close, values
+from tests.support.model_files import recorded, unpack
 
 
 def test_a_vision_checkpoint_gives_mxnets_outputs_and_gradients_compiled(tmp_path):

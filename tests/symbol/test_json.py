@@ -4,7 +4,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, sym
-from tests.model_files import recorded
+from tests.support.model_files import recorded
 
 TEXT = recorded(1)["file/mlp-symbol.json"].tobytes().decode()
 

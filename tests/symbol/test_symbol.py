@@ -6,8 +6,8 @@ import pytest
 
 import autodiff as mx
 from autodiff import sym
-from tests.model_files import facts
 from tests.support import assert_close, compiled, values
+from tests.support.model_files import facts
 from tests.symbol import programs
 
 

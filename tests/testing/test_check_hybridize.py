@@ -13,8 +13,7 @@ from autodiff.gluon import nn, rnn
 from autodiff.gluon.model_zoo import vision
 from autodiff.testing import CheckFailed, check_hybridize
 from autodiff.tracing.graph import Graph
-from tests.engine.test_autograd import variable
-from tests.support import Apply, compiled, values
+from tests.support import Apply, compiled, values, variable
 from tests.testing import faults
 from tests.testing.faults import Host, Legacy, batch, line_of
 

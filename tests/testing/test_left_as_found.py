@@ -9,8 +9,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, nd, np
 from autodiff.testing import check_export, check_gradients, check_hybridize
-from tests.engine.test_autograd import variable
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, values, variable
 from tests.testing import faults
 from tests.testing.faults import Host, batch
 

@@ -10,9 +10,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, nd, np
 from autodiff.gluon import nn
-from tests.engine.support import gradients
-from tests.engine.test_autograd import variable
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, gradients, values, variable
 
 
 def test_pause_and_detach_stop_gradients_as_they_do_eagerly():

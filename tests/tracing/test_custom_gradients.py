@@ -6,8 +6,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, np
 from autodiff.core.errors import HybridizeError, HybridizeWarning
-from tests.engine.test_autograd import SumAndProduct, both_dialects, variable
-from tests.support import Apply, assert_close, compiled, values
+from tests.support import Apply, SumAndProduct, assert_close, both_dialects, compiled, values, variable
 
 
 class Gate(autograd.Function):

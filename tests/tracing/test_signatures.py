@@ -7,8 +7,7 @@ import autodiff as mx
 from autodiff import autograd, nd, np
 from autodiff.gluon import nn
 from autodiff.tracing import trace_cache
-from tests.engine.support import gradients
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, gradients, values
 
 
 def counted(function):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from tests.recorded import matches_mxnet
 from tests.support import assert_close, values
+from tests.support.scenarios import matches_mxnet
 from tests.training import scenarios
 
 test_matches_mxnet = matches_mxnet(scenarios, "training", 1e-4)

@@ -9,8 +9,8 @@ import numpy as np
 
 from autodiff.engine.operator import Operator
 from tests.operators.record import Call
+from tests.support.mxnet_names import find
 from tools.differential.worker import encode
-from tools.mxnet_names import find
 
 VARIED_SAMPLES = 2
 RETYPINGS = [

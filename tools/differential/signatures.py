@@ -4,8 +4,8 @@ import inspect
 import itertools
 import re
 
+from tests.support.mxnet_names import MXNET_NAMES, find
 from tools.differential.comparison import Difference
-from tools.mxnet_names import MXNET_NAMES, find
 
 
 def refuses(function, keyword):

@@ -16,7 +16,7 @@ import autodiff as mx
 from autodiff.formats.recordio import encode_record
 from autodiff.formats.summary import summary
 from tests.fuzz.files import mutations as M
-from tests.model_files import recorded
+from tests.support.model_files import recorded
 
 _DATA_SHAPES = [(2, 4, 3), (2, 3, 9, 9), (2, 5)]
 

@@ -1,4 +1,4 @@
-"""The other filters of `resize`, and what random operators draw, are in tests/test_image_operators.py."""
+"""The other filters of `resize`, and what random operators draw, are in tests/operators/test_images.py."""
 
 import colorsys
 

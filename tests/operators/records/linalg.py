@@ -43,7 +43,7 @@ for space in "np", "nd":
     Record(f"{space}.linalg.det", linalg.det, [*SQUARES, EMPTY], bad=[NOT_SQUARE, NOT_A_MATRIX])
     Record(f"{space}.linalg.slogdet", linalg.slogdet, SQUARES, bad=[NOT_SQUARE])
 
-# Both triangles share the gradient of a symmetric input, so tests/test_linalg.py checks these with symmetric steps.
+# Both triangles share the gradient of a symmetric input, so test_linalg.py checks these with symmetric steps.
 NOT_DEFINITE = (Call(-symmetric(2, 2)), "not positive definite")
 SYMMETRIC = [Call(symmetric(2, 3, 3)), Call(regular(2, 2))]
 UPPER = Call(regular(3, 3), UPLO="U")

@@ -1,5 +1,5 @@
-from tests.ndarray.test_updates import first_result
 from tests.ndarray.update_cases import SINGLE
+from tests.ndarray.update_results import first_result
 from tests.operators.record import Call, Record
 from tests.support import values
 

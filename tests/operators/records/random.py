@@ -1,4 +1,4 @@
-"""Random operators have no reference values: tests/test_random.py checks their distributions."""
+"""Random operators have no reference values: tests/operators/test_random.py checks their distributions."""
 
 import numpy as np
 

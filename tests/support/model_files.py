@@ -9,7 +9,7 @@ import numpy as np
 
 @functools.cache
 def recorded(generation):
-    with np.load(pathlib.Path(__file__).parent / f"fixtures/model_files_{generation}.npz") as archive:
+    with np.load(pathlib.Path(__file__).parents[1] / f"fixtures/model_files_{generation}.npz") as archive:
         return dict(archive)
 
 

@@ -1,4 +1,4 @@
-"""MXNet's public functions, as record_mxnet_names.py found them, and what stands at those paths here."""
+"""MXNet's public functions, as tools/record_mxnet_names.py found them, and what stands at those paths here."""
 
 import functools
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 import autodiff as mx
 
 # Each path's parameter names, for each version of MXNet that has it.
-MXNET_NAMES = json.loads(Path(__file__).with_suffix(".json").read_text())
+MXNET_NAMES = json.loads((Path(__file__).parents[1] / "fixtures/mxnet_names.json").read_text())
 
 
 def find(path):

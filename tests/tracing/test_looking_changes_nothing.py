@@ -7,8 +7,8 @@ import pytest
 
 import autodiff as mx
 from autodiff.gluon import nn
-from tests.onnx.support import assert_exports
 from tests.support import Apply, values
+from tests.support.onnx_runtime import assert_exports
 
 LOOKS = {
     "explain": lambda block, x, folder: block.explain(x),

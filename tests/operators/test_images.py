@@ -10,7 +10,7 @@ from autodiff import nd, np, npx
 from tests.operators.records.image import LUMA, hue
 from tests.support import assert_close, compiled
 
-RECORDED = dict(onp.load(Path(__file__).parent / "fixtures/image_operators.npz"))
+RECORDED = dict(onp.load(Path(__file__).parents[1] / "fixtures/image_operators.npz"))
 RAMP = onp.arange(48, dtype="float32").reshape(6, 8, 1)
 
 

@@ -14,7 +14,7 @@ def matches_mxnet(scenarios, folder, tolerance):
 
     @pytest.mark.parametrize(("generation", "name"), cases)
     def test(generation, name):
-        with np.load(Path(__file__).parent / "fixtures" / f"{folder}_{generation}.npz") as answers:
+        with np.load(Path(__file__).parents[1] / "fixtures" / f"{folder}_{generation}.npz") as answers:
             expected = answers[name]
         scenario = getattr(scenarios, generation.upper())[name]
         actual, allowed = np.asarray(scenario(mx)), getattr(scenario, "tolerance", tolerance)

@@ -8,6 +8,7 @@ import pytest
 import autodiff as mx
 from autodiff import image
 from tests.data.scenarios import PIXELS, png, write_images, write_scenes
+from tests.support import refuses
 
 pytest.importorskip("PIL")
 # Class k is a box in which channel k is lit. The last column must come through untouched.
@@ -76,11 +77,11 @@ def test_label_shapes(tmp_path):
     path = write_scenes(mx, tmp_path)
     whole, part = image.ImageDetIter(1, (3, 4, 4), path), image.ImageDetIter(1, (3, 4, 4), path, num_parts=3)
     assert part.label_shape == (1, 5) and next(whole.sync_label_shape(part)).label[0].shape == (1, 2, 5)
-    with pytest.raises(ValueError, match="Only add rows"):
+    with refuses(ValueError, "Only add rows"):
         whole.reshape(label_shape=(1, 5))
-    with pytest.raises(ValueError, match="1 or 3"):
+    with refuses(ValueError, "1 or 3"):
         whole.reshape((2, 4, 4))
-    with pytest.raises(ValueError, match="header's length"):
+    with refuses(ValueError, "header's length"):
         image.ImageDetIter(1, (3, 4, 4), write_images(mx, tmp_path))
 
 

@@ -8,6 +8,7 @@ import pytest
 import autodiff as mx
 from autodiff.image.record_augmentation import shift_hsl
 from tests.data.scenarios import PIXELS, png, write_images, write_records
+from tests.support import refuses
 
 pytest.importorskip("PIL")
 ROWS, COLUMNS = np.indices((40, 60))
@@ -74,7 +75,7 @@ def test_a_missing_mean_image_is_computed_and_kept(tmp_path):
         (batch,) = mx.io.ImageRecordIter(data_shape=(3, 7, 10), **options)
         assert [np.unique(x).tolist() for x in batch.data[0].asnumpy()] == [[-4], [-2], [0], [2], [4]]
     np.testing.assert_array_equal(mx.nd.load(tmp_path / "mean")["mean_img"].asnumpy(), PIXELS.transpose(2, 0, 1) + 2)
-    with pytest.raises(ValueError, match="Name a new file"):
+    with refuses(ValueError, "Name a new file"):
         mx.io.ImageRecordIter(data_shape=(3, 4, 4), **options)
 
 

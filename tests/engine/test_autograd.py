@@ -8,7 +8,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, nd, np
-from tests.support import SumAndProduct, assert_close, both_dialects, values, variable
+from tests.support import SumAndProduct, assert_close, both_dialects, refuses, values, variable
 
 
 @both_dialects
@@ -227,7 +227,7 @@ def test_a_function_that_fails_leaves_the_modes_alone():
 
     with autograd.record(train_mode=False):
         y, _ = Wrong()(variable(values(3)), np.ones(3))
-        with pytest.raises(ValueError, match=r"Wrong.backward gave \(7,\) for input 0"):
+        with refuses(ValueError, r"Wrong.backward gave \(7,\) for input 0"):
             y.backward()
         assert (autograd.is_recording(), autograd.is_training()) == (True, False)
 

@@ -10,7 +10,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, nd, np, npx
 from autodiff.gluon import SymbolBlock, nn
-from tests.support import Apply, assert_close, compiled, gradients, values, variable
+from tests.support import Apply, assert_close, compiled, gradients, refuses, values, variable
 
 
 @pytest.fixture(params=[Apply, compiled], ids=["eager", "compiled"])
@@ -57,21 +57,21 @@ def test_one_block_serves_both_dialects_under_either_mode(block_of, numpy_first)
 
 
 @pytest.mark.parametrize(
-    ("function", "kind"),
+    ("function", "kind", "message"),
     [
-        (lambda x: x @ x, ValueError),
-        (lambda x: x.reshape(4, -1), ValueError),
-        (lambda x: x.sum(axis=2), IndexError),
-        (lambda x: x[:, 3], IndexError),
-        (lambda x: npx.pick(x, np.array([0, 3]), mode="raise"), mx.MXNetError),
-        (lambda x: np.take(x, (x * 100).astype("int64")), IndexError),
-        (lambda x: np.bitwise_and(x, x), TypeError),
+        (lambda x: x @ x, ValueError, "np.matmul: "),
+        (lambda x: x.reshape(4, -1), ValueError, "np.reshape: "),
+        (lambda x: x.sum(axis=2), IndexError, "axis 2"),
+        (lambda x: x[:, 3], IndexError, "index 3 is out of range"),
+        (lambda x: npx.pick(x, np.array([0, 3]), mode="raise"), IndexError, "index 3 is out of range"),
+        (lambda x: np.take(x, (x * 100).astype("int64")), IndexError, "is out of range"),
+        (lambda x: np.bitwise_and(x, x), TypeError, "bitwise_and: .*float32"),
     ],
 )
-def test_a_bad_call_raises_the_same_error_each_time(function, kind):
+def test_a_bad_call_raises_the_same_error_each_time(function, kind, message):
     block, x, errors = compiled(function), np.array(values(2, 3)), set()
     for form in (function, block, block):
-        with pytest.raises(kind) as caught:
+        with refuses(kind, message) as caught:
             form(x)
         errors.add((caught.type, str(caught.value)))
     assert len(errors) == 1

@@ -13,7 +13,7 @@ import pytest
 
 import autodiff as mx
 from autodiff.core.errors import FormatError
-from tests.support import values
+from tests.support import refuses, values
 from tests.support.model_files import recorded, unpack
 
 DATA = values(2, 3)
@@ -174,6 +174,6 @@ def test_saving_keeps_a_link_and_the_permissions(tmp_path):
 
 @pytest.mark.parametrize("data", [[DATA], {1: mx.nd.ones(1)}, "text"])
 def test_only_arrays_are_saved(data, tmp_path):
-    with pytest.raises(TypeError, match="save"):
+    with refuses(TypeError, "save"):
         mx.nd.save(tmp_path / "file", data)
     assert not os.listdir(tmp_path)

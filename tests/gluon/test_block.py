@@ -10,7 +10,7 @@ import autodiff as mx
 from autodiff import autograd, gluon, nd
 from autodiff.gluon import nn, rnn
 from tests.gluon.support import compiled, ready, sequence
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 
 
 class Scoped(nn.HybridBlock):
@@ -89,7 +89,7 @@ def test_shared_parameters_sum_their_gradients(numpy_keys):
 
 def test_sharing_what_does_not_fit_is_reported():
     layer = nn.Dense(2)
-    with pytest.raises(ValueError, match="shape"):
+    with refuses(ValueError, "shape"):
         layer.share_parameters(nn.Dense(3).params)
     with pytest.warns(UserWarning, match="no place for .*other"):
         layer.share_parameters({"other": gluon.Parameter()})
@@ -212,7 +212,7 @@ def test_assigning_a_child_before_init_says_so():
         def __init__(self):
             self.layer = nn.Dense(1)
 
-    with pytest.raises(ValueError, match=r"super\(\).__init__"):
+    with refuses(ValueError, r"super\(\).__init__"):
         Hasty()
 
 
@@ -220,7 +220,7 @@ def test_optimize_for_compiles_and_refuses_other_backends():
     net = ready(nn.Dense(1))
     net.optimize_for(nd.ones((1, 2)), backend="MKLDNN", static_alloc=True, strict=True)
     assert net._trace_cache.latest is not None
-    with pytest.raises(NotImplementedError, match="TensorRT"):
+    with refuses(NotImplementedError, "TensorRT"):
         net.hybridize(backend="TensorRT")
 
 
@@ -229,9 +229,9 @@ def test_flatten_and_regroup_use_the_formats_of_mxnet():
     leaves, fmt = gluon.block._flatten([x, [x, None], (x,), pair], "input")
     assert (list(map(id, leaves)), fmt) == (list(map(id, [x, x, None, x, pair])), [0, [0, -1], [0], 2])
     assert gluon.block._regroup([1, 2, None, 3, 4, 5], fmt) == [1, [2, None], [3], [4, 5]]
-    with pytest.raises(ValueError, match="too few"):
+    with refuses(ValueError, "too few"):
         gluon.block._regroup([1], fmt)
-    with pytest.raises(ValueError, match="input holds a int"):
+    with refuses(ValueError, "input holds a int"):
         gluon.block._flatten([1], "input")
 
 

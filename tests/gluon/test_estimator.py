@@ -13,7 +13,7 @@ from autodiff import gluon
 from autodiff.core.errors import FormatError
 from autodiff.gluon.contrib import estimator as est
 from autodiff.gluon.contrib.estimator import curves
-from tests.support import values
+from tests.support import refuses, values
 
 X = values(10, 3)
 Y = (X[:, 0] > 0).astype("float32")
@@ -182,7 +182,7 @@ def test_resuming_is_exact(first, whole, tmp_path):
 
     train("parts", 0, first)
     assert train("parts", 1, whole).epochs == train("whole", 0, whole).epochs
-    with pytest.raises(ValueError, match="already holds"):
+    with refuses(ValueError, "already holds"):
         train("parts", 0, whole)
 
 

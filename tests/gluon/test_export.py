@@ -8,7 +8,7 @@ import pytest
 import autodiff as mx
 from autodiff import nd, sym
 from autodiff.gluon import HybridBlock, SymbolBlock, nn
-from tests.support import Apply, assert_close, values
+from tests.support import Apply, assert_close, refuses, values
 from tests.support.exportable import BLOCKS, Affine, chain
 from tests.support.model_files import recorded, unpack
 from tests.symbol import programs
@@ -82,7 +82,7 @@ def test_a_forward_that_needs_sizes_is_exported_for_those_alone(function, tmp_pa
     assert_close(restored(x), function(x))
     assert "is_np_shape" not in (tmp_path / "net-symbol.json").read_text()
     assert bytes.fromhex("cafa93f9") not in (tmp_path / "net-0000.params").read_bytes()  # NumPy mode's records
-    with pytest.raises(ValueError, match=rf"'data' has shape \(4, 3\).*only for \({rows}, 3\)"):
+    with refuses(ValueError, rf"'data' has shape \(4, 3\).*only for \({rows}, 3\)"):
         restored(nd.ones((4, 3)))
 
 
@@ -118,7 +118,7 @@ def test_export_leaves_no_mark_and_keeps_dropout(tmp_path):
 
 def test_what_cannot_be_exported_says_why(tmp_path):
     block = Apply(lambda x: x * 2 if x.sum() > 0 else x)
-    with pytest.raises(ValueError, match=r"Call hybridize\(\), then"):
+    with refuses(ValueError, r"Call hybridize\(\), then"):
         block.export(tmp_path / "net")
     block.hybridize()
     with pytest.warns(mx.HybridizeWarning):
@@ -171,13 +171,13 @@ def test_parameters_that_do_not_fit_name_their_file(tmp_path):
     prefix = unpack(1, tmp_path) / "vision"
     stored = nd.load(f"{prefix}-0000.params")
     nd.save(f"{prefix}-0000.params", stored | {"arg:conv_bias": nd.ones(5)})
-    with pytest.raises(ValueError, match=r"vision-0000\.params: node 'conv'.*bias has shape \(5,\)"):
+    with refuses(ValueError, r"vision-0000\.params: node 'conv'.*bias has shape \(5,\)"):
         imported(prefix)(nd.ones((2, 3, 9, 9)))
     del stored["arg:conv_bias"]
     nd.save(f"{prefix}-0000.params", stored)
-    with pytest.raises(ValueError, match=r"vision-0000\.params: there are no values for 'conv_bias'"):
+    with refuses(ValueError, r"vision-0000\.params: there are no values for 'conv_bias'"):
         imported(prefix)
-    with pytest.raises(ValueError, match=r"vision-symbol\.json: it has no input named \['x'\]"):
+    with refuses(ValueError, r"vision-symbol\.json: it has no input named \['x'\]"):
         imported(prefix, "x")
 
 

@@ -6,7 +6,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, nd
 from autodiff.gluon import loss
-from tests.support import assert_close
+from tests.support import assert_close, refuses
 
 
 def value_and_gradient(block, pred, *others):
@@ -24,7 +24,7 @@ def test_class_out_of_range_raises(label, hybridize, space):
     block = loss.SoftmaxCrossEntropyLoss()
     block.hybridize(hybridize, strict=True)
     block(space.ones((1, 3)), space.zeros(1))
-    with pytest.raises(IndexError):
+    with refuses(IndexError, "out of range"):
         block(space.ones((1, 3)), space.array([label], dtype="float32"))
 
 
@@ -62,7 +62,7 @@ def test_labels_may_have_another_dtype(block, dtype, space):
 
 
 def test_label_of_another_size_raises(space):
-    with pytest.raises(ValueError, match=r"\(3,\)"):
+    with refuses(ValueError, r"\(3,\)"):
         loss.L2Loss()(space.ones((2, 2)), space.ones(3))
 
 

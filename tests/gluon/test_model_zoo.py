@@ -8,11 +8,11 @@ import autodiff as mx
 from autodiff import nd
 from autodiff.gluon.downloads import DownloadError
 from autodiff.gluon.model_zoo import model_store, vision
-from tests.support import assert_close
+from tests.support import assert_close, refuses
 
 
 def test_every_model_with_published_weights_can_be_named():
-    with pytest.raises(ValueError, match="no model 'lenet'") as caught:
+    with refuses(ValueError, "no model 'lenet'") as caught:
         vision.get_model("lenet")
     assert str(caught.value).endswith(f"{', '.join(sorted(model_store._model_sha1))}.")
 

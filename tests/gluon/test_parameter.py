@@ -5,7 +5,7 @@ import autodiff as mx
 from autodiff import autograd, nd
 from autodiff.gluon import Constant, DeferredInitializationError, Parameter, ParameterDict, nn
 from tests.gluon.support import compiled, ready, sequence
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 
 DEVICES = [mx.cpu(0), mx.cpu(1)]
 
@@ -17,7 +17,7 @@ def test_unknown_sizes_are_taken_in_either_spelling_and_shown_by_the_flag():
     assert parameter.shape == (2, -1, -1)
     parameter.shape = (0, 3, 4)
     assert parameter.shape == (2, 3, 4)
-    with pytest.raises(ValueError, match=r"\(2, 3, 4\).*\(2, 3, 5\)"):
+    with refuses(ValueError, r"\(2, 3, 4\).*\(2, 3, 5\)"):
         parameter.shape = (2, 3, 5)
 
 
@@ -27,7 +27,7 @@ def test_values_are_refused_until_there_are_some():
         layer.weight.data()
     with pytest.raises(DeferredInitializationError, match="dense0_weight"):
         ready(layer).weight.data()
-    with pytest.raises(ValueError, match="allow_deferred_init"):
+    with refuses(ValueError, "allow_deferred_init"):
         Parameter(shape=(0,)).initialize()
 
 
@@ -103,7 +103,7 @@ def test_reset_ctx_moves_parameters_whether_deferred_or_not():
     layer.reset_device(device=mx.cpu(1))
     assert layer(nd.ones((1, 3), ctx=mx.cpu(1))).context == mx.cpu(1)
     assert layer.collect_params().list_ctx() == [mx.cpu(1)]
-    with pytest.raises(ValueError, match=r"not on cpu\(0\).*reset_ctx"):
+    with refuses(ValueError, r"not on cpu\(0\).*reset_ctx"):
         layer(nd.ones((1, 3)))
 
 
@@ -124,7 +124,7 @@ def test_load_init_needs_no_initialize():
 
 
 def test_sparse_storage_is_refused():
-    with pytest.raises(NotImplementedError, match="row_sparse"):
+    with refuses(NotImplementedError, "row_sparse"):
         Parameter(stype="row_sparse")
 
 
@@ -134,9 +134,9 @@ def test_get_makes_a_parameter_once_and_checks_later_requests():
     assert params.get("weight", shape=(0, 3)) is weight
     assert (weight.name, weight.shape) == ("net_weight", (2, 3))
     assert params.get_constant("table", [1]) is params.get_constant("table")
-    with pytest.raises(ValueError, match="float32, not float64"):
+    with refuses(ValueError, "float32, not float64"):
         params.get("weight", dtype="float64")
-    with pytest.raises(ValueError, match="net_other"):
+    with refuses(ValueError, "net_other"):
         params.get_constant("other")
 
 

@@ -10,7 +10,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, nd, np
 from autodiff.core import dlpack
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 X = values(4, 6)
 
@@ -41,14 +41,14 @@ def test_empty_and_0d_arrays(gpu):
 def test_mixing_devices_names_both(call, hybridize, gpu):
     call = compiled(call) if hybridize else call
     for pair in [(mx.cpu(), gpu), (gpu, mx.cpu())]:
-        with pytest.raises(ValueError, match=r"arrays on (cpu\(0\) and on gpu\(0\)|gpu\(0\) and on cpu\(0\))"):
+        with refuses(ValueError, r"arrays on (cpu\(0\) and on gpu\(0\)|gpu\(0\) and on cpu\(0\))"):
             call(*[np.array(X, ctx=device) for device in pair])
 
 
 def test_two_gpus_do_not_mix_either(gpu, other_gpu):
     x = np.array(X, ctx=gpu)
     assert_close((x * 2).to_device(other_gpu) + 1, X * 2 + 1)
-    with pytest.raises(ValueError, match=r"gpu\(0\) and on gpu\(1\)"):
+    with refuses(ValueError, r"gpu\(0\) and on gpu\(1\)"):
         x + x.to_device(other_gpu)
 
 
@@ -171,7 +171,7 @@ def test_a_failed_check_inside_a_loop_raises_at_the_call(gpu):
         ]
 
     block = compiled(look_up)
-    with pytest.raises(IndexError, match="index 9 is out of range"):
+    with refuses(IndexError, "index 9 is out of range"):
         block(nd.array([[0], [9], [1]], gpu))
     assert_close(block(nd.array([[0], [3], [1]], gpu)), X[[0, 0, 3, 1]].sum(0, keepdims=True))
 
@@ -197,7 +197,7 @@ def test_numpy_gets_a_copy_or_an_error(gpu):
     x = np.array(X, ctx=gpu)
     assert_close(onp.asarray(x), X)
     assert_close(onp.from_dlpack(x, device="cpu"), X)
-    with pytest.raises(ValueError, match=r"cannot share memory on gpu\(0\)"):
+    with refuses(ValueError, r"cannot share memory on gpu\(0\)"):
         onp.asarray(x, copy=False)
     with gpu:
         assert nd.from_numpy(X.copy()).device is mx.cpu()

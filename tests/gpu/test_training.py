@@ -8,7 +8,7 @@ from autodiff import autograd, gluon, np
 from autodiff.gluon import nn
 from autodiff.optimizer.fused import RuleOptimizer
 from tests.gpu.networks import LABELS, NETWORKS, build, train, trained
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 
 OPTIMIZERS = [
     name for name, kind in vars(mx.optimizer).items() if type(kind) is type and RuleOptimizer in kind.__mro__[1:]
@@ -83,7 +83,7 @@ def test_a_model_moves_and_exports(gpu, tmp_path):
     expected = net(x)
     net.reset_ctx(gpu)
     assert_close(net(x.to_device(gpu)), expected)
-    with pytest.raises(ValueError, match=r"gpu\(0\).*cpu\(0\)|cpu\(0\).*gpu\(0\)"):
+    with refuses(ValueError, r"gpu\(0\).*cpu\(0\)|cpu\(0\).*gpu\(0\)"):
         net(x)
     graph, parameters = net.export(str(tmp_path / "net"))
     for device in (gpu, mx.cpu()):

@@ -2,11 +2,9 @@
 
 from functools import partial
 
-import pytest
-
 import autodiff as mx
 from autodiff import sym
-from tests.support import assert_close
+from tests.support import assert_close, refuses
 from tests.training.scenarios import bucket_batch, bucket_graph
 
 GRAPH = partial(bucket_graph, mx)
@@ -51,5 +49,5 @@ def test_optimizer_states_follow_names_in_any_order():
     for key in "ab", "ba", "b":
         step(module, key)
     assert {name: x.item() for name, x in module.get_params()[0].items()} == {"a": -2.5, "b": -42.5}
-    with pytest.raises(ValueError, match=r"\['c'\], which the default bucket lacks"):
+    with refuses(ValueError, r"\['c'\], which the default bucket lacks"):
         step(module, "ac")

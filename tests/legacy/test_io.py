@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
+from tests.support import refuses
 from tests.support.model_files import facts
 from tests.symbol import programs
 
@@ -50,12 +51,12 @@ def test_large_integers_stay_exact(tmp_path):
     ],
 )
 def test_a_bad_table_is_named_with_its_line(content, cause, tmp_path):
-    with pytest.raises(ValueError, match=rf"table\.csv: .*{cause}"):
+    with refuses(ValueError, rf"table\.csv: .*{cause}"):
         read(tmp_path, content)
 
 
 def test_arrays_must_have_one_length():
-    with pytest.raises(ValueError, match="same number of examples"):
+    with refuses(ValueError, "same number of examples"):
         mx.io.NDArrayIter(np.ones(3), np.ones(2))
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, sym
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 from tests.support.model_files import recorded, unpack
 from tests.symbol import programs
 
@@ -76,13 +76,13 @@ def test_mistakes_are_explained(tmp_path):
     module = regression()
     with pytest.raises(mx.MXNetError, match="call bind first"):
         module.init_params()
-    with pytest.raises(ValueError, match=r"\['x'\], and data_names is \['data'\]"):
+    with refuses(ValueError, r"\['x'\], and data_names is \['data'\]"):
         module.bind([("x", (2, 2))])
     module.bind([("data", (2, 2))])
     nd.save(tmp_path / "bad.params", {"arg:fc_weight": nd.ones((1, 3)), "arg:fc_bias": nd.ones(1)})
-    with pytest.raises(ValueError, match=r"bad\.params: .*fc_weight has shape \(1, 3\)"):
+    with refuses(ValueError, r"bad\.params: .*fc_weight has shape \(1, 3\)"):
         module.load_params(tmp_path / "bad.params")
-    with pytest.raises(ValueError, match=r"no values for \['fc_weight'\]"):
+    with refuses(ValueError, r"no values for \['fc_weight'\]"):
         module.set_params({"fc_bias": nd.ones(1)}, {})
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 import autodiff as mx
 from autodiff import sym
 from autodiff import test_utils as utils
-from tests.support import values
+from tests.support import refuses, values
 
 A, B = np.array([1.0, 2.0]), np.array([3.0, 4.0])
 PRODUCT = sym.var("a") * sym.var("b")
@@ -65,7 +65,7 @@ def test_finite_differences_through_states_and_random_draws():
     executor = PRODUCT.simple_bind(mx.cpu(), a=(2,), b=(2,))
     slopes = utils.numeric_grad(executor, {"a": A, "b": B}, eps=1e-2)
     np.testing.assert_allclose([slopes["a"], slopes["b"]], [B, A], 1e-3)
-    with pytest.raises(ValueError, match="location does not fit"):
+    with refuses(ValueError, "location does not fit"):
         utils.check_symbolic_forward(PRODUCT, {"c": A}, [A])
 
 

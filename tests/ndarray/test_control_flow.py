@@ -3,7 +3,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, npx, sym
-from tests.support import Apply, assert_close, compiled, values
+from tests.support import Apply, assert_close, compiled, refuses, values
 
 
 def results_and_gradients(function, arrays, make=nd.array):
@@ -105,7 +105,7 @@ def test_the_way_not_taken_raises_nothing():
 
     for index in (1, 7):
         assert_compiles_to(1, lookup, [values(3, 2), [index]])
-    with pytest.raises(IndexError, match="index -2"):
+    with refuses(IndexError, "index -2"):
         compiled(lookup)(nd.ones((3, 2)), nd.array([-2]))
 
 
@@ -163,7 +163,7 @@ def taken(x, index):
 def test_an_index_is_checked_even_if_what_it_takes_is_unused(function):
     block, x = compiled(function), nd.ones((3, 4))
     assert_close(block(x, nd.ones((3, 1))), function(x, nd.ones((3, 1))))
-    with pytest.raises(IndexError, match="9"):
+    with refuses(IndexError, "9"):
         block(x, nd.array([[0], [9], [1]]))
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, sym
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 
 class Scale(mx.operator.CustomOp):
@@ -126,11 +126,11 @@ def test_a_symbol_makes_its_missing_inputs_and_survives_json():
 
 def test_bad_calls():
     x = nd.ones((2, 3))
-    with pytest.raises(ValueError, match=r"'absent', and the registered ones are .*'scale'"):
+    with refuses(ValueError, r"'absent', and the registered ones are .*'scale'"):
         nd.Custom(x, op_type="absent")
-    with pytest.raises(TypeError, match="weight is missing"):
+    with refuses(TypeError, "weight is missing"):
         nd.Custom(x, op_type="scale")
-    with pytest.raises(ValueError, match=r"weight has shape \(2, 3\).*asks for \(3,\)"):
+    with refuses(ValueError, r"weight has shape \(2, 3\).*asks for \(3,\)"):
         nd.Custom(x, x, op_type="scale")
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, npx
+from tests.support import refuses
 
 VIEWS = {
     "row": lambda x: x[1],
@@ -114,9 +115,9 @@ def test_from_numpy_shares_only_what_it_may(space):
     source.flags.writeable = False
     space.from_numpy(source)[:] = 0
     assert source[0, 0] == 9
-    with pytest.raises(ValueError, match="zero_copy=False"):
+    with refuses(ValueError, "zero_copy=False"):
         space.from_numpy(source.T)
-    with pytest.raises(TypeError, match="from_numpy: dtype"):
+    with refuses(TypeError, "from_numpy: dtype"):
         space.from_numpy(np.zeros(1, "complex64"))
 
 
@@ -134,7 +135,7 @@ def test_a_gradient_survives_a_write_by_another_library():
 def test_a_capsule_keeps_its_memory_alive_and_serves_once():
     capsule = nd.to_dlpack_for_read(nd.arange(1000))
     x = nd.from_dlpack(capsule)
-    with pytest.raises(TypeError, match="not used before"):
+    with refuses(TypeError, "not used before"):
         nd.from_dlpack(capsule)
     del capsule
     gc.collect()

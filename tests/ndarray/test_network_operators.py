@@ -7,7 +7,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, npx
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, compiled], ids=["eager", "compiled"])
@@ -131,7 +131,7 @@ def test_npx_takes_the_keywords_of_both_generations(numpy_mode):
 )
 def test_families_left_out_say_so(space, name):
     assert not hasattr(space, name)
-    with pytest.raises(NotImplementedError, match="not supported"):
+    with refuses(NotImplementedError, "not supported"):
         getattr(space, name)
 
 

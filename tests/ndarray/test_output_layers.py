@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 import autodiff as mx
 from autodiff import nd
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 X, TARGET, LABEL, HEAD = values(3, 4), values(3, 4, seed=1), np.array([1, 3, 0]), 3
 HOT, P = np.eye(4)[LABEL], softmax(X, 1)
@@ -61,5 +61,5 @@ def test_gradient(operator, arrays, options, expected):
 def test_a_label_out_of_range_matters_only_to_the_gradient(operator):
     for form in (operator, compiled(operator)):
         assert form(nd.array(X), nd.array([1, 4, 0])).shape == X.shape
-        with pytest.raises(IndexError, match="4"):
+        with refuses(IndexError, "4"):
             gradient(form, [X, [1, 4, 0]])

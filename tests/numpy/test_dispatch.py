@@ -5,7 +5,7 @@ import pytest
 
 import autodiff as mx
 from autodiff.numpy.fallback import FALLBACKS
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 NAMES = {"m": values(3, 4), "v": values(4), "i": np.array([2, 0, 2, 1]), "b": np.array([1, 7], "uint8")}
 ARGUMENTS = {
@@ -68,7 +68,7 @@ def test_a_fallback_says_so_only_when_asked_for_a_gradient(function):
         blocked, free = function(x).sum() + x.sum(), function(x.detach()).sum() + x[mx.np.signbit(x)].sum()
     free.backward()
     assert_close(x.grad, values(3) < 0)
-    with pytest.raises(NotImplementedError, match="falls back to NumPy, so it has no gradient"):
+    with refuses(NotImplementedError, "falls back to NumPy, so it has no gradient"):
         blocked.backward()
 
 
@@ -116,7 +116,7 @@ def test_numpy_writes_to_its_own_arrays_and_to_ours():
     np.add.at(x, [0, 0], 1)
     np.negative(x, out=x, where=np.array([False, True, False]))
     assert x.tolist() == [3, -2, 3]
-    with pytest.raises(ValueError, match="read-only"):
+    with refuses(ValueError, "read-only"):
         np.copyto(x, 0)
 
 

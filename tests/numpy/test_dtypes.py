@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from tests.support import assert_close, compiled
+from tests.support import assert_close, compiled, refuses
 
 DTYPES = [*mx.np.boolean_dtypes, *mx.np.numeric_dtypes]
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
@@ -63,7 +63,7 @@ def test_comparing_with_an_integer_outside_the_dtype(dtype):
         assert compare(mx.np.array(data), number).tolist() == [compare(x, number) for x in data.tolist()]
         assert compare(number, mx.np.array(data)).tolist() == [compare(number, x) for x in data.tolist()]
     assert compiled(lambda x: (x < 2**70) & (x != -(2**70)))(mx.np.array(data)).all()
-    with pytest.raises(ValueError, match=f"does not fit in {dtype}"):
+    with refuses(ValueError, f"does not fit in {dtype}"):
         mx.np.array(data) + 2**70
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import symbol
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 
 X = values(2, 3)
 pytestmark = pytest.mark.usefixtures("numpy_mode")
@@ -56,5 +56,5 @@ def test_reads_what_mxnet_writes(name, attrs, inputs, expected):
 
 def test_functions_that_need_an_array_refuse_a_symbol():
     for function in (symbol.np.nonzero, symbol.np.cov):
-        with pytest.raises(NotImplementedError, match="Symbol"):
+        with refuses(NotImplementedError, "Symbol"):
             function(symbol.var("x").as_np_ndarray())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 
 def random_key(random, shape, masks=True):
@@ -158,12 +158,12 @@ def test_a_write_reads_overlapping_values_first():
 def test_a_bad_key_raises_and_writes_nothing(key, message):
     x = mx.np.zeros((2, 3))
     for attempt in (lambda x: x[key], lambda x: x.__setitem__(key, 1), compiled(lambda x: x[key] + 1)):
-        with pytest.raises(IndexError, match=message) as caught:
+        with refuses(IndexError, message) as caught:
             attempt(x)
         assert isinstance(caught.value, mx.MXNetError)
     assert not x.any()
 
 
 def test_values_that_do_not_fit_are_refused():
-    with pytest.raises(ValueError, match=r"shape \(2,\) do not broadcast to the \(3,\)"):
+    with refuses(ValueError, r"shape \(2,\) do not broadcast to the \(3,\)"):
         mx.np.zeros((2, 3))[0] = [1, 2]

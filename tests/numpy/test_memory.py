@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 
 def matrix():
@@ -55,9 +55,9 @@ def test_floats_have_no_bits(attempt):
 
 def test_in_place_operators_neither_truncate_nor_grow():
     counts = mx.np.ones(2, "int32")
-    with pytest.raises(TypeError, match="cannot be written to a int32"):
+    with refuses(TypeError, "cannot be written to a int32"):
         counts /= 2
-    with pytest.raises(ValueError, match=r"shape \(3, 2\) cannot be written"):
+    with refuses(ValueError, r"shape \(3, 2\) cannot be written"):
         counts += mx.np.ones((3, 2), "int32")
     assert counts.tolist() == [1, 1]
 
@@ -96,7 +96,7 @@ def test_keepdims_may_come_before_out_as_in_mxnet_1():
     out = mx.np.zeros((1, 4))
     assert mx.np.max(matrix(), 0, True).shape == mx.np.sum(matrix(), 0, None, True).shape == (1, 4)
     assert mx.np.max(matrix(), 0, True, out).tolist() == out.tolist() == [[8, 9, 10, 11]]
-    with pytest.raises(TypeError, match=r"np\.max: keepdims is given twice"):
+    with refuses(TypeError, r"np\.max: keepdims is given twice"):
         mx.np.max(matrix(), 0, None, True, keepdims=False)
 
 

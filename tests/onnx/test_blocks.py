@@ -5,7 +5,7 @@ import pytest
 import autodiff as mx
 from autodiff import nd, npx
 from autodiff.gluon import nn, rnn
-from tests.support import Apply, values
+from tests.support import Apply, refuses, values
 from tests.support.exportable import chain
 from tests.support.onnx_runtime import assert_exports, assert_same_results, give_statistics, operators_in, runner
 
@@ -124,7 +124,7 @@ def test_a_forward_may_compute_with_the_batch_size(function, path):
 )
 def test_a_batch_size_that_is_built_in_is_refused(function, reason, path):
     first = batches(6, dialect=mx.np)[0]
-    with pytest.raises(NotImplementedError, match=f"free batch axis: .*{reason}.*batch_axis=None"):
+    with refuses(NotImplementedError, f"free batch axis: .*{reason}.*batch_axis=None"):
         mx.onnx.export(Apply(function), path, *first)
     assert_exports(Apply(function), path, first, batch_axis=None)
     assert ports(path)["data"] == (4, 6)
@@ -192,7 +192,7 @@ def test_any_way_of_setting_a_size_of_one_apart_gets_a_warning(path, function, s
 
 def test_the_examples_batch_is_probed_beside_a_size_of_one(path):
     block = Apply(lambda x: x + 1 if x.shape[0] == 32 else x)
-    with pytest.raises(NotImplementedError, match="batch=32"):
+    with refuses(NotImplementedError, "batch=32"):
         mx.onnx.export(block, path, nd.ones((32, 1)), free_axes={"data": {1: "time"}})
 
 
@@ -207,7 +207,7 @@ def test_a_blocks_own_call_is_exported(path):
 def test_a_hook_is_not_dropped(path):
     block = Apply(lambda x: x + 1)
     block.register_forward_hook(lambda block, inputs, output: output.__imul__(2))
-    with pytest.raises(NotImplementedError, match="calls a hook of Apply"):
+    with refuses(NotImplementedError, "calls a hook of Apply"):
         mx.onnx.export(block, path, nd.ones(2))
 
 

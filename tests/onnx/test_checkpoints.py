@@ -6,7 +6,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import cli, nd, sym
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 from tests.support.model_files import recorded, unpack
 from tests.support.onnx_runtime import runner
 from tests.symbol import programs
@@ -80,7 +80,7 @@ def test_a_label_is_no_input_and_outputs_keep_their_names(capsys):
 
 def test_a_graph_for_one_batch_size_is_refused_only_if_a_free_one_was_asked_for():
     graph = dense(sym.reshape(sym.var("x"), shape=(4, 3)))
-    with pytest.raises(NotImplementedError, match=r"free batch axis.*dynamic=False"):
+    with refuses(NotImplementedError, r"free batch axis.*dynamic=False"):
         mx.onnx.export_model(graph, PARAMS, [(4, 3)], dynamic=True)
     with pytest.warns(UserWarning, match=r"serves only inputs of shapes \[\(4, 3\)\]"):
         assert input_shape(mx.onnx.export_model(graph, PARAMS, [(4, 3)])) == (4, 3)

@@ -9,7 +9,7 @@ import autodiff as mx
 from autodiff import nd
 from tests.operators import records  # noqa: F401
 from tests.operators.record import RECORDS
-from tests.support import Apply
+from tests.support import Apply, refuses
 from tests.support.onnx_runtime import assert_exports, runner
 
 # The operators that docs/exchange.md says are refused, by their paths.
@@ -76,7 +76,7 @@ def test_a_formula_of_two_holds_for_signs_and_zeros(name, dtype, tmp_path):
     ],
 )
 def test_what_cannot_be_exported_is_named(function, message, tmp_path):
-    with pytest.raises(NotImplementedError, match=message):
+    with refuses(NotImplementedError, message):
         mx.onnx.export(Apply(function), tmp_path / "f.onnx", nd.ones((2, 2)))
     assert not list(tmp_path.iterdir())
 

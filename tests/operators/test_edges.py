@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from tests.support import compiled
+from tests.support import compiled, refuses
 from tests.support.mxnet_names import MXNET_NAMES, find
 
 
@@ -51,7 +51,7 @@ def test_diag_indices_of_a_symbol_are_one_array():
 
 
 def test_unnesting_a_legacy_array_ends():
-    with pytest.raises(TypeError, match="contains itself"):
+    with refuses(TypeError, "contains itself"):
         np.random.default_rng([mx.nd.array([1, 2], dtype="int64")])
     one = mx.nd.array([7])
     assert [item.shape for _ in range(100) for item in one] == [(1,)] * 100
@@ -75,7 +75,7 @@ def test_each_absent_name_says_that_it_is_not_supported():
         space, _, name = path.rpartition(".")
         if find(path) is None and space != "np.ndarray":  # whose absent methods are those that MXNet's refuses
             for place in (space, "sym" + space[2:] if space.startswith("nd") else f"sym.{space}"):
-                with pytest.raises(NotImplementedError, match="not supported"):
+                with refuses(NotImplementedError, "not supported"):
                     getattr(find(place), name)
 
 

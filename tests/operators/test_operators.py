@@ -10,7 +10,7 @@ from autodiff.engine.operator import OPERATORS, Operator
 from autodiff.symbol.namespaces import symbolic
 from autodiff.tracing.graph import Graph
 from tests.operators.record import RECORDS
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 from tests.support.operator_calls import applying, is_real, listed, only, run, slopes, widened
 
 
@@ -124,5 +124,5 @@ def test_every_operator_has_a_record(monkeypatch):
 def test_every_operator_refuses_an_unknown_keyword_and_has_a_docstring():
     for operator in set(OPERATORS.values()):
         assert operator.__doc__, operator
-        with pytest.raises(TypeError, match="no argument 'no_such_keyword'"):
+        with refuses(TypeError, "no argument 'no_such_keyword'"):
             operator(no_such_keyword=1)

@@ -8,7 +8,7 @@ from scipy import stats
 
 import autodiff as mx
 from autodiff import nd, np, npx
-from tests.support import assert_close
+from tests.support import assert_close, refuses
 
 N = 4000
 UNLIKELY = 1e-4
@@ -102,7 +102,7 @@ def test_edges_of_the_parameters():
     assert onp.isfinite(np.random.beta(1e-4, 1e-4, size=N).asnumpy()).all()
     assert_follows(nd.random.generalized_negative_binomial(3, 0, shape=N), stats.poisson(3))
     assert nd.random.exponential(0, shape=2).tolist() == [0, 0]
-    with pytest.raises(ValueError, match="scale must be 0 or more, got nan"):
+    with refuses(ValueError, "scale must be 0 or more, got nan"):
         np.random.normal(0, float("nan"))
     with pytest.raises(mx.MXNetError, match=r"poisson.*smaller parameters"):
         nd.random.poisson(1e30)

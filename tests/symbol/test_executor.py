@@ -3,7 +3,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, sym
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 from tests.support.model_files import recorded, unpack
 
 
@@ -87,7 +87,7 @@ def test_reshape_shares_the_weights():
     assert executor.reshape(allow_up_sizing=True, x=(5, 2)).outputs[0].shape == (5, 1)
     assert executor.reshape(partial_shaping=True, x=(3, 1)).arg_dict["fc_weight"].shape == (1, 1)
     for shape, message in [((5, 2), "allow_up_sizing"), ((3, 1), "partial_shaping")]:
-        with pytest.raises(ValueError, match=message):
+        with refuses(ValueError, message):
             executor.reshape(x=shape)
 
 

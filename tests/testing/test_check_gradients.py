@@ -7,7 +7,7 @@ import autodiff as mx
 from autodiff import autograd, nd, np
 from autodiff.gluon import loss, nn
 from autodiff.testing import CheckFailed, check_gradients
-from tests.support import values
+from tests.support import refuses, values
 from tests.testing import faults
 from tests.testing.faults import Host, Legacy, batch, line_of
 
@@ -124,7 +124,7 @@ def test_bad_calls_are_refused():
 
 @pytest.mark.parametrize("function", [lambda x: None, lambda x: (x * x).asnumpy(), lambda x: x.argmax()])
 def test_it_does_not_pass_with_no_result_to_differentiate(function):
-    with pytest.raises(ValueError, match="returns no float array"):
+    with refuses(ValueError, "returns no float array"):
         check_gradients(function, np.array(values(3)))
 
 

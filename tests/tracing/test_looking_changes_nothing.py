@@ -7,7 +7,7 @@ import pytest
 
 import autodiff as mx
 from autodiff.gluon import nn
-from tests.support import Apply, values
+from tests.support import Apply, refuses, values
 from tests.support.onnx_runtime import assert_exports
 
 LOOKS = {
@@ -62,5 +62,5 @@ def test_an_export_needs_a_result(tmp_path):
     block = Apply(lambda x: None)
     block.hybridize(strict=True)
     block(mx.np.ones(2))
-    with pytest.raises(ValueError, match="returns no arrays"):
+    with refuses(ValueError, "returns no arrays"):
         block.export(tmp_path / "net")

@@ -9,7 +9,7 @@ import autodiff as mx
 from autodiff import autograd, nd, np
 from autodiff.gluon import nn, rnn
 from autodiff.primitives import Kind
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 
 def in_place(x):
@@ -33,7 +33,7 @@ def test_writes_to_intermediates_and_their_views_compile():
 def test_a_bad_index_raises_even_if_its_result_is_dropped():
     block = compiled(lambda x, index: [x[index], x * 2][1])
     assert_close(block(np.ones(3), np.array([2])), onp.full(3, 2.0))
-    with pytest.raises(IndexError, match="index 3 is out of range"):
+    with refuses(IndexError, "index 3 is out of range"):
         block(np.ones(3), np.array([3]))
 
 

@@ -11,6 +11,7 @@ from autodiff import autograd, gluon, nd, np, sym, viz
 from autodiff.gluon import nn
 from autodiff.viz.boxes import Box, Role
 from autodiff.viz.layout import lay_out
+from tests.support import refuses
 
 HOSTILE = '<script>"\\&\x00'
 
@@ -138,9 +139,9 @@ def test_plot_network_and_its_files(network, tmp_path):
     drawing.save(tmp_path / "copy.svg")
     assert (tmp_path / "net.svg").read_bytes() == (tmp_path / "copy.svg").read_bytes() == drawing.svg.encode()
     assert (tmp_path / "net").read_bytes() == drawing.source.encode()
-    with pytest.raises(NotImplementedError, match="'pdf'"):
+    with refuses(NotImplementedError, "'pdf'"):
         viz.plot_network(network, save_format="pdf").render(directory=tmp_path)
-    with pytest.raises(TypeError, match="plot_block"):
+    with refuses(TypeError, "plot_block"):
         viz.plot_network(nn.Dense(1))
 
 

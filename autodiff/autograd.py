@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence, Set
+import warnings
+from collections.abc import Collection, Iterator, Sequence, Set
 from typing import Any
 
 from autodiff.core.device_arrays import moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.engine import array as arrays
-from autodiff.engine.array import Array
+from autodiff.engine.array import Array, Operand
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
 from autodiff.tracing.custom_gradients import checked_gradients, traced_call, wanted_specs
+from autodiff.tracing.state import Variable
 
 __all__ = [
     "Function", "backward", "get_symbol", "grad", "is_recording", "is_training", "mark_variables", "pause",
@@ -63,8 +65,12 @@ def set_training(train_mode: bool) -> bool:
 
 def _listed(given: Any, role: str) -> list[Any]:
     items = list(given) if isinstance(given, list | tuple) else [given]
-    if not items or not all(isinstance(item, Array) for item in items):
-        raise ArgumentTypeError(f"autograd: {role} must be an array or a list of arrays, got {type(given).__name__}.")
+    if not items:
+        raise ArgumentTypeError(f"autograd: {role} must hold at least one array.")
+    for item in items:
+        if not isinstance(item, Array):
+            remedy = " Pass its data()." if isinstance(item, Variable) else ""
+            raise ArgumentTypeError(f"autograd: {role} must be arrays, got a {type(item).__name__}.{remedy}")
     return items
 
 
@@ -96,8 +102,8 @@ def grad(
     retain_graph: bool | None = None,
     create_graph: bool = False,
     train_mode: bool = True,
-) -> Any:
-    """Return the gradients of `heads` for `variables`, and leave their `grad` alone.
+) -> list[Any]:
+    """Return a list with the gradient of `heads` for each of `variables`, and leave their `grad` alone.
 
     With `create_graph` the results are on the tape too, so they can be differentiated again.
     """
@@ -116,7 +122,7 @@ def grad(
         if create_graph:
             result._link = (_Gradient(Label("_gradient", variable.dialect), {}, [link, variable._link], ()), 0)
         results.append(result)
-    return results[0] if isinstance(variables, Array) else results
+    return results
 
 
 def get_symbol(x: Any) -> Any:
@@ -174,6 +180,10 @@ class Function:
         if self._used:
             raise AutogradError(f"{title}: a Function keeps the state of one call. Make a new instance for each.")
         self._used = True
+        if any(isinstance(x, Operand) and not isinstance(x, Array) for x in inputs):
+            warnings.warn(
+                f"a graph holds only the forward of {title}, so no gradient passes through it there.", stacklevel=2
+            )
         recorded = modes.recording and any(wanted_specs(inputs))
         with switched(recording=False):
             returned = self.forward(*inputs)
@@ -208,7 +218,7 @@ class _FunctionEntry(Entry):
         title = self.operator.title
         if create_graph:
             raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")
-        self.require_unchanged(range(len(self.saved)))
+        self.function.saved_tensors = tuple(self._saved_tensors())
         seeds = []
         for position, (kind, device, shape, dtype) in enumerate(self.outputs):
             given = cotangents.get(position, ZERO)
@@ -218,6 +228,14 @@ class _FunctionEntry(Entry):
             position: ZERO if grad is None else (moved_to(self.devices[position]._backend, grad), None)
             for position, grad in enumerate(grads)
         }
+
+    def _saved_tensors(self) -> Iterator[Any]:
+        """As they were when they were saved."""
+        saved = iter(self.saved)
+        for x in self.function.saved_tensors:
+            if isinstance(x, Array) and (data := next(saved)) is not x._data:
+                x = type(x)(data, x._device)
+            yield x
 
     def release(self, used: Collection[int]) -> None:
         super().release(used)

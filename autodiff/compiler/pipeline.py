@@ -92,7 +92,7 @@ def compile_program(
     plan.gradients = {position: x.spec for position, x in grads.items()}
     saved_count = len(inputs) + len(outputs)
     reads = {position for position in plan.reads if position < saved_count}
-    plan.reads = sorted(reads.union(_saved_by_eager(program, whole)))
+    plan.reads = sorted(reads)
     plan.unread_outputs = [position for position in range(len(inputs), saved_count) if position not in reads]
     return plan
 
@@ -128,10 +128,3 @@ def compile_update(lowering: Lowering, program: Program) -> Plan:
         if x.size:
             statements.append(S.Loop(x.shape, [S.Store(old, S.load(new))]))
     return build_plan(Sections([], statements, []), program, lowering, is_update=True)
-
-
-def _saved_by_eager(forward: Program, whole: Program) -> list[int]:
-    """The inputs that the gradients read as written, whether or not the compiled ones work from a copy."""
-    early = {*forward.steps}
-    read = {x for step in whole.steps if step not in early for x in step.inputs}
-    return [position for position, x in enumerate(forward.inputs) if x in read]

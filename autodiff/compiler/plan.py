@@ -96,7 +96,7 @@ class Plan:
     saved_size: int = 0
     steady_size: int = 0
     steady: list[int] = field(default_factory=list)  # the inputs that the steady table reads
-    reads: list[int] = field(default_factory=list)  # the inputs and outputs that the backward pass needs unchanged
+    reads: list[int] = field(default_factory=list)  # the inputs and outputs that the backward pass needs
     constants: list[Data] = field(default_factory=list)
     outputs: list[Spec] = field(default_factory=list)
     gradients: dict[int, Spec] = field(default_factory=dict)  # by the position of their input

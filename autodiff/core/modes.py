@@ -87,6 +87,7 @@ class Modes(threading.local):
     np_array = False  # arrays made from no input are `np.ndarray`
     device: Device | None = None  # that of the innermost `with device:` block
     tracer: Tracer | None = None
+    keepsakes: list[object] | None = None  # during a recorded call: what its tape entry is to keep alive
 
 
 class Observation:

@@ -1,4 +1,4 @@
-"""When each block of memory was last written, so that stale saved values and caches are caught.
+"""Writes in place. Whoever saved the old values gets a copy first, and caches learn of the write by its time.
 
 Most arrays are never written in place, so they carry nothing: a `Storage` record is made on the
 first write and dropped with the memory. Views share the record of the array that owns the memory.
@@ -6,37 +6,57 @@ first write and dropped with the memory. Views share the record of the array tha
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
+import os
+import threading
 import weakref
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, Protocol
 
 from autodiff.core.device_arrays import COMPUTED
 from autodiff.core.dtypes import Data
 
 tick = itertools.count(1).__next__  # one clock orders writes and tape entries
-latest_write = 0
 _ARRAYS: Any = tuple(COMPUTED)
+_READERS = operator.attrgetter("readers")
+
+
+class Reader(Protocol):
+    """What needs some data as it is now, such as a tape entry. It adds a weak reference to `new_readers`."""
+
+    saved: Sequence[Any]  # data, or None
 
 
 class Storage:
     """The history of one block of memory."""
 
-    __slots__ = ("_watch", "written_at")
+    __slots__ = ("_watch", "lock", "readers", "written_at")
 
     def __init__(self, owner: Data) -> None:
-        key, records, shared = id(owner), _records, exposed
-
-        def forget(_: object) -> None:
-            records.pop(key, None)
-            shared.discard(key)
-
         self.written_at = 0
-        self._watch = weakref.ref(owner, forget)
+        self.readers: set[weakref.ref[Reader]] = set()
+        self.lock = threading.RLock()
+        # The callbacks are not Python's, in which a Ctrl-C would be lost.
+        self._watch = [weakref.ref(owner, functools.partial(table.pop, id(owner))) for table in (_records, exposed)]
 
 
 _records: dict[int, Storage] = {}
-exposed: set[int] = set()  # owners that another library can write to without our knowing
+exposed: dict[int, None] = {}  # owners that another library can write to without our knowing
+new_readers: set[weakref.ref[Reader]] = set()  # most are gone before the next write, so only that looks at them
+_sorting = threading.RLock()
+
+
+def _renew_locks() -> None:
+    global _sorting
+    _sorting = threading.RLock()
+    for storage in _records.values():
+        storage.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 def owner_of(data: Data) -> Data:
@@ -52,39 +72,92 @@ def storage_of(data: Data) -> Storage:
     return _records.get(id(owner)) or _records.setdefault(id(owner), Storage(owner))
 
 
-def time_of_write() -> int:
-    """The time to give `written_at`, for memory that is being changed now."""
-    global latest_write
-    latest_write = now = tick()
-    return now
+def write(data: Data, change: Callable[..., object], *args: object) -> None:
+    """Call `change(*args)`, which writes to `data`. Threads take turns, so that none of their additions is lost."""
+    storage = storage_of(data)
+    with storage.lock:
+        write_all((storage,), change, *args)
 
 
-def note_write(data: Data) -> None:
-    """Record that `data` is being changed in place."""
-    storage_of(data).written_at = time_of_write()
+def overwrite(data: Data, values: object) -> None:
+    """`data[...] = values`."""
+    write(data, data.__setitem__, ..., values)
+
+
+def write_all(storages: Collection[Storage], change: Callable[..., object], *args: object) -> None:
+    """Call `change(*args)`, which writes to the memory of all these."""
+    if new_readers:
+        _sort_readers()
+    if any(map(_READERS, storages)):
+        _give_copies(storages)
+    write_unread(storages, change, *args)
+
+
+def write_unread(storages: Collection[Storage], change: Callable[..., object], *args: object) -> None:
+    """`write_all`, for memory that `is_unread`."""
+    try:
+        change(*args)
+    finally:  # afterwards, or what another thread caches meanwhile would pass for current
+        try:
+            _stamp(storages)
+        except KeyboardInterrupt:
+            _stamp(storages)
+            raise
+
+
+def _stamp(storages: Iterable[Storage]) -> None:
+    now = tick()
+    for storage in storages:
+        storage.written_at = now
+
+
+def is_unread(owners: Iterable[Data], storages: Iterable[Storage]) -> bool:
+    """Whether no reader has saved these arrays, which have no views. It costs less than what `write_all` does."""
+    readers = [reference() for reference in list(new_readers)]
+    saved = {*map(id, itertools.chain.from_iterable([reader.saved for reader in readers if reader]))}
+    return saved.isdisjoint(map(id, owners)) and not any(map(_READERS, storages))
+
+
+def _sort_readers() -> None:
+    """Note each new reader in the records of what it has saved."""
+    with _sorting:
+        for reference in list(new_readers):
+            if reader := reference():
+                for data in reader.saved:
+                    if data is not None:
+                        readers = storage_of(data).readers
+                        readers.add(weakref.ref(reader, readers.discard))
+            new_readers.discard(reference)
+
+
+def _give_copies(storages: Collection[Storage]) -> None:
+    with _sorting:
+        written = set(storages)
+        copies: dict[int, tuple[Data, Data]] = {}  # readers of one array share a copy
+
+        def kept(data: Data | None) -> Data | None:
+            if data is None or _records.get(id(owner_of(data))) not in written:
+                return data
+            if id(data) not in copies:
+                copies[id(data)] = (data, data.copy())
+            return copies[id(data)][1]
+
+        for reference in set().union(*map(_READERS, storages)):
+            if reader := reference():
+                reader.saved = list(map(kept, reader.saved))
+        for storage in storages:
+            storage.readers.clear()
 
 
 def put_back(data: Data, saved: Data) -> None:
     """Give `data` the values of an earlier copy. If it has them, it does not count as written."""
     if data.tobytes() != saved.tobytes():
-        note_write(data)
-        data[...] = saved
-
-
-def first_written_since(arrays: Sequence[Data], positions: Iterable[int], time: int) -> int | None:
-    """The first of these positions whose array changed after `time`."""
-    for position in positions:
-        data = arrays[position]
-        storage = _records.get(id(data if data.base is None else owner_of(data)))
-        if storage is not None and storage.written_at > time:
-            return position
-    return None
+        overwrite(data, saved)
 
 
 def expose(data: Data) -> None:
     """Record that another library shares `data`, so that it is copied when saved and never cached."""
-    note_write(data)
-    exposed.add(id(owner_of(data)))
+    write(data, exposed.setdefault, id(owner_of(data)))
 
 
 def is_exposed(data: Data) -> bool:

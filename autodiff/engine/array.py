@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-from collections.abc import Iterator, Sequence
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -22,10 +25,11 @@ from autodiff.core.errors import (
     UnsupportedError,
 )
 from autodiff.core.modes import modes, quiet
-from autodiff.core.storage import expose, note_write
+from autodiff.core.sources import users_line
+from autodiff.core.storage import expose, overwrite
 from autodiff.engine.backward import BackwardPass
 from autodiff.engine.signature import Attrs
-from autodiff.engine.tape import Cotangent, Label, Leaf, Link, is_live
+from autodiff.engine.tape import Cotangent, Entry, Label, Leaf, Link, Retained, is_live
 from autodiff.engine.transfers import Transfer
 from autodiff.ir.value import Spec
 
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
 GRAD_REQUESTS = ("write", "add", "null")
 ARRAY_TYPES: set[type] = set()  # the subclasses of Array
 _READS = "reads an array's value"
+_shown: dict[Any, Any] = {}  # where `warnings` notes what it has said already
 
 
 class Dialect:
@@ -89,7 +94,8 @@ class Array(Operand):
     In a trace it is a `StandIn`. Both have as much of NumPy's interface as the engine uses, and so share its type.
     """
 
-    __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link")
+    __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link", "_remake")
+    _remake: Callable[[Shape], Array]  # set if it was made with sizes of 0, which MXNet 1.x takes for unknown
 
     def __init__(self, data: Data | DeviceArray | StandIn, device: Device, link: Link | None = None) -> None:
         if device._backend is not HOST and isinstance(data, np.ndarray):
@@ -196,12 +202,27 @@ class Array(Operand):
         return self._read().reshape(-1)[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:
+        if modes.recording and is_live(self._link):
+            self._warn_of_conversion()
         if copy is False:
             if self._device._backend is not HOST:
                 raise ArgumentError(f"NumPy cannot share memory on {self._device}. Leave copy=False out.")
             expose(self._read())
             return np.asarray(self._data, dtype, copy=False)
         return np.array(self._read(), dtype)
+
+    def _warn_of_conversion(self) -> None:
+        """SciPy converts its arguments itself, so unlike NumPy it gives us no result to look at."""
+        frame = inspect.currentframe()
+        caller = frame and frame.f_back and frame.f_back.f_back
+        if caller and str(caller.f_globals.get("__name__")).startswith("scipy."):
+            warnings.warn_explicit(
+                "SciPy computes from this array's values, so no gradient flows through its result. "
+                "Write that step with operators, or pass x.detach() if none is wanted.",
+                UserWarning,
+                *users_line() or (__file__, 0),
+                registry=_shown,
+            )
 
     def __bool__(self) -> bool:
         return self.size != 0 and bool(self._only("bool"))
@@ -240,12 +261,20 @@ class Array(Operand):
             return self._link[0]
         return None
 
+    def _retaining_leaf(self) -> Leaf | None:
+        if self._link is None:
+            return None
+        entry, position = self._link
+        if isinstance(entry, Entry) and entry.retained and position in entry.retained:
+            return entry.retained[position].leaf
+        return None
+
     @property
     def grad(self) -> Any:
         """The gradient buffer that `attach_grad` made, or None."""
         if modes.tracer is not None:
             self._read("reads a gradient")
-        leaf = self._leaf
+        leaf = self._leaf or self._retaining_leaf()
         if leaf is None:
             return None
         if type(leaf.grad) is type(self):
@@ -253,11 +282,23 @@ class Array(Operand):
         return type(self)(leaf.grad._data, self._device)
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Make this array a variable, whose `grad` each backward pass overwrites ("write") or adds to ("add")."""
+        """Make this array a variable, whose `grad` each backward pass overwrites ("write") or adds to ("add").
+
+        A recorded `nd` array is cut off from what it was computed from. An `np` array passes its gradient on too.
+        """
         if stype not in (None, "default"):
             raise UnsupportedError(f"attach_grad: sparse storage ({stype!r}) is not supported. Leave stype out.")
         self._buffer("attaches a gradient")
+        link = self._link
         mark_variable(self, self._zeros(), grad_req)
+        if self.dialect is NUMPY and link and isinstance(entry := link[0], Entry) and is_live(link):
+            assert self._leaf
+            entry.retained = {**(entry.retained or {}), link[1]: Retained(self._leaf, weakref.ref(self))}
+            self._link = link
+
+    def _is_copied_slice(self) -> bool:
+        """Whether it is a slice of a live array that NumPy would share with it, and we had to copy."""
+        return False
 
     def _zeros(self) -> Self:
         """A new array like this one, that is no part of a tape or a trace."""
@@ -289,11 +330,17 @@ class Array(Operand):
 
     def _require_writable(self, recorded: bool) -> None:
         """Refuse a write that a gradient would miss. `recorded` says whether the new values are on the tape."""
-        if modes.recording and (is_live(self._link) or (recorded and self._aliased)):
-            which = "is on the tape" if is_live(self._link) else "shares its memory with another"
+        if not modes.recording:
+            return
+        if self._leaf:
             raise AutogradError(
-                f"an array of shape {self.shape} {which}, so it cannot be changed in place while recording. "
-                "Write `x = x + y` for `x += y`, build it with concatenate or where, or write under autograd.pause()."
+                f"an array of shape {self.shape} is a variable, so it cannot be changed in place while recording. "
+                "Write `x = x + y` for `x += y`, or write under autograd.pause()."
+            )
+        if self._aliased and (recorded or is_live(self._link)):
+            raise AutogradError(
+                f"an array of shape {self.shape} shares its memory with another, so it cannot be changed in place "
+                "while recording. Write `x = x + y` for `x += y`, or write to a copy."
             )
 
     def _assign(self, value: Array) -> None:
@@ -302,9 +349,9 @@ class Array(Operand):
         self._require_writable(recorded)
         value = value._beside(self._device)
         if modes.tracer is None or not modes.tracer.write(self, value):
-            note_write(self._buffer())
-            self._data[...] = value._buffer()
-        if recorded:
+            self._require_writable(recorded)  # a stand-in has become the real array by now
+            overwrite(self._buffer(), value._buffer())
+        if modes.recording:
             self._link = value._link
 
 

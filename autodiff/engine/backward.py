@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Sequence, Set
 
@@ -13,13 +12,13 @@ from autodiff.core.device_arrays import HOST, DeviceArray, backend_of
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import observation, quiet
-from autodiff.core.storage import time_of_write
+from autodiff.core.storage import is_unread, overwrite, write
 from autodiff.engine.differentiable_program import DifferentiableProgram
-from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, is_live
+from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, Retained, is_live
 from autodiff.ir.program import Program
 from autodiff.ir.value import Spec
 
-_TIME, _SAVED, _LEASE = map(operator.attrgetter, ("time", "saved", "lease"))
+_TIME, _LEASE, _STORAGE = map(operator.attrgetter, ("time", "lease", "storage"))
 _BUFFER, _HAS_VIEWS = map(operator.attrgetter, ("grad._data", "grad._aliased"))
 
 
@@ -99,9 +98,9 @@ class BackwardPass:
                 self._deliver(source, pulled)
 
     def _may_write_early(self) -> bool:
-        """Whether no entry can have saved one of the buffers that a compiled backward would write straight into."""
-        saved = {*map(id, itertools.chain.from_iterable(map(_SAVED, self._entries)))}
-        return saved.isdisjoint(map(id, map(_BUFFER, self._own))) and not any(map(_HAS_VIEWS, self._own))
+        """Whether no entry has saved one of the buffers that a compiled backward would write straight into."""
+        own = self._own
+        return not any(map(_HAS_VIEWS, own)) and is_unread(map(_BUFFER, own), map(_STORAGE, own))
 
     def into_leaves(self, retain_graph: bool) -> None:
         """Leave the gradients in the variables' buffers."""
@@ -116,12 +115,19 @@ class BackwardPass:
         for entry in self._entries:
             cotangents = self._arrived.pop(entry, {})
             if cotangents:
+                if entry.retained:
+                    self._retain(entry, entry.retained, cotangents)
                 self._pull(entry, cotangents, own)
             if not retain_graph:
                 entry.release(cotangents)
         for leaf, arrived in self._arrived.items():
             if isinstance(leaf, Leaf) and leaf.request != "null":
                 _store(leaf, arrived[0])
+
+    def _retain(self, entry: Entry, retained: dict[int, Retained], cotangents: Cotangents) -> None:
+        for position, (leaf, _) in retained.items():
+            if (total := entry.total_cotangent(position, cotangents, create_graph=False)) is not None:
+                self._deliver((leaf, 0), total)
 
     def towards(self, variables: Sequence[Link], retain_graph: bool) -> list[Cotangent | None]:
         """The cotangent of each variable: ZERO if it is zero, None if the heads do not depend on it."""
@@ -146,14 +152,18 @@ class BackwardPass:
 def _store(leaf: Leaf, cotangent: Cotangent) -> None:
     buffer = leaf.grad._data
     grad = 0 if cotangent is ZERO else cotangent[0]
-    leaf.fresh = True
-    leaf.storage.written_at = time_of_write()
     if leaf.request != "add":
-        buffer[...] = grad
-    elif not isinstance(buffer, DeviceArray):
+        overwrite(buffer, grad)
+    else:
+        write(buffer, _accumulate, buffer, grad)
+    leaf.fresh = True
+
+
+def _accumulate(buffer: Data, grad: Data | int) -> None:
+    if isinstance(grad, DeviceArray):
+        buffer[...] = added(buffer, grad)
+    elif isinstance(buffer, np.ndarray):
         quiet().run(np.add, buffer, grad, buffer)
-    elif cotangent is not ZERO:
-        buffer[...] = added(buffer, cotangent[0])
 
 
 def added(a: Data, b: Data) -> Data:

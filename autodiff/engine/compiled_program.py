@@ -9,7 +9,8 @@ from autodiff.core.device_arrays import HOST, Backend, contiguous
 from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.lazy import cached_property
-from autodiff.core.storage import time_of_write
+from autodiff.core.modes import switched
+from autodiff.core.storage import write_unread
 from autodiff.engine.differentiable_program import DifferentiableProgram, Flags, Positions, seeded_gradients, wanted_by
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangents, Entry, Label, Leaf, Link, Saved
@@ -70,7 +71,12 @@ class CompiledProgram(DifferentiableProgram):
     ) -> tuple[list[Data], Entry]:
         """Run the forward half, and make a tape entry that holds its activations."""
         plan = self.usual_plan(wanted or wanted_by(sources))
-        outputs, lease = plan.forward(values)
+        keepsakes: list[object] = []
+        if self._kept:
+            with switched(keepsakes=keepsakes):
+                outputs, lease = plan.forward(values)
+        else:
+            outputs, lease = plan.forward(values)
         saved: list[Data | None] = [*values, *outputs]
         for position in plan.unread_outputs:
             saved[position] = None
@@ -78,7 +84,9 @@ class CompiledProgram(DifferentiableProgram):
             count = len(self._kept)
             saved[-count:] = outputs[-count:]
             del outputs[-count:]
-        return outputs, self.entry_type(label, attrs, sources, saved, self, lease)
+        entry = self.entry_type(label, attrs, sources, saved, self, lease)
+        entry.keepsakes = keepsakes
+        return outputs, entry
 
     def pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """The backward step of one of this program's entries. The commonest case skips all bookkeeping."""
@@ -87,7 +95,6 @@ class CompiledProgram(DifferentiableProgram):
         seed = cotangents.get(self._sole_results.get(lease.plan, -1), ZERO)
         if seed is ZERO or len(cotangents) > 1 or create_graph:
             return super().pull(entry, cotangents, own, create_graph)
-        entry.require_unchanged(lease.plan.reads)
         return _run_backward(entry, entry.saved, lease, [contiguous(seed[0])], own)
 
     def _gradients(self, entry: Entry, present: Positions, cotangents: Cotangents, create_graph: bool) -> Cotangents:
@@ -104,13 +111,12 @@ class CompiledProgram(DifferentiableProgram):
         if not plan.gradients:
             return None
         if entry.lease and entry.lease.plan is plan:
-            entry.require_unchanged(plan.reads)
             return entry.saved, entry.lease
         # Other results got cotangents than the forward half expected: redo it, and expect these from now on.
         if not is_collective(self.program):  # or a rank with a new batch size would redo it alone
             self._usual = present
         inputs = entry.saved[: len(entry.sources)]
-        if self._kept or not entry.is_unchanged(range(len(inputs))):  # then only what the gradients need may run
+        if self._kept:  # then only what the gradients need may run
             return None
         outputs, lease = plan.forward(inputs)
         return [*inputs, *outputs], lease
@@ -139,12 +145,10 @@ def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], o
             grads.append(plan.empty(*plan.gradients[position]))
             pulled[position] = (grads[-1], None)
 
-    now = time_of_write() if written else 0
     for leaf in written:
-        leaf.storage.written_at = now
         leaf.fresh = True
     try:
-        plan.backward(saved, lease, seeds, grads + grouped)
+        write_unread([leaf.storage for leaf in written], plan.backward, saved, lease, seeds, grads + grouped)
     except BaseException:
         for leaf in written:
             leaf.fresh = False  # perhaps half written, so no optimizer may use it

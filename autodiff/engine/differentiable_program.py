@@ -10,8 +10,9 @@ from autodiff.core.device_arrays import HOST, Backend
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.lazy import cached_property
+from autodiff.core.modes import switched
 from autodiff.engine.signature import Attrs
-from autodiff.engine.tape import ZERO, Cotangents, Entry, Label, Leaf, Link, Saved
+from autodiff.engine.tape import ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, Saved
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
 from autodiff.ir.sources import placeholder
@@ -55,6 +56,7 @@ class DifferentiableProgram:
         self.visible = len(program.outputs) if visible is None else visible
         self.linked_inputs = linked_inputs
         self.backend = backend
+        self.losses: Set[int] = frozenset()  # results that pass on a gradient of their own, even if they get zeros
         # A recorded run also gives, for its entry alone, what a backward pass could not compute again.
         self._kept = program.unrepeatable_results()
         self.recorded = program.with_outputs(self._kept)
@@ -72,7 +74,9 @@ class DifferentiableProgram:
         if backend is self.backend:
             return self
         if backend not in self._elsewhere:
-            self._elsewhere[backend] = type(self)(self.program, self.visible, self.linked_inputs, backend)
+            twin = type(self)(self.program, self.visible, self.linked_inputs, backend)
+            twin.losses = self.losses
+            self._elsewhere[backend] = twin
         return self._elsewhere[backend]
 
     def _prepared(self, program: Program) -> Evaluator:
@@ -114,8 +118,12 @@ class DifferentiableProgram:
     ) -> tuple[list[Data], Entry]:
         """Run, and make the tape entry."""
         if self._kept:
-            outputs = [x.copy() for x in self._evaluate_recorded(values)]
-            return outputs[: -len(self._kept)], self.entry(label, attrs, [*values, *outputs], sources)
+            keepsakes: list[object] = []
+            with switched(keepsakes=keepsakes):
+                outputs = [x.copy() for x in self._evaluate_recorded(values)]
+            entry = self.entry(label, attrs, [*values, *outputs], sources)
+            entry.keepsakes = keepsakes
+            return outputs[: -len(self._kept)], entry
         outputs = self.run(values)
         return outputs, self.entry(label, attrs, [*values, *outputs], sources)
 
@@ -159,6 +167,8 @@ class DifferentiableProgram:
             pulled = dict.fromkeys(range(len(entry.sources)), ZERO)
         else:
             pulled = {position: ZERO for result in cotangents for position in self.linked_inputs[result]}
+        if self.losses:
+            cotangents = {at: self._explicit(at, given) for at, given in cotangents.items()}
         present = tuple(sorted([position for position, given in cotangents.items() if given is not ZERO]))
         if present:
             try:
@@ -167,9 +177,15 @@ class DifferentiableProgram:
                 raise error.within(entry.operator.title) from None
         return pulled
 
+    def _explicit(self, position: int, cotangent: Cotangent) -> Cotangent:
+        if cotangent is not ZERO or position not in self.losses:
+            return cotangent
+        zeros = self.backend.empty(*self.program.outputs[position].spec)
+        zeros[...] = 0
+        return zeros, None
+
     def _gradients(self, entry: Entry, present: Positions, cotangents: Cotangents, create_graph: bool) -> Cotangents:
         pullback, reads, gives = self.pullback(wanted_by(entry.sources), present)
-        entry.require_unchanged(reads)
         values = [entry.saved[position] for position in reads] + [cotangents[at][0] for at in present]
         if not create_graph:
             return {position: (grad, None) for position, grad in zip(gives, pullback.evaluate(values), strict=True)}

@@ -16,7 +16,7 @@ from autodiff.core import dtypes
 from autodiff.core.dtypes import FLOAT32, FLOAT64, Data, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, observation, quiet, switched
-from autodiff.core.storage import note_write
+from autodiff.core.storage import write
 from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.attributes import Number, is_number
 from autodiff.engine.operator import Operator, Traits, write_out
@@ -143,7 +143,7 @@ class Binary:
                 return result
         result = self._general(lhs, rhs, name)
         try:
-            return result if out is None else write_out(out, result)
+            return result if out is None else write_out(out, result, (lhs, rhs))
         except MXNetError as error:
             raise error.within(self.title) from None
 
@@ -154,7 +154,7 @@ class Binary:
             return self.with_scalar(lhs, rhs, name=name)
         if is_number(lhs):
             return self.scalar_first(rhs, lhs, name=name)
-        return self.arrays(lhs, rhs, name=name)
+        return self.arrays(_sized_by(lhs, rhs), _sized_by(rhs, lhs), name=name)
 
     def _accepts(self, other: object) -> bool:
         """Whether `other` is ours to handle; when the dialects are mixed, NumPy's wins."""
@@ -171,7 +171,7 @@ class Binary:
             try:
                 if ufunc and (a := _plain_floats(x)) is not None:
                     kind = type(x)
-                    if type(y) is kind and (b := y._data).dtype is a.dtype:
+                    if type(y) is kind and (b := y._data).dtype is a.dtype and a.size and b.size:
                         if not modes.recording or (x._link is None and y._link is None):
                             return kind(quiet().run(ufunc, a, b), x._device)
                         if a.size <= _SMALL and b.size <= _SMALL:
@@ -203,15 +203,20 @@ class Binary:
         def in_place(x: Any, y: Any) -> Any:
             if not isinstance(x, Array) or not (isinstance(y, Array) or self._accepts(y)):
                 return NotImplemented
-            if modes.recording:  # the gradient may need the old elements, so the call reads a copy
-                return self(x.copy(), y, out=x)  # type: ignore[attr-defined]
-            if self._ufunc and (data := _plain_floats(x)) is not None and (other := _like(data, y)) is not None:
-                note_write(data)
-                quiet().run(self._ufunc, data, other, data)
+            data = None if modes.recording else _plain_floats(x)
+            if self._ufunc and data is not None and (other := _like(data, y)) is not None:
+                write(data, quiet().run, self._ufunc, data, other, data)
                 return x
             return self(x, y, out=x)
 
         return in_place
+
+
+def _sized_by(x: Any, other: Any) -> Any:
+    """`x`, with any sizes that were left unknown, as in `nd.zeros((0, 8))`, taken from the other operand."""
+    if not (hasattr(x, "_remake") and isinstance(other, Array) and other.size and other.ndim == x.ndim):
+        return x
+    return x._remake(tuple(size or known for size, known in zip(x.shape, other.shape, strict=True)))
 
 
 def _like(data: Data, operand: object) -> Data | float | None:

@@ -12,16 +12,17 @@ from autodiff.core.devices import CPU, Device
 from autodiff.core.dtypes import BOOL, INT64, Data
 from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError
 from autodiff.core.modes import modes, quiet, switched
-from autodiff.core.storage import note_write
+from autodiff.core.storage import overwrite, write
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.index_keys import filled, mask_positions, replaced, selected
 from autodiff.engine.operator import Operator, Traits
 from autodiff.engine.signature import Attrs
 
 
-def _is_basic(key: object) -> bool:
+def is_basic(key: object) -> bool:
+    """Whether a key holds only Python's integers, slices of them, None and `...`."""
     if type(key) is tuple:
-        return all(type(item) is not tuple and _is_basic(item) for item in key)
+        return all(type(item) is not tuple and is_basic(item) for item in key)
     if type(key) is slice:
         return all(part is None or type(part) is int for part in (key.start, key.stop, key.step))
     return type(key) is int or key is None or key is ...
@@ -95,7 +96,7 @@ class Indexing:
 
     def getitem(self, x: Any, key: Any) -> Any:
         """`x[key]`. One contiguous piece of `x` is a view; anything else is a copy."""
-        if _runs_plainly(x, None, np.ndarray) and _is_basic(key):
+        if _runs_plainly(x, None, np.ndarray) and is_basic(key):
             try:
                 data = x._data[key]
                 if type(data) is np.ndarray and data.ndim:
@@ -120,7 +121,7 @@ class Indexing:
             x._require_writable(modes.recording and value._link is not None)
             if _runs_plainly(x, value, np.ndarray) and _write_directly(x._data, key, value._read()):
                 return
-            if _runs_plainly(x, value, DeviceArray) and _is_basic(key) and self._copy_to_piece(x, key, value):
+            if _runs_plainly(x, value, DeviceArray) and is_basic(key) and self._copy_to_piece(x, key, value):
                 return
             value = value._beside(x._device)
             if isinstance(key, Array) and key._data.dtype == BOOL and value.size == 1:
@@ -143,8 +144,7 @@ class Indexing:
             return False
         if data.shape not in ((), piece.shape):
             return False
-        note_write(piece)
-        quiet().run(piece.__setitem__, ..., data)
+        quiet().run(overwrite, piece, data)
         return True
 
     @staticmethod
@@ -166,10 +166,10 @@ def _write_directly(data: Data, key: Any, value: Data) -> bool:
     if any(isinstance(item, Array) and item._data.dtype.kind not in "bi" for item in items):
         return False
     try:
-        quiet().run(data.__setitem__, tuple(x._read() if isinstance(x, Array) else x for x in items), value)
+        plain = tuple(x._read() if isinstance(x, Array) else x for x in items)
+        write(data, quiet().run, data.__setitem__, plain, value)
     except (IndexError, ValueError, TypeError, OverflowError):
         return False
-    note_write(data)
     return True
 
 

@@ -2,33 +2,94 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+import warnings
+import weakref
+from typing import Any, ClassVar, NamedTuple
 
 from autodiff.core import dlpack
 from autodiff.core.device_arrays import HOST, DeviceArray
 from autodiff.core.devices import Device, usable
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentTypeError, ShapeError
+from autodiff.core.modes import modes
 from autodiff.core.storage import expose
 from autodiff.engine.array import Array
-from autodiff.engine.indexing import Indexing
+from autodiff.engine.indexing import Indexing, is_basic
 from autodiff.engine.operator import Operator
+
+_DEEPEST = 64
+_ALL = slice(None)
+
+
+class _Displaced(NamedTuple):
+    """The latest assignment to an array, if that was `x[target] = x[source]`, and the row that it overwrote."""
+
+    target: int
+    source: int
+    row: Array
+
+
+class _Part(NamedTuple):
+    """Where the result of a basic index came from."""
+
+    whole: weakref.ref[MovableArray]
+    key: Any
+    after: _Displaced | None
+    depth: int  # how many items of legacy `(1,)` arrays led to it
 
 
 class MovableArray(Array):
     """An array that can be indexed, copied and moved with its dialect's operators."""
 
-    # Set on the item of a legacy `(1,)` array: how many such iterations led to it. Both classes have the slot,
-    # since a parameter's array changes from one to the other.
-    __slots__ = ("_depth",)
+    __slots__ = ("_displaced", "_part_of")
+    _displaced: _Displaced | None
+    _part_of: _Part
     _indexing: ClassVar[Indexing]
     _copy: ClassVar[Operator]
 
     def __getitem__(self, key: Any) -> Any:
-        return self._indexing.getitem(self, key)
+        part = self._indexing.getitem(self, key)
+        if isinstance(part, MovableArray) and is_basic(key):
+            depth = self._depth() + 1 if part._data.shape == self._data.shape == (1,) and type(key) is int else 0
+            if depth > _DEEPEST:  # C code that unnests sequences would overflow its stack
+                raise ArgumentTypeError(
+                    "an NDArray of shape (1,) contains itself, so unnesting it never ends. "
+                    "Pass asscalar() or asnumpy() instead."
+                )
+            part._part_of = _Part(weakref.ref(self), key, getattr(self, "_displaced", None), depth)
+        return part
+
+    def _depth(self) -> int:
+        return self._part_of.depth if hasattr(self, "_part_of") else 0
+
+    def _is_copied_slice(self) -> bool:
+        return hasattr(self, "_part_of") and not self._aliased and self.size > 1 and self._part_of.whole() is not None
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if (key is ... or (type(key) is slice and key == _ALL)) and self._is_copied_slice():
+            warnings.warn(
+                "this slice is not contiguous, so it is a copy, and writing to it leaves its array as it was. "
+                "Assign to the slice itself, as in `x[:, 0] = y`, or take its copy() first.",
+                stacklevel=2,
+            )
+        displaced = None
+        part = getattr(value, "_part_of", None)
+        if type(key) is int and part and part.whole() is self and type(part.key) is int and part.key != key:
+            value, displaced = self._moving(key, part, value)
         self._indexing.setitem(self, key, value)
+        self._displaced = displaced
+
+    def _moving(self, target: int, source: _Part, row: Array) -> tuple[Array, _Displaced | None]:
+        """What to write for one of its own rows, and the row that is lost by it.
+
+        `x[i], x[j] = x[j], x[i]` is how Python's and NumPy's `shuffle` swap. Its second view was overwritten by then.
+        """
+        last = getattr(self, "_displaced", None)
+        if last and (last.target, last.source) == (source.key, target) and source.after is not last:
+            return last.row, None
+        if modes.recording or not -len(self) <= target < len(self):
+            return row, None
+        return row, _Displaced(target, source.key, self._indexing.getitem(self, target).copy())
 
     def __copy__(self) -> Any:
         return self.copyto(self._device)

@@ -60,7 +60,6 @@ class MultiOutputEntry(Entry):
             return ZERO
 
         pullback, reads = program_for([total], differentiable.saved_positions(), seeds, differentiable.backend)
-        self.require_unchanged(reads)
         links = differentiable.links(self)
         values = [self.saved[at] for at in reads] + [arrived[at][0] for at in present]
         sources = [links[at] for at in reads] + [arrived[at][1] for at in present]

@@ -6,6 +6,7 @@ inference and its checks. The body runs once for each combination of shapes, dty
 
 from __future__ import annotations
 
+import functools
 import inspect
 import numbers
 import types
@@ -21,21 +22,22 @@ from autodiff.core.device_arrays import COMPUTED
 from autodiff.core.devices import Device, current_device, require_same_memory, usable
 from autodiff.core.dtypes import FLOAT32, UINT64, Data, DType, Shape, is_float
 from autodiff.core.errors import (
+    ArgumentError,
     ArgumentTypeError,
-    DeferredInitializationError,
     MXNetError,
     ShapeError,
     UnsupportedError,
 )
 from autodiff.core.lazy import cached_property
-from autodiff.core.modes import modes, observation, quiet
-from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, StandIn, from_data
+from autodiff.core.modes import modes, observation, quiet, switched
+from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.flattening import same_items
 from autodiff.engine.operator_call import OperatorCall, Results, is_worth_compiling
 from autodiff.engine.signature import Attrs, Signature
 from autodiff.engine.tape import Label, Saved
+from autodiff.engine.unshaped import Unshaped, give_shape
 from autodiff.ir.program import Program
 from autodiff.ir.sources import placeholder
 from autodiff.ir.value import Kind, Value
@@ -47,6 +49,7 @@ Specs: TypeAlias = tuple[tuple[Shape, DType] | None, ...]  # the same for their 
 
 OPERATORS: dict[str, Operator] = {}  # by serialised name, aliases included
 
+_PROBE = (2, 3, 5)  # a shape that only an operator that keeps any shape gives back
 _MOST_SPECIALIZATIONS = 512  # for each operator
 
 
@@ -63,6 +66,7 @@ class Traits:
     view: bool = False  # the result shares the first input's memory, if it is one contiguous piece of it
     heavy: bool = False  # large eager calls are compiled
     dynamic: bool = False  # the result's shape depends on data: the body gets NumPy arrays, and has no gradient
+    is_loss: bool | Callable[..., bool] = False  # it may pass on a gradient of its own, even if it gets zeros
     registered: bool = True  # if not, it is one of many that are made at run time under the same name
 
 
@@ -139,27 +143,40 @@ class Operator(Label):
         inputs, attrs = self.signature.bind(args, kwargs)
         result = self.apply(inputs, attrs, usable(device) if device else None, name)
         if out is not None:
-            return write_out(out, result)
+            return write_out(out, result, inputs)
+        if (
+            not inputs
+            and self.dialect is LEGACY
+            and not modes.np_shape
+            and isinstance(result, Array)
+            and 0 in attrs.get("shape", ())
+        ):
+            result._remake = lambda shape: self.apply([], attrs | {"shape": shape}, device)
         is_eager = not (modes.tracer or observation.observer or self.traits.dynamic)
         if is_eager and spelling and not device and all(map(_is_plain, settings)) and _are_the_inputs(arrays, inputs):
-            chosen = self._for_dialect(arrays[0])
+            chosen = self._for_dialect(arrays)
             remember(self._spellings, spelling, chosen.specialize_call(inputs, attrs), _MOST_SPECIALIZATIONS)
         return result
 
-    def _for_dialect(self, first_input: object) -> Operator:
-        if self.numpy_twin and getattr(first_input, "dialect", None) is NUMPY:
-            return self.numpy_twin
+    def _for_dialect(self, inputs: Sequence[object]) -> Operator:
+        """Its twin, if the first input that is no plain data is an `np` array."""
+        if self.numpy_twin:
+            for x in inputs:
+                if isinstance(x, Operand):
+                    return self.numpy_twin if x.dialect is NUMPY else self
         return self
 
     def apply(self, inputs: list[Any], attrs: Attrs, device: Device | None = None, name: str | None = None) -> Any:
         """Call with bound arguments: run it now, or hand it to the tracer or to a symbolic input."""
-        if inputs and (twin := self._for_dialect(inputs[0])) is not self:
+        if (twin := self._for_dialect(inputs)) is not self:
             return twin.apply(inputs, attrs, device, name)
         try:
             if not all(map(_is_ready, inputs)):
                 for x in inputs:
                     if isinstance(x, Operand) and not isinstance(x, Array):
                         return x._compose(self, inputs, attrs, name)
+                if self._keeps_unknown_shape(inputs, attrs):
+                    return _postponed(self, inputs, attrs)
                 inputs = self._as_arrays(inputs, attrs)
             if device is not None:  # as in `copyto`, the inputs follow the device that the call names
                 inputs = [None if x is None else x._beside(device) for x in inputs]
@@ -168,6 +185,18 @@ class Operator(Label):
             return self.execute(inputs, attrs, device)
         except MXNetError as error:
             raise error.within(self.title) from None
+
+    def _keeps_unknown_shape(self, inputs: list[Any], attrs: Attrs) -> bool:
+        """Whether no input has a shape yet, and the one result would have the shape that they all get."""
+        present = [x for x in inputs if x is not None]
+        if not all(isinstance(x, Array) and isinstance(x._data, Unshaped) for x in present):
+            return False
+        specs = tuple([None if x is None else (_PROBE, x._data.dtype) for x in inputs])
+        try:
+            call = self.specialize(specs, attrs, modes.training, modes.np_shape)
+        except MXNetError:
+            return False
+        return not call.listed and call.differentiable.result_specs[0].shape == _PROBE
 
     def _as_arrays(self, inputs: list[Any], attrs: Attrs) -> list[Any]:
         """Make arrays of plain data, and give parameters that have no shape yet the one they need here."""
@@ -195,10 +224,7 @@ class Operator(Label):
         if self.traits.weights and 0 < position < len(names):
             shape = self.traits.weights(first.shape, **attrs).get(names[position])
             if shape is not None:
-                shaped = unshaped.resolve(shape)
-                weight._data = shaped._data
-                weight._link = shaped._link
-                return shaped
+                return give_shape(weight, shape)
         raise unshaped.unavailable()
 
     def execute(self, inputs: Inputs, attrs: Attrs, device: Device | None, key: Data | None = None) -> Results:
@@ -279,7 +305,15 @@ class Operator(Label):
         offset = _view_offset(program) if traits.view else None
         compiles = offset is None and is_worth_compiling(program, traits.heavy)
         kind = CompiledProgram if compiles else DifferentiableProgram
-        return OperatorCall(self, attrs, kind(program, visible), listed, random, tuple(updated), offset)
+        differentiable = kind(program, visible)
+        if self.is_loss(attrs):
+            differentiable.losses = {at for at in range(visible) if is_float(results[at].dtype)}
+        return OperatorCall(self, attrs, differentiable, listed, random, tuple(updated), offset)
+
+    def is_loss(self, attrs: Attrs) -> bool:
+        """Whether a call may pass on a gradient of its own."""
+        trait = self.traits.is_loss
+        return trait(**attrs) if callable(trait) else trait
 
     def _check_inputs(self, inputs: dict[str, Value | None], attrs: Attrs) -> None:
         traits = self.traits
@@ -345,30 +379,21 @@ def _view_offset(program: Program) -> int | None:
     return None
 
 
-class Unshaped(StandIn):
-    """Stands in for the data of a parameter until an operator says what shape it needs."""
+def _postponed(operator: Operator, inputs: list[Any], attrs: Attrs) -> Array:
+    """The result of a call on parameters that have no shape yet. It is made when an operator says what it needs."""
+    switches = {"recording": modes.recording, "training": modes.training}
 
-    def __init__(self, name: str, dtype: DType, resolve: Callable[[Shape], Array]) -> None:
-        self.name = name
-        self.dtype = dtype
-        self.resolve = resolve
+    @functools.cache
+    def resolve(shape: Shape) -> Array:
+        shaped = [None if x is None else give_shape(x, shape) for x in inputs]
+        with switched(**switches):
+            result: Array = operator.apply(shaped, attrs)
+        return result
 
-    @property
-    def shape(self) -> Shape:
-        """Not known yet."""
-        raise self.unavailable()
-
-    def unavailable(self) -> MXNetError:
-        """The error for any use that does not tell the shape."""
-        return unknown_shape(self.name)
-
-
-def unknown_shape(name: str) -> MXNetError:
-    """The error for a parameter that is used before it has a shape."""
-    return DeferredInitializationError(
-        f"the shape of parameter {name!r} is unknown, and cannot be inferred from this use of it. "
-        "Give the shape when you create it, or define infer_shape on its block."
-    )
+    first = next(x for x in inputs if x is not None)
+    specs = tuple([None if x is None else (_PROBE, x._data.dtype) for x in inputs])
+    (spec,) = operator.specialize(specs, attrs, modes.training, modes.np_shape).differentiable.result_specs
+    return operator.dialect.array_type(Unshaped(first._data.name, spec.dtype, resolve), first._device)
 
 
 def _plain_input(data: object, floats: list[DType], dialect: Dialect, device: Device | None) -> Array:
@@ -389,7 +414,7 @@ def _registered(name: str) -> Operator:
     return OPERATORS[name]
 
 
-def write_out(out: Any, result: Any) -> Any:
+def write_out(out: Any, result: Any, inputs: Sequence[object] = ()) -> Any:
     """Copy a call's results into the arrays that its caller gave as `out`."""
     targets = out if isinstance(out, list | tuple) else [out]
     results = result if isinstance(result, list) else [result]
@@ -398,6 +423,11 @@ def write_out(out: Any, result: Any) -> Any:
             f"out must be {len(results)} array(s), and so must the inputs; got {type(out).__name__}."
         )
     for target, value in zip(targets, results, strict=True):
+        if target._is_copied_slice() and not any(x is target for x in inputs):
+            raise ArgumentError(
+                "out is a slice that is not contiguous, and so a copy: the result would not reach its array. "
+                "Assign to the slice, as in `x[:, 0] = result`."
+            )
         have, want = value._spec, target._spec
         if have.shape != want.shape:
             raise ShapeError(f"a result of shape {have.shape} cannot be written to an array of shape {want.shape}.")

@@ -12,7 +12,7 @@ from autodiff.core.devices import Device, require_same_memory
 from autodiff.core.dtypes import Data
 from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import note_write
+from autodiff.core.storage import overwrite
 from autodiff.engine.array import Array
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.signature import Attrs
@@ -45,19 +45,10 @@ def _multiplications(step: Value) -> int:
     return math.isqrt(step.size * step.inputs[0].size * step.inputs[1].size)
 
 
-def before_update(inputs: Sequence[Data], updated: Sequence[int]) -> list[Data]:
-    """The inputs for a tape entry to save: a gradient may need those that are about to be overwritten."""
-    saved = list(inputs)
-    for position in updated:
-        saved[position] = saved[position].copy()
-    return saved
-
-
 def write_back(inputs: Sequence[Data], updated: Sequence[int], outputs: list[Data]) -> None:
     """Take the last outputs off the list, and write each over the input that it updates."""
     for position in reversed(updated):
-        note_write(inputs[position])
-        inputs[position][...] = outputs.pop()
+        overwrite(inputs[position], outputs.pop())
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,8 +98,7 @@ class OperatorCall:
 
         entry = None
         if recorded:
-            read = before_update(values, self.updated) if self.updated else values
-            outputs, entry = differentiable.record(self.operator, self.attrs, read, sources)
+            outputs, entry = differentiable.record(self.operator, self.attrs, values, sources)
         else:
             outputs = differentiable.run(values)
         if self.updated:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Collection, Sequence, Set
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from autodiff.core import storage
 from autodiff.core.dtypes import Data
-from autodiff.core.errors import AutogradError
 from autodiff.core.storage import tick
 from autodiff.engine.signature import Attrs
 
@@ -23,6 +23,8 @@ Saved: TypeAlias = Sequence[Any]  # a call's inputs and outputs, with None for a
 
 ZERO: Any = object()  # a cotangent known to be zero, so nothing is computed from it
 NO_LEAVES: frozenset[Leaf] = frozenset()
+_add_reader = storage.new_readers.add
+_drop_reader = storage.new_readers.discard
 
 
 class Label:
@@ -48,6 +50,13 @@ class Leaf:
         self.request = request
         self.storage = storage.storage_of(grad._data)
         self.fresh = False  # whether a backward pass wrote `grad` since an optimizer last used it
+
+
+class Retained(NamedTuple):
+    """An intermediate result whose gradient is kept as well as passed on."""
+
+    leaf: Leaf
+    array: weakref.ref[Array]
 
 
 class LeafGroup:
@@ -76,12 +85,16 @@ class LeafGroup:
 
 
 class Entry:
-    """One recorded call.
+    """One recorded call. If what it `saved` is about to be overwritten, it is given a copy.
 
     `differentiable` is None on the shortest eager path, which leaves finding it to the backward pass.
     """
 
-    __slots__ = ("attrs", "differentiable", "group", "lease", "operator", "released_at", "saved", "sources", "time")
+    __slots__ = (
+        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "operator", "released_at", "retained",
+        "saved", "sources", "time",
+    )  # fmt: skip
+    keepsakes: list[object]  # what the backward step of a user's operator needs, if there is one
 
     def __init__(
         self,
@@ -101,6 +114,8 @@ class Entry:
         self.group: LeafGroup | None = None
         self.time = tick()
         self.released_at = 0
+        self.retained: dict[int, Retained] | None = None  # by the position of a result
+        _add_reader(weakref.ref(self, _drop_reader))
 
     def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """Cotangents for the sources, by position, from those of some outputs.
@@ -112,21 +127,6 @@ class Entry:
             inputs = self.saved[: len(self.sources)]
             differentiable = self.operator.specialize_for(inputs, self.attrs)
         return differentiable.pull(self, cotangents, own, create_graph)
-
-    def is_unchanged(self, positions: Sequence[int]) -> bool:
-        """Whether these saved values are all as they were."""
-        return storage.first_written_since(self.saved, positions, self.time) is None
-
-    def require_unchanged(self, positions: Sequence[int]) -> None:
-        """Refuse to go on if one of these saved values was overwritten."""
-        if storage.latest_write < self.time:
-            return
-        position = storage.first_written_since(self.saved, positions, self.time)
-        if position is not None:
-            raise AutogradError(
-                f"its gradient needs a saved array of shape {self.saved[position].shape}, "
-                "which was overwritten in place after the call. Write to a copy, or call backward first."
-            ).within(self.operator.title)
 
     def total_cotangent(self, position: int, arrived: Cotangents, create_graph: bool) -> Cotangent | None:
         """The whole gradient for one result, given what arrived for each; None if nothing did."""
@@ -140,7 +140,17 @@ class Entry:
         """Free what was saved, after a pass through the `used` results. Later calls see them as constants."""
         self.sources = self.saved = ()
         self.lease = self.group = None
+        self.keepsakes = []
+        if self.retained:
+            self._make_variables(self.retained)
         self.released_at = tick()
+
+    def _make_variables(self, retained: dict[int, Retained]) -> None:
+        """Results that have a gradient buffer go on as variables."""
+        for position, (leaf, reference) in retained.items():
+            array = reference()
+            if array is not None and array._link == (self, position):
+                array._link = (leaf, 0)
 
 
 def _private(saved: Saved) -> Saved:

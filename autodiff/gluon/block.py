@@ -334,15 +334,19 @@ class Block(BlockFiles, Stateful):
         if self._reg_params:
             self._prepare_parameters(args)
         tracer = modes.tracer
+        forward = self._own_forward()
         if tracer is None:
-            return self.forward(*args, **kwargs)
+            return forward(*args, **kwargs)
         self._watchers.note_use()
         tracer.watch(self)
         outer, tracer.path = tracer.path, CallPath.into(self, tracer.path)
         try:
-            return self.forward(*args, **kwargs)
+            return forward(*args, **kwargs)
         finally:
             tracer.path = outer
+
+    def _own_forward(self) -> Callable[..., Any]:
+        return self.forward
 
     def _prepare_parameters(self, args: tuple[Any, ...]) -> None:
         first = first_operand(args)
@@ -423,11 +427,14 @@ class HybridBlock(Block):
             return self._run_forward(*args, **kwargs)
         return self._trace_cache.call(self._run_watching, args, kwargs)
 
-    def _run_watching(self, *args: Any, **kwargs: Any) -> Any:
+    def _watch_all(self) -> None:
         if modes.tracer is not None:
             for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
                 block._watchers.note_use()
                 modes.tracer.watch(block)
+
+    def _run_watching(self, *args: Any, **kwargs: Any) -> Any:
+        self._watch_all()
         output = self._run_forward(*args, **kwargs)
         vars(self).update(_in_format=format_of(args), _out_format=format_of(output))
         return output
@@ -461,7 +468,28 @@ class HybridBlock(Block):
             self._run_forward(*args)
 
     def forward(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        """Compute the block's result; by default with `hybrid_forward`."""
+        """Compute the block's result; by default with `hybrid_forward`.
+
+        As in Gluon 1.x, that is compiled even if it is called directly, or from a subclass's `forward` that is not.
+        """
+        cache = self._trace_cache
+        if cache is None or modes.tracer is not None or not isinstance(first_operand((x, *args)), Array):
+            return self._run_hybrid_forward(x, *args, **kwargs)
+        if self._own_forward() == self._run_hybrid_forward:
+            return self._dispatch_call((x, *args), kwargs)
+        return cache.inner.call(self._run_inner, (x, *args), kwargs)
+
+    def _own_forward(self) -> Callable[..., Any]:
+        if type(self).forward is HybridBlock.forward and "forward" not in vars(self):
+            return self._run_hybrid_forward
+        return self.forward
+
+    def _run_inner(self, *args: Any, **kwargs: Any) -> Any:
+        self._watch_all()
+        self._prepare_parameters(args)
+        return self._run_hybrid_forward(*args, **kwargs)
+
+    def _run_hybrid_forward(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         first = first_operand((x, *args))
         if isinstance(first, Symbol):
             return on_symbols.hybrid_forward_on_symbols(self, first, (x, *args), kwargs)

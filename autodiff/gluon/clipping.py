@@ -13,7 +13,7 @@ from autodiff.compiler.plan import Plan
 from autodiff.core.device_arrays import HOST, Backend, backend_of, moved_to
 from autodiff.core.dtypes import FLOAT64
 from autodiff.core.modes import quiet
-from autodiff.core.storage import note_write, owner_of
+from autodiff.core.storage import owner_of, storage_of, write_all
 from autodiff.ir.program import Program
 from autodiff.primitives import Spec, Value
 
@@ -31,8 +31,10 @@ def sum_of_squares(values: Sequence[Any]) -> float:
 
 def rescale(values: Sequence[Any], scale: float) -> None:
     """Multiply each array by `scale`, in place."""
-    for data in values:
-        note_write(data)
+    write_all(list(map(storage_of, values)), _rescale, values, scale)
+
+
+def _rescale(values: Sequence[Any], scale: float) -> None:
     for backend, group in _by_memory(values).items():
         if backend is HOST:
             for data in group:

@@ -28,7 +28,7 @@ from autodiff.core.errors import (
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, Operand, default_dialect, from_data, mark_variable
-from autodiff.engine.operator import Unshaped, unknown_shape
+from autodiff.engine.unshaped import Unshaped, unknown_shape
 from autodiff.gluon.on_symbols import parameter_symbol
 from autodiff.gluon.parameter_files import assign, without_roles
 from autodiff.public_paths import submodule_importer as _submodule_importer

@@ -12,7 +12,7 @@ import numpy as np
 from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import note_write
+from autodiff.core.storage import storage_of, write_all
 from autodiff.distributed.job import world
 from autodiff.engine.array import Array
 from autodiff.kvstore.local import KVStore, entries, total
@@ -24,12 +24,18 @@ def exchanged(arrays: Sequence[Array]) -> Iterator[list[Data]]:
     """The values of arrays, for an exchange to overwrite. Those of a GPU pass through the host."""
     buffers = [array._buffer("exchanges arrays with other ranks") for array in arrays]
     values = [moved_to(HOST, data) for data in buffers]
-    for data in buffers:
-        note_write(data)
-    yield values
-    for data, received in zip(buffers, values, strict=True):
-        if data is not received:
-            data[...] = received
+    storages = list(map(storage_of, buffers))
+    write_all(storages, lambda: None)  # whoever saved the old values gets them now
+
+    def take_in() -> None:
+        for data, received in zip(buffers, values, strict=True):
+            if data is not received:
+                data[...] = received
+
+    try:
+        yield values
+    finally:
+        write_all(storages, take_in)
 
 
 def _update_details(optimizer: Optimizer, weights: Mapping[Any, Index]) -> list[str]:

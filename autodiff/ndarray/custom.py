@@ -144,7 +144,14 @@ def _declared(kind: Callable[..., CustomOpProp], op_type: str, options: tuple[tu
     kinds = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     body.__annotations__ = hints
     vars(body)["__signature__"] = inspect.Signature([inspect.Parameter(name, kinds[name in names]) for name in hints])
-    traits = Traits(outputs=len(prop.list_outputs()), weights=weights, flexible=names, updates=states, registered=False)
+    traits = Traits(
+        outputs=len(prop.list_outputs()),
+        weights=weights,
+        flexible=names,
+        updates=states,
+        is_loss=True,
+        registered=False,
+    )
     return Operator("Custom", LEGACY, body, "nd.Custom", traits)
 
 

@@ -1,21 +1,20 @@
 """The host steps that run a custom operator's `forward` and `backward`.
 
-Values hold only numbers, so an instance with state waits in a table, and `forward` gives a ticket to it.
+Values hold only numbers, so `forward` gives a ticket to an instance with state, which the tape entry keeps alive.
 """
 
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.caches import remember
 from autodiff.core.devices import current_device
 from autodiff.core.dtypes import INT64, Data
-from autodiff.core.errors import AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import default_dialect, from_data
 from autodiff.engine.flattening import is_immutable, same_items
@@ -23,9 +22,17 @@ from autodiff.ir.value import Spec, Value
 from autodiff.primitives.host_steps import host, no_gradient
 from autodiff.primitives.views import zeros_like
 
-_MOST_WAITING = 256  # calls of one recipe
 _STATELESS = 0
 _tickets = itertools.count(1)
+
+
+@dataclass(eq=False)
+class _Call:
+    instance: Any
+    states: list[Any]  # auxiliary ones
+
+
+_waiting: weakref.WeakValueDictionary[int, _Call] = weakref.WeakValueDictionary()
 
 
 @dataclass(eq=False, repr=False)
@@ -37,7 +44,6 @@ class Recipe:
     arguments: list[Spec]
     outputs: list[Spec]
     training: bool
-    waiting: dict[int, tuple[Any, list[Any]]] = field(default_factory=dict)  # each instance and its auxiliary states
 
     def create(self) -> Any:
         """A new `CustomOp`."""
@@ -57,7 +63,7 @@ def _blanks(specs: Iterable[Spec]) -> list[Any]:
 
 
 def _forward(*values: Data, recipe: Recipe) -> list[Data]:
-    count, backward_may_follow = len(recipe.arguments), modes.recording or recipe.training
+    count = len(recipe.arguments)
     with switched(recording=False, training=recipe.training, tracer=None):
         instance, outputs, states = recipe.create(), _blanks(recipe.outputs), _copies(values[count:])
         before, inputs, written = dict(vars(instance)), _copies(values[:count]), ["write"] * len(outputs)
@@ -66,27 +72,23 @@ def _forward(*values: Data, recipe: Recipe) -> list[Data]:
         )
     stateless = not states and same_items(before, vars(instance)) and is_immutable(tuple(before.values()))
     ticket = _STATELESS if stateless else next(_tickets)
-    if backward_may_follow and not stateless:
-        remember(recipe.waiting, ticket, (instance, states), _MOST_WAITING)
+    if modes.keepsakes is not None and not stateless:
+        _waiting[ticket] = call = _Call(instance, states)
+        modes.keepsakes.append(call)
     return [*[x._read() for x in outputs], np.array([ticket], INT64), *[x._read() for x in states]]
 
 
 def _backward(ticket: Data, *values: Data, recipe: Recipe) -> list[Data]:
     count, made = len(recipe.arguments), len(recipe.outputs)
     with switched(recording=False, tracer=None):
-        call = (recipe.create(), []) if ticket.item() == _STATELESS else recipe.waiting.pop(ticket.item(), None)
-        if call is None:
-            raise AutogradError(
-                f"{recipe.op_type!r} keeps state from forward, which lasts for one backward and for its latest "
-                f"{_MOST_WAITING} calls. Run forward again, or compute that state from in_data and out_data."
-            )
+        call = _Call(recipe.create(), []) if ticket.item() == _STATELESS else _waiting[ticket.item()]
         arrays, grads = _copies(values), _blanks(recipe.arguments)
         given = {
             "in_data": arrays[:count],
             "out_data": arrays[count : count + made],
             "out_grad": arrays[count + made :],
         }
-        call[0].backward(req=["write"] * count, in_grad=list(grads), aux=call[1], **given)
+        call.instance.backward(req=["write"] * count, in_grad=list(grads), aux=call.states, **given)
     return [x._read() for x in grads]
 
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.devices import synchronize
-from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.lost_gradients import warn_of_lost_gradient
 from autodiff.engine.methods import MovableArray
@@ -18,7 +16,6 @@ from autodiff.ndarray.methods import INDEXING, LegacyMethods
 
 __all__ = ["NDArray", "waitall"]
 
-_DEEPEST_ITERATION = 64
 _PLAIN = np.empty(0)
 _KEEP_GRADIENTS = "Use nd's operator, or pass x.as_np_ndarray()."
 
@@ -40,9 +37,9 @@ class NDArray(LegacyMethods, MovableArray):
         """A copy with the axes reversed."""
         return manipulation.transpose(self)
 
-    def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> Any:
-        """A view in another shape, which may use the codes of `nd.reshape`."""
-        return manipulation.reshape_view(self, sizes[0] if len(sizes) == 1 else sizes or shape, reverse)
+    def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False, name: str | None = None) -> Any:
+        """A view in another shape, which may use the codes of `nd.reshape`. `name` is for its node in a graph."""
+        return manipulation.reshape_view(self, sizes[0] if len(sizes) == 1 else sizes or shape, reverse, name=name)
 
     def _rearranged(self, operator: Operator, inplace: bool, *args: Any, **kwargs: Any) -> Any:
         if not inplace or not self.size:
@@ -91,20 +88,6 @@ class NDArray(LegacyMethods, MovableArray):
         title, operands = (f"numpy.{context[0].__name__}", context[1]) if context else ("NumPy's function", self)
         warn_of_lost_gradient(title, operands, result, _KEEP_GRADIENTS)
         return result[()] if return_scalar else result
-
-    def __iter__(self) -> Iterator[Any]:
-        # The item of a `(1,)` array is a `(1,)` array, so C code that unnests sequences would overflow its stack.
-        if self.shape != (1,):
-            return super().__iter__()
-        depth = getattr(self, "_depth", 0)
-        if depth >= _DEEPEST_ITERATION:
-            raise ArgumentTypeError(
-                "iter: an NDArray of shape (1,) contains itself, so unnesting it never ends. "
-                "Pass asscalar() or asnumpy() instead."
-            )
-        item = self[0]
-        item._depth = depth + 1
-        return iter([item])
 
     def __repr__(self) -> str:
         return f"\n{self._read()}\n<NDArray {'x'.join(map(str, self.shape))} @{self._device}>"

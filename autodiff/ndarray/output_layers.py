@@ -37,7 +37,9 @@ def _class_labels(data: Shape, multi_output: bool, preserve_shape: bool, **_: An
     return {"label": (data[0], math.prod(data[2:])) if multi_output else data[:-1] if preserve_shape else data[:1]}
 
 
-@operator("SoftmaxOutput", LEGACY, aliases=("Softmax",), weights=_class_labels, flexible=("label",), heavy=True)
+@operator(
+    "SoftmaxOutput", LEGACY, aliases=("Softmax",), weights=_class_labels, flexible=("label",), heavy=True, is_loss=True
+)
 def SoftmaxOutput(
     data: Value,
     label: Value,
@@ -101,6 +103,7 @@ Softmax = SoftmaxOutput
 _REGRESSION: dict[str, Any] = {
     "weights": lambda data, **_: {"label": data[:1] if data[1:] == (1,) else data},
     "flexible": ("label",),
+    "is_loss": True,
 }
 
 
@@ -132,7 +135,7 @@ def MAERegressionOutput(data: Value, label: Value, grad_scale: float = 1) -> Val
     return _regression(data, data, label, grad_scale, P.sign)
 
 
-@operator("SVMOutput", LEGACY, weights=lambda data, **_: _class_labels(data, False, False))
+@operator("SVMOutput", LEGACY, weights=lambda data, **_: _class_labels(data, False, False), is_loss=True)
 def SVMOutput(
     data: Value, label: Value, margin: float = 1, regularization_coefficient: float = 1, use_linear: bool = False
 ) -> Value:
@@ -149,7 +152,7 @@ def SVMOutput(
     return P.with_gradient(data, [data, label], pull)
 
 
-@operator("MakeLoss", LEGACY)
+@operator("MakeLoss", LEGACY, is_loss=True)
 def MakeLoss(
     data: Value, grad_scale: float = 1, valid_thresh: float = 0, normalization: Normalization = "null"
 ) -> Value:
@@ -168,7 +171,7 @@ def MakeLoss(
     return P.with_gradient(data, [data], pull)
 
 
-@operator("make_loss", LEGACY)
+@operator("make_loss", LEGACY, is_loss=True)
 def make_loss(data: Value) -> Value:
     """`data` as a loss: its gradient is 1 everywhere."""
     return MakeLoss.body(data)
@@ -184,7 +187,11 @@ stop_gradient = BlockGrad
 
 
 @operator(
-    "IdentityAttachKLSparseReg", LEGACY, weights=lambda data, **_: {"moving_avg": data[1:]}, updates=("moving_avg",)
+    "IdentityAttachKLSparseReg",
+    LEGACY,
+    weights=lambda data, **_: {"moving_avg": data[1:]},
+    updates=("moving_avg",),
+    is_loss=True,
 )
 def IdentityAttachKLSparseReg(
     data: Value,

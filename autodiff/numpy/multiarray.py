@@ -11,7 +11,6 @@ import numpy as onp
 
 from autodiff.core.device_arrays import HOST
 from autodiff.core.dtypes import BOOL, FLOAT32
-from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY
 from autodiff.engine.methods import MovableArray
 from autodiff.numpy import creation, dispatch, manipulation, products
@@ -41,8 +40,7 @@ class ndarray(NumpyMethods, MovableArray):
         return self.slice_assign(value, begin, end, step)
 
     def __imatmul__(self, other: Any) -> Any:  # type: ignore[misc]
-        # The gradient needs the old elements, so a recorded call reads a copy.
-        return products.matmul(self.copy() if modes.recording else self, other, out=self)
+        return products.matmul(self, other, out=self)
 
     def __contains__(self, value: Any) -> bool:
         found = self == value

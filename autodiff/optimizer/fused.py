@@ -18,7 +18,7 @@ from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.modes import observation
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import storage_of, time_of_write
+from autodiff.core.storage import storage_of, write_all
 from autodiff.engine.array import Array
 from autodiff.ir.program import Program
 from autodiff.ir.value import Spec
@@ -181,10 +181,9 @@ class BoundUpdate:
         plan = self._plan = self._plan or self._find_plan(self._rows, list(table[0]))
         scalars = np.array([[*numbers.values()] for numbers in table], FLOAT64)
         arrays = [*self._arrays, moved_to(self._backend, scalars)]
-        now = time_of_write()
-        for storage in self._storages:
-            storage.written_at = now
-        plan.run([*arrays, moved_to(self._backend, keys.draw(len(indexes)))] if optimizer._draws else arrays)
+        if optimizer._draws:
+            arrays.append(moved_to(self._backend, keys.draw(len(indexes))))
+        write_all(self._storages, plan.run, arrays)
 
     def _regroup(self, kinds: list[Any]) -> None:
         """Weights with equal multipliers and counts share one row of run-time scalars."""

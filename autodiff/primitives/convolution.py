@@ -54,7 +54,16 @@ def _weight_shape(x: Shape, y: Shape, moves: Moves, groups: int) -> Shape:
     return (y[1], x[1] // groups, *[move.size for move in moves])
 
 
+def _with_padding(x: Data, moves: Moves) -> tuple[Data, Moves]:
+    """The image with its zeros written out. Only an infinity or a NaN can tell, as it does in the kernels."""
+    widths = [(max(move.before, 0), max(move.after, 0)) for move in moves]
+    rest = tuple(move._replace(before=min(move.before, 0), after=min(move.after, 0)) for move in moves)
+    return np.pad(x, [(0, 0), (0, 0), *widths]), rest
+
+
 def _forward(x: Data, w: Data, moves: Moves, groups: int) -> Data:
+    if not np.isfinite(w).all():
+        x, moves = _with_padding(x, moves)
     y = np.zeros(_output_shape(x.shape, w.shape[0], moves), x.dtype)
     for tap, read, reached in _taps(x.shape[2:], moves):
         target = _grouped(y, 1, groups)[reached]
@@ -63,6 +72,13 @@ def _forward(x: Data, w: Data, moves: Moves, groups: int) -> Data:
 
 
 def _backward_data(y: Data, w: Data, moves: Moves, groups: int, space: Shape) -> Data:
+    if not np.isfinite(w).all():  # which meets zeros beyond the ends of `y` too
+        extra = [move.reach + move.stride for move in moves]
+        y = np.pad(y, [(0, 0), (0, 0), *zip(extra, extra, strict=True)])
+        moves = tuple(
+            move._replace(before=move.before + more * move.stride, after=move.after + more * move.stride)
+            for move, more in zip(moves, extra, strict=True)
+        )
     x = np.zeros((y.shape[0], w.shape[1] * groups, *space), y.dtype)
     for tap, read, reached in _taps(space, moves):
         target, weights = _grouped(x, 1, groups)[read], _grouped(w, 0, groups)[tap].swapaxes(1, 2)
@@ -71,6 +87,8 @@ def _backward_data(y: Data, w: Data, moves: Moves, groups: int, space: Shape) ->
 
 
 def _backward_weight(x: Data, y: Data, moves: Moves, groups: int) -> Data:
+    if not np.isfinite(y).all():
+        x, moves = _with_padding(x, moves)
     w = np.zeros(_weight_shape(x.shape, y.shape, moves, groups), x.dtype)
     for tap, read, reached in _taps(x.shape[2:], moves):
         inputs = _lines(_grouped(x, 1, groups)[read]).swapaxes(2, 3)

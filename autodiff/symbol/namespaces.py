@@ -10,13 +10,15 @@ from types import ModuleType
 from typing import Any
 
 from autodiff.core.errors import ArgumentTypeError, MXNetError
-from autodiff.core.modes import switched
+from autodiff.core.modes import modes, switched
+from autodiff.engine.array import Array, Operand
 from autodiff.engine.elementwise import Binary
+from autodiff.engine.flattening import leaves
 from autodiff.engine.operator import Operator
 from autodiff.numpy.declaration import Function
 from autodiff.operators.unsupported import missing
 from autodiff.symbol.attributes import as_text, take_annotations
-from autodiff.symbol.composer import Request, current_composer
+from autodiff.symbol.composer import Composer, Request, current_composer
 from autodiff.symbol.symbol import Symbol
 
 SUBSPACES = ("contrib", "image", "linalg", "op", "random", "_internal")
@@ -30,6 +32,9 @@ def symbolic(function: Callable[..., Any], hint: str | None) -> Callable[..., An
 
     @functools.wraps(function, updated=())
     def call(*args: Any, name: str | None = None, attr: Any = None, **kwargs: Any) -> Any:
+        operands = [x for x in leaves((args, kwargs)) if isinstance(x, Operand)]
+        if operands and all(isinstance(x, Array) for x in operands) and not isinstance(modes.tracer, Composer):
+            return function(*args, **kwargs)  # a block that MXNet only ever ran hybridized may say `sym` for `F`
         composer, request = current_composer(), Request(name, hint, as_text(attr) | take_annotations(kwargs))
         with switched(tracer=composer), composer.requesting(request):
             if isinstance(function, Operator) and not isinstance(function, Function):  # which binds for itself

@@ -18,15 +18,24 @@ from autodiff.engine.array import Array, default_dialect
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.flattening import Description, unflatten
 from autodiff.engine.multi_output_entry import MultiOutputEntry
-from autodiff.engine.operator_call import before_update, write_back
+from autodiff.engine.operator_call import write_back
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, LeafGroup
+from autodiff.ir.value import Spec
 from autodiff.tracing.graph import Graph, Output
 from autodiff.tracing.tracer import GraphTracer
 
 _DATA = operator.attrgetter("_data")
 _LINK = operator.attrgetter("_link")
 _UNKNOWN_LINEAGE = (0, -1)  # of an output that is no result: anything may lie behind it
+
+
+class ExampleCall(NamedTuple):
+    """For an export: how the arguments of a call were nested, the kind of each array, and the semantics."""
+
+    description: Description
+    kinds: list[tuple[type[Array], Spec, Device]]
+    switches: dict[str, bool]
 
 
 class _Made(NamedTuple):
@@ -51,6 +60,7 @@ class CompiledTrace:
     def __init__(
         self, tracer: GraphTracer, argument_count: int, description: Description, results: Sequence[Array]
     ) -> None:
+        self.example: ExampleCall | None = None  # set by a cache that keeps it
         self._description = description
         self._made: list[_Made] = []
         self._picks: list[int] = []  # for each result, a position in the outputs, or ~position in the variables
@@ -69,6 +79,7 @@ class CompiledTrace:
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(lowered.keys)
         steady = () if lowered.updated else tuple(range(argument_count, len(self.specs)))
         self.differentiable = CompiledProgram(lowered.program, len(self._made), lowered.links, tracer.backend, steady)
+        self.differentiable.losses = lowered.losses
 
         recorded_count = sum(made.recorded for made in self._made)
         self._records = recorded_count > 0
@@ -142,8 +153,6 @@ class CompiledTrace:
         sources = [*map(_LINK, arrays)]
         if self._key_count:
             sources.append(None)
-        if self.updated:
-            values = before_update(values, self.updated)
         outputs, entry = self.differentiable.record(self._label, self._attrs, values, sources, self._wanted)
         entry.group = self._group
         return outputs, entry

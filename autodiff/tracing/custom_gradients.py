@@ -123,7 +123,7 @@ def traced_call(function: Function, inputs: Sequence[Any], outputs: Sequence[Arr
         """The results of an `autograd.Function`."""
         return _attach(*values, recipe=recipe).parts()
 
-    traits = Traits(outputs=len(outputs), registered=False)
+    traits = Traits(outputs=len(outputs), is_loss=True, registered=False)
     operator = Operator("_CustomFunction", outputs[0].dialect, body, repr(recipe), traits)
     given = [*[x.detach() for x in arrays], *[x for x, spec in zip(inputs, wanted, strict=True) if spec]]
     vars(function)["_traced"] = given[0]  # so that the tracer notices an instance that is kept beyond the call

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from autodiff.core.dtypes import UINT64
+from autodiff.core.dtypes import UINT64, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.core.sources import Source
@@ -18,7 +18,7 @@ from autodiff.ir.program import Program, checks_among
 from autodiff.ir.sources import placeholder
 from autodiff.ir.value import Spec, Value
 from autodiff.primitives.checks import stop_gradient, with_gradient
-from autodiff.primitives.views import reshape, slice_axis
+from autodiff.primitives.views import reshape, slice_axis, zeros_like
 
 _serials = itertools.count()
 
@@ -74,6 +74,7 @@ class Lowered(NamedTuple):
     keys: int
     updated: tuple[int, ...]
     links: list[set[int]]  # for each output, the variables that recorded calls link it to
+    losses: set[int]  # the outputs that are linked to a loss, which passes on a gradient even if it gets zeros
 
 
 class Graph:
@@ -127,9 +128,16 @@ class Graph:
             lowering.add(node, node in distinct)
         finals = [lowering.value(Output(variable)) for variable in self.variables]
         updated = tuple(at for at, final in enumerate(finals) if final is not inputs[at])
-        outputs = [*map(lowering.value, self.outputs), *[finals[at] for at in updated]]
+        outputs = [*map(lowering.result, self.outputs), *[finals[at] for at in updated]]
         links = [lowering.links[output.node] for output in self.outputs]
-        return Lowered(lowering.program(outputs), len(lowering.keys), updated, links)
+        losses = {
+            at for at, output in enumerate(self.outputs) if lowering.losses[output.node] and is_float(outputs[at].dtype)
+        }
+        return Lowered(lowering.program(outputs), len(lowering.keys), updated, links, losses)
+
+    def has_loss(self) -> bool:
+        """Whether one of its operators may pass on a gradient of its own."""
+        return any(node.operator and node.operator.is_loss(node.attrs) for node in self.nodes)
 
     def lineage(self) -> list[tuple[int, int]]:
         """For each output, a bit for its call if that is recorded, and the bits of it and of all recorded behind it."""
@@ -172,10 +180,19 @@ class _Lowering:
         self._values = {variable: [value] for variable, value in zip(variables, inputs, strict=True)}
         self._checks: list[Value] = []
         self.links = {variable: {position} for position, variable in enumerate(variables)}
+        self.losses: dict[Node, dict[Value, None]] = {variable: {} for variable in variables}  # those behind it
         self.keys: list[Value] = []
 
     def value(self, output: Output) -> Value:
         return self._values[output.node][output.position]
+
+    def result(self, output: Output) -> Value:
+        """An output's value. Its cotangent reaches each loss behind it, if only as zeros through a `BlockGrad`."""
+        value = self.value(output)
+        losses = [loss for loss in self.losses[output.node] if loss is not value]
+        if not losses:
+            return value
+        return with_gradient(value, [value, *losses], lambda grad, out, x, *rest: [grad, *map(zeros_like, rest)])
 
     def add(self, node: Node, distinct: bool) -> None:
         call = self._specialize(node)
@@ -196,9 +213,12 @@ class _Lowering:
         if node.recorded:
             self._values[node] = results
             self.links[node] = set().union(*[self.links[x.node] for x in given])
+            self.losses[node] = {loss: None for x in given for loss in self.losses[x.node]}
+            self.losses[node] |= {results[position]: None for position in call.differentiable.losses}
         else:
             self._values[node] = list(map(stop_gradient, results))
             self.links[node] = set()
+            self.losses[node] = {}
 
     def _specialize(self, node: Node) -> OperatorCall:
         assert node.operator

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from autodiff.core.caches import remember
-from autodiff.core.devices import Device
 from autodiff.core.errors import HybridizeError, HybridizeWarning
+from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
 from autodiff.core.sources import Source, users_line
 from autodiff.engine.array import ARRAY_TYPES, Array, StandIn
-from autodiff.engine.flattening import Description, Opaque, flatten, replaced
-from autodiff.ir.value import Spec
-from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.engine.flattening import Opaque, flatten, replaced
+from autodiff.tracing.compiled_trace import CompiledTrace, ExampleCall
 from autodiff.tracing.retrace_reasons import TraceHistory
 from autodiff.tracing.trace import Arguments, Function, trace
 from autodiff.tracing.tracer import GraphTracer
@@ -22,14 +21,6 @@ Signature: TypeAlias = tuple[object, ...]  # everything about a call that a trac
 
 MOST_SIGNATURES = 128
 _MOST_VARIANTS = 4  # traces of one signature, which differ in the captured arrays that want gradients
-
-
-class ExampleCall(NamedTuple):
-    """For an export: how the arguments of a call were nested, the kind of each array, and the semantics."""
-
-    description: Description
-    kinds: list[tuple[type[Array], Spec, Device]]
-    switches: dict[str, bool]
 
 
 def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signature, list[Array]]:
@@ -60,9 +51,9 @@ class TraceCache:
         self.strict = strict
         self.source = source  # where the function starts
         self.traces: dict[Signature, list[CompiledTrace]] = {}
-        self.eager: dict[Signature, str] = {}  # why these signatures are not compiled
+        self.eager: dict[Signature, ExampleCall] = {}  # those that are not compiled
         self.latest: CompiledTrace | None = None  # the one traced last
-        self.example: ExampleCall | None = None  # the latest call that had to be traced
+        self.example: ExampleCall | None = None  # the latest call
         self.history = TraceHistory()
         self._epoch = 0  # counts the times that every trace was dropped
         self._calls_under_way = 0  # that run the function itself
@@ -71,6 +62,11 @@ class TraceCache:
 
     def __reduce__(self) -> tuple[object, ...]:
         return TraceCache, (self.title, self.strict, self.source)
+
+    @cached_property
+    def inner(self) -> TraceCache:
+        """For a part of the function that is compiled by itself, when the whole is not."""
+        return TraceCache(self.title, self.strict, self.source)
 
     def tables(self) -> list[object]:
         """The containers that hold all it knows, for a snapshot."""
@@ -96,10 +92,12 @@ class TraceCache:
             return function(*args, **kwargs)
         for compiled in self.traces.get(signature, ()):
             if compiled.serves(arrays, modes.recording):
+                self.example = compiled.example
                 return compiled.replay(arrays)
         self._calls_under_way += 1
         try:
             if signature in self.eager:
+                self.example = self.eager[signature]
                 return function(*args, **kwargs)
             return self._trace(signature, function, Arguments(args, kwargs), arrays)
         finally:
@@ -108,7 +106,7 @@ class TraceCache:
     def _trace(self, signature: Signature, function: Function, arguments: Arguments, arrays: list[Array]) -> object:
         kinds = [(type(x), x._spec, x._device) for x in arrays]
         semantics = {"np_shape": modes.np_shape, "np_array": modes.np_array}
-        self.example = ExampleCall(flatten(tuple(arguments), []), kinds, semantics)
+        self.example = example = ExampleCall(flatten(tuple(arguments), []), kinds, semantics)
         noted = self.history.note_trace(signature, arguments)
         epoch = self._epoch
         tracer = GraphTracer(self.title, self.strict, self)
@@ -120,12 +118,13 @@ class TraceCache:
             raise
         if tracer.escape:
             noted.escape = tracer.escape
-            remember(self.eager, signature, tracer.explain(tracer.escape), MOST_SIGNATURES)
+            remember(self.eager, signature, example, MOST_SIGNATURES)
             self._give_up(tracer.explain(tracer.escape), tracer.escape.source)
         elif tracer.change:
             remember(self._retried, signature, None, MOST_SIGNATURES)
         if compiled is None:
             return replaced(traced.result, tracer.originals)
+        compiled.example = example
         if self._epoch == epoch:
             variants = [compiled, *self.traces.get(signature, ())]
             remember(self.traces, signature, variants[:_MOST_VARIANTS], MOST_SIGNATURES)

@@ -214,8 +214,8 @@ class GraphTracer:
         memory = old.memory
         if memory.owner is not None:
             self.materialize("writes to an input or a captured array")
-        elif memory.contents.node.recorded:
-            self.materialize("writes to a recorded array")
+        elif memory.contents.node.recorded and not modes.recording:
+            self.materialize("writes to a recorded array while recording is paused")
         if self.escape:
             return False
         old.output = new.output

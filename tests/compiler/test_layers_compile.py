@@ -34,7 +34,7 @@ LAYERS = {
     "conv3d_transpose": (lambda: nn.Conv3DTranspose(2, 2, strides=2), (*IMAGE, 3)),
     "depthwise_transpose": (lambda: nn.Conv2DTranspose(4, 3, padding=1, groups=4, layout="NHWC"), (2, 6, 6, 4)),
     "conv3d_channels_last": (lambda: nn.Conv3D(2, 2, layout="NDHWC"), (*IMAGE, 3)),
-    "winograd": (lambda: nn.Conv2D(32, 3, padding=1), (2, 32, 24, 24)),
+    "conv2d_wide": (lambda: nn.Conv2D(32, 3, padding=1), (2, 32, 24, 24)),
     "activations": (activations, IMAGE),
     "global_average_pool": (nn.GlobalAvgPool2D, IMAGE),
     "average_pool3d": (lambda: nn.AvgPool3D(ceil_mode=True), (*IMAGE, 3)),

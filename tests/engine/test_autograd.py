@@ -5,10 +5,11 @@ import weakref
 
 import numpy as onp
 import pytest
+import scipy.special
 
 import autodiff as mx
 from autodiff import autograd, nd, np
-from tests.support import SumAndProduct, assert_close, both_dialects, refuses, values, variable
+from tests.support import SumAndProduct, assert_close, both_dialects, compiled, refuses, values, variable
 
 
 @both_dialects
@@ -30,7 +31,7 @@ def test_derivatives_of_any_order(F):
     with autograd.record():
         y = F.exp(2 * x)
         for order in range(1, 6):
-            y = autograd.grad(y, x, create_graph=True)
+            y = autograd.grad(y, x, create_graph=True)[0]
             assert_close(y, 2**order * onp.exp(2 * data))
     assert not x.grad.asnumpy().any()
 
@@ -38,8 +39,8 @@ def test_derivatives_of_any_order(F):
 def test_the_derivative_of_a_constant_gradient_is_zero():
     x = variable(values(3))
     with autograd.record():
-        slope = autograd.grad(3 * x, x, create_graph=True)
-    assert_close(autograd.grad(slope, x), onp.zeros(3))
+        slope = autograd.grad(3 * x, x, create_graph=True)[0]
+    assert_close(autograd.grad(slope, x)[0], onp.zeros(3))
 
 
 def test_grad_of_an_intermediate_and_of_an_unused_variable():
@@ -158,18 +159,6 @@ def test_numpy_semantics_switch():
     assert not mx.is_np_shape()
 
 
-@pytest.mark.parametrize("size", [3, 10_000])
-@pytest.mark.parametrize("through_view", [False, True])
-def test_an_overwritten_saved_value_is_refused_only_if_needed(size, through_view):
-    x, other = variable(values(size)), np.ones(size)
-    with autograd.record():
-        total, product = x + other, x * other
-    (other[:2] if through_view else other)[...] = 7
-    total.backward()
-    with pytest.raises(mx.MXNetError, match=r"np\.multiply: .*overwritten"):
-        product.backward()
-
-
 def test_memory_shared_with_another_library_is_copied_when_saved():
     x, other = variable(values(3)), np.ones(3)
     shared = onp.asarray(other, copy=False)
@@ -178,21 +167,6 @@ def test_memory_shared_with_another_library_is_copied_when_saved():
     shared[:] = 7
     y.backward()
     assert_close(x.grad, onp.ones(3))
-
-
-@both_dialects
-def test_writes_while_recording(F):
-    data = values(3)
-    x, total = variable(data, F=F), F.ones(3) * 2
-    with autograd.record():
-        total *= x
-        for target in (x, total):
-            with pytest.raises(mx.MXNetError, match="cannot be changed in place"):
-                target += 1
-        with pytest.raises(mx.MXNetError, match="shares its memory"):
-            F.zeros((2, 3))[0][:] = x
-    total.backward()
-    assert_close(x.grad, onp.full(3, 2.0))
 
 
 def test_the_tape_has_no_cycles():
@@ -272,3 +246,46 @@ def test_a_function_may_return_a_named_tuple():
         y = Multiples()(x).triple
     y.backward()
     assert x.grad.tolist() == [3, 3]
+
+
+def test_grad_gives_a_list_and_names_a_wrong_variable():
+    layer = mx.gluon.nn.Dense(1)
+    x = variable(values(2, 3))
+    with autograd.record():
+        y = x * x
+    (slope,) = autograd.grad(y, x, retain_graph=True)
+    assert_close(slope, 2 * values(2, 3))
+    with pytest.raises(mx.MXNetError, match=r"got a Parameter\. Pass its data"):
+        autograd.grad(y, [layer.weight])
+
+
+@both_dialects
+def test_a_gradient_attached_to_an_intermediate(F):
+    """As in MXNet: `nd` cuts the tape there, and 2.0's `np` keeps it whole."""
+    x = variable(onp.array([1, 2], "float32"), F=F)
+    with autograd.record():
+        hidden = x * x
+        hidden.attach_grad()
+        out = hidden * 3
+    out.backward()
+    assert (hidden.grad.tolist(), x.grad.tolist()) == ([3, 3], [6, 12] if F is np else [0, 0])
+    with autograd.record():
+        out = hidden * 5
+    out.backward()
+    assert hidden.grad.tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, compiled], ids=["eager", "compiled"])
+def test_a_gradient_may_be_attached_after_the_uses_of_an_np_array(wrap):
+    x = variable(onp.array([1, 2], "float32"))
+    with autograd.record():
+        hidden, out = wrap(lambda x: (square := x * x, square * x))(x)
+    hidden.attach_grad()
+    out.backward()
+    assert (hidden.grad.tolist(), x.grad.tolist()) == ([1, 2], [3, 12])
+
+
+@both_dialects
+def test_scipy_does_not_drop_a_gradient_silently(F):
+    with autograd.record(), pytest.warns(UserWarning, match="no gradient flows"):
+        scipy.special.logsumexp(variable(onp.array([1, 2], "float32"), F=F))

@@ -48,7 +48,7 @@ def test_each_thread_gets_its_own_results_and_gradients():
                 y = net(x)
             assert_close(y, expected)
             if number % 2:
-                assert_close(autograd.grad(y, x), (1 - expected**2) @ weight)
+                assert_close(autograd.grad(y, x)[0], (1 - expected**2) @ weight)
             assert not autograd.is_recording()
 
     together(work)

@@ -3,6 +3,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import nd, sym
+from autodiff.ndarray import custom_steps
 from tests.support import assert_close, compiled, refuses, values
 
 
@@ -111,8 +112,19 @@ def test_each_call_keeps_its_own_state_and_updates_auxiliary_ones(wrap):
         out.backward(retain_graph=True)
         assert_close(x.grad, np.random.default_rng(seed).random(3))
     assert calls.item() == 2
-    with pytest.raises(mx.MXNetError, match="lasts for one backward"):
-        outputs[0].backward()
+    outputs[0].backward()
+    assert_close(x.grad, np.random.default_rng(0).random(3))
+
+
+def test_state_lasts_as_long_as_its_place_on_the_tape():
+    x, calls = nd.ones(3), nd.zeros(1)
+    x.attach_grad()
+    before = len(custom_steps._waiting)
+    with mx.autograd.record():
+        total = nd.add_n(*[nd.Custom(x, calls, op_type="noise") for _ in range(300)])
+    total.backward()
+    assert_close(x.grad, sum(np.random.default_rng(seed).random(3) for seed in range(300)))
+    assert len(custom_steps._waiting) <= before
 
 
 def test_a_symbol_makes_its_missing_inputs_and_survives_json():

@@ -54,6 +54,9 @@ COPIES = {
 }
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:this slice is not contiguous")
+
+
 def writes_through(derive):
     x = nd.zeros((2, 1, 3))
     derive(x)[...] = 1

@@ -63,3 +63,23 @@ def test_a_label_out_of_range_matters_only_to_the_gradient(operator):
         assert form(nd.array(X), nd.array([1, 4, 0])).shape == X.shape
         with refuses(IndexError, "4"):
             gradient(form, [X, [1, 4, 0]])
+
+
+@pytest.mark.parametrize("compile_layer", [False, True])
+@pytest.mark.parametrize("compile_all", [False, True])
+@pytest.mark.parametrize("report", [nd.BlockGrad, lambda y: nd.argmax(y, 1), lambda y: nd.BlockGrad(y) * 2 > 1])
+def test_a_loss_gives_its_gradient_behind_what_passes_on_zeros(report, compile_layer, compile_all):
+    def layer(x):
+        return nd.SoftmaxOutput(x * 2, nd.array(LABEL))
+
+    def function(x):
+        return report((compiled(layer) if compile_layer and not compile_all else layer)(x)), layer(x).detach() + 0 * x
+
+    x = nd.array(X / 2)
+    x.attach_grad()
+    with mx.autograd.record():
+        reported, detached = (compiled(function) if compile_all else function)(x)
+    detached.backward(retain_graph=True)
+    assert not x.grad.asnumpy().any()
+    reported.backward()
+    assert_close(x.grad, (P - HOT) * 2)

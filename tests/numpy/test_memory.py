@@ -21,6 +21,7 @@ COPIES += ["np.broadcast_to(x, (3, 4))", "np.clip(x)", "np.diff(x, 0)", "np.conc
 
 
 @pytest.mark.parametrize("expression", VIEWS + COPIES)
+@pytest.mark.filterwarnings("ignore:this slice is not contiguous")
 def test_only_views_write_through(expression):
     x = matrix()
     result = eval(expression, {"np": mx.np, "x": x})

@@ -45,7 +45,8 @@ def test_backward_may_read_values_and_attributes(tmp_path):
         y.backward()
         assert_close(y, data + 1)
         assert_close(x.grad, -6.0 * (data > 0))
-    graph, _ = block.export(str(tmp_path / "gate"))
+    with pytest.warns(UserWarning, match="only the forward of Gate"):
+        graph, _ = block.export(str(tmp_path / "gate"))
     assert_close(mx.gluon.SymbolBlock.imports(graph, ["data"])(x), data + 1)
 
 

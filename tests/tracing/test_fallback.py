@@ -29,7 +29,7 @@ def differentiate(x):
     y = x * 1
     y.attach_grad()
     with autograd.record():
-        return autograd.grad(y * y, y)
+        return autograd.grad(y * y, y)[0]
 
 
 ESCAPES = {
@@ -62,7 +62,7 @@ def test_what_replay_would_get_wrong_runs_eagerly_with_one_warning(reason):
     assert len(runs) == 3  # never restarted
     (warning,) = caught
     assert reason in str(warning.message)
-    assert warning.filename.endswith(("test_fallback.py", "support.py"))
+    assert warning.filename.endswith(("test_fallback.py", "blocks.py"))
     for got, expected in zip(actual, outcomes(ESCAPES[reason]), strict=True):
         assert_close(got, expected)
     with pytest.raises(mx.MXNetError, match=reason):

@@ -68,7 +68,7 @@ def test_the_tape_holds_hybridized_calls_functions_draws_and_gradients():
     net.hybridize(strict=True)
     with autograd.record():
         y = Same()(mx.npx.dropout(net(net(x)[:, :3]), p=0.5))
-        slope = autograd.grad(np.sin(x), x, create_graph=True)
+        slope = autograd.grad(np.sin(x), x, create_graph=True)[0]
     found = titles(viz.plot_tape(y, net.collect_params()))
     assert found.count("npx.fully_connected") == 2 and found[-2:] == ["npx.dropout", "Same"]
     assert sum(title.endswith("weight") for title in found) == 1

@@ -39,11 +39,15 @@ def _chosen(flag: Value, if_true: list[Value], if_false: list[Value]) -> list[Va
     return [P.where(flag, *pair) for pair in zip(if_true, if_false, strict=True)]
 
 
+def _holds_a_loss(**attrs: object) -> bool:
+    return any(isinstance(x, Subgraph) and x.graph.has_loss() for x in attrs.values())
+
+
 def _output_count(body: Subgraph, **_: Any) -> int:
     return len(body.graph.outputs)
 
 
-@operator("_foreach", LEGACY, title="nd.contrib.foreach", outputs=_output_count)
+@operator("_foreach", LEGACY, title="nd.contrib.foreach", outputs=_output_count, is_loss=_holds_a_loss)
 def foreach_node(*data: Value, body: Held, num_data: int, num_states: int, training: Training, key: Key) -> list[Value]:
     """Run `body` from (items, states) to (outputs, states) along the first inputs: stacked outputs, last states."""
     sequences, first, captured = data[:num_data], data[num_data : num_data + num_states], data[num_data + num_states :]
@@ -57,7 +61,7 @@ def foreach_node(*data: Value, body: Held, num_data: int, num_states: int, train
     return [*stacked, *last]
 
 
-@operator("_while_loop", LEGACY, title="nd.contrib.while_loop", outputs=_output_count)
+@operator("_while_loop", LEGACY, title="nd.contrib.while_loop", outputs=_output_count, is_loss=_holds_a_loss)
 def while_loop_node(
     *data: Value, test: Held, body: Held, num_states: int, max_iterations: int, training: Training, key: Key
 ) -> list[Value]:
@@ -74,7 +78,7 @@ def while_loop_node(
     return [*stacked, *last[1:]]
 
 
-@operator("_cond", LEGACY, title="nd.contrib.cond", outputs=_output_count)
+@operator("_cond", LEGACY, title="nd.contrib.cond", outputs=_output_count, is_loss=_holds_a_loss)
 def cond_node(*data: Value, test: Held, body: Held, otherwise: Held, training: Training, key: Key) -> list[Value]:
     """The results of `body` if `test` holds, else those of `otherwise`."""
     flag = _verdict(test, list(data), training, key)

@@ -22,7 +22,7 @@ _MOST_LINES = 8  # no further step starts after these
 
 
 def _first_input(b, dtype):
-    if b.large and b.chance(25):  # an image with enough channels for Winograd's algorithm
+    if b.large and b.chance(25):  # an image with enough channels for whole panels
         return b.input((b.between(1, 3), b.pick([16, 32, 40]), b.between(30, 47), b.between(35, 40)), "float32")
     dtype = dtype or b.pick(["float32"] * 15 + ["float64", "float64", "float16", None, None]) or b.pick(INTEGERS)
     return b.input(b.shape(b.pick([2, 1, 3, 2, 3, 4, 2, 3, 4, 5, 1 if b.legacy else 0])), dtype)

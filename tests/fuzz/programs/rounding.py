@@ -17,7 +17,6 @@ from autodiff.ir.value import Kind
 
 _TRIALS, _MARGIN = 60, 4
 _ULPS = [8, 8, 1, 2, 8]  # in turn; small steps can land on a tie, and large ones can cross it
-_WINOGRAD_ELEMENTS = 2**15
 _ARITHMETIC = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION, Kind.CONVOLUTION)
 _SUMS = {"add", "subtract", "sum", "cumsum", "contract", "scatter", "place"}
 _CHOICES = {"max", "min", "maximum", "minimum", "relu"}  # exact, but either zero may win
@@ -115,10 +114,7 @@ def _size_of_terms(primitive, inputs, params):
     sizes = [np.where(np.isfinite(x), abs(x), 0).astype(x.dtype) if x.dtype.kind == "f" else x for x in inputs]
     if primitive.name == "subtract":
         return sizes[0] + sizes[1]
-    total = primitive.evaluate(*sizes, **params)
-    if primitive.kind is Kind.CONVOLUTION and max(x.size for x in [total, *inputs]) >= _WINOGRAD_ELEMENTS:
-        return np.full_like(total, total.max())  # Winograd's algorithm mixes neighbours
-    return total
+    return primitive.evaluate(*sizes, **params)
 
 
 def assert_explained(what, actual, expected, rounding, position):

@@ -1,7 +1,8 @@
 """Winograd's minimal filtering for 3x3 convolutions (Lavin and Gray, 2016): fewer products, more additions.
 
 Each output of a tile mixes all of the tile's inputs, so rounding errors are some ten times those of the
-direct sum, and a NaN or an infinity reaches the whole tile.
+direct sum, and a NaN or an infinity reaches the whole tile. No check of the operands' sizes rules that out: an
+ordinary mask, or a kernel with a tap of zero, gets noise where the direct sum is exact. So it is opt-in.
 """
 
 from __future__ import annotations
@@ -40,11 +41,9 @@ _LEAST_ELEMENTS = 2**15  # below this an eager call runs in NumPy, and must get 
 
 def best_tile(image: Shape, filters: int, moves: Moves) -> int | None:
     """The output tile with which this convolution is fastest, or None if the direct sum is."""
-    if os.environ.get("AUTODIFF_WINOGRAD") == "0":
+    if os.environ.get("AUTODIFF_WINOGRAD") != "1" or math.prod(image) < _LEAST_ELEMENTS:
         return None
-    if [(move.size, move.stride, move.dilation) for move in moves] != [(3, 1, 1)] * 2 or math.prod(
-        image
-    ) < _LEAST_ELEMENTS:
+    if [(move.size, move.stride, move.dilation) for move in moves] != [(3, 1, 1)] * 2:
         return None
     pairs = image[1] * filters
     counts = [move.count(size) for move, size in zip(moves, image[2:], strict=True)]

@@ -1,0 +1,49 @@
+"""What a Gluon 1.x block may rely on because MXNet ran it on Symbols. The values are MXNet 1.9.1's."""
+
+import pytest
+
+import autodiff as mx
+from autodiff import autograd, gluon, nd
+from autodiff.gluon import nn
+
+both_ways = pytest.mark.parametrize("hybridize", [False, True], ids=["eager", "hybridized"])
+
+
+@both_ways
+def test_a_deferred_weight_may_be_changed_before_it_is_used(hybridize):
+    class Binarised(nn.Dense):
+        def hybrid_forward(self, F, x, weight, bias):
+            return super().hybrid_forward(F, x, (weight + F.BlockGrad(F.sign(weight) - weight)) / 2, bias)
+
+    net = Binarised(1)
+    net.initialize(mx.init.Constant(3))
+    net.hybridize(hybridize, strict=True)
+    with autograd.record():
+        y = net(nd.array([[1, 2, 3]]))
+    y.backward()
+    assert (y.tolist(), net.weight.grad().tolist()) == ([[3]], [[0.5, 1, 1.5]])
+
+
+@both_ways
+def test_names_and_sizes_that_only_symbols_have(hybridize):
+    def function(F, x):
+        return (F.pow(mx.sym.relu(x - 2), 2) + F.ones((0, 2))).reshape((-1, 1), name="column")
+
+    net = nn.HybridLambda(function)
+    net.hybridize(hybridize, strict=True)
+    assert net(nd.array([[1, 5], [3, 0]])).tolist() == [[1], [10], [2], [1]]
+
+
+def test_an_export_is_of_the_latest_call_even_of_forward_itself(tmp_path):
+    net = nn.HybridLambda(lambda F, x, gain: x * gain)
+    net.hybridize(strict=True)
+    for gain in (2, 3, 2):
+        net.forward(nd.ones(1), gain)
+    graph, _ = net.export(str(tmp_path / "net"))
+    assert gluon.SymbolBlock.imports(graph, ["data"])(nd.ones(1)).tolist() == [2]
+
+
+def test_a_layer_given_numpy_data_answers_in_the_dialect_of_its_weights(numpy_mode):
+    layer = nn.Dense(2, in_units=3)
+    layer.initialize()
+    assert type(layer(mx.np.ones((1, 3)).asnumpy())) is mx.np.ndarray

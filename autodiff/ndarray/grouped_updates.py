@@ -12,7 +12,8 @@ from typing import Any
 from autodiff.core.errors import ArgumentError, MXNetError
 from autodiff.engine.operator import Operator, write_out
 from autodiff.ndarray import updates
-from autodiff.ndarray.reductions import norm
+from autodiff.ndarray.update_operator import mixed_precision
+from autodiff.operators import update_rules as rules
 
 __all__ = [
     "multi_mp_sgd_mom_update", "multi_mp_sgd_update", "multi_sgd_mom_update", "multi_sgd_update",
@@ -104,54 +105,27 @@ multi_adamw_update, multi_mp_adamw_update = _scaled(updates.adamw_update, update
 multi_adabelief_update, multi_mp_adabelief_update = _scaled(updates.adabelief_update, updates.mp_adabelief_update)
 
 
-def _trusting(weight: Any, direction: Any, lr: float, bounds: tuple[float, float]) -> Any:
-    """The step along `direction` whose length is `lr` times that of the weight."""
-    return updates.lamb_update_phase2(weight, direction, norm(weight), norm(direction), lr, *bounds)
-
-
-def _lamb(weight: Any, grad: Any, mean: Any, var: Any, lr: float, bounds: tuple[float, float], **settings: Any) -> Any:
-    return _trusting(weight, updates.lamb_update_phase1(weight, grad, mean, var, **settings), lr, bounds)
-
-
-def _lans(
-    weight: Any, grad: Any, mean: Any, var: Any, lr: float, bounds: tuple[float, float],
-    beta1: float = 0.9, rescale_grad: float = 1.0, **settings: Any,
-) -> Any:  # fmt: skip
-    """A blend of two LAMB steps for the unit gradient, with and without momentum."""
-    grad = grad * rescale_grad
-    length = norm(grad)
-    unit = grad / (length + (length == 0))
-    direct = _lamb(weight, unit, mean.copy(), var.copy(), lr, bounds, beta1=0, **settings)
-    return beta1 * _lamb(weight, unit, mean, var, lr, bounds, beta1=beta1, **settings) + (1 - beta1) * direct
-
-
-def _layerwise(name: str, rule: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _layerwise(name: str, rule: rules.Rule) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """The `multi_` and `multi_mp_` forms of LAMB or LANS."""
+    update = updates.layerwise_update(name, rule)
+    mixed = mixed_precision(update)
 
-    def step(*arrays: Any, lower_bound: float = -1.0, upper_bound: float = -1.0, **settings: Any) -> Any:
-        weight, grad, mean, var, *copy = arrays
-        settings["bounds"] = (lower_bound, upper_bound)
-        if not copy:
-            return rule(*arrays, **settings)
-        return write_out(copy[0], rule(copy[0], grad.astype("float32"), mean, var, **settings)).astype(weight.dtype)
-
-    def run(form: str, arrays: list[Any], lists: list[Any], out: Any, count: int, **shared: Any) -> Any:
+    def run(step: Operator, arrays: list[Any], lists: list[Any], out: Any, count: int, **shared: Any) -> Any:
         settings = dict(zip(("t", "lr", "wd"), lists, strict=True))
-        title = f"nd.contrib.{form}_{name}_update"
-        return _each(title, partial(step, **shared), arrays, settings, count or len(arrays[0]), out)
+        return _each(step.title, partial(step, **shared), arrays, settings, count or len(arrays[0]), out)
 
     def multi(
         weights: Any, grads: Any, mean: Any, var: Any, step_count: Any, lrs: Any, wds: Any,
         out: Any = None, num_tensors: int = 0, **shared: Any,
     ) -> Any:  # fmt: skip
-        return run("multi", [weights, grads, mean, var], [step_count, lrs, wds], out, num_tensors, **shared)
+        return run(update, [weights, grads, mean, var], [step_count, lrs, wds], out, num_tensors, **shared)
 
     def multi_mp(
         weights: Any, grads: Any, mean: Any, var: Any, weights32: Any, step_count: Any, lrs: Any, wds: Any,
         out: Any = None, num_tensors: int = 0, **shared: Any,
     ) -> Any:  # fmt: skip
         arrays = [weights, grads, mean, var, weights32]
-        return run("multi_mp", arrays, [step_count, lrs, wds], out, num_tensors, **shared)
+        return run(mixed, arrays, [step_count, lrs, wds], out, num_tensors, **shared)
 
     doc = f"A step of {name.upper()} for lists of weights, gradients and states"
     return (
@@ -160,8 +134,8 @@ def _layerwise(name: str, rule: Callable[..., Any]) -> tuple[Callable[..., Any],
     )
 
 
-multi_lamb_update, multi_mp_lamb_update = _layerwise("lamb", _lamb)
-multi_lans_update, multi_mp_lans_update = _layerwise("lans", _lans)
+multi_lamb_update, multi_mp_lamb_update = _layerwise("lamb", rules.lamb)
+multi_lans_update, multi_mp_lans_update = _layerwise("lans", rules.lans)
 
 
 def reset_arrays(*data: Any, num_arrays: int) -> list[Any]:

@@ -6,15 +6,17 @@ A negative `clip_gradient`, `clip_weights` or bound means none. `lazy_update` ma
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from typing import TypeAlias
 
 from autodiff import primitives as P
-from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.core.dtypes import FLOAT64, DType, is_float
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import Operator, operator
+from autodiff.ndarray.update_operator import mixed_precision, update_operator
+from autodiff.operators import update_rules as rules
 from autodiff.primitives import Value
 
 __all__ = [
@@ -24,52 +26,52 @@ __all__ = [
     "signum_update",
 ]  # fmt: skip
 
-
-def update_operator(name: str, *states: str, title: str | None = None, grad: str = "grad") -> Callable[[Any], Operator]:
-    """Declare an update whose gradient and `states` have the weight's shape. The body returns the states last."""
-    return operator(
-        name,
-        LEGACY,
-        title or f"nd.{name}",
-        updates=states,
-        weights=lambda weight, **_: dict.fromkeys((grad, *states), weight),
-    )
+Numbers: TypeAlias = Mapping[str, float | Value]
 
 
-def mixed_precision(update: Operator, gives_weight: bool = True) -> Operator:
-    """The `mp_` form of `update`. It steps `weight32`, a float32 copy of the weight that follows the states."""
-    parameters = list(inspect.signature(update.body).parameters.values())
-    last = sum(p.annotation == "Value" and p.name != "rescale_grad" for p in parameters)
-    parameters.insert(last, parameters[0].replace(name="weight32"))
-    signature, grad = inspect.Signature(parameters), parameters[1].name
-
-    def body(*args: Any, **kwargs: Any) -> list[Value]:
-        given = signature.bind(*args, **kwargs).arguments
-        master = given.pop("weight32")
-        results = update.body(**given | {"weight": master, grad: P.cast(given[grad], master.dtype)})
-        new, *states = results if isinstance(results, list) else [results]
-        return [P.cast(new, given["weight"].dtype), *states, new] if gives_weight else [new, *states, master]
-
-    vars(body)["__signature__"] = signature
-    body.__annotations__ = update.body.__annotations__ | {"weight32": "Value"}
-    body.__doc__ = f"`{update.__name__}` for a float16 weight, computed on its float32 copy `weight32`."
-    name = f"_mp{update.name}" if update.name.startswith("_") else f"mp_{update.name}"
-    title = update.title.replace(update.__name__, f"mp_{update.__name__}")
-    return update_operator(name, *update.traits.updates, "weight32", title=title, grad=grad)(body)
+def _limit(limit: float) -> float:
+    return limit if limit >= 0 else math.inf
 
 
-def _within(x: Value, limit: float) -> Value:
-    return P.clip(x, -limit, limit) if limit >= 0 else x
+def _common(lr: float, wd: float, rescale_grad: float | Value, clip_gradient: float) -> dict[str, float | Value]:
+    return {"lr": lr, "wd": wd, "rescale": rescale_grad, "clip": _limit(clip_gradient)}
 
 
-def _average(old: Value, new: Value, keep: float) -> Value:
-    return keep * old + (1 - keep) * new
+def _mixes(beta1: float, beta2: float, epsilon: float) -> dict[str, float]:
+    return {"mix1": 1 - beta1, "mix2": 1 - beta2, "epsilon": epsilon}
 
 
-def _unbiased(average: Value, keep: float, t: float) -> Value:
-    if t < 1:
+def _filled(beta1: float, beta2: float, t: int | Value, corrects_bias: bool = True) -> dict[str, float | Value]:
+    """The shares that the samples of `t` steps add up to in each running mean."""
+    if not corrects_bias:
+        return {"filled1": 1, "filled2": 1}
+    if isinstance(t, int) and t < 1:
         raise ArgumentError(f"the step count is {t}, but it starts from 1.")
-    return average / (1 - keep**t)
+    count = P.cast(t, FLOAT64)
+    return {"filled1": 1 - P.power(beta1, count), "filled2": 1 - P.power(beta2, count)}
+
+
+def _bounds(lower_bound: float, upper_bound: float) -> dict[str, float]:
+    return {"lower": lower_bound if lower_bound >= 0 else -math.inf, "upper": _limit(upper_bound)}
+
+
+def _working_dtype(weight: Value) -> DType:
+    if not is_float(weight.dtype):
+        raise ArgumentTypeError(f"the weight holds {weight.dtype}. Cast it to float32 first.")
+    return P.widened(weight).dtype
+
+
+def _scalars(numbers: Numbers, dtype: DType) -> rules.Scalars:
+    return {name: P.cast(number, dtype) for name, number in numbers.items()}
+
+
+def _step(rule: rules.Rule, weight: Value, grad: Value, states: list[Value], numbers: Numbers) -> list[Value]:
+    """The new weight and states by `rule`, computed in at least float32 as an optimizer does."""
+    dtype = _working_dtype(weight)
+    s = _scalars(numbers, dtype)
+    wide_states = [P.cast(state, dtype) for state in states]
+    new = rule(P.cast(weight, dtype), P.cast(grad, dtype) * s["rescale"], wide_states, s)
+    return [P.cast(value, old.dtype) for value, old in zip(new, [weight, *states], strict=True)]
 
 
 @update_operator("sgd_update")
@@ -83,7 +85,7 @@ def sgd_update(
     lazy_update: bool = True,
 ) -> Value:
     """`weight - lr * (grad + wd * weight)`, once `grad` is rescaled and clipped."""
-    return weight - lr * (_within(grad * rescale_grad, clip_gradient) + wd * weight)
+    return _step(rules.sgd, weight, grad, [], _common(lr, wd, rescale_grad, clip_gradient))[0]
 
 
 @update_operator("sgd_mom_update", "mom")
@@ -99,8 +101,7 @@ def sgd_mom_update(
     lazy_update: bool = True,
 ) -> list[Value]:
     """A step of gradient descent with momentum. `mom` holds the previous step."""
-    mom = momentum * mom - lr * (_within(grad * rescale_grad, clip_gradient) + wd * weight)
-    return [weight + mom, mom]
+    return _step(rules.sgd, weight, grad, [mom], _common(lr, wd, rescale_grad, clip_gradient) | {"momentum": momentum})
 
 
 @update_operator("nag_mom_update", "mom")
@@ -115,9 +116,7 @@ def nag_mom_update(
     clip_gradient: float = -1.0,
 ) -> list[Value]:
     """A step of Nesterov's accelerated gradient."""
-    descent = lr * (_within(grad * rescale_grad, clip_gradient) + wd * weight)
-    mom = momentum * mom - descent
-    return [weight + momentum * mom - descent, mom]
+    return _step(rules.nag, weight, grad, [mom], _common(lr, wd, rescale_grad, clip_gradient) | {"momentum": momentum})
 
 
 @update_operator("signsgd_update")
@@ -125,7 +124,7 @@ def signsgd_update(
     weight: Value, grad: Value, lr: float, wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0
 ) -> Value:
     """`weight - lr * (sign(grad) + wd * weight)`."""
-    return weight - lr * (P.sign(_within(grad * rescale_grad, clip_gradient)) + wd * weight)
+    return _step(rules.signum, weight, grad, [], _common(lr, wd, rescale_grad, clip_gradient) | {"wd_lh": 0})[0]
 
 
 @update_operator("signum_update", "mom")
@@ -141,8 +140,8 @@ def signum_update(
     wd_lh: float = 0.0,
 ) -> list[Value]:
     """A step of `lr` along the sign of the momentum. `wd_lh` decays the weight apart from the momentum."""
-    mom = _average(mom, -(_within(grad * rescale_grad, clip_gradient) + wd * weight), momentum)
-    return [weight + lr * (P.sign(mom) - wd_lh * weight), mom]
+    numbers = _common(lr, wd, rescale_grad, clip_gradient) | {"mix": 1 - momentum, "wd_lh": wd_lh}
+    return _step(rules.signum, weight, grad, [mom], numbers)
 
 
 @update_operator("adam_update", "mean", "var")
@@ -161,12 +160,11 @@ def adam_update(
     lazy_update: bool = True,
 ) -> list[Value]:
     """A step of Adam. Fold the bias correction into `lr`."""
-    grad = _within(grad * rescale_grad + wd * weight, clip_gradient)
-    mean, var = _average(mean, grad, beta1), _average(var, grad * grad, beta2)
-    return [weight - lr * mean / (P.sqrt(var) + epsilon), mean, var]
+    numbers = _common(lr, wd, rescale_grad, clip_gradient) | _mixes(beta1, beta2, epsilon) | {"rate": lr}
+    return _step(rules.adam, weight, grad, [mean, var], numbers)
 
 
-def _scaled_adam(name: str, decoupled: bool, doc: str) -> Operator:
+def _scaled_adam(name: str, rule: rules.Rule, doc: str) -> Operator:
     def body(
         weight: Value,
         grad: Value,
@@ -181,21 +179,19 @@ def _scaled_adam(name: str, decoupled: bool, doc: str) -> Operator:
         wd: float = 0.0,
         clip_gradient: float = -1.0,
     ) -> list[Value]:
-        scale = P.cast(_scalar(rescale_grad, "rescale_grad"), weight.dtype)
-        grad = _within(grad * scale if decoupled else grad * scale + wd * weight, clip_gradient)
-        new_mean = _average(mean, grad, beta1)
-        spread = grad if decoupled else grad - new_mean
-        new_var = _average(var, spread * spread, beta2) + (0 if decoupled else epsilon)
-        step = lr * new_mean / (P.sqrt(new_var) + epsilon) + (wd * weight if decoupled else 0)
+        scale = P.cast(_scalar(rescale_grad, "rescale_grad"), _working_dtype(weight))
+        # Here `lr` leaves the decay alone, as a bias correction does, and `eta` is the rate of the whole step.
+        numbers = _common(eta, wd, scale, clip_gradient) | _mixes(beta1, beta2, epsilon) | {"rate": eta * lr}
+        new = _step(rule, weight, grad, [mean, var], numbers)
         usable = P.truth(scale) & (P.absolute(scale) < math.inf)
-        return [P.where(usable, *pair) for pair in ((weight - eta * step, weight), (new_mean, mean), (new_var, var))]
+        return [P.where(usable, *pair) for pair in zip(new, [weight, mean, var], strict=True)]
 
     body.__doc__ = f"{doc} `eta` scales the whole step, which is skipped if `rescale_grad` is 0, infinite or NaN."
     return update_operator(f"_{name}", "mean", "var", title=f"nd.contrib.{name}")(body)
 
 
-adamw_update = _scaled_adam("adamw_update", True, "A step of Adam with decoupled weight decay.")
-adabelief_update = _scaled_adam("adabelief_update", False, "A step of AdaBelief.")
+adamw_update = _scaled_adam("adamw_update", rules.adamw, "A step of Adam with decoupled weight decay.")
+adabelief_update = _scaled_adam("adabelief_update", rules.adabelief, "A step of AdaBelief.")
 
 
 @update_operator("rmsprop_update", "n")
@@ -214,9 +210,8 @@ def rmsprop_update(
     rho: float | None = None,
 ) -> list[Value]:
     """A step of RMSProp. `n` averages the squared gradient; `rho` is 2.0's name for `gamma1`."""
-    grad = _within(grad * rescale_grad + wd * weight, clip_gradient)
-    n = _average(n, grad * grad, gamma1 if rho is None else rho)
-    return [_within(weight - lr * grad / P.sqrt(n + epsilon), clip_weights), n]
+    own = {"mix": 1 - (gamma1 if rho is None else rho), "epsilon": epsilon, "limit": _limit(clip_weights)}
+    return _step(rules.rmsprop, weight, grad, [n], _common(lr, wd, rescale_grad, clip_gradient) | own)
 
 
 @update_operator("rmspropalex_update", "n", "g", "delta")
@@ -239,10 +234,9 @@ def rmspropalex_update(
     momentum: float | None = None,
 ) -> list[Value]:
     """A step of centred RMSProp with momentum. `rho` and `momentum` are 2.0's names for `gamma1` and `gamma2`."""
-    grad, keep = _within(grad * rescale_grad + wd * weight, clip_gradient), gamma1 if rho is None else rho
-    n, g = _average(n, grad * grad, keep), _average(g, grad, keep)
-    delta = (gamma2 if momentum is None else momentum) * delta - lr * grad / P.sqrt(n - g * g + epsilon)
-    return [_within(weight + delta, clip_weights), n, g, delta]
+    own = {"mix": 1 - (gamma1 if rho is None else rho), "epsilon": epsilon, "limit": _limit(clip_weights)}
+    own["momentum"] = gamma2 if momentum is None else momentum
+    return _step(rules.rmsprop, weight, grad, [n, g, delta], _common(lr, wd, rescale_grad, clip_gradient) | own)
 
 
 @update_operator("ftrl_update", "z", "n")
@@ -259,11 +253,8 @@ def ftrl_update(
     clip_gradient: float = -1.0,
 ) -> list[Value]:
     """A step of follow-the-regularised-leader, with the L1 penalty `lamda1`."""
-    grad = _within(grad * rescale_grad, clip_gradient)
-    squares = n + grad * grad
-    z = z + grad - (P.sqrt(squares) - P.sqrt(n)) * weight / lr
-    shrunk = (P.sign(z) * lamda1 - z) / ((beta + P.sqrt(squares)) / lr + wd)
-    return [P.where(P.absolute(z) <= lamda1, 0, shrunk), z, squares]
+    numbers = _common(lr, wd, rescale_grad, clip_gradient) | {"lamda1": lamda1, "beta": beta}
+    return _step(rules.ftrl, weight, grad, [z, n], numbers)
 
 
 @update_operator("ftml_update", "d", "v", "z")
@@ -284,11 +275,8 @@ def ftml_update(
     clip_grad: float = -1.0,
 ) -> list[Value]:
     """Step number `t` of follow-the-moving-leader."""
-    grad = _within(grad * rescale_grad + wd * weight, clip_grad)
-    v = _average(v, grad * grad, beta2)
-    stiffness = (P.sqrt(_unbiased(v, beta2, t)) + epsilon) * (1 - beta1**t) / lr
-    z = _average(z, grad, beta1) - (stiffness - beta1 * d) * weight
-    return [-z / stiffness, stiffness, v, z]
+    numbers = _common(lr, wd, rescale_grad, clip_grad) | _mixes(beta1, beta2, epsilon) | _filled(beta1, beta2, t)
+    return _step(rules.ftml, weight, grad, [d, v, z], numbers)
 
 
 @update_operator("lamb_update_phase1", "mean", "var")
@@ -308,11 +296,8 @@ def lamb_update_phase1(
     clip_gradient: float = -1.0,
 ) -> list[Value]:
     """The direction of step number `t` of LAMB, to be given to `lamb_update_phase2`."""
-    grad = _within(grad * rescale_grad, clip_gradient)
-    first, second = mean, var = _average(mean, grad, beta1), _average(var, grad * grad, beta2)
-    if bias_correction:
-        first, second = _unbiased(mean, beta1, t), _unbiased(var, beta2, t)
-    return [first / (P.sqrt(second) + epsilon) + wd * weight, mean, var]
+    own = _mixes(beta1, beta2, epsilon) | _filled(beta1, beta2, t, bias_correction)
+    return _step(rules.lamb_direction, weight, grad, [mean, var], _common(1, wd, rescale_grad, clip_gradient) | own)
 
 
 @update_operator("lamb_update_phase2", grad="g")
@@ -320,9 +305,39 @@ def lamb_update_phase2(
     weight: Value, g: Value, r1: Value, r2: Value, lr: float, lower_bound: float = -1.0, upper_bound: float = -1.0
 ) -> Value:
     """A step along `g`, scaled by `r1 / r2`: the norm of the weight, held between the bounds, over that of `g`."""
-    r1, r2 = _scalar(r1, "r1"), _scalar(r2, "r2")
-    r1 = P.clip(r1, lower_bound if lower_bound >= 0 else -math.inf, upper_bound if upper_bound >= 0 else math.inf)
-    return P.cast(weight - lr * P.where(P.truth(r1) & P.truth(r2), r1 / r2, 1) * g, weight.dtype)
+    dtype = _working_dtype(weight)
+    lengths = {"r1": _scalar(r1, "r1"), "r2": _scalar(r2, "r2")}
+    s = _scalars({"lr": lr, **lengths, **_bounds(lower_bound, upper_bound)}, dtype)
+    step = s["lr"] * rules.lamb_trust(s["r1"], s["r2"], s) * P.cast(g, dtype)
+    return P.cast(P.cast(weight, dtype) - step, weight.dtype)
+
+
+def layerwise_update(name: str, rule: rules.Rule) -> Operator:
+    """A whole step of LAMB or LANS for one weight, which MXNet offers only for several at once."""
+
+    def body(
+        weight: Value,
+        grad: Value,
+        mean: Value,
+        var: Value,
+        lr: float,
+        wd: float,
+        t: int,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        bias_correction: bool = True,
+        rescale_grad: float = 1.0,
+        clip_gradient: float = -1.0,
+        lower_bound: float = -1.0,
+        upper_bound: float = -1.0,
+    ) -> list[Value]:
+        own = _mixes(beta1, beta2, epsilon) | _filled(beta1, beta2, t, bias_correction)
+        numbers = _common(lr, wd, rescale_grad, clip_gradient) | own | _bounds(lower_bound, upper_bound)
+        return _step(rule, weight, grad, [mean, var], numbers)
+
+    title = f"nd.contrib.multi_{name}_update"
+    return update_operator(f"_{name}_update", "mean", "var", title=title, registered=False)(body)
 
 
 def _scalar(x: Value, name: str) -> Value:
@@ -342,9 +357,8 @@ def multi_lars(
     rescale_grad: float = 1.0,
 ) -> Value:
     """Each layer's learning rate under LARS, from the sums of squares of its weight and its gradient."""
-    length = P.sqrt(weights_sum_sq)
-    trust = eta * length / (P.sqrt(grads_sum_sq) * rescale_grad + wds * length + eps)
-    return P.where((length > 0) & (grads_sum_sq > 0), lrs * trust, lrs)
+    s = _scalars({"eta": eta, "epsilon": eps, "wd": wds}, P.as_float(lrs).dtype)
+    return lrs * rules.lars_trust(P.sqrt(weights_sum_sq), P.sqrt(grads_sum_sq) * rescale_grad, s)
 
 
 mp_sgd_update = mixed_precision(sgd_update)

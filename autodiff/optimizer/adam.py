@@ -8,8 +8,10 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core import settings
+from autodiff.operators import update_rules as rules
+from autodiff.operators.update_rules import Scalars, blend, clipped, moments
 from autodiff.optimizer.base import Index, register
-from autodiff.optimizer.fused import Numbers, RuleOptimizer, Scalars, blend, clipped
+from autodiff.optimizer.fused import Numbers, RuleOptimizer
 from autodiff.primitives import Value
 
 __all__ = ["AdaBelief", "Adam", "AdamW", "Adamax", "Nadam"]
@@ -42,11 +44,6 @@ class WithMoments(RuleOptimizer):
         return True
 
 
-def moments(grad: Value, states: list[Value], s: Scalars) -> tuple[Value, Value]:
-    """The running means of the gradient and of its square, once they have taken in `grad`."""
-    return blend(states[0], grad, s["mix1"]), blend(states[1], grad * grad, s["mix2"])
-
-
 @register
 class Adam(WithMoments):
     """Adam (Kingma and Ba, 2015). `lazy_update` concerns only sparse gradients."""
@@ -63,10 +60,7 @@ class Adam(WithMoments):
         super().__init__(learning_rate, beta1, beta2, epsilon, **kwargs)
         self.lazy_update = lazy_update
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """One step along the mean gradient, scaled by its typical size."""
-        mean, power = moments(clipped(grad + s["wd"] * weight, s), states, s)
-        return [weight - s["rate"] * mean / (P.sqrt(power) + s["epsilon"]), mean, power]
+    rule = staticmethod(rules.adam)
 
 
 class _OptionallyCorrected(WithMoments):
@@ -88,24 +82,19 @@ class _OptionallyCorrected(WithMoments):
 
 @register
 class AdamW(_OptionallyCorrected):
-    """Adam with the decay kept out of the running means (Loshchilov and Hutter, 2019)."""
+    """Adam with the decay kept out of the running means (Loshchilov and Hutter, 2019).
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """Adam's step, and the decay beside it."""
-        mean, power = moments(clipped(grad, s), states, s)
-        return [weight - s["rate"] * (mean / (P.sqrt(power) + s["epsilon"]) + s["wd"] * weight), mean, power]
+    Each step takes `learning_rate * wd` of the weight, as in PyTorch.
+    """
+
+    rule = staticmethod(rules.adamw)
 
 
 @register
 class AdaBelief(_OptionallyCorrected):
     """Adam scaled by how far the gradient strays from its mean (Zhuang et al., 2020)."""
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """One step along the mean gradient, scaled by its typical deviation."""
-        grad = clipped(grad + s["wd"] * weight, s)
-        mean = blend(states[0], grad, s["mix1"])
-        spread = blend(states[1], (grad - mean) * (grad - mean), s["mix2"]) + s["epsilon"]
-        return [weight - s["rate"] * mean / (P.sqrt(spread) + s["epsilon"]), mean, spread]
+    rule = staticmethod(rules.adabelief)
 
 
 @register

@@ -8,9 +8,11 @@ from autodiff import primitives as P
 from autodiff.core import settings
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.operators import update_rules as rules
+from autodiff.operators.update_rules import Scalars, blend, clipped
 from autodiff.optimizer.adam import WithMoments
 from autodiff.optimizer.base import Index, register
-from autodiff.optimizer.fused import Numbers, RuleOptimizer, Scalars, blend, clipped, positive_or_infinite
+from autodiff.optimizer.fused import Numbers, RuleOptimizer, positive_or_infinite
 from autodiff.primitives import Value
 
 __all__ = ["FTML", "AdaDelta", "AdaGrad", "Ftrl", "GroupAdaGrad", "RMSProp"]
@@ -101,16 +103,7 @@ class RMSProp(RuleOptimizer):
         own = {"mix": 1 - self.gamma1, "momentum": self.gamma2, "epsilon": self.epsilon}
         return super().scalars(index, count) | own | {"limit": positive_or_infinite(self.clip_weights)}
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """One step down the gradient, scaled by its typical size or deviation."""
-        grad = clipped(grad + s["wd"] * weight, s)
-        power = blend(states[0], grad * grad, s["mix"])
-        if not self.centered:
-            return [P.clip(weight - s["lr"] * grad / P.sqrt(power + s["epsilon"]), -s["limit"], s["limit"]), power]
-        mean = blend(states[1], grad, s["mix"])
-        variance = P.relu(power - mean * mean)  # rounding can take a steady gradient's below zero
-        velocity = s["momentum"] * states[2] - s["lr"] * grad / P.sqrt(variance + s["epsilon"])
-        return [P.clip(weight + velocity, -s["limit"], s["limit"]), power, mean, velocity]
+    rule = staticmethod(rules.rmsprop)
 
 
 @register
@@ -139,11 +132,6 @@ class AdaDelta(RuleOptimizer):
         return [weight - (step + s["wd"] * weight), power, blend(states[1], step * step, s["mix"])]
 
 
-def _unless_rate_is_zero(new: list[Value], old: list[Value], s: Scalars) -> list[Value]:
-    """Leave everything as it was where a rule that divides by the learning rate would give NaN."""
-    return [P.where(P.equal(s["lr"], 0), before, after) for after, before in zip(new, old, strict=True)]
-
-
 @register
 class Ftrl(RuleOptimizer):
     """Follow the regularised leader (McMahan et al., 2013), with L1 penalty `lamda1`. A scheduler keeps its rate."""
@@ -162,14 +150,7 @@ class Ftrl(RuleOptimizer):
         """The common numbers and its own."""
         return super().scalars(index, count) | {"lamda1": self.lamda1, "beta": self.beta}
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """The weight that is best for all the gradients so far."""
-        grad = clipped(grad, s)
-        history = states[1] + grad * grad
-        pull = states[0] + grad - (P.sqrt(history) - P.sqrt(states[1])) * weight / s["lr"]
-        best = (P.sign(pull) * s["lamda1"] - pull) / ((s["beta"] + P.sqrt(history)) / s["lr"] + s["wd"])
-        new = [P.where(P.absolute(pull) <= s["lamda1"], 0, best), pull, history]
-        return _unless_rate_is_zero(new, [weight, *states], s)
+    rule = staticmethod(rules.ftrl)
 
 
 @register
@@ -183,10 +164,4 @@ class FTML(WithMoments):
         """The last scale, and the running means of the squared gradient and of the adjusted one."""
         return 3
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """The weight that is best for the recent gradients."""
-        grad = clipped(grad + s["wd"] * weight, s)
-        power = blend(states[1], grad * grad, s["mix2"])
-        scale = s["filled1"] / s["lr"] * (P.sqrt(power / s["filled2"]) + s["epsilon"])
-        pull = blend(states[2], grad, s["mix1"]) - (scale - (1 - s["mix1"]) * states[0]) * weight
-        return _unless_rate_is_zero([-pull / scale, scale, power, pull], [weight, *states], s)
+    rule = staticmethod(rules.ftml)

@@ -6,8 +6,10 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core import settings
+from autodiff.operators import update_rules as rules
+from autodiff.operators.update_rules import Scalars, clipped
 from autodiff.optimizer.base import Index, alias, register
-from autodiff.optimizer.fused import Numbers, RuleOptimizer, Scalars, blend, clipped
+from autodiff.optimizer.fused import Numbers, RuleOptimizer
 from autodiff.primitives import Value
 
 __all__ = ["DCASGD", "NAG", "SGD", "SGLD", "Signum", "ccSGD"]
@@ -31,15 +33,6 @@ class WithMomentum(RuleOptimizer):
         return super().scalars(index, count) | {"momentum": self.momentum}
 
 
-def descend(weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-    """One step down the gradient, or along the velocity if `states` holds one."""
-    step = s["lr"] * (clipped(grad, s) + s["wd"] * weight)
-    if not states:
-        return [weight - step]
-    velocity = s["momentum"] * states[0] - step
-    return [weight + velocity, velocity]
-
-
 @register
 @alias("ccsgd")
 class SGD(WithMomentum):
@@ -49,7 +42,7 @@ class SGD(WithMomentum):
         super().__init__(momentum, **kwargs)
         self.lazy_update = lazy_update
 
-    rule = staticmethod(descend)
+    rule = staticmethod(rules.sgd)
 
 
 ccSGD = SGD
@@ -59,15 +52,7 @@ ccSGD = SGD
 class NAG(WithMomentum):
     """Nesterov's accelerated gradient."""
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """One step down the gradient and one along the new velocity."""
-        (stepped,) = descend(weight, grad, [], s)
-        if not states:
-            return [stepped]
-        _, velocity = descend(weight, grad, states, s)
-        moved = stepped + s["momentum"] * velocity
-        # The velocity that is kept decays the weight where it arrives.
-        return [moved, descend(moved, grad, states, s)[1]]
+    rule = staticmethod(rules.nag)
 
 
 @register
@@ -84,12 +69,7 @@ class Signum(WithMomentum):
         """The common numbers and the outer decay."""
         return super().scalars(index, count) | {"mix": 1 - self.momentum, "wd_lh": self.wd_lh}
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """One step of the same size in every element."""
-        if not states:
-            return [weight - s["lr"] * (P.sign(grad) + (s["wd"] + s["wd_lh"]) * weight)]
-        direction = blend(states[0], -(clipped(grad, s) + s["wd"] * weight), s["mix"])
-        return [weight + s["lr"] * (P.sign(direction) - s["wd_lh"] * weight), direction]
+    rule = staticmethod(rules.signum)
 
 
 @register
@@ -132,5 +112,5 @@ class SGLD(RuleOptimizer):
 
     def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
         """Half a step down the gradient, plus noise whose variance is the learning rate."""
-        (stepped,) = descend(weight, grad, [], s | {"lr": s["lr"] / 2})
+        (stepped,) = rules.sgd(weight, grad, [], s | {"lr": s["lr"] / 2})
         return [stepped + P.sqrt(s["lr"]) * P.random_normal(s["key"], weight.shape, weight.dtype)]

@@ -22,11 +22,11 @@ from autodiff.core.storage import storage_of, write_all
 from autodiff.engine.array import Array
 from autodiff.ir.program import Program
 from autodiff.ir.value import Spec
+from autodiff.operators.update_rules import Scalars
 from autodiff.optimizer.base import Index, Optimizer
 from autodiff.primitives import Value
 
 Numbers: TypeAlias = dict[str, float]
-Scalars: TypeAlias = dict[str, Value]
 
 INFINITY = float("inf")
 _MOST_PLANS = 128
@@ -89,16 +89,6 @@ class RuleOptimizer(Optimizer):
 def positive_or_infinite(limit: float | None) -> float:
     """A limit for which None, zero and negative numbers all mean that there is none."""
     return limit if limit and limit > 0 else INFINITY
-
-
-def clipped(grad: Value, s: Scalars) -> Value:
-    """A gradient held within the optimizer's `clip_gradient`."""
-    return P.clip(grad, -s["clip"], s["clip"])
-
-
-def blend(mean: Value, sample: Value, share: Value) -> Value:
-    """A running mean after it takes in `share` of a sample."""
-    return mean + share * (sample - mean)
 
 
 def arrays_in(state: Any) -> list[Array]:

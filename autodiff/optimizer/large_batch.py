@@ -6,19 +6,17 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core import settings
-from autodiff.optimizer.adam import WithMoments, moments
+from autodiff.operators import update_rules as rules
+from autodiff.operators.update_rules import Scalars
+from autodiff.optimizer.adam import WithMoments
 from autodiff.optimizer.base import Index, register
-from autodiff.optimizer.descent import SGD, WithMomentum, descend
-from autodiff.optimizer.fused import Numbers, Scalars, clipped, positive_or_infinite
+from autodiff.optimizer.descent import SGD, WithMomentum
+from autodiff.optimizer.fused import Numbers, positive_or_infinite
 from autodiff.primitives import Value
 
 __all__ = ["LAMB", "LANS", "LARS", "LBSGD"]
 
 _WARMUP_POWERS = {"linear": 1.0, "power2": 2.0, "sqrt": 0.5, "lars": 0.0}
-
-
-def _norm(x: Value) -> Value:
-    return P.sqrt(P.reduce_sum(x * x))
 
 
 @register
@@ -61,10 +59,8 @@ class LARS(SGD):
 
     def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
         """SGD's step, at a rate in proportion to the weight's size over the gradient's."""
-        size, slope = _norm(weight), _norm(grad)
-        trust = s["eta"] * size / (slope + s["wd"] * size + s["epsilon"])
-        trust = P.where((size > 0) & (slope > 0) & (s["scaled"] > 0), trust, 1)
-        return descend(weight, grad, states, s | {"lr": s["lr"] * trust})
+        trust = P.where(s["scaled"] > 0, rules.lars_trust(rules.norm(weight), rules.norm(grad), s), 1)
+        return rules.sgd(weight, grad, states, s | {"lr": s["lr"] * trust})
 
 
 @register
@@ -116,15 +112,8 @@ class LBSGD(WithMomentum):
         raw = mean / s["rescale"]
         trust = P.clip(P.sqrt(size / (P.reduce_sum(raw * raw) + s["wd"] * size + 1e-18)), 0.01, 100)
         rate = s["lr"] * P.where(s["lars"] > 0, trust, s["boost"])
-        moved, velocity = descend(weight, mean, states, s | {"lr": rate})
+        moved, velocity = rules.sgd(weight, mean, states, s | {"lr": rate})
         return [P.where(due, moved, weight), P.where(due, velocity, states[0]), P.where(due, 0, total)]
-
-
-def _trusted(direction: Value, weight: Value, s: Scalars) -> Value:
-    """`direction` with the decay added, at the length of the weight if neither is zero."""
-    direction += s["wd"] * weight
-    size, length = P.clip(_norm(weight), s["lower"], s["upper"]), _norm(direction)
-    return P.where((size > 0) & (length > 0), size / length, 1) * direction
 
 
 @register
@@ -155,22 +144,11 @@ class LAMB(WithMoments):
         bounds = {"lower": self.lower_bound or 0, "upper": positive_or_infinite(self.upper_bound)}
         return super().scalars(index, count) | bounds
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """One step whose length is the learning rate times the weight's."""
-        mean, power = moments(clipped(grad, s), states, s)
-        direction = mean / s["filled1"] / (P.sqrt(power / s["filled2"]) + s["epsilon"])
-        return [weight - s["lr"] * _trusted(direction, weight, s), mean, power]
+    rule = staticmethod(rules.lamb)
 
 
 @register
 class LANS(LAMB):
     """LAMB on gradients of unit length, with Nesterov's momentum (Zheng et al., 2020)."""
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """A blend of LAMB's steps along the mean gradient and along the latest one."""
-        length = _norm(grad)
-        grad = clipped(grad / P.where(length > 0, length, 1), s)
-        mean, power = moments(grad, states, s)
-        scale = P.sqrt(power / s["filled2"]) + s["epsilon"]
-        steady, latest = (_trusted(direction / scale, weight, s) for direction in (mean / s["filled1"], grad))
-        return [weight - s["lr"] * (steady + s["mix1"] * (latest - steady)), mean, power]
+    rule = staticmethod(rules.lans)

@@ -31,7 +31,7 @@ SINGLE = {
     "nag_mom_update": (arrays("sss"), {"momentum": 0.9, **STEP}),
     "mp_sgd_update": (arrays("hhs"), STEP),
     "mp_sgd_mom_update": (arrays("hhss"), {"momentum": 0.9, **STEP}),
-    "mp_nag_mom_update": (arrays("hhss"), {"momentum": 0.9, **STEP, "wd": 0}),  # MXNet decays `mom` by the new weight
+    "mp_nag_mom_update": (arrays("hhss"), {"momentum": 0.9, **STEP}),
     "signsgd_update": (arrays("ss"), STEP),
     "signum_update": (arrays("sss"), {"momentum": 0.6, "wd_lh": 0.3, **STEP}),
     "adam_update": (arrays("sssp"), STEP | BETAS),
@@ -49,6 +49,9 @@ SINGLE = {
     "contrib.adabelief_update": (arrays("sssp1"), {"lr": 0.1, "eta": 0.7, "wd": 0.2, "clip_gradient": 0.4, **BETAS}),
     "contrib.mp_adabelief_update": (arrays("hhsps1"), {"lr": 0.1, "eta": 0.7, "wd": 0.2}),
 }
+
+# MXNet 1.9.1 decays `mom` by whatever the weight holds after the step, so its optimizers' way of calling is recorded.
+IN_PLACE = {"nag_mom_update"}
 
 GROUPED = {}
 for name, kinds in {"sgd": "ss", "sgd_mom": "sss", "mp_sgd": "hhs", "mp_sgd_mom": "hhss"}.items():
@@ -80,5 +83,7 @@ def run(nd, name):
     arguments = convert(given)
     if name in GROUPED:  # MXNet cannot run these without `out`
         settings = settings | {"out": [nd.zeros_like(inputs[0]) for _ in range(2)]}
+    if name in IN_PLACE:
+        settings = settings | {"out": inputs[0]}
     results = function(*arguments, **settings)
     return [x.asnumpy() for x in [*(results if isinstance(results, list) else [results]), *inputs]]

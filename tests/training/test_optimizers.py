@@ -99,6 +99,14 @@ def test_lbsgd_steps_by_the_mean_of_several_gradients():
     assert_close(after(optimizer(), GRADS), values(3) - 0.1 * steps)
 
 
+def test_adamw_decays_by_the_rate_without_the_bias_correction():
+    weight, mean, power = values(3).astype(float), 0, 0
+    for count, grad in enumerate(GRADS, 1):
+        mean, power = 0.9 * mean + 0.1 * grad, 0.999 * power + 0.001 * grad**2
+        weight -= 0.1 * (mean / (1 - 0.9**count) / np.sqrt(power / (1 - 0.999**count)) + 0.5 * weight)
+    assert_close(after(mx.optimizer.AdamW(learning_rate=0.1, wd=0.5, epsilon=0), GRADS), weight)
+
+
 def test_nadam_moves_a_weight_alike_however_many_others_there_are():
     weights, updater = [mx.nd.array(values(3)) for _ in range(2)], mx.optimizer.Updater(mx.optimizer.Nadam())
     for grad in GRADS:

@@ -16,18 +16,21 @@ import numpy as np
 from autodiff import initializer
 from autodiff.core.device_arrays import HOST
 from autodiff.core.devices import CPU, Device, as_devices, current_device, usable, usable_or_cpu
-from autodiff.core.dtypes import FLOAT32, Data, Shape, as_dtype, is_float
+from autodiff.core.dtypes import FLOAT32, Data, DType, Shape, as_dtype, is_float
 from autodiff.core.errors import (
     ArgumentError,
     ArgumentTypeError,
+    AutogradError,
     DeferredInitializationError,
     MXNetError,
     ShapeError,
     UnsupportedError,
 )
+from autodiff.core.interrupts import uninterrupted
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, Operand, default_dialect, from_data, mark_variable
+from autodiff.engine.tape import is_live
 from autodiff.engine.unshaped import Unshaped, unknown_shape
 from autodiff.gluon.on_symbols import parameter_symbol
 from autodiff.gluon.parameter_files import assign, without_roles
@@ -80,6 +83,11 @@ class Parameter(Variable):
         stype: str = "default",
         grad_stype: str = "default",
     ) -> None:
+        if isinstance(name, Array | np.ndarray | list | tuple):
+            raise ArgumentTypeError(
+                f"Parameter: the first argument is its name, got a {type(name).__name__}. For first values, write "
+                "Parameter(shape=values.shape, init=mx.init.Constant(values))."
+            )
         if stype != "default" or grad_stype not in ("default", "row_sparse", "csr"):
             raise UnsupportedError(f"Parameter {name!r}: sparse storage ({stype!r}) is not supported. Leave stype out.")
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
@@ -160,14 +168,18 @@ class Parameter(Variable):
             raise ArgumentError(f"Parameter {self.name!r}: grad_req must be 'write', 'add' or 'null', got {request!r}.")
         request = request if self._differentiable else "null"
         if request != self._grad_req:
-            self._grad_req = request
-            self._attach_gradients()
+            with uninterrupted():
+                self._grad_req = request
+                self._attach_gradients()
 
     def _attach_gradients(self) -> None:
         Parameter._generation += 1
+        self._mark_variables(self._data or [])
+
+    def _mark_variables(self, arrays: list[Array]) -> None:
         with outside_trace():
-            for array in self._data or ():
-                if self._grad_req == "null" or not is_float(self._dtype):
+            for array in arrays:
+                if self._grad_req == "null" or not is_float(array._data.dtype):
                     array._link = None
                 elif array._leaf:
                     fresh = array._leaf.fresh
@@ -193,45 +205,56 @@ class Parameter(Variable):
             return
         own = init if init is not None else self.init
         own, overall = own and initializer.create(own), initializer.create(default_init or initializer.Uniform())
-        self._ctx_list = as_devices(ctx or device)
+        devices = as_devices(ctx or device)
         if not (self._shape_is_known or self._allow_deferred_init):
             raise ShapeError(
                 f"Parameter {self.name!r} cannot be initialised with the unknown shape {self.shape}. "
                 "Give its whole shape, or create it with allow_deferred_init=True."
             )
-        self._deferred_init = (own or overall, overall)
         if modes.tracer is not None:  # a replay would not draw new values
             self._watchers.note_use()
             self._watchers.notify(f"initialises the parameter {self.name!r}")
         if self._shape_is_known:
-            self._finish_deferred_init()
+            with _initializing:
+                self._install(self._first_values(own or overall, overall, devices[0]), devices)
+        else:
+            self._ctx_list, self._deferred_init = devices, (own or overall, overall)
 
     def _finish_deferred_init(self) -> None:
         if not self._deferred_init:
             return
         if self._shape is None or not self._shape_is_known:
             raise unknown_shape(self.name)
-        with _initializing, outside_trace():
-            if not self._deferred_init:
-                return
-            own, overall = self._deferred_init
-            # On the host, so that a seed gives the same first values on every device.
-            host = CPU if self._ctx_list[0]._backend is not HOST else self._ctx_list[0]
-            array = (self._dialect or default_dialect()).array_type(np.zeros(self._shape, self._dtype), host)
+        with _initializing:
+            if self._deferred_init:
+                own, overall = self._deferred_init
+                self._install(self._first_values(own, overall, self._ctx_list[0]))
+
+    def _first_values(self, own: Any, overall: Any, device: Device) -> Data:
+        """What its initializer makes: on the host, so that a seed gives the same values on every device."""
+        assert self._shape is not None
+        host = device if device._backend is HOST else CPU
+        array = (self._dialect or default_dialect()).array_type(np.zeros(self._shape, self._dtype), host)
+        with outside_trace():
             with switched(device=host):
                 own(initializer.InitDesc(self.name, {"__init__": own}, overall), array)
             if self in first_value_hooks:
-                first_value_hooks[self](array._data)
-            self._install(array._data)
+                first_value_hooks[self](array._buffer())
+            return array._buffer()
 
-    def _install(self, values: Any) -> None:
-        """Replace its arrays by copies of the NumPy array `values`."""
+    def _install(self, values: Any, devices: list[Device] | None = None, dtype: DType | None = None) -> None:
+        """Replace its arrays by copies of the NumPy array `values`. Nothing changes until they are all ready."""
         dialect = self._dialect or default_dialect()
+        devices = devices or self._ctx_list
+        dtype = self._dtype if dtype is None else dtype
         with outside_trace():
-            self._data = [from_data(values, self._dtype, dialect, device) for device in self._ctx_list]
-        self._deferred_init = ()
-        self._attach_gradients()
-        self._watchers.notify(f"replaces the arrays of parameter {self.name!r}")
+            arrays = [from_data(values, dtype, dialect, device) for device in devices]
+        self._mark_variables(arrays)
+        with uninterrupted():
+            self._data, self._ctx_list, self._dtype = arrays, devices, dtype
+            self._deferred_init = ()
+            Parameter._generation += 1
+            self._watchers.notify(f"replaces the arrays of parameter {self.name!r}")
 
     def _placeholder(self, device: Device | None = None) -> Array:
         """An array that gets its shape, and this parameter its values, from the first operator that uses it."""
@@ -251,9 +274,9 @@ class Parameter(Variable):
 
     def _follow(self, dialect: Dialect) -> None:
         """Take the kind of array that its block was just given."""
-        self._dialect = dialect
         for array in self._data or ():
             array.__class__ = dialect.array_type
+        self._dialect = dialect
 
     def _require_values(self) -> list[Any]:
         if self._data is not None:
@@ -267,6 +290,10 @@ class Parameter(Variable):
 
     def list_data(self) -> list[Any]:
         """Its array on each device."""
+        return self._arrays()
+
+    def _arrays(self) -> list[Any]:
+        """The arrays themselves, whatever a subclass makes `data` and `list_data` give."""
         arrays = self._require_values()
         if self._dialect is None and arrays[0].dialect is not default_dialect():
             for array in arrays:
@@ -276,7 +303,10 @@ class Parameter(Variable):
 
     def data(self, ctx: Any = None, *, device: Any = None) -> Any:
         """Its array on one device: the same object each time."""
-        arrays, wanted = self.list_data(), ctx or device
+        return self._entry_for(self._arrays(), ctx or device)
+
+    def _entry_for(self, arrays: list[Any], wanted: Any) -> Any:
+        """The one for a device, of a list that has one for each of its devices."""
         if wanted is None and len(arrays) == 1:
             return arrays[0]
         wanted = usable(wanted)
@@ -297,11 +327,11 @@ class Parameter(Variable):
 
     def grad(self, ctx: Any = None, *, device: Any = None) -> Any:
         """Its gradient on one device."""
-        return self._gradient_of(self.data(ctx or device))
+        return self._gradient_of(self._entry_for(self._arrays(), ctx or device))
 
     def list_grad(self) -> list[Any]:
         """Its gradient on each device."""
-        return list(map(self._gradient_of, self.list_data()))
+        return list(map(self._gradient_of, self._arrays()))
 
     def list_ctx(self) -> list[Device]:
         """Its devices."""
@@ -325,7 +355,12 @@ class Parameter(Variable):
             self._install(values)
             return
         self._data[0]._buffer("sets a parameter")
-        with outside_trace():
+        if modes.recording and self._data[0]._leaf and isinstance(data, Array) and is_live(data._link):
+            raise AutogradError(
+                f"Parameter {self.name!r} cannot be set from a recorded array, since no gradient would pass through. "
+                "Compute with that array instead, or set it under autograd.pause()."
+            )
+        with uninterrupted(), outside_trace():
             for array in self._data:
                 array[...] = values
 
@@ -337,28 +372,32 @@ class Parameter(Variable):
 
     def _merged(self) -> Any:
         """Its first array; or the mean of them all if they differ, as running statistics do between devices."""
-        first, *others = arrays = self.list_data()
+        first, *others = arrays = self._arrays()
         if all(np.array_equal(first._read(), other._read()) for other in others):
             return first
         return from_data(np.mean([x._read() for x in arrays], 0), first.dtype, first.dialect, first.device)
 
     def reset_ctx(self, ctx: Any = None, *, device: Any = None) -> None:
         """Move it to a device, or copy it to each of a list."""
-        self.list_ctx()
-        self._ctx_list = as_devices(ctx or device)
         if self._data is not None:
-            self._install(self._merged()._read())
+            self._install(self._merged()._read(), as_devices(ctx or device))
+        elif self._deferred_init:
+            self._ctx_list = as_devices(ctx or device)
+        else:
+            raise ArgumentError(
+                f"Parameter {self.name!r} is not initialised, so it cannot move. Call initialize(ctx=)."
+            )
 
     reset_device = reset_ctx
 
     def cast(self, dtype: Any) -> None:
         """Convert its values to another dtype."""
-        if as_dtype(dtype) != self._dtype:
+        if self._data is None:
             self._dtype = as_dtype(dtype)
-            if self._data is not None:
-                self._install(self._merged()._read())
+        elif as_dtype(dtype) != self._dtype:
+            self._install(self._merged()._read(), dtype=as_dtype(dtype))
 
-    # The rest are private in MXNet, but the libraries that are built on it use them.
+    # The rest are private in MXNet, but the libraries that are built on it use them. See docs/development.md.
 
     @cached_property
     def _uuid(self) -> str:
@@ -368,12 +407,37 @@ class Parameter(Variable):
     def _grad(self) -> list[Any] | None:
         return self.list_grad() if self._data and self._data[0]._leaf else None
 
+    @_grad.setter
+    def _grad(self, grads: list[Any] | None) -> None:
+        Parameter._generation += 1
+        for position, array in enumerate(self._data or ()):
+            if grads is None:
+                array._link = None
+            elif not array._leaf or array._leaf.grad._data is not grads[position]._data:
+                mark_variable(array, grads[position], self._grad_req)
+
+    @property
+    def _ctx_map(self) -> list[list[int | None]] | None:
+        """Where each device is in `_ctx_list`: a list for GPUs and one for CPUs, both indexed by its number."""
+        if self._data is None:
+            return None
+        table: list[list[int | None]] = [[], []]
+        for position, device in enumerate(self._ctx_list):
+            row = table[device.device_typeid % 2]
+            row += [None] * (device.device_id + 1 - len(row))
+            row[device.device_id] = position
+        return table
+
+    @_ctx_map.setter
+    def _ctx_map(self, table: object) -> None:
+        """It follows from `_ctx_list`, which is copied with it."""
+
     def _check_and_get(self, arr_list: list[Any] | None, ctx: Any) -> Any:
         """The entry of `arr_list` for a device, or all of them if `ctx` is the class `list`."""
-        self._require_values()
+        self._arrays()
         if arr_list is None:
             raise MXNetError(f"Parameter {self.name!r} has no such arrays. Check its grad_req.")
-        return arr_list if ctx is list else arr_list[self._ctx_list.index(self.data(ctx).device)]
+        return arr_list if ctx is list else self._entry_for(arr_list, ctx)
 
     def _load_init(self, data: Any, ctx: Any, cast_dtype: bool = False, dtype_source: Any = "current") -> None:
         """Take loaded values, whether or not it was initialised."""

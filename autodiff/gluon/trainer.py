@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, UnsupportedError
+from autodiff.core.interrupts import uninterrupted
 from autodiff.core.modes import modes, switched
 from autodiff.distributed.communicator import World
 from autodiff.distributed.job import world
+from autodiff.engine.tape import Leaf
 from autodiff.formats.atomic import Path
 from autodiff.gluon import training_checkpoint
 from autodiff.gluon.parameter import Parameter
@@ -21,6 +24,16 @@ from autodiff.optimizer import checkpoint
 __all__ = ["Trainer"]
 
 _FRESH = attrgetter("fresh")
+
+
+def _finish_step(leaves: Iterable[Leaf], replicated: Iterable[list[Any]]) -> None:
+    """Mark the gradients as used, and give the other devices the new values of the first."""
+    for leaf in leaves:
+        leaf.fresh = False
+    for first, *others in replicated:
+        with switched(recording=False):
+            for other in others:
+                other[...] = first
 
 
 class Trainer:
@@ -74,6 +87,9 @@ class Trainer:
     def _named_parameters(self) -> dict[str, Parameter]:
         return {name: self._params[index] for name, index in self._names.items()}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_usual": Trainer._usual}  # the copy's parameters have other leaves
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._optimizer.param_dict = dict(enumerate(self._params))  # an optimizer is copied without them
@@ -112,9 +128,9 @@ class Trainer:
             return
         for parameter in self._params:
             copies = parameter._data or ()
-            if len(copies) > 1 and copies[0]._link is not None and (fresh := self._fresh(parameter, True)):
+            if len(copies) > 1 and copies[0]._leaf and (fresh := self._fresh(parameter, True)):
                 total = kvstores.total([leaf.grad for leaf in fresh])
-                with switched(recording=False):
+                with uninterrupted(), switched(recording=False):
                     for copy in copies:
                         copy._leaf.grad[...], copy._leaf.fresh = total, True
 
@@ -130,16 +146,16 @@ class Trainer:
     def _set_batch_size(self, batch_size: float) -> None:
         if modes.tracer is not None:
             modes.tracer.materialize("updates parameters")
-        if batch_size is None or not batch_size > 0:
-            raise ArgumentError(f"Trainer: batch_size must be positive, got {batch_size}.")
-        self._optimizer.rescale_grad = self._scale / float(batch_size)
+        if batch_size is None or not abs(batch_size) > 0:
+            raise ArgumentError(f"Trainer: batch_size must be a number other than 0, got {batch_size}.")
+        scale = self._scale / float(batch_size)
+        if scale != self._optimizer.rescale_grad:  # setting it runs a check
+            self._optimizer.rescale_grad = scale
 
     def _update(self, ignore_stale_grad: bool = False, reduced: bool = True) -> None:
         generation, leaves = self._usual
-        if generation == Parameter._generation and all(map(_FRESH, leaves)) and self._updaters[0].repeat():
-            for leaf in leaves:
-                leaf.fresh = False
-        else:
+        is_usual = generation == Parameter._generation and all(map(_FRESH, leaves))
+        if not (is_usual and self._updaters[0].repeat(partial(_finish_step, leaves, ()))):
             self._update_afresh(ignore_stale_grad, reduced)
 
     def _update_afresh(self, ignore_stale_grad: bool, reduced: bool) -> None:
@@ -148,7 +164,7 @@ class Trainer:
             copies = parameter._data
             if copies is None:
                 if parameter._grad_req != "null" and not ignore_stale_grad:
-                    parameter.list_data()  # raises, saying why there are no values
+                    parameter._arrays()  # raises, saying why there are no values
                 continue
             link = copies[0]._link
             if link is None or parameter._grad_req == "null":
@@ -164,19 +180,14 @@ class Trainer:
                 continue
             indexes.append(index)
             weights.append(copies[0])
-        self._updaters[0].update_all(indexes, grads, weights)
-        for leaf in leaves:
-            leaf.fresh = False
+        self._usual = Trainer._usual  # if this step fails, the updater may be left with other weights
+        self._updaters[0].update_all(indexes, grads, weights, partial(_finish_step, leaves, replicated))
         whole = not replicated and len(leaves) == sum(parameter._grad_req != "null" for parameter in self._params)
         self._usual = (Parameter._generation if whole else -1, leaves)
-        for first, *others in replicated:
-            with switched(recording=False):
-                for other in others:
-                    other[...] = first
 
     def _fresh(self, parameter: Parameter, ignore_stale_grad: bool) -> list[Any]:
         """The leaves of those copies of a parameter that a backward pass reached since the last step."""
-        copies = parameter.list_data()
+        copies = parameter._arrays()
         if len(copies) > 1 and not self._joins_devices:
             raise UnsupportedError(
                 f"Trainer: without a kvstore, the copies of parameter {parameter.name!r} on {parameter.list_ctx()} "
@@ -194,7 +205,8 @@ class Trainer:
         return checkpoint.dump(self._optimizer, self._updaters[0].states, True, self._names)
 
     def _restore_states(self, content: bytes) -> None:
-        self._updaters[0].states = checkpoint.restore(self._optimizer, content, self._names)
+        with uninterrupted():
+            self._updaters[0].states = checkpoint.restore(self._optimizer, content, self._names)
 
     def save_states(self, fname: Path) -> None:
         """Write the optimizer's states, counts, settings and schedule, so that training can resume exactly."""

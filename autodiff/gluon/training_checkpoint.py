@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.errors import FormatError
+from autodiff.core.interrupts import uninterrupted
 from autodiff.core.random_keys import keys
 from autodiff.distributed.communicator import World
 from autodiff.formats import kinds
@@ -45,6 +46,13 @@ def load(path: Path, ranks: World, named: Mapping[str, Parameter], restore: Call
             return file.read()
 
     content = ranks.on_rank_0("loads a checkpoint", read)
+    with uninterrupted():
+        return _resume(path, content, ranks.rank, named, restore)
+
+
+def _resume(
+    path: Path, content: bytes, rank: int, named: Mapping[str, Parameter], restore: Callable[[bytes], None]
+) -> Any:
     with kinds.naming(path):
         saved = decode(content)
         if not (isinstance(saved, dict) and saved.keys() >= _FIELDS):
@@ -53,8 +61,8 @@ def load(path: Path, ranks: World, named: Mapping[str, Parameter], restore: Call
         restore(saved["optimizer"].tobytes())
     for parameter, values in pairs:
         parameter._load_init(values, None, cast_dtype=True)
-    if ranks.rank < len(saved["generators"]):
-        keys.state, numpy_state, python_state = saved["generators"][ranks.rank]
+    if rank < len(saved["generators"]):
+        keys.state, numpy_state, python_state = saved["generators"][rank]
         np.random.set_state(numpy_state)
         random.setstate(python_state)
     return saved["progress"]

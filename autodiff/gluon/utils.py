@@ -13,7 +13,7 @@ import numpy as np
 
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import FLOAT32, is_float
-from autodiff.core.errors import ArgumentError, AxisError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, AxisError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
 from autodiff.gluon.clipping import rescale, sum_of_squares
@@ -57,7 +57,14 @@ def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: b
 
     With `check_isfinite` that is a float, and a warning says if it is not finite; without, it is an array.
     """
-    arrays = list({id(array): array for array in arrays}.values())  # a shared parameter may be listed under each name
+    arrays = list(arrays)
+    for array in arrays:
+        if not isinstance(array, Array):
+            raise ArgumentTypeError(
+                f"clip_global_norm: expected arrays, got a {type(array).__name__}. "
+                "Give [p.grad() for p in params.values() if p.grad_req != 'null']."
+            )
+    arrays = list({id(array._data): array for array in arrays}.values())  # a shared parameter may be listed twice
     if not max_norm >= 0:
         raise ArgumentError(f"clip_global_norm: max_norm must be 0 or more, got {max_norm}.")
     if not arrays or any(not is_float(array._data.dtype) for array in arrays):

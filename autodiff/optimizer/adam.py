@@ -12,6 +12,7 @@ from autodiff.operators import update_rules as rules
 from autodiff.operators.update_rules import Scalars, blend, clipped, moments
 from autodiff.optimizer.base import Index, register
 from autodiff.optimizer.fused import Numbers, RuleOptimizer
+from autodiff.optimizer.lr_scheduler import DefaultRate
 from autodiff.primitives import Value
 
 __all__ = ["AdaBelief", "Adam", "AdamW", "Adamax", "Nadam"]
@@ -50,7 +51,7 @@ class Adam(WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -66,7 +67,7 @@ class Adam(WithMoments):
 class _OptionallyCorrected(WithMoments):
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-6,
@@ -103,7 +104,7 @@ class Adamax(WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.002,
+        learning_rate: float = DefaultRate(0.002),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -139,7 +140,7 @@ class Nadam(WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,

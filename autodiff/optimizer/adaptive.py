@@ -8,11 +8,13 @@ from autodiff import primitives as P
 from autodiff.core import settings
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.engine.array import NUMPY, Dialect
 from autodiff.operators import update_rules as rules
-from autodiff.operators.update_rules import Scalars, blend, clipped
+from autodiff.operators.update_rules import Rule, Scalars, blend, clipped
 from autodiff.optimizer.adam import WithMoments
 from autodiff.optimizer.base import Index, register
 from autodiff.optimizer.fused import Numbers, RuleOptimizer, positive_or_infinite
+from autodiff.optimizer.lr_scheduler import DefaultRate
 from autodiff.primitives import Value
 
 __all__ = ["FTML", "AdaDelta", "AdaGrad", "Ftrl", "GroupAdaGrad", "RMSProp"]
@@ -77,7 +79,7 @@ class RMSProp(RuleOptimizer):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         gamma1: float = 0.9,
         gamma2: float = 0.9,
         epsilon: float = 1e-8,
@@ -108,12 +110,18 @@ class RMSProp(RuleOptimizer):
 
 @register
 class AdaDelta(RuleOptimizer):
-    """AdaDelta (Zeiler, 2012), which finds its own step size and so has no use for a learning rate."""
+    """AdaDelta (Zeiler, 2012), which finds its own step size.
+
+    The learning rate, 1 by default, scales the steps of `np` weights, as in MXNet 2.0.
+    Those of `nd` weights ignore it, as in MXNet 1.x.
+    """
 
     rho, epsilon = settings.number(0, 1), settings.number(0)
 
-    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(
+        self, rho: float = 0.9, epsilon: float = 1e-5, *, learning_rate: float | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(learning_rate=DefaultRate(1) if learning_rate is None else learning_rate, **kwargs)
         self.rho, self.epsilon = rho, epsilon
 
     def state_count(self) -> int:
@@ -129,18 +137,27 @@ class AdaDelta(RuleOptimizer):
         grad = clipped(grad, s)
         power = blend(states[0], grad * grad, s["mix"])
         step = P.sqrt((states[1] + s["epsilon"]) / (power + s["epsilon"])) * grad
-        return [weight - (step + s["wd"] * weight), power, blend(states[1], step * step, s["mix"])]
+        return [weight - s["lr"] * (step + s["wd"] * weight), power, blend(states[1], step * step, s["mix"])]
+
+    def _rule_for(self, dialect: Dialect) -> Rule:
+        return self.rule if dialect is NUMPY else self._rule_without_rate
+
+    def _rule_without_rate(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+        return self.rule(weight, grad, states, s | {"lr": P.cast(1, weight.dtype)})
 
 
 @register
 class Ftrl(RuleOptimizer):
-    """Follow the regularised leader (McMahan et al., 2013), with L1 penalty `lamda1`. A scheduler keeps its rate."""
+    """Follow the regularised leader (McMahan et al., 2013), with L1 penalty `lamda1`."""
 
     lamda1, beta = settings.number(), settings.number()
 
-    def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, lamda1: float = 0.01, learning_rate: float = DefaultRate(0.1), beta: float = 1, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.lr, self.lamda1, self.beta = learning_rate, lamda1, beta
+        self._start_at(learning_rate)  # a scheduler keeps a rate of its own
+        self.lamda1, self.beta = lamda1, beta
 
     def state_count(self) -> int:
         """The sums of the adjusted gradients and of the squared ones."""

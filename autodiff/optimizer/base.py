@@ -12,6 +12,8 @@ from autodiff.core import registry
 from autodiff.core.dtypes import FLOAT16
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from autodiff.core.settings import plain_number
+from autodiff.optimizer.lr_scheduler import DefaultRate, LRScheduler
+from autodiff.optimizer.master_weights import follow_weight
 
 __all__ = ["Optimizer", "create", "register"]
 
@@ -41,7 +43,7 @@ class Optimizer:
     """The base class. Gradients are multiplied by `rescale_grad`, then clipped to `clip_gradient` if it is set.
 
     A subclass defines `create_state`, and either `update`, which gets one weight, or `step`, which gets lists.
-    A `learning_rate` that is given replaces the `base_lr` of `lr_scheduler`.
+    A `learning_rate` that is given replaces the `base_lr` of `lr_scheduler`, and is the peak of one that has none.
     With `multi_precision`, a float16 weight is updated through a float32 copy.
     """
 
@@ -67,8 +69,9 @@ class Optimizer:
             )
         if lr_scheduler is not None and learning_rate is not None:
             with contextlib.suppress(AttributeError):  # a method takes no attributes, and has rates of its own
-                lr_scheduler.base_lr = learning_rate
-        self.lr, self.lr_scheduler = 0.01 if learning_rate is None else learning_rate, lr_scheduler
+                lr_scheduler.base_lr = float(learning_rate)
+        self.lr_scheduler = lr_scheduler
+        self._start_at(DefaultRate(0.01) if learning_rate is None else learning_rate)
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.begin_num_update = begin_num_update
         self.num_update = self.begin_num_update
@@ -79,6 +82,13 @@ class Optimizer:
         self._symbol_attrs: dict[str, dict[str, str]] = {} if sym is None else sym.attr_dict()
         self.set_lr_mult({})
         self.set_wd_mult({})
+
+    def _start_at(self, rate: float) -> None:
+        """Take the first learning rate. One that the caller gave also serves a schedule that was given none."""
+        is_default = isinstance(rate, DefaultRate)
+        self.lr = float(rate) if is_default else rate
+        if isinstance(self.lr_scheduler, LRScheduler) and not is_default and not self.lr_scheduler._has_own_rate:
+            self.lr_scheduler._peak_at(rate)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"param_dict": {}}  # a copy must not drag the model along
@@ -177,6 +187,9 @@ class Optimizer:
             (own[0], given.astype("float32"), own[1]) if self._has_master(narrow) else (narrow, given, own)
             for narrow, given, own in zip(weights, grads, states, strict=True)
         ]
+        for narrow, (updated, _, _) in zip(weights, rows, strict=True):
+            if updated is not narrow:
+                follow_weight(updated, narrow)
         self.update(index, *(map(list, zip(*rows, strict=True)) if indexes is index else rows[0]))
         for narrow, (updated, _, _) in zip(weights, rows, strict=True):
             if updated is not narrow:

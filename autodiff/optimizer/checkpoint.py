@@ -21,7 +21,9 @@ from autodiff.optimizer.fused import RuleOptimizer, arrays_in
 
 _DIALECTS = {dialect.name: dialect for dialect in (LEGACY, NUMPY)}
 # These describe the model or the process, so they stay as the loading program made them.
-_NOT_SAVED = {"param_dict", "idx2name", "lr_scheduler", "_index_update_count", "_symbol_attrs", "_plans"}
+_NOT_SAVED = {
+    "param_dict", "idx2name", "lr_scheduler", "_index_update_count", "_symbol_attrs", "_plans", "_waiting_plans",
+}  # fmt: skip
 
 
 def _untag(data: Any, tag: str) -> Any:

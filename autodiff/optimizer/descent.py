@@ -10,6 +10,7 @@ from autodiff.operators import update_rules as rules
 from autodiff.operators.update_rules import Scalars, clipped
 from autodiff.optimizer.base import Index, alias, register
 from autodiff.optimizer.fused import Numbers, RuleOptimizer
+from autodiff.optimizer.lr_scheduler import DefaultRate
 from autodiff.primitives import Value
 
 __all__ = ["DCASGD", "NAG", "SGD", "SGLD", "Signum", "ccSGD"]
@@ -61,7 +62,9 @@ class Signum(WithMomentum):
 
     wd_lh = settings.number()
 
-    def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float = DefaultRate(0.01), momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(momentum, learning_rate=learning_rate, **kwargs)
         self.wd_lh = wd_lh
 

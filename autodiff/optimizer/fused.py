@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,20 +16,26 @@ from autodiff.core.device_arrays import moved_to
 from autodiff.core.devices import require_same_memory
 from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Data, Shape, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.core.interrupts import uninterrupted
+from autodiff.core.lazy import cached_property
 from autodiff.core.modes import observation
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import storage_of, write_all
-from autodiff.engine.array import Array
+from autodiff.engine.array import Array, Dialect
 from autodiff.ir.program import Program
 from autodiff.ir.value import Spec
-from autodiff.operators.update_rules import Scalars
+from autodiff.operators.update_rules import Rule, Scalars
 from autodiff.optimizer.base import Index, Optimizer
+from autodiff.optimizer.master_weights import follow_weight
 from autodiff.primitives import Value
 
 Numbers: TypeAlias = dict[str, float]
 
 INFINITY = float("inf")
 _MOST_PLANS = 128
+# A Plan for many weights pays only if it is used again, which it seldom is when a model skips layers at random.
+_EAGER_PLANS = 3  # those that are compiled at first sight
+_STEPS_BEFORE_COMPILING = 32  # for any other; until then, each weight has a Plan of its own
 
 
 class RuleOptimizer(Optimizer):
@@ -48,7 +54,12 @@ class RuleOptimizer(Optimizer):
             raise ArgumentTypeError(f"{type(self).__name__}: {error}. Remove it, or check its spelling.") from None
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_plans": {}}
+        return super().__getstate__() | {"_plans": {}, "_waiting_plans": {}}
+
+    @cached_property
+    def _waiting_plans(self) -> dict[Any, int]:
+        """How many steps have wanted each Plan that is not compiled yet."""
+        return {}
 
     def state_count(self) -> int:
         """How many arrays the rule keeps for a weight."""
@@ -67,6 +78,10 @@ class RuleOptimizer(Optimizer):
         """The new weight, then the new states. `grad` is rescaled already, and `s` holds what `scalars` gave."""
         raise NotImplementedError(f"{type(self).__name__} must define rule.")
 
+    def _rule_for(self, dialect: Dialect) -> Rule:
+        """The rule for a weight that is this kind of array."""
+        return self.rule
+
     def state_specs(self, weight: Data) -> list[Spec]:
         """The shape and dtype of each array in a weight's state, after its float32 copy if it has one."""
         wide = dtypes.promote(weight.dtype, FLOAT32)
@@ -82,8 +97,7 @@ class RuleOptimizer(Optimizer):
 
     def step(self, indices: list[Index], weights: list[Any], grads: list[Any], states: list[Any]) -> None:
         """Change several weights and their states in place, as one compiled call."""
-        for update in bind_updates(self, indices, weights, grads, states):
-            update()
+        run_updates(self, bind_updates(self, indices, weights, grads, states))
 
 
 def positive_or_infinite(limit: float | None) -> float:
@@ -115,8 +129,37 @@ def bind_updates(
     return [BoundUpdate(optimizer, *zip(*rows, strict=True)) for rows in groups.values()]
 
 
+def run_updates(
+    optimizer: RuleOptimizer, updates: Sequence[BoundUpdate], finish: Callable[[], None] | None = None
+) -> None:
+    """Make one step, and then call `finish`. Ctrl-C leaves either all of that done and counted, or none of it."""
+    if observation.observer is None:
+        return _run_updates(optimizer, updates, finish)
+    with observation.observer.update(type(optimizer).__name__):
+        return _run_updates(optimizer, updates, finish)
+
+
+def _run_updates(optimizer: RuleOptimizer, updates: Sequence[BoundUpdate], finish: Callable[[], None] | None) -> None:
+    for update in updates:
+        update._prepare()
+    with uninterrupted():
+        for update in updates:
+            update._step()
+        if finish is not None:
+            finish()
+
+
+class _Part(NamedTuple):
+    """A Plan, and what it takes of an update's arrays, of its rows of scalars and of its random keys."""
+
+    plan: Plan
+    arrays: list[Data]
+    rows: slice
+    weights: slice
+
+
 class BoundUpdate:
-    """An optimizer's update of arrays in one memory, which are checked once. Each call makes one step."""
+    """An optimizer's update of arrays in one memory, which are checked once."""
 
     def __init__(
         self,
@@ -129,7 +172,10 @@ class BoundUpdate:
         self._optimizer, self._indexes, self._states = optimizer, indexes, states
         name = type(optimizer).__name__
         self._backend = weights[0]._device._backend
-        written, read, self._layout = [], [], []
+        self._written: list[list[Data]] = []  # each weight with its states
+        self._grads: list[Data] = []
+        self._layout: list[Any] = []
+        self._masters: list[tuple[Array, Array]] = []
         for index, weight, grad, state in zip(indexes, weights, grads, states, strict=True):
             for array in (grad, *arrays_in(state)):
                 require_same_memory(weight._device, array._device)
@@ -142,63 +188,104 @@ class BoundUpdate:
                     f"{name}: weight {index!r} of shape {weight.shape} needs a gradient of that shape and states of "
                     f"{shapes}, got {grad.shape} and {[data.shape for data in own[1:]]}. Make them with create_state."
                 )
-            written += own
-            read.append(grad._buffer())
-            self._layout.append(tuple(Spec(data.shape, data.dtype) for data in (read[-1], *own)))
-        self._arrays = written + read
-        self._storages = list(map(storage_of, written))
+            if optimizer._has_master(weight):
+                self._masters.append((arrays_in(state)[0], weight))
+            self._written.append(own)
+            self._grads.append(grad._buffer())
+            specs = tuple(Spec(data.shape, data.dtype) for data in (self._grads[-1], *own))
+            self._layout.append((weight.dialect, specs))
+        self._storages = [storage_of(data) for own in self._written for data in own]
         self._expected: Any = None  # the multipliers and counts for which the rows still hold
-        self._plan: Plan | None = None
+        self._parts: list[_Part] = []
+        self._table: list[Numbers] = []  # the scalars of the latest step
 
-    def __call__(self) -> None:
-        """Make one step."""
-        if observation.observer is None:
-            return self._step()
-        with observation.observer.update(type(self._optimizer).__name__):
-            return self._step()
+    def _prepare(self) -> None:
+        """All of a step that may fail or take long. It moves no weight, and counts nothing."""
+        optimizer, indexes = self._optimizer, self._indexes
+        multipliers = optimizer._all_multipliers(indexes)
+        before = [*map(optimizer._index_update_count.get, indexes, repeat(optimizer.begin_num_update))]
+        after = self._counts = [*map((1).__add__, before)]
+        if (multipliers, before) != self._expected:
+            self._expected = None
+            self._regroup(list(zip(multipliers, after, strict=True)))
+        self._expected = (multipliers, after)
+        latest = optimizer.num_update
+        self._latest = max(latest, *after)
+        try:
+            optimizer.num_update = self._latest  # which the schedule reads
+            table = [optimizer.scalars(indexes[at], after[at]) for at in self._leaders]
+        finally:
+            optimizer.num_update = latest
+        if len(self._parts) != 1 or table != self._table:
+            self._load_scalars(table)
+        for master, weight in self._masters:
+            follow_weight(master, weight)
+
+    def _load_scalars(self, table: list[Numbers]) -> None:
+        """Give each Plan its arguments, which serve for as long as the numbers stay the same."""
+        parts = self._parts if len(self._parts) == 1 else self._find_parts(list(table[0]))
+        scalars = np.array([[*numbers.values()] for numbers in table], FLOAT64)
+        calls = [(plan, [*own, moved_to(self._backend, scalars[rows])], weights) for plan, own, rows, weights in parts]
+        self._parts, self._table, self._calls = parts, table, calls
 
     def _step(self) -> None:
         optimizer, indexes = self._optimizer, self._indexes
-        counts, multipliers = optimizer._index_update_count, optimizer._all_multipliers(indexes)
-        before = [*map(counts.get, indexes, repeat(optimizer.begin_num_update))]
-        after = [*map((1).__add__, before)]
-        if (multipliers, before) != self._expected:
-            self._regroup(list(zip(multipliers, after, strict=True)))
-        self._expected = (multipliers, after)
-        counts.update(zip(indexes, after, strict=False))
-        optimizer.num_update = max(optimizer.num_update, *after)
-        table = [optimizer.scalars(indexes[at], after[at]) for at in self._leaders]
-        plan = self._plan = self._plan or self._find_plan(self._rows, list(table[0]))
-        scalars = np.array([[*numbers.values()] for numbers in table], FLOAT64)
-        arrays = [*self._arrays, moved_to(self._backend, scalars)]
-        if optimizer._draws:
-            arrays.append(moved_to(self._backend, keys.draw(len(indexes))))
-        write_all(self._storages, plan.run, arrays)
+        draws = keys.draw(len(indexes)) if optimizer._draws else None
+        write_all(self._storages, self._run_plans, draws)
+        optimizer._index_update_count.update(zip(indexes, self._counts, strict=False))
+        if self._latest > optimizer.num_update:
+            optimizer.num_update = self._latest
+
+    def _run_plans(self, draws: Data | None) -> None:
+        for plan, arrays, weights in self._calls:
+            plan.run(arrays if draws is None else [*arrays, moved_to(self._backend, draws[weights])])
 
     def _regroup(self, kinds: list[Any]) -> None:
         """Weights with equal multipliers and counts share one row of run-time scalars."""
         groups: dict[Any, int] = {}
         self._rows = [groups.setdefault(kind, len(groups)) for kind in kinds]
-        self._leaders, self._plan = list(map(kinds.index, groups)), None
+        self._leaders, self._parts = list(map(kinds.index, groups)), []
 
-    def _find_plan(self, rows: list[int], names: list[str]) -> Plan:
-        plans, key = self._optimizer._plans, (self._backend, self._optimizer.state_count(), *self._layout, *rows)
-        if key in plans:
-            return plans[key]
-        return remember(plans, key, self._backend.compile_update(self._program(rows, names)), _MOST_PLANS)
+    def _find_parts(self, names: list[str]) -> list[_Part]:
+        """One Plan for all the weights, or one for each while that is not worth compiling."""
+        everything = slice(None)
+        if len(self._rows) == 1 or self._is_worth_compiling(self._key(everything, self._rows)):
+            return [self._part(everything, everything, self._rows, names)]
+        return [self._part(slice(at, at + 1), slice(row, row + 1), [0], names) for at, row in enumerate(self._rows)]
 
-    def _program(self, rows: list[int], names: list[str]) -> Program:
+    def _key(self, weights: slice, rows: list[int]) -> tuple[Any, ...]:
+        return self._backend, self._optimizer.state_count(), *self._layout[weights], *rows
+
+    def _is_worth_compiling(self, key: tuple[Any, ...]) -> bool:
+        plans, waiting = self._optimizer._plans, self._optimizer._waiting_plans
+        if key in plans or len(plans) < _EAGER_PLANS:
+            return True
+        steps = waiting.pop(key, 0) + 1
+        if steps < _STEPS_BEFORE_COMPILING:
+            remember(waiting, key, steps, _MOST_PLANS)
+        return steps == _STEPS_BEFORE_COMPILING
+
+    def _part(self, weights: slice, scalars: slice, rows: list[int], names: list[str]) -> _Part:
+        plans, key = self._optimizer._plans, self._key(weights, rows)
+        plan = plans.get(key)
+        if plan is None:
+            plan = self._backend.compile_update(self._program(self._layout[weights], rows, names))
+            remember(plans, key, plan, _MOST_PLANS)
+        written = [data for own in self._written[weights] for data in own]
+        return _Part(plan, written + self._grads[weights], scalars, weights)
+
+    def _program(self, layout: list[Any], rows: list[int], names: list[str]) -> Program:
         optimizer = self._optimizer
         table, draws = P.placeholder((max(rows) + 1, len(names)), FLOAT64), P.placeholder((len(rows),), UINT64)
         written, grads, results = [], [], []
-        for position, (specs, row) in enumerate(zip(self._layout, rows, strict=True)):
+        for position, ((dialect, specs), row) in enumerate(zip(layout, rows, strict=True)):
             grad, *own = (P.placeholder(*spec) for spec in specs)
             has_master = len(own) > 1 + optimizer.state_count()
             weight, *states = map(P.widened, own[has_master:])
             cells = P.split(P.slice_axis(P.cast(table, weight.dtype), 0, row, row + 1), len(names), 1)
             s = {name: P.reshape(cell, ()) for name, cell in zip(names, cells, strict=True)}
             s["key"] = P.reshape(P.slice_axis(draws, 0, position, position + 1), ())
-            new = optimizer.rule(weight, P.cast(grad, weight.dtype) * s["rescale"], states, s)
+            new = optimizer._rule_for(dialect)(weight, P.cast(grad, weight.dtype) * s["rescale"], states, s)
             results += [P.cast(value, old.dtype) for value, old in zip(new[:has_master] + new, own, strict=True)]
             written += own
             grads.append(grad)

@@ -12,6 +12,7 @@ from autodiff.optimizer.adam import WithMoments
 from autodiff.optimizer.base import Index, register
 from autodiff.optimizer.descent import SGD, WithMomentum
 from autodiff.optimizer.fused import Numbers, positive_or_infinite
+from autodiff.optimizer.lr_scheduler import DefaultRate
 from autodiff.primitives import Value
 
 __all__ = ["LAMB", "LANS", "LARS", "LBSGD"]
@@ -124,7 +125,7 @@ class LAMB(WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-6,

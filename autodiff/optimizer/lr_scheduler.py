@@ -13,20 +13,33 @@ from autodiff.core.errors import ArgumentError
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
 
 
+class DefaultRate(float):
+    """A learning rate in a signature, which can be told from one that the caller gave."""
+
+
+_BASE_LR = DefaultRate(0.01)
+
+
 class LRScheduler:
     """The base class; a subclass defines `__call__(num_update)`.
 
     For `warmup_steps` updates the rate climbs from `warmup_begin_lr` to `base_lr` ("linear") or waits ("constant").
+    Without a `base_lr`, it takes the `learning_rate` that its optimizer is given.
     """
 
+    _has_own_rate = True
     warmup_steps, warmup_mode = settings.number(0), settings.one_of("linear", "constant")
 
     def __init__(
-        self, base_lr: float = 0.01, warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear"
+        self, base_lr: float = _BASE_LR, warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear"
     ) -> None:
         self._require(warmup_begin_lr <= base_lr, f"warmup_begin_lr={warmup_begin_lr} exceeds base_lr={base_lr}")
-        self.base_lr = self.warmup_final_lr = base_lr
+        self._has_own_rate = not isinstance(base_lr, DefaultRate)
+        self._peak_at(base_lr if self._has_own_rate else float(base_lr))
         self.warmup_steps, self.warmup_begin_lr, self.warmup_mode = warmup_steps, warmup_begin_lr, warmup_mode
+
+    def _peak_at(self, rate: float) -> None:
+        self.base_lr = self.warmup_final_lr = rate
 
     def _require(self, condition: bool, complaint: str) -> None:
         if not condition:
@@ -56,7 +69,7 @@ class FactorScheduler(LRScheduler):
         step: int,
         factor: float = 1,
         stop_factor_lr: float = 1e-8,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -78,7 +91,7 @@ class MultiFactorScheduler(LRScheduler):
         self,
         step: Sequence[int],
         factor: float = 1,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -93,21 +106,25 @@ class MultiFactorScheduler(LRScheduler):
 
 
 class _Annealing(LRScheduler):
-    """Falls from its own `base_lr`, whatever the optimizer's learning rate, to `final_lr` at `max_update`."""
+    """Falls to `final_lr` at `max_update`. A `base_lr` that it is given holds, whatever the optimizer's rate."""
 
     max_update = settings.duration()
 
     def __init__(
         self,
         max_update: int,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         final_lr: float = 0,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
     ) -> None:
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
-        self.base_lr_orig, self.max_update, self.final_lr = base_lr, max_update, final_lr
+        self.max_update, self.final_lr = max_update, final_lr
+
+    def _peak_at(self, rate: float) -> None:
+        super()._peak_at(rate)
+        self.base_lr_orig = rate
 
     def _after_warmup(self, num_update: int) -> float:
         if num_update >= self.max_update:
@@ -127,7 +144,7 @@ class PolyScheduler(_Annealing):
     def __init__(
         self,
         max_update: int,
-        base_lr: float = 0.01,
+        base_lr: float = _BASE_LR,
         pwr: float = 2,
         final_lr: float = 0,
         warmup_steps: int = 0,

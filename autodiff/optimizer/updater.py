@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from autodiff.core.devices import Device
 from autodiff.core.errors import ShapeError
+from autodiff.core.interrupts import uninterrupted
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
 from autodiff.optimizer import checkpoint
 from autodiff.optimizer.base import Index, Optimizer, as_lists
-from autodiff.optimizer.fused import BoundUpdate, RuleOptimizer, arrays_in, bind_updates
+from autodiff.optimizer.fused import BoundUpdate, RuleOptimizer, arrays_in, bind_updates, run_updates
 
 __all__ = ["Updater", "get_updater"]
 
@@ -63,22 +64,28 @@ class Updater:
         """Update a weight in place. Each argument may instead be a list, for several weights."""
         self.update_all(*as_lists(index, grad, weight))
 
-    def update_all(self, indexes: Sequence[Index], grads: Sequence[Array], weights: Sequence[Array]) -> None:
-        """Update several weights in place; with a built-in optimizer, as one compiled call."""
+    def update_all(
+        self,
+        indexes: Sequence[Index],
+        grads: Sequence[Array],
+        weights: Sequence[Array],
+        finish: Callable[[], None] | None = None,
+    ) -> None:
+        """Update several weights in place, then call `finish`. Ctrl-C cannot split a built-in optimizer's update."""
         arrays = [array._data for array in (*grads, *weights)]
-        if self._bound_to[0] == list(indexes) and all(map(operator.is_, arrays, self._bound_to[1])) and self.repeat():
+        is_repeat = self._bound_to[0] == list(indexes) and all(map(operator.is_, arrays, self._bound_to[1]))
+        if is_repeat and self.repeat(finish):
             return
         self._bound, self._bound_to = None, (list(indexes), arrays)
         if indexes:
             with switched(recording=False):
-                self._update_afresh(list(indexes), list(grads), list(weights))
+                self._update_afresh(list(indexes), list(grads), list(weights), finish)
 
-    def repeat(self) -> bool:
+    def repeat(self, finish: Callable[[], None] | None = None) -> bool:
         """Make the latest update again on the same arrays; False if the optimizer or a state has changed since."""
         if self._bound is None or self._settings() != self._bound_settings:
             return False
-        for update in self._bound:
-            update()
+        run_updates(cast(RuleOptimizer, self.optimizer), self._bound, finish)
         return True
 
     def _settings(self) -> tuple[Any, ...]:
@@ -86,7 +93,9 @@ class Updater:
         states = map(id, map(self.states.get, self._bound_to[0]))  # the bound update keeps those states alive
         return (optimizer, getattr(optimizer, "state_count", int)(), optimizer.multi_precision, *states)
 
-    def _update_afresh(self, indexes: list[Index], grads: list[Array], weights: list[Array]) -> None:
+    def _update_afresh(
+        self, indexes: list[Index], grads: list[Array], weights: list[Array], finish: Callable[[], None] | None
+    ) -> None:
         optimizer = self.optimizer
         for index, weight in zip(indexes, weights, strict=True):
             self.states[index] = self._state_beside(index, weight)
@@ -95,7 +104,7 @@ class Updater:
             states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]
             self._bound = bind_updates(optimizer, indexes, weights, grads, states)
             self._bound_settings = self._settings()
-            self.repeat()
+            self.repeat(finish)
             return
         columns = (indexes, weights, grads, [self.states[index] for index in indexes])
         if _overrides(optimizer, _LIST_METHODS):
@@ -105,6 +114,9 @@ class Updater:
         else:
             for row in zip(*columns, strict=True):
                 optimizer.update_multi_precision(*row)
+        if finish is not None:
+            with uninterrupted():
+                finish()
 
     def _state_beside(self, index: Index, weight: Array) -> Any:
         """A weight's state. One that was loaded goes where the weight is, and one that was in use follows it."""
@@ -139,7 +151,8 @@ class Updater:
 
     def set_states(self, states: bytes) -> None:
         """Resume from what `get_states` gave."""
-        self.states = checkpoint.restore(self.optimizer, states)
+        with uninterrupted():
+            self.states = checkpoint.restore(self.optimizer, states)
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

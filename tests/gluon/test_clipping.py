@@ -1,4 +1,4 @@
-"""`clip_global_norm` at the ends of the float range."""
+"""`clip_global_norm` at the ends of the float range, and on what it cannot clip."""
 
 import numpy as np
 import pytest
@@ -12,3 +12,9 @@ def test_clipping_copes_with_huge_and_infinite_gradients():
     assert huge[0].item() == pytest.approx(0.6)
     with pytest.warns(UserWarning, match="inf"):
         mx.gluon.utils.clip_global_norm([mx.nd.array([np.inf])], 1)
+
+
+@pytest.mark.parametrize("item", [mx.gluon.Parameter(), "weight", None])
+def test_what_is_not_an_array_is_refused(item):
+    with pytest.raises(mx.MXNetError, match=r"expected arrays.*p\.grad\(\)"):
+        mx.gluon.utils.clip_global_norm([item], 1)

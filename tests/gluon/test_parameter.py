@@ -117,6 +117,70 @@ def test_private_names_that_libraries_use():
     assert parameter._uuid == parameter._uuid != Parameter()._uuid
 
 
+def test_a_subclass_may_take_over_anothers_arrays_and_change_what_data_gives():
+    class Halved(Parameter):
+        def data(self, ctx=None):
+            return self._check_and_get(self._data, ctx) / 2
+
+    original, halved = Parameter(shape=(1,)), Halved(shape=(1,))
+    original.initialize("ones", [mx.cpu(0), mx.cpu(2)])
+    for name in ("_var", "_data", "_grad", "_ctx_list", "_ctx_map", "_trainer"):
+        setattr(halved, name, getattr(original, name))
+    assert halved._ctx_map == [[], [0, None, 1]]
+    with autograd.record():
+        y = halved.data(mx.cpu(2))
+    y.backward()
+    assert y.item() == halved.grad(mx.cpu(2)).item() == original.grad(mx.cpu(2)).item() == 0.5
+
+
+def test_gradient_buffers_can_be_replaced():
+    parameter, buffer = Parameter(shape=(1,)), nd.zeros(1)
+    parameter.initialize()
+    parameter._grad = [buffer]
+    with autograd.record():
+        y = parameter.data() * 3
+    y.backward()
+    assert buffer.item() == 3
+
+
+def test_only_an_untrained_parameter_is_set_from_a_recorded_array():
+    weight, statistic = Parameter(shape=(1,)), Parameter(shape=(1,), grad_req="null")
+    weight.initialize("ones")
+    statistic.initialize()
+    with autograd.record():
+        tripled = weight.data() * 3
+        with pytest.raises(mx.MXNetError, match=r"autograd\.pause"):
+            weight.set_data(tripled)
+        statistic.set_data(tripled)
+        assert (weight.data().item(), statistic.data().item()) == (1, 3)
+        with autograd.pause():
+            weight.set_data(tripled)
+    assert weight.data().item() == 3
+
+
+@pytest.mark.parametrize("values", [nd.ones(2), np.ones(2), [1, 2]])
+def test_values_are_not_taken_for_a_name(values):
+    with pytest.raises(mx.MXNetError, match=r"its name.*init\.Constant"):
+        Parameter(values)
+
+
+def test_a_parameter_without_devices_cannot_move():
+    with pytest.raises(ValueError, match="not initialised"):
+        Parameter(shape=(2,)).reset_ctx(mx.cpu())
+
+
+def test_a_failed_initialize_changes_nothing():
+    class Failing(mx.init.Initializer):
+        def _init_weight(self, name, array):
+            raise ZeroDivisionError
+
+    parameter = Parameter(shape=(1,))
+    parameter.initialize("ones")
+    with pytest.raises(ZeroDivisionError):
+        parameter.initialize(Failing(), mx.cpu(1), force_reinit=True)
+    assert (parameter.list_ctx(), parameter.data(mx.cpu(0)).item(), parameter._deferred_init) == ([mx.cpu(0)], 1, ())
+
+
 def test_load_init_needs_no_initialize():
     parameter = Parameter(shape=(0,))
     parameter._load_init(nd.array([1, 2], dtype="float64"), mx.cpu(1), cast_dtype=True)

@@ -56,7 +56,7 @@ def trajectory(name, options, mx):
         param.initialize()
         param.set_data(mx.nd.array(random.randn(*shape)))
         params.append(param)
-    schedule = mx.lr_scheduler.FactorScheduler(6, 0.5)
+    schedule = mx.lr_scheduler.FactorScheduler(6, 0.5, base_lr=0.01)
     common = {"learning_rate": 0.1, "wd": 0.05, "clip_gradient": 0.6, "lr_scheduler": schedule}
     trainer = mx.gluon.Trainer(params, name, {**common, **options})
     history = []

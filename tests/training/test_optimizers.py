@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -79,6 +80,72 @@ def test_small_steps_in_float16_need_a_master_copy(kind, master):
     expected = 1 - master * 20e-4 * (2 if kind is Wrapping else 1)
     assert weight.tolist() == [np.float16(expected)] * 2
     assert optimizer.num_update == 20
+
+
+def set_data(layer, path):
+    layer.weight.set_data(mx.nd.full((1, 2), 5, dtype="float16"))
+
+
+def write_a_view(layer, path):
+    layer.weight.data()[0][:] = 5
+
+
+def load_parameters(layer, path):
+    mx.nd.save(path, {"weight": mx.nd.full((1, 2), 5, dtype="float16")})
+    layer.load_parameters(path)
+
+
+def initialize_again(layer, path):
+    layer.initialize(mx.init.Constant(5), force_reinit=True)
+
+
+@pytest.mark.parametrize("kind", [mx.optimizer.SGD, OneAtATime])
+@pytest.mark.parametrize("write", [set_data, write_a_view, load_parameters, initialize_again])
+def test_the_master_copy_follows_a_write_to_its_weight(kind, write, tmp_path):
+    layer = mx.gluon.nn.Dense(1, in_units=2, use_bias=False, dtype="float16")
+    layer.initialize(mx.init.One())
+    trainer = mx.gluon.Trainer(layer.collect_params(), kind(learning_rate=0.25, multi_precision=True))
+    for step in range(3):
+        if step == 2:
+            write(layer, str(tmp_path / "net.params"))
+        with mx.autograd.record():
+            y = layer(mx.nd.ones((1, 2), dtype="float16"))
+        y.backward()
+        trainer.step(1)
+    assert layer.weight.data().tolist() == [[4.75, 4.75]]
+
+
+def test_the_master_copy_keeps_its_digits_where_a_write_changes_nothing():
+    weight = mx.nd.ones(2, dtype="float16")
+    updater = mx.optimizer.Updater(mx.optimizer.SGD(learning_rate=2**-13, multi_precision=True))
+    for _ in range(8):
+        weight[0] = 3
+        updater(0, mx.nd.ones(2, dtype="float16"), weight)
+        updater.set_states(updater.get_states())
+    assert weight[1].item() == 1 - 2**-10
+
+
+@pytest.mark.parametrize(
+    ("dialect", "options", "factor"),
+    [(mx.np, {"learning_rate": 0.1}, 0.1), (mx.np, {}, 1), (mx.nd, {"learning_rate": 0.1}, 1)],
+)
+def test_adadelta_applies_its_rate_to_np_weights_alone(dialect, options, factor):
+    weight = dialect.zeros(1)
+    mx.optimizer.Updater(mx.optimizer.AdaDelta(**options))(0, dialect.ones(1), weight)
+    assert weight.item() == pytest.approx(-factor * np.sqrt(1e-5 / (0.1 + 1e-5)))
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "ftrl", "ftml", "adadelta"])
+@pytest.mark.parametrize("schedule", scenarios.SCHEDULERS)
+def test_a_schedule_without_a_rate_takes_the_one_its_optimizer_is_given(schedule, optimizer):
+    name, options = scenarios.SCHEDULERS[schedule]
+    make = partial(getattr(mx.lr_scheduler, name), **options | {"warmup_begin_lr": 0})
+    taken = mx.optimizer.create(optimizer, learning_rate=0.3, lr_scheduler=make()).lr_scheduler
+    assert [*map(taken, range(20))] == [*map(make(base_lr=0.3), range(20))]
+
+
+def test_an_optimizers_default_rate_leaves_a_cosine_schedule_alone():
+    assert mx.optimizer.Adam(lr_scheduler=mx.lr_scheduler.CosineScheduler(9)).learning_rate == 0.01
 
 
 def test_langevin_noise_has_the_rate_as_its_variance_and_follows_the_seed():

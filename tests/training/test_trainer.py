@@ -103,6 +103,52 @@ def test_training_goes_on_after_a_cast_a_reset_and_a_copy():
     assert_close(train(net, trainer, 1), train(plain, scheduled(plain), 3))
 
 
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_trainer_that_has_stepped_can_be_copied_with_its_model(duplicate):
+    net = model()
+    trainer = scheduled(net)
+    train(net, trainer, 2)
+    twin, twins_trainer = duplicate((net, trainer))
+    np.testing.assert_array_equal(train(twin, twins_trainer, 2), train(net, trainer, 2))
+
+
+def test_a_negative_batch_size_climbs_the_gradient():
+    net = model()
+    backward(net)
+    expected = net[0].weight.data() + 0.01 * net[0].weight.grad()
+    gluon.Trainer(net.collect_params(), "sgd").step(-1)
+    assert_close(net[0].weight.data(), expected)
+
+
+@pytest.mark.parametrize("name", ["adam", "lamb"])
+def test_skipping_weights_at_random_compiles_little_until_the_choice_settles(name, monkeypatch):
+    weights = [gluon.Parameter(shape=(3,), init=mx.init.Constant(number + 1)) for number in range(10)]
+    for weight in weights:
+        weight.initialize()
+    expected, one_by_one = [weight.data().copy() for weight in weights], mx.optimizer.Updater(mx.optimizer.create(name))
+    trainer, programs, compile_update = gluon.Trainer(weights, name), [], pipeline.compile_update
+    monkeypatch.setattr(pipeline, "compile_update", lambda *given: programs.append(given) or compile_update(*given))
+
+    def step(chosen):
+        with mx.autograd.record():
+            losses = [weights[at].data() ** 2 for at in chosen]
+        mx.autograd.backward(losses)
+        trainer.step(1, ignore_stale_grad=True)
+        for at in chosen:
+            one_by_one(at, 2 * expected[at], expected[at])
+
+    random = np.random.RandomState(0)
+    for _ in range(20):
+        step(random.permutation(10)[:7].tolist())
+    assert len(programs) <= 5  # one of them for `one_by_one`
+    programs.clear()
+    for _ in range(40):
+        step(range(10))
+    assert len(programs) == 1
+    for weight, reference in zip(weights, expected, strict=True):
+        np.testing.assert_array_equal(weight.data().asnumpy(), reference.asnumpy())
+
+
 class Remembering(mx.optimizer.Optimizer):
     calls = 0
 
@@ -192,7 +238,7 @@ def without_kvstore(params):
         (lambda params: gluon.Trainer(params, "sgd", kvstore="dist_async"), "parameter server"),
         (lambda params: gluon.Trainer(params, "sgd", compression_params={"type": "2bit"}), "compression"),
         (lambda params: gluon.Trainer(params, mx.optimizer.SGD(), {"wd": 1}), "built already"),
-        (lambda params: gluon.Trainer(params, "sgd").step(0), "positive"),
+        (lambda params: gluon.Trainer(params, "sgd").step(0), "other than 0"),
         (lambda params: gluon.Trainer([gluon.Parameter("w")], "sgd").step(1), "not initialised"),
         (without_kvstore, "drift apart"),
     ],

@@ -1,4 +1,4 @@
-"""Attributes that are checked whenever they are set: by a constructor, by a program later, or from a saved file."""
+"""Checked arguments, and attributes that are checked whenever they are set: at first, later, or from a saved file."""
 
 from __future__ import annotations
 
@@ -9,6 +9,25 @@ from numbers import Real
 from typing import Any
 
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
+
+
+def checked(
+    owner: object,
+    name: str,
+    given: Any,
+    expected: str,
+    accepts: Callable[[Any], bool] = lambda value: True,
+    convert: Callable[[Any], Any] = lambda given: given,
+) -> Any:
+    """`convert(given)` if that is accepted; else an error which says that `owner`'s `name` must be `expected`."""
+    error: type[Exception] = ArgumentError
+    try:
+        value = convert(given)
+        if accepts(value):
+            return value
+    except (TypeError, OverflowError):
+        error = ArgumentTypeError
+    raise error(f"{type(owner).__name__}: {name} must be {expected}, got {given!r}.")
 
 
 class Setting:
@@ -25,13 +44,7 @@ class Setting:
 
     def checked(self, owner: Any, given: Any) -> Any:
         """What `owner` should hold for `given`."""
-        error: type[Exception] = ArgumentError
-        try:
-            if self._accepts(value := self._convert(given)):
-                return value
-        except (TypeError, OverflowError):
-            error = ArgumentTypeError
-        raise error(f"{type(owner).__name__}: {self._name} must be {self._expected}, got {given!r}.")
+        return checked(owner, self._name, given, self._expected, self._accepts, self._convert)
 
 
 def plain_number(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`Slopes`: a function's derivatives of one order, by the tape and by finite differences."""
+"""Finite differences: `Slopes` compares them with the tape in one direction, and `numeric_gradient` takes them all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff import autograd
-from autodiff.core.dtypes import Data
+from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
@@ -94,9 +94,8 @@ class Slopes:
             return _Slope(math.nan, 0)
         if above.shape != below.shape:
             return _Slope(math.nan, 0)
-        moved = above != below  # which leaves out constant infinities, as in a mask
-        rounding = _ROUNDINGS * np.linalg.norm(digits[np.isfinite(digits) & moved])
-        return _Slope(float(np.sum(above[moved] - below[moved]) / (2 * step)), float(rounding / (2 * step)))
+        rounding = _ROUNDINGS * np.linalg.norm(digits[np.isfinite(digits) & (above != below)])
+        return _Slope(_central_difference(above, below, 2 * step), float(rounding / (2 * step)))
 
     def _difference(self, name: str, variable: Array, gradient: Data, size: int) -> Difference:
         direction = _direction(variable._read())
@@ -118,6 +117,26 @@ class Slopes:
         if settled is None and not gradient.any() and holds_whole_numbers(variable._read()):
             settled = _Slope(0, 0)  # indexes or labels kept as floats: the results jump, and have no slope
         return against(settled or slopes[_STEPS[size][0]])
+
+
+def numeric_gradient(terms: Callable[[Data], Data], centre: Data, width: float) -> Data:
+    """The gradient of the sum of `terms(x)` at `centre`, from two points `width` apart for each element."""
+    gradient = np.zeros_like(centre)
+    if not is_float(centre.dtype):
+        return gradient
+    for place in np.ndindex(centre.shape):
+        above, below = centre.copy(), centre.copy()
+        above[place] += width / 2
+        below[place] -= width / 2
+        rounded_width = float(above[place] - below[place])
+        gradient[place] = _central_difference(terms(above), terms(below), rounded_width)
+    return gradient
+
+
+def _central_difference(above: Data, below: Data, width: float) -> float:
+    """The slope of a sum, from its terms at two points `width` apart."""
+    moved = above != below  # which leaves out constant infinities, as in a mask
+    return float(np.sum(above[moved] - below[moved])) / width
 
 
 def _direction(data: Data) -> Data:

@@ -136,7 +136,7 @@ class _Check:
         return not wrong
 
     def _fallback(self) -> str | None:
-        reasons = [text.removesuffix(" It runs eagerly instead.") for text in self.runner.fallbacks]
+        reasons = self.runner.fallbacks
         if not reasons and not self.runner.replays:
             reasons = ["nothing is compiled, since no HybridBlock is called."]
         if reasons and not self.allow_fallback:

@@ -119,7 +119,7 @@ class Runner:
         self.block, self.reachable = block, ReachableState(block)
         self.start = Snapshot(self.reachable)
         self.replays: list[Replay] = []  # of the latest hybridized run
-        self.fallbacks: list[str] = []
+        self.fallbacks: list[str] = []  # why blocks ran eagerly in it
 
     def initialized(self, training: bool, example: Example) -> Runner:
         """A runner that starts after a first call, when the deferred parameters have their values."""
@@ -158,8 +158,10 @@ class Runner:
                 cache.eager.clear()  # so that a fall-back that the user was told of is told again
                 cache._warned.clear()
                 vars(block)["_trace_cache"] = _LoggedCache(cache, self.replays)
-        with collected_warnings(HybridizeWarning) as self.fallbacks:
-            return self._results(case, example.copy())
+        with collected_warnings(HybridizeWarning) as texts:
+            results = self._results(case, example.copy())
+        self.fallbacks = [text.removesuffix(" It runs eagerly instead.") for text in texts]
+        return results
 
     def _results(self, case: Case, example: Example) -> Results:
         for array in self.reachable.arrays().values() if case.recording else ():

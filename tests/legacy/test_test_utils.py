@@ -11,7 +11,7 @@ from scipy import stats
 import autodiff as mx
 from autodiff import sym
 from autodiff import test_utils as utils
-from tests.support import refuses, values
+from tests.support import Apply, refuses, values
 
 A, B = np.array([1.0, 2.0]), np.array([3.0, 4.0])
 PRODUCT = sym.var("a") * sym.var("b")
@@ -57,6 +57,15 @@ def test_a_check_tells_right_from_wrong(name):
     CHECKS[name](0)
     with pytest.raises(AssertionError):
         CHECKS[name](1)
+
+
+@pytest.mark.parametrize("test_grad", [False, True])
+def test_the_hybridize_check_repeats_random_draws_and_refuses_eager_code(test_grad):
+    x = mx.nd.array(values(4, 3))
+    utils.check_gluon_hybridize_consistency(lambda: mx.gluon.nn.Dropout(0.5), [x], test_grad=test_grad)
+    utils.check_gluon_hybridize_consistency(lambda: mx.gluon.nn.Dense(2), [x], test_grad=test_grad)
+    with pytest.raises(mx.error.HybridizeError, match="reads an array.s value"):
+        utils.check_gluon_hybridize_consistency(lambda: Apply(lambda x: x * x.sum().asscalar()), [x], None, test_grad)
 
 
 def test_finite_differences_through_states_and_random_draws():

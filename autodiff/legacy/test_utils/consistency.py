@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import autograd
 from autodiff import ndarray as nd
-from autodiff.core.dtypes import is_float
-from autodiff.core.errors import ArgumentError
+from autodiff.core.errors import ArgumentError, HybridizeError
 from autodiff.core.random_keys import keys
 from autodiff.testing.comparisons import assert_almost_equal, compare_ndarray_tuple
+from autodiff.testing.examples import Example
+from autodiff.testing.runs import INPUT_GRADIENTS, OUTPUTS, Case, Runner
 
 __all__ = ["check_consistency", "check_gluon_hybridize_consistency", "compare_optimizer"]
 
@@ -76,24 +76,21 @@ def check_gluon_hybridize_consistency(
     atol: float = 1e-4,
 ) -> None:
     """Assert that a block gives the same output and input gradients eagerly and compiled, and `numpy_func`'s output."""
-    net, results = net_builder(), []
+    net, example = net_builder(), Example(tuple(data_l), {})
     net.initialize()
-    net(*[x.copy() for x in data_l])  # deferred parameters draw their values
-    first_key = keys.state
-    for active in False, True:
-        net.hybridize(active, strict=True)
-        inputs, keys.state = [x.copy().detach() for x in data_l], first_key
-        tracked = [x for x in inputs if test_grad and is_float(np.dtype(x.dtype))]
-        for array in tracked:
-            array.attach_grad()
-        with autograd.record(train_mode=test_grad):
-            output = net(*inputs)
-        if tracked:
-            output.backward()
-        results.append((output, *[x.grad for x in tracked]))
-    compare_ndarray_tuple(results[0], results[1], rtol, atol)
+    runner = Runner(net).initialized(False, example)
+    case = Case("", training=test_grad, recording=test_grad, input_gradients=test_grad)
+    eager, hybridized = runner.eager(case, example), runner.hybridized(case, example)
+    if runner.fallbacks:
+        raise HybridizeError(runner.fallbacks[0])
+    arrays = {name: x for name, x in eager.items() if isinstance(x, np.ndarray)}
+    for name, values in arrays.items():
+        if name.kind in (OUTPUTS, INPUT_GRADIENTS):
+            assert_almost_equal(hybridized[name], values, rtol, atol, (f"{name}, hybridized,", "eager's"))
     if numpy_func is not None:
-        assert_almost_equal(results[0][0], numpy_func(*[x.asnumpy() for x in data_l]), rtol, atol)
+        outputs = [x for name, x in arrays.items() if name.kind == OUTPUTS and name.call == 0]
+        expected = numpy_func(*[x.asnumpy() for x in data_l])
+        assert_almost_equal(outputs[0] if len(outputs) == 1 else outputs, expected, rtol, atol)
 
 
 def compare_optimizer(

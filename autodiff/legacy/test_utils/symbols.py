@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff import ndarray as nd
-from autodiff.core.dtypes import Data, DType, is_float
+from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import ArgumentError
 from autodiff.core.random_keys import keys
 from autodiff.symbol import Symbol
 from autodiff.symbol.executor import Executor
 from autodiff.symbol.nodes import walk
 from autodiff.testing.comparisons import assert_almost_equal
+from autodiff.testing.finite_differences import numeric_gradient
 
 __all__ = [
     "check_numeric_gradient", "check_symbolic_backward", "check_symbolic_forward", "default_numeric_eps",
@@ -93,15 +95,22 @@ def check_symbolic_backward(
 ) -> dict[str, Any]:
     """Assert that the gradients for `out_grads` are `expected`, and return the gradient arrays by name."""
     executor = _bound(sym, location, aux_states, ctx, dtype, grad_req)
+    heads = _arrays(out_grads, list(executor.output_dict), "out_grads", ctx, dtype)
+    gradients = _gradients(executor, heads, is_train=True)
+    for name, values in _by_name(expected, sym.list_arguments(), "expected").items():
+        if name in gradients:
+            names = (f"the gradient of {name}", "its expected value")
+            assert_almost_equal(gradients[name], values, rtol, atol, names, equal_nan)
+    return {name: executor.grad_dict[name] for name in gradients}
+
+
+def _gradients(executor: Executor, heads: Any, is_train: bool) -> dict[str, Data]:
+    """What one forward and backward pass writes or adds to each gradient."""
     grads = {name: grad for name, grad in executor.grad_dict.items() if grad is not None}
     starts = {name: grad.asnumpy() * (executor._requests[name] == "add") for name, grad in grads.items()}
-    executor.forward(is_train=True)
-    executor.backward(_arrays(out_grads, list(executor.output_dict), "out_grads", ctx, dtype))
-    for name, values in _by_name(expected, sym.list_arguments(), "expected").items():
-        if name in grads:
-            names = (f"the gradient of {name}", "its expected value")
-            assert_almost_equal(grads[name].asnumpy() - starts[name], values, rtol, atol, names, equal_nan)
-    return grads
+    executor.forward(is_train)
+    executor.backward(heads, is_train)
+    return {name: grad.asnumpy() - starts[name] for name, grad in grads.items()}
 
 
 def _slopes(
@@ -114,21 +123,15 @@ def _slopes(
         executor.copy_params_from({}, states)
         keys.state = first_key
 
-    def total(name: str, values: Data) -> float:
+    def terms(name: str, values: Data) -> Data:
         restore()
-        outputs = executor.forward(is_train, **{name: values})
-        return sum(
-            float((x.asnumpy().astype(float) * weight).sum()) for x, weight in zip(outputs, weights, strict=False)
-        )
+        pairs = zip(executor.forward(is_train, **{name: values}), weights, strict=False)
+        return np.concatenate([np.ravel(x.asnumpy().astype(float) * weight) for x, weight in pairs])
 
     slopes = {}
     for name in names:
         centre = executor.arg_dict[name].asnumpy()
-        slopes[name] = np.zeros_like(centre)
-        for place in np.ndindex(centre.shape) if is_float(centre.dtype) else ():
-            above, below = centre.copy(), centre.copy()
-            above[place], below[place] = centre[place] + eps / 2, centre[place] - eps / 2
-            slopes[name][place] = (total(name, above) - total(name, below)) / float(above[place] - below[place])
+        slopes[name] = numeric_gradient(functools.partial(terms, name), centre, eps)
         executor.copy_params_from({name: centre})
     restore()
     return slopes
@@ -174,12 +177,9 @@ def check_numeric_gradient(
     weights = [np.random.uniform(0.1, 1.1, x.shape).astype(x.dtype) for x in executor.outputs]
     wanted = [name for name, request in requests.items() if request != "null"]
     expected = _slopes(precise, wanted, weights, eps, use_forward_train)
-    starts = {name: executor.grad_dict[name].asnumpy() * (requests[name] == "add") for name in wanted}
-    executor.forward(use_forward_train)
-    executor.backward([nd.array(x, ctx, x.dtype) for x in weights], use_forward_train)
+    found = _gradients(executor, [nd.array(x, ctx, x.dtype) for x in weights], use_forward_train)
     for name in wanted:
-        found = executor.grad_dict[name].asnumpy() - starts[name]
-        assert_almost_equal(found, expected[name], rtol, atol, (f"the gradient of {name}", "finite differences"))
+        assert_almost_equal(found[name], expected[name], rtol, atol, (f"the gradient of {name}", "finite differences"))
 
 
 def same_symbol_structure(sym1: Symbol, sym2: Symbol) -> bool:

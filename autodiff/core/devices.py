@@ -6,7 +6,7 @@ import importlib
 import numbers
 import threading
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,13 +19,28 @@ _TYPE_IDS = {"cpu": 1, "gpu": 2, "cpu_pinned": 3, "cpu_shared": 5}
 _known: dict[tuple[str, int], Device] = {}
 
 
-class Device:
+class _DeviceClass(type):
+    """Lets a program read and set `default_ctx` on the class, as in MXNet 1.x."""
+
+    @property
+    def default_ctx(cls) -> Device:
+        """This thread's default device."""
+        return current_device()
+
+    @default_ctx.setter
+    def default_ctx(cls, device: Device) -> None:
+        modes.device = usable(device)
+
+
+class Device(metaclass=_DeviceClass):
     """Where an array lives. `with device:` makes it the default for this thread."""
 
     __slots__ = ("_backend", "device_id", "device_type")
     device_type: str
     device_id: int
     _backend: Backend  # a GPU gets its own in `usable`
+    devstr2type: ClassVar = dict(_TYPE_IDS)
+    devtype2str: ClassVar = {number: name for name, number in _TYPE_IDS.items()}
 
     def __new__(cls, device_type: str | Device, device_id: int = 0) -> Device:
         """Equal devices are one object, so comparing and hashing them is free."""
@@ -44,6 +59,11 @@ class Device:
     def device_typeid(self) -> int:
         """The number by which MXNet's files name this type of device."""
         return _TYPE_IDS[self.device_type]
+
+    @property
+    def default_ctx(self) -> Device:
+        """This thread's default device. It can also be read, and set, on the class."""
+        return current_device()
 
     def empty_cache(self) -> None:
         """Release a GPU's memory pool; as in MXNet, a CPU device has nothing to release."""

@@ -64,8 +64,13 @@ def test_the_hybridize_check_repeats_random_draws_and_refuses_eager_code(test_gr
     x = mx.nd.array(values(4, 3))
     utils.check_gluon_hybridize_consistency(lambda: mx.gluon.nn.Dropout(0.5), [x], test_grad=test_grad)
     utils.check_gluon_hybridize_consistency(lambda: mx.gluon.nn.Dense(2), [x], test_grad=test_grad)
-    with pytest.raises(mx.error.HybridizeError, match="reads an array.s value"):
+    with pytest.raises(mx.error.HybridizeError, match="reads an array's value"):
         utils.check_gluon_hybridize_consistency(lambda: Apply(lambda x: x * x.sum().asscalar()), [x], None, test_grad)
+
+
+def test_an_inconsistency_may_be_a_warning():
+    with pytest.warns(UserWarning, match="of setting 0"):
+        utils.check_consistency([PRODUCT + 1, PRODUCT], SETTINGS, raise_on_err=False)
 
 
 def test_finite_differences_through_states_and_random_draws():

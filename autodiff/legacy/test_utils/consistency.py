@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ def check_consistency(
     aux_params: Mapping[str, Any] | None = None,
     rtol: Any = None,
     atol: Any = None,
-    *,
+    raise_on_err: bool = True,
     ground_truth: Mapping[str, Any] | None = None,
     equal_nan: bool = False,
     use_uniform: bool = False,
@@ -35,6 +36,7 @@ def check_consistency(
     """Assert that a Symbol, or each of a list, gives the same under each dict of `simple_bind`'s keywords.
 
     They are compared with `ground_truth`, or with the most precise of them, whose outputs and gradients are returned.
+    Without `raise_on_err`, each difference is a warning.
     """
     symbols = sym if isinstance(sym, list | tuple) else [sym] * len(ctx_list)
     if len(ctx_list) < 2 or len(symbols) != len(ctx_list):
@@ -61,9 +63,13 @@ def check_consistency(
         truth = results[executors.index(best)] | dict(ground_truth or {})
         for position, found in enumerate(results):
             for name, values in found.items():
-                assert_almost_equal(
-                    values, truth[name], rtol, atol, (f"{name} of setting {position}", "the best"), equal_nan
-                )
+                names = f"{name} of setting {position}", "the best"
+                try:
+                    assert_almost_equal(values, truth[name], rtol, atol, names, equal_nan)
+                except AssertionError as difference:
+                    if raise_on_err:
+                        raise
+                    warnings.warn(str(difference), stacklevel=2)
     return truth
 
 

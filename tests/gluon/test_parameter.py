@@ -165,7 +165,7 @@ def test_values_are_not_taken_for_a_name(values):
 
 
 def test_a_parameter_without_devices_cannot_move():
-    with pytest.raises(ValueError, match="not initialised"):
+    with refuses(ValueError, "not initialised"):
         Parameter(shape=(2,)).reset_ctx(mx.cpu())
 
 

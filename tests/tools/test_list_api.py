@@ -19,6 +19,6 @@ def test_every_public_name_has_a_docstring():
     }
     for path, cls in list(things.items()):
         if inspect.isclass(cls):
-            things |= {f"{path}.{name}": getattr(cls, name) for name in list_api.members(cls)}
+            things |= {f"{path}.{name}": inspect.getattr_static(cls, name) for name in list_api.members(cls)}
     assert len(things) > 3000
     assert not [path for path, thing in things.items() if thing.__doc__ in (None, "", type(thing).__doc__)]

@@ -1,8 +1,9 @@
-"""Compare every operator's sample calls, with each keyword varied, with real MXNet.
+"""Compare every operator's sample calls, with each keyword varied, and small programs with real MXNet.
 
     python -m tools.differential --mxnet PYTHON_WITH_1.9.1 --mxnet PYTHON_WITH_2.0 [PATTERN ...]
 
-A call agrees if it matches any MXNet that accepts it. The status is 1 if a difference is not in accepted.toml.
+A call agrees if it matches any MXNet that accepts it; api.py has the rules for programs.
+The status is 1 if a difference is not in accepted.toml.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from pathlib import Path
 
 from tests.operators import records  # noqa: F401
 from tests.operators.record import RECORDS
+from tools.differential.api import judges, program_cases, program_differences
 from tools.differential.cases import cases_of, is_reachable, with_twins
 from tools.differential.comparison import differences
 from tools.differential.signatures import signature_differences
@@ -54,6 +56,15 @@ def reason_for(case, difference, accepted):
     return None
 
 
+def verdict_on(case, options, accepted):
+    """The case, its best verdict for the differences from each MXNet, and those differences with their reasons."""
+    options = [[(found, reason_for(case, found, accepted)) for found in option] for option in options]
+    if not all(options):
+        return case, "agree", []
+    closest = min(options, key=lambda option: sum(reason is None for _, reason in option))
+    return case, "accepted" if all(reason for _, reason in closest) else "DIFFERENT", closest
+
+
 def verdicts(cases, oracles, accepted):
     """Yield each case, its verdict, and the differences that led to it, each with its reason or None."""
     both = ask(
@@ -62,54 +73,63 @@ def verdicts(cases, oracles, accepted):
     replies = [ask(python, "mxnet", cases) for python in oracles]
     for case, ours, reseeded, *theirs in zip(cases, both[::2], both[1::2], *replies, strict=True):
         random = case["random"] or any(repr(ours.get(x)) != repr(reseeded.get(x)) for x in ("results", "inputs"))
-        options = [
-            [(found, reason_for(case, found, accepted)) for found in differences(ours, answer, random)]
-            for answer in theirs
-            if "results" in answer
-        ]
-        if not options:
-            yield case, "only here" if "results" in ours else "refused by all", []
-        elif not all(options):
-            yield case, "agree", []
+        options = [differences(ours, answer, random) for answer in theirs if "results" in answer]
+        if options:
+            yield verdict_on(case, options, accepted)
         else:
-            explained = [found for found in options if all(reason for _, reason in found)]
-            yield case, "accepted" if explained else "DIFFERENT", (explained or options)[0]
+            yield case, "only here" if "results" in ours else "refused by all", []
+
+
+def program_verdicts(cases, oracles, accepted):
+    """As `verdicts`, for programs."""
+    replies = [ask(sys.executable, "autodiff", cases), *[ask(python, "mxnet", cases) for python in oracles]]
+    for case, ours, *theirs in zip(cases, *replies, strict=True):
+        options = [program_differences(ours, answer) for answer in judges(case, ours, theirs)]
+        if options:
+            yield verdict_on(case, options, accepted)
+        else:
+            yield case, "only here" if "parts" in ours else "refused by all", []
 
 
 def signature_verdicts(patterns, accepted):
     """As `verdicts`, for each function whose parameters are not those recorded from MXNet."""
     for path, difference in signature_differences():
         if matches(path, patterns):
-            case = {"path": path, "text": path}
-            reason = reason_for(case, difference, accepted)
-            yield case, "accepted" if reason else "DIFFERENT", [(difference, reason)]
+            yield verdict_on({"path": path, "text": path}, [[difference]], accepted)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--mxnet", action="append", required=True, metavar="PYTHON", help="an interpreter with MXNet")
     parser.add_argument("--show", action="append", default=["DIFFERENT"], metavar="VERDICT", help="list these too")
-    parser.add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN", help="such as 'np.linalg.*'")
+    parser.add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN", help="such as 'np.*' or 'api.*'")
     options = parser.parse_args()
 
     accepted = tomllib.loads((HERE / "accepted.toml").read_text())["difference"]
     chosen = [record for record in with_twins(RECORDS) if matches(record.path, options.patterns)]
     cases = [case for record in chosen if is_reachable(record) for case in cases_of(record)]
     counts, used, compared = collections.Counter(), set(), set()
-    judged = itertools.chain(verdicts(cases, options.mxnet, accepted), signature_verdicts(options.patterns, accepted))
+    programs = [case for case in program_cases() if matches(case["path"], options.patterns)]
+    judged = itertools.chain(
+        verdicts(cases, options.mxnet, accepted),
+        signature_verdicts(options.patterns, accepted),
+        program_verdicts(programs, options.mxnet, accepted),
+    )
     for case, verdict, found in judged:
         counts[verdict] += 1
         compared.update([case["path"]] if verdict in ("agree", "accepted", "DIFFERENT") else [])
         used.update(reason for _, reason in found)
         if verdict in options.show:
-            print(verdict, case["text"], *[f"| {aspect}: {detail}" for (aspect, detail), _ in found])
+            shown = [difference for difference, reason in found if verdict == "accepted" or not reason]
+            print(verdict, case["text"], *[f"| {aspect}: {detail}" for aspect, detail in shown])
     if options.patterns == ["*"]:
         for reason in {entry["reason"] for entry in accepted} - used:
             print("no longer seen:", reason)
     sent = {case["path"] for case in cases}
     print("not sent:", ", ".join(sorted({record.path for record in chosen} - sent)) or "none")
     print("no MXNet accepts any call of:", ", ".join(sorted(sent - compared)) or "none")
-    print(f"{len(cases)} calls of {len(sent)} functions:", ", ".join(f"{n} {name}" for name, n in counts.most_common()))
+    totals = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    print(f"{len(cases)} calls of {len(sent)} functions, and {len(programs)} programs: {totals}")
     return bool(counts["DIFFERENT"])
 
 

@@ -10,7 +10,7 @@ TOLERANCES = {"float16": 2e-2, "float32": 2e-4, "float64": 1e-5}  # MXNet keeps 
 
 
 class Difference(NamedTuple):
-    aspect: str  # refused, count, shape, dtype, values, inputs, gradients, keywords or order
+    aspect: str  # refused, count, shape, dtype, values, inputs, gradients, keywords, order, absent, type or error
     detail: str
 
 

@@ -1,6 +1,6 @@
 """Makes calls in one library and reports what they gave. It runs in MXNet's interpreter too, so it needs only NumPy.
 
-python worker.py PACKAGE REQUESTS.json ANSWERS.jsonl
+python -m tools.differential.worker PACKAGE REQUESTS.json ANSWERS.jsonl
 """
 
 import builtins
@@ -14,6 +14,8 @@ import sys
 import warnings
 
 import numpy as np
+
+from tools.differential.observing import observe
 
 SECONDS_FOR_A_CALL = 20
 
@@ -89,6 +91,9 @@ def attempt(mx, case, gradients):
 
 def answer(mx, case):
     """Yield the answer as it grows, since a backward pass may crash after a good forward one."""
+    if "program" in case:
+        yield observe(mx, case)
+        return
     for gradients in (False, True)[: 1 + case["gradients"]]:
         try:
             yield attempt(mx, case, gradients)
@@ -122,7 +127,7 @@ def main(package, requests, answers):
     warnings.simplefilter("ignore")
     mx = importlib.import_module(package)
     with open(requests) as source, open(answers, "w") as target:
-        # A process for each operator, so that memory which one corrupts does not spoil another's answers.
+        # A process for each path, so that memory which one corrupts does not spoil another's answers.
         for _, group in itertools.groupby(json.load(source), lambda case: case["path"]):
             pending = list(group)
             while pending:

@@ -16,7 +16,7 @@ COMMANDS = {
     "demo": ("autodiff.demo", "train a hybridized network on handwritten digits"),
     "export": ("autodiff.onnx.command", "convert an MXNet checkpoint to ONNX"),
     "inspect": ("autodiff.formats.summary", "summarise a symbol's JSON or a file of arrays"),
-    "run": ("autodiff.compat", "run a script that imports mxnet, without editing it"),
+    "run": ("autodiff.compat.command", "run a script or a module that imports mxnet, without editing it"),
 }
 
 

@@ -1,5 +1,6 @@
 """`import mxnet` and the paths of modules. The alias lasts for a process, so it is tested in others."""
 
+import os
 import subprocess
 import sys
 import types
@@ -12,8 +13,10 @@ from autodiff import cli
 
 SCRIPT = """
 import importlib.util, pickle, sys
-import autodiff, sibling
+assert "mxnet" not in sys.modules
 import mxnet as mx
+assert {"mxnet.ndarray", "mxnet.symbol", "mxnet.gluon", "multiprocessing.pool"} <= set(sys.modules)
+import autodiff, sibling
 import mxnet.gluon.data.vision.transforms as transforms
 from mxnet import *
 from mxnet import gluon, init
@@ -50,6 +53,27 @@ def test_run_serves_mxnet_to_an_unedited_script(tmp_path):
     command = [sys.executable, "-m", "autodiff", "run", tmp_path / "script.py", "--", "-h", "--version"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(mx.__file__).parent.parent)
     assert (done.stderr, done.stdout, done.returncode) == ("", "__main__ ['--', '-h', '--version']\n", 3)
+
+
+SPAWNING = """
+import multiprocessing, sys
+import mxnet
+
+def describe():
+    return mxnet.__version__, mxnet.nd.__name__, mxnet.cpu(1)
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(*pool.apply_async(describe).get(60), *sys.argv[1:])
+"""
+
+
+def test_run_takes_a_module_whose_spawned_processes_have_mxnet_too(tmp_path):
+    (tmp_path / "tool.py").write_text(SPAWNING)
+    command = [sys.executable, "-m", "autodiff", "run", "-m", "tool", "-m", "--", "-h"]
+    environment = os.environ | {"PYTHONPATH": str(Path(mx.__file__).parent.parent)}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+    assert (done.stderr, done.stdout) == ("", "1.9.1 autodiff.ndarray cpu(1) -m -- -h\n")
 
 
 def test_run_keeps_the_traceback_of_a_scripts_error(tmp_path):

@@ -1,0 +1,1 @@
+"""A folder for `sys.path`, which a process spawned by `multiprocessing` inherits, unlike import hooks."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import collections
 import functools
 import hashlib
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from autodiff.compiler.codegen.disk_cache import DiskCache
+from autodiff.core.shutdown import after_exit_handlers
 from autodiff.core.sources import PACKAGE_FOLDER
 
 CODE_GENERATORS = ("ir", "primitives", "compiler", "backends")  # the packages that decide a kernel's code
@@ -23,7 +23,7 @@ counts: collections.Counter[str] = collections.Counter()  # of libraries "compil
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 # Exit destroys LLVM's globals, which would crash a daemon thread inside it. So wait for that one, and let no other in.
-atexit.register(lock.acquire)
+after_exit_handlers(lock.acquire)
 
 
 @functools.cache

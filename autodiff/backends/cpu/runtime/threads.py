@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import ctypes
 import importlib
@@ -18,6 +17,7 @@ from autodiff.backends.cpu.runtime import instruction_format as L
 from autodiff.backends.cpu.runtime import linker
 from autodiff.compiler.codegen import llvm
 from autodiff.core.errors import ArgumentError, UnsupportedError
+from autodiff.core.shutdown import after_exit_handlers
 from autodiff.distributed import launcher
 
 _MOST_THREADS = 1024
@@ -82,7 +82,7 @@ class Pool:
         self._words[[L.ITEMS_OFFSET, L.DATA_OFFSET]] = tuple.__basicsize__, object.__basicsize__
         self._words[L.PATIENCE] = _PATIENCE if self._size < available_cores() else 0
         self.started = False
-        atexit.register(self._stop)
+        after_exit_handlers(self._stop)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
 

@@ -48,7 +48,13 @@ def _wait_for_every_rank_to_create_its_store(patience: float) -> World:
 
 
 def _mpi() -> Any:
-    return import_extra("mpi4py.MPI", "mpi", "Training under an MPI launcher")
+    try:
+        return import_extra("mpi4py.MPI", "mpi", "Training under an MPI launcher")
+    except (RuntimeError, OSError) as cause:  # mpi4py looks for the library as it is imported
+        raise MissingExtraError(
+            f"Training under an MPI launcher needs an MPI library, and mpi4py could not load one ({cause}). "
+            "Install the launcher's MPI, or run: python -m pip install mpich"
+        ) from None
 
 
 def _asked_patience() -> float | None:

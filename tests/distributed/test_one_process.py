@@ -1,6 +1,8 @@
 """The parts of data-parallel training that need no launcher."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -91,3 +93,14 @@ def test_ranks_share_the_cores_of_their_host(variables, own_cores, expected, mon
     monkeypatch.setattr(os, "cpu_count", lambda: 16)
     monkeypatch.setattr(threads, "Path", lambda *parts: tmp_path / "no quota")
     assert (launcher.is_launched(), threads.thread_count()) == (bool(variables), expected)
+
+
+def test_mpi4py_without_a_library_gives_one_error_with_the_remedy(tmp_path):
+    (tmp_path / "mpi4py").mkdir()
+    (tmp_path / "mpi4py" / "__init__.py").touch()
+    (tmp_path / "mpi4py" / "MPI.py").write_text("raise RuntimeError('cannot load')")
+    script = f"import sys, autodiff; sys.path.insert(0, {str(tmp_path)!r}); autodiff.kv.create('dist_sync')"
+    launched = os.environ | {"PMI_RANK": "0", "PMI_SIZE": "2"}
+    done = subprocess.run([sys.executable, "-c", script], env=launched, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("Traceback")) == (1, 1)
+    assert "pip install mpich" in done.stderr

@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
+
+from autodiff.formats import partial_files
 
 Path: TypeAlias = "str | os.PathLike[str]"
 
@@ -19,19 +22,24 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     target = os.path.realpath(path)  # so that a link stays a link
-    temporary = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.partial")
+    folder, writer = os.path.dirname(target), os.getpid()
+    partial_files.remove_abandoned(folder)
+    temporary = partial_files.new_name(folder)
     try:
-        with open(temporary, "xb") as file:
+        with partial_files.create(temporary) as file:
             with contextlib.suppress(OSError):
                 shutil.copymode(target, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, target)
+            if sys.platform == "win32":  # which renames no open file; elsewhere, closing would drop the lock
+                file.close()
+            os.replace(temporary, target)
     except OSError as error:
         if error.errno and error.filename in (None, temporary):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:
-        with contextlib.suppress(OSError):
-            os.remove(temporary)
+        if os.getpid() == writer:  # a forked child must leave its parent's save alone
+            with contextlib.suppress(OSError):
+                os.remove(temporary)

@@ -72,6 +72,68 @@ def test_random_transforms_follow_the_seeds_whatever_the_number_of_workers():
     assert np.unique(np.array(drawn)[:, 1:]).size == 24 * 3
 
 
+GLOBAL_GENERATOR = np.random.default_rng(0)
+
+
+class Noisy(data.Dataset):
+    """Generators in an attribute, deep in a long list, in a class and in a global."""
+
+    shared = random.Random(0)
+
+    def __init__(self):
+        self.own = np.random.RandomState(0)
+        self.deep = [None] * 2000 + [{"a": [[[[[(np.random.Generator(np.random.Philox(0)).random,)]]]]]}]
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        deep = self.deep[-1]["a"][0][0][0][0][0][0]
+        return np.array([self.own.randn(), deep(), self.shared.random(), GLOBAL_GENERATOR.random()])
+
+
+def two_noisy_epochs(count, transform=np.asarray):
+    Noisy.shared.seed(0)
+    GLOBAL_GENERATOR.bit_generator.state = np.random.PCG64(0).state
+    loader = data.DataLoader(Noisy().transform(transform), 1, num_workers=count)
+    return flat(loader) + flat(loader)
+
+
+def test_a_datasets_own_generators_never_repeat_and_need_only_their_own_seeds():
+    def jitter():
+        enclosed = random.Random(1)
+        return lambda x: np.append(x, enclosed.gauss(0, 1))
+
+    drawn = two_noisy_epochs(2, jitter())
+    assert drawn == two_noisy_epochs(3, jitter())
+    assert np.unique(drawn).size == 8 * 5
+
+
+def test_spawned_workers_reseed_the_generators_that_they_import(monkeypatch):
+    monkeypatch.setattr(data.workers, "_START_METHOD", "spawn")
+    assert np.unique(two_noisy_epochs(1)).size == 8 * 4
+
+
+def test_a_generator_for_each_sample():
+    noisy = data.SimpleDataset([random.Random(seed) for seed in range(100)]).transform(random.Random.random)
+    loader = data.DataLoader(noisy, 10, num_workers=2)
+    assert len({*flat(loader), *flat(loader)}) == 200
+
+
+def test_a_generator_that_the_dataset_does_not_use_is_left_alone():
+    before = GLOBAL_GENERATOR.bit_generator.state
+    flat(data.DataLoader(NUMBERS.transform(lambda x: np.random.default_rng(x).random()), 6, num_workers=1))
+    assert GLOBAL_GENERATOR.bit_generator.state == before
+
+
+@each_kind
+def test_dicts_are_batched_by_key(options):
+    samples = [{"x": np.array([1, 2]), "y": (0, {"z": 5})}, {"y": (1, {"z": 6}), "x": np.array([3, 4])}]
+    (batch,) = data.DataLoader(samples, 2, pin_memory=True, **options)
+    assert (batch["x"].tolist(), batch["y"][1]["z"].tolist()) == ([[1, 2], [3, 4]], [5, 6])
+    assert batch["x"].device == mx.cpu_pinned()
+
+
 def test_shuffling_follows_our_seed_until_numpy_is_seeded():
     before, orders = np.random.get_bit_generator(), []
     np.random.set_bit_generator(np.random.MT19937())
@@ -193,6 +255,7 @@ def test_gradients_pass_through_a_batch():
         (lambda: data.DataLoader(NUMBERS, 2, last_batch="pad"), "'pad'"),
         (lambda: flat(data.DataLoader([[1], [1, 2]], 2)), "batchify.Pad"),
         (lambda: flat(data.DataLoader(["a", "b"], 2)), "AsList"),
+        (lambda: flat(data.DataLoader([{"a": 1}, {"a": 1, "b": 2}], 2)), r"keys \['a'\], got \['a', 'b'\]"),
         (lambda: data.ArrayDataset([1], [1, 2]), r"\[1, 2\]"),
         (lambda: NUMBERS.shard(2, 2), "0 to 1"),
         (lambda: mx.gluon.utils.split_and_load(values(3), [mx.cpu(0), mx.cpu(1)]), "even_split=False"),

@@ -1,5 +1,8 @@
 """A process may fork, or end, whatever its threads and ours are doing."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.faults.processes import finish, linux_only, run, start
@@ -81,6 +84,15 @@ ENDINGS = {
         atexit.register(lambda: train() == expected or os._exit(1))
         expected = train()
     """,
+    "with loaders' threads stuck": """
+        import contextlib
+        stuck = mx.gluon.data.SimpleDataset([0]).transform(lambda item: threading.Event().wait())
+        with contextlib.suppress(mx.MXNetError):
+            list(mx.gluon.data.DataLoader(stuck, 1, num_workers=1, thread_pool=True, timeout=0.05))
+        source = mx.io.NDArrayIter(mx.nd.ones(2))
+        source.next = threading.Event().wait
+        batches = mx.io.PrefetchingIter(source)
+    """,
     "while daemon threads replay and compile": """
         import itertools
         going = threading.Barrier(3)
@@ -105,3 +117,17 @@ ENDINGS = {
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_exit_is_silent_and_keeps_its_status(ending):
     assert finish(start(ENDINGS[ending], "print('done'); sys.exit(3)", num_threads=3), status=3) == ["done"]
+
+
+def test_an_exit_handler_older_than_the_import_can_wait_for_a_thread_that_compiles():
+    script = """if True:
+        import atexit, threading
+        leaving, done = threading.Event(), threading.Event()
+        atexit.register(lambda: (leaving.set(), print(done.wait(60))))
+        import autodiff as mx
+        block = mx.gluon.nn.HybridLambda(lambda x: x * x + 1)
+        block.hybridize(strict=True)
+        block(mx.np.ones(2))
+        threading.Thread(target=lambda: (leaving.wait(), block(mx.np.ones((3, 3))), done.set()), daemon=True).start()
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"

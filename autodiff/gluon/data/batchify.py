@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,13 +43,24 @@ def _fields(samples: Sequence[Any], count: int) -> list[Any]:
     return [list(field) for field in zip(*samples, strict=True)]
 
 
+def _named_fields(samples: Sequence[Any]) -> dict[Any, list[Any]]:
+    keys = samples[0].keys()
+    for sample in samples:
+        if not isinstance(sample, Mapping) or sample.keys() != keys:
+            found = list(sample) if isinstance(sample, Mapping) else f"a {type(sample).__name__}"
+            raise ShapeError(f"each sample needs the keys {list(keys)}, got {found}.")
+    return {key: [sample[key] for sample in samples] for key in keys}
+
+
 def stack(samples: Sequence[Any]) -> Any:
-    """The samples along a new first axis; for tuples, a list with that for each field."""
+    """The samples along a new first axis; for tuples a list, and for dicts a dict, with that for each field."""
     if not len(samples):
         raise ArgumentError("a batch needs at least one sample.")
     first = samples[0]
     if isinstance(first, tuple):
         return [stack(field) for field in _fields(samples, len(first))]
+    if isinstance(first, Mapping):
+        return {key: stack(field) for key, field in _named_fields(samples).items()}
     if isinstance(first, Array) and modes.recording:
         return numpy.stack(samples) if first.dialect is NUMPY else ndarray.stack(*samples)
     arrays = list(map(_values, samples))

@@ -15,6 +15,8 @@ from autodiff.gluon.data import workers
 def _as_in_context(data: Any, ctx: Device) -> Any:
     if isinstance(data, list | tuple):
         return [_as_in_context(part, ctx) for part in data]
+    if isinstance(data, dict):
+        return {key: _as_in_context(part, ctx) for key, part in data.items()}
     return data.to_device(ctx) if isinstance(data, MovableArray) else data
 
 

@@ -11,7 +11,6 @@ import multiprocessing.connection
 import os
 import pickle
 import queue
-import random
 import signal
 import sys
 import threading
@@ -20,13 +19,12 @@ import weakref
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Protocol
 
-import numpy as np
-
 from autodiff.core.device_arrays import HOST
 from autodiff.core.devices import current_device
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
-from autodiff.core.random_keys import keys
+from autodiff.gluon.data.daemon_pool import DaemonPool
+from autodiff.gluon.data.worker_seeds import WorkerSeeds
 
 # A fork needs no pickling and no `__main__` guard, and the compiler and the thread pool have fork handlers.
 # Elsewhere, system libraries do not survive one.
@@ -78,11 +76,11 @@ class Threads:
 
     def __init__(self, function: Callable[[Any], Any], count: int, timeout: float | None) -> None:
         self._function, self._timeout = switched(device=modes.device, **_switches())(function), timeout
-        self._executor = concurrent.futures.ThreadPoolExecutor(count)
+        self._pool = DaemonPool(count)
 
     def submit(self, task: Any) -> Callable[[], Any]:
         """Start a task. The function that is returned waits for its result."""
-        future = self._executor.submit(self._function, task)
+        future = self._pool.submit(self._function, task)
 
         def result() -> Any:
             if not concurrent.futures.wait([future], self._timeout).done:
@@ -93,7 +91,7 @@ class Threads:
 
     def stop(self) -> None:
         """Drop the tasks that have not begun."""
-        self._executor.shutdown(wait=False, cancel_futures=True)
+        self._pool.stop()
 
 
 class Processes:
@@ -102,8 +100,7 @@ class Processes:
     def __init__(self, function: Callable[[Any], Any], count: int, timeout: float | None) -> None:
         self._timeout, self._owner, self._numbers = timeout, os.getpid(), itertools.count()
         self._workers: list[tuple[Any, Any]] = []
-        # Each generator's seeds come from that generator here, so a program need only seed those it uses.
-        seeds = (random.getrandbits(62), int(np.random.randint(2**31)), int(keys.draw(1)[0]))
+        seeds = WorkerSeeds(function)
         context: Any = multiprocessing.get_context(_START_METHOD)
         try:
             for _ in range(count):
@@ -156,7 +153,7 @@ class Processes:
             self._workers.pop()[0].join()
 
 
-def _serve(connection: Any, function: Callable[[Any], Any], seeds: tuple[int, ...], switches: dict[str, bool]) -> None:
+def _serve(connection: Any, function: Callable[[Any], Any], seeds: WorkerSeeds, switches: dict[str, bool]) -> None:
     """A worker's life. Threads do its reading and writing, so that a full pipe blocks neither side."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then stops its workers
     for inherited in list(_parent_ends):
@@ -168,11 +165,11 @@ def _serve(connection: Any, function: Callable[[Any], Any], seeds: tuple[int, ..
     vars(modes).update(switches, tracer=None)
     if current_device()._backend is not HOST:  # which a forked process cannot use
         modes.device = None
+    if multiprocessing.get_start_method() == "spawn":
+        seeds.adopt_imported(function)
     while True:
         number, task = tasks.get()
-        random.seed(seeds[0] + number)
-        np.random.seed([seeds[1], number])
-        keys.seed(seeds[2] + number)
+        seeds.start_task(number)
         try:
             message = pickle.dumps((function(task), None), pickle.HIGHEST_PROTOCOL)
         except Exception as error:

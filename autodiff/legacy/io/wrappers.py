@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from autodiff.core.errors import ArgumentError
+from autodiff.gluon.data.daemon_pool import DaemonPool
 from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc, DataIter
 
 __all__ = ["PrefetchingIter", "ResizeIter"]
@@ -59,7 +59,7 @@ class PrefetchingIter(BatchSource):
         self.provide_data = _renamed([source.provide_data for source in self.iters], rename_data)
         self.provide_label = _renamed([source.provide_label for source in self.iters], rename_label)
         super().__init__(self.provide_data[0][1][0])
-        self._threads = ThreadPoolExecutor(len(self.iters))
+        self._threads = DaemonPool(len(self.iters))
         self._fetch()
 
     def _fetch(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,44 @@ import numpy as np
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, FormatError
 from autodiff.formats.atomic import Path
+from autodiff.formats.text_lines import bad_line, numbered_lines, unquoted, whole_number
 
 
 def read_image_list(path: Path) -> dict[int, tuple[Data, str]]:
     """The float32 labels and the path under each index."""
+
+    def parse(line: str) -> tuple[str, list[str], str]:
+        index, first, *others, name = (unquoted(field.strip()) for field in line.split("\t"))
+        return index, [first, *others], name
+
+    return _entries(path, parse, "an index, labels and a path between tabs")
+
+
+def read_label_list(path: Path, width: int) -> dict[int, tuple[Data, str]]:
+    """The same for images that are in records: `width` labels, after tabs or spaces, and no need of a path."""
+
+    def parse(line: str) -> tuple[str, list[str], str]:
+        index, *labels = map(unquoted, line.split()[: 1 + width])
+        if len(labels) < width:
+            raise ValueError
+        return index, labels, ""
+
+    return _entries(path, parse, f"an index and label_width={width} labels")
+
+
+def _entries(
+    path: Path, parse: Callable[[str], tuple[str, list[str], str]], expected: str
+) -> dict[int, tuple[Data, str]]:
     entries = {}
-    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                index, first, *others, name = line.strip().split("\t")
-                key, labels = int(index), np.array([first, *others], np.float32)
-            except ValueError:
-                raise FormatError(
-                    f"{path}, line {number}: expected an index, labels and a path between tabs, got {line[:60]!r}."
-                ) from None
-            if key in entries:
-                raise FormatError(f"{path}, line {number}: the index {key} is taken. Give each line one of its own.")
-            entries[key] = (labels, name)
+    for number, line in numbered_lines(path):
+        try:
+            index, labels, name = parse(line)
+            key, values = whole_number(index), np.array(labels, np.float32)
+        except ValueError:
+            raise bad_line(path, number, line, expected) from None
+        if key in entries:
+            raise FormatError(f"{path}, line {number}: the index {key} is taken. Give each line one of its own.")
+        entries[key] = (values, name)
     return entries
 
 

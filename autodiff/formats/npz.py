@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from autodiff.formats.raw_arrays import BEST_DEFLATION, BFLOAT16, Cursor, densif
 
 _BFLOAT16_SPELLINGS = ("<b2", [("bfloat16", "<u2")])
 _LONGEST_HEADER = 10_000
+_PYTHON_2_LONG = re.compile(r"(?<=\d)L\b")  # as in the shape (2L, 3L)
 
 
 def read_npy(cursor: Cursor) -> Data:
@@ -29,7 +31,7 @@ def read_npy(cursor: Cursor) -> Data:
         raise FormatError("an array's header is damaged.")
     text = cursor.take(length, "an array's header")
     try:
-        header = ast.literal_eval(text.decode().strip())
+        header = ast.literal_eval(_PYTHON_2_LONG.sub("", text.decode().strip()))
         shape, transposed = tuple(map(int, header["shape"])), header["fortran_order"]
         dtype = BFLOAT16 if header["descr"] in _BFLOAT16_SPELLINGS else np.dtype(header["descr"])
     except (SyntaxError, ValueError, TypeError, KeyError, OverflowError, RecursionError, MemoryError):

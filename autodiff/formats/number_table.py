@@ -7,6 +7,7 @@ import csv
 import io
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -16,6 +17,7 @@ from autodiff.core.dtypes import Data, DType, is_float
 from autodiff.core.errors import FormatError
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
+from autodiff.formats.text_lines import whole_number
 
 
 def load_table(path: Path, width: int, dtype: DType) -> Data:
@@ -38,13 +40,20 @@ def _rows(text: TextIO, width: int, dtype: DType) -> Iterator[Data]:
         start.append(line)
         if line.strip():
             break
-    delimiter = next((mark for mark in ";\t|" if mark in "".join(start).strip()), ",")
-    reader = csv.reader(itertools.chain(start, text), delimiter=delimiter, skipinitialspace=True)
+    first_row = re.sub(r",\s+", ",", "".join(start).strip())  # a tab after a comma only aligns
+    delimiter = next((mark for mark in ";\t|" if mark in first_row), ",")
+    lines = (line if line.strip() or delimiter in line else "" for line in itertools.chain(start, text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    empty_row = None  # spreadsheets add some at the end; anywhere else, one is an example that lacks its values
     try:
-        for cells in reader:
+        for cells in filter(None, reader):
             while cells and not cells[-1].strip():
                 cells.pop()
-            if cells:
+            if not cells:
+                empty_row = empty_row or reader.line_num
+            elif empty_row:
+                raise FormatError(f"line {empty_row} has only empty cells. Fill them, or remove it and its label.")
+            else:
                 yield _numbers(cells, width, dtype, reader.line_num)
     except csv.Error as cause:
         raise FormatError(f"line {reader.line_num} is not CSV: {cause}.") from None
@@ -54,7 +63,7 @@ def _numbers(cells: list[str], width: int, dtype: DType, line: int) -> Data:
     row = np.empty(len(cells), dtype)
     for column, cell in enumerate(cells):
         try:
-            row[column] = float(cell) if is_float(dtype) else _whole(cell)
+            row[column] = float(cell) if is_float(dtype) else whole_number(cell)
         except (ValueError, OverflowError):
             raise FormatError(
                 f"line {line}, column {column + 1} has {cell[:60]!r}, which is not a number of type {dtype}. "
@@ -63,8 +72,3 @@ def _numbers(cells: list[str], width: int, dtype: DType, line: int) -> Data:
     if len(row) != width:
         raise FormatError(f"line {line} has {len(row)} numbers, and the shape given for a row needs {width}.")
     return row
-
-
-def _whole(cell: str) -> int:
-    digits, _, fraction = cell.strip().partition(".")
-    return int(cell if fraction.strip("0") else digits)

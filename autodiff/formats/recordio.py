@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from autodiff.core.errors import ArgumentError, FormatError
 from autodiff.formats.atomic import Path
+from autodiff.formats.text_lines import bad_line, numbered_lines, unquoted, whole_number
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _LIMIT = 1 << 29
@@ -75,18 +76,16 @@ def scan_offsets(path: Path) -> Iterator[int]:
             offset = file.tell()
 
 
-def read_index(path: Path, key_type: Callable[[str], Any] = int) -> dict[Any, int]:
-    """The offset of each key, from the lines `key<TAB>offset` of an index file."""
-    index = {}
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                key, offset = line.strip().rsplit(maxsplit=1)
-                if not offset.isdecimal() or int(offset) >= 2**63:
-                    raise ValueError
-                index[key_type(key)] = int(offset)
-            except ValueError:
-                raise FormatError(f"{path}, line {number}: expected a key and an offset, got {line[:60]!r}.") from None
-    return index
+def read_index(path: Path, key_type: Callable[[str], Any] = int) -> list[tuple[Any, int]]:
+    """The key and the offset on each line `key<TAB>offset` of an index file. Keys may repeat."""
+    entries = []
+    for number, line in numbered_lines(path):
+        try:
+            key, position = line.rsplit(maxsplit=1)
+            offset = whole_number(unquoted(position))
+            if not 0 <= offset < 2**63:
+                raise ValueError
+            entries.append((whole_number(unquoted(key)) if key_type is int else key_type(key), offset))
+        except ValueError:
+            raise bad_line(path, number, line, "a key, a tab and an offset") from None
+    return entries

@@ -86,10 +86,14 @@ def scale_down(src_size: Size, size: Size) -> tuple[int, int]:
 
 
 def fixed_crop(src: Any, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2) -> Any:
-    """The part of the image whose top left corner is at (`x0`, `y0`), resized to `size` if that is given."""
+    """The part of the image whose top left corner is at (`x0`, `y0`), resized to `size` if that is given.
+
+    A box that runs over the right or the bottom edge ends there.
+    """
     width, height = size_of(src)
-    if not (0 <= x0 < x0 + w <= width and 0 <= y0 < y0 + h <= height):
+    if not (0 <= x0 < width and 0 <= y0 < height and w > 0 and h > 0):
         raise ArgumentError(f"fixed_crop: the box {(x0, y0, w, h)} does not lie in an image of {width} by {height}.")
+    w, h = min(w, width - x0), min(h, height - y0)
     part = src[y0 : y0 + h, x0 : x0 + w] if modes.recording else like(src._read()[y0 : y0 + h, x0 : x0 + w], src)
     return part if size is None or tuple(size) == (w, h) else imresize(part, size[0], size[1], interp)
 
@@ -104,8 +108,8 @@ def place_box(whole: Size, size: Size, generator: random.Random | None) -> Box:
 def draw_box(whole: Size, size: Size, area: Any, ratio: Sequence[float], generator: random.Random) -> Box:
     """A box of a random area and shape; if ten draws all fail to fit, one of `size` in the centre."""
     least, most = area if isinstance(area, Sequence) else (area, 1.0)
-    if not (0 <= least <= most and 0 < ratio[0] <= ratio[1]):
-        raise ArgumentError(f"area and ratio must each be a positive lower and upper bound, got {area} and {ratio}.")
+    if min(least, most) < 0 or min(ratio) <= 0:
+        raise ArgumentError(f"area and ratio must each be two positive bounds, got {area} and {ratio}.")
     for _ in range(10):
         pixels = generator.uniform(least, most) * whole[0] * whole[1]
         proportion = math.exp(generator.uniform(math.log(ratio[0]), math.log(ratio[1])))

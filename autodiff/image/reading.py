@@ -22,7 +22,10 @@ def _decoded(content: bytes, flag: int, to_rgb: bool, out: Any, source: str) -> 
 
 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> Any:
-    """The bytes of an image file as uint8 pixels: in colour (`flag` 1), RGB or else BGR, or in grey (0)."""
+    """The bytes of an image file as uint8 pixels: in colour (`flag` 1), RGB or else BGR, or in grey (0).
+
+    EXIF data does not turn it.
+    """
     if not isinstance(buf, bytes | bytearray | memoryview | np.ndarray | Array):
         raise ArgumentTypeError(f"imdecode: expected bytes, got {type(buf).__name__}. Use imread for a file's name.")
     return _decoded(np.asarray(buf).tobytes() if isinstance(buf, Array) else bytes(buf), flag, to_rgb, out, "the data")

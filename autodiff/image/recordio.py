@@ -6,6 +6,7 @@ import contextlib
 import numbers
 import os
 import struct
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -79,6 +80,7 @@ class MXRecordIO:
         if not isinstance(buf, bytes | bytearray | memoryview):
             raise ArgumentTypeError(f"{type(self).__name__}: a record is bytes, got {type(buf).__name__}. Encode it.")
         self._offset += self._file.write(recordio.encode_record(bytes(buf)))
+        self._file.flush()  # or a forked child would write its copy of the buffer too
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
@@ -103,8 +105,15 @@ class MXIndexedRecordIO(MXRecordIO):
         super().open()
         if self.writable:
             self._index_file = self._create(self.idx_path)
-        self.idx = {} if self.writable else recordio.read_index(self.idx_path, self.key_type)
+        entries = [] if self.writable else recordio.read_index(self.idx_path, self.key_type)
+        self.idx = dict(entries)
         self.keys = list(self.idx)
+        if hidden := [key for key, offset in entries if self.idx[key] != offset]:
+            warnings.warn(
+                f"MXIndexedRecordIO: {self.idx_path} repeats keys, such as {hidden[0]!r}, and a key gives only its "
+                f"last record. That hides {len(hidden)} of them; read() and RecordFileDataset give them all.",
+                stacklevel=3,
+            )
 
     def _offset_of(self, idx: Any) -> int:
         self._require("r")
@@ -128,6 +137,7 @@ class MXIndexedRecordIO(MXRecordIO):
             raise ArgumentError(f"MXIndexedRecordIO: the key {key!r} must be one line with no space at its ends.")
         self.write(buf)
         self._index_file.write(f"{key}\t{offset}\n".encode())
+        self._index_file.flush()
         self.idx[key] = offset
         self.keys.append(key)
 
@@ -169,7 +179,10 @@ def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") ->
 
 
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Data]:
-    """The header and the image as a NumPy array: in BGR (`iscolor` 1), grey (0), or as it was stored (-1)."""
+    """The header and the image as a NumPy array: in BGR (`iscolor` 1), grey (0), or as it was stored (-1).
+
+    In BGR or grey it is turned upright as its EXIF data says, as by OpenCV.
+    """
     header, content = unpack(s)
-    pixels = images.swap_red_and_blue(images.decode(content, iscolor))
+    pixels = images.swap_red_and_blue(images.decode(content, iscolor, upright=("JPEG", "PNG") if iscolor >= 0 else ()))
     return header, pixels[..., 0] if pixels.shape[2] == 1 else pixels

@@ -1,6 +1,5 @@
 """`download` keeps only the file that was asked for, and never shows a URL's secrets."""
 
-# ruff: noqa: F811
 import base64
 import gzip
 import socket
@@ -10,7 +9,9 @@ import pytest
 
 import autodiff as mx
 from autodiff.gluon.utils import download
-from tests.data.serving import server, serving, sha1  # noqa: F401
+from tests.support.downloads import serving, sha1
+
+pytestmark = pytest.mark.usefixtures("server")  # so that no test can reach another host
 
 SECRET = "hunter2"
 

@@ -1,7 +1,6 @@
-"""Downloads, the published datasets and RecordIO."""
+"""The published datasets and RecordIO."""
 
 import gzip
-import hashlib
 import io
 import pickle
 import struct
@@ -13,50 +12,16 @@ import pytest
 import autodiff as mx
 from autodiff.formats.idx import read_idx
 from autodiff.gluon.data import RecordFileDataset, vision
-from autodiff.gluon.utils import download
 from tests.data.scenarios import RECORDS, write_records
+from tests.support.downloads import sha1
 
 pytestmark = pytest.mark.usefixtures("server")  # so that no test can reach another host
 
 DIGITS = np.arange(24, dtype="uint8").reshape(2, 3, 4)
 
 
-def sha1(content):
-    return hashlib.sha1(content).hexdigest()
-
-
 def idx(array, code=8):
     return struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape) + array.tobytes()
-
-
-def test_download_retries_until_it_has_the_file_and_then_keeps_it(server, tmp_path):
-    server.replies = [(503, b"", 0), (200, b"go", 4), (200, b"evil", 0), (200, b"good", 0)]
-    for _ in range(2):
-        assert download(f"{server.url}/a.bin?v=1", tmp_path, sha1_hash=sha1(b"good")) == str(tmp_path / "a.bin")
-    assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("a.bin", b"good")]
-    assert len(server.paths) == 4
-
-
-@pytest.mark.parametrize(
-    ("replies", "digest", "message"),
-    [
-        ([(404, b"", 0)], None, "404"),
-        ([(200, b"go", 4)] * 2, None, "2 bytes to go"),
-        ([(200, b"x", 0)] * 2, "0", "SHA-1"),
-    ],
-)
-def test_a_failed_download_leaves_the_old_file(server, tmp_path, replies, digest, message):
-    server.replies = list(replies)
-    (tmp_path / "a").write_bytes(b"old")
-    with pytest.raises(mx.MXNetError, match=message):
-        download(f"{server.url}/a", tmp_path / "a", overwrite=True, sha1_hash=digest, retries=1)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
-    assert len(server.paths) == len(replies)
-
-
-def test_only_http_is_fetched(tmp_path):
-    with pytest.raises(mx.MXNetError, match="http"):
-        download((tmp_path / "a").as_uri(), tmp_path / "b")
 
 
 def test_mnist_uses_local_files_and_fetches_the_rest(server, tmp_path, monkeypatch):
@@ -113,6 +78,8 @@ def test_records_in_order_by_key_and_as_a_dataset(tmp_path):
     assert [reader.read_idx(key) for key in reader.keys[::-1]] == RECORDS[::-1]
     assert reader.read() == RECORDS[1]
     assert list(RecordFileDataset(path)) == RECORDS
+    np.savetxt(index, list(reader.idx.items()), delimiter="\t")
+    assert mx.recordio.MXIndexedRecordIO(index, path, "r").idx == reader.idx
     index.unlink()
     assert list(RecordFileDataset(path)) == RECORDS
 
@@ -133,6 +100,7 @@ def test_a_record_file_appears_whole_or_not_at_all(tmp_path):
         ("a.rec", lambda content: content[:8], "ends before byte 8"),
         ("a.rec", lambda content: b"x" + content, "no record at byte 0"),
         ("a.idx", lambda content: content + b"9\t-4\n", "line 6"),
+        ("a.idx", lambda content: b"", "is empty"),
     ],
 )
 def test_damaged_records(tmp_path, name, damage, message):
@@ -147,3 +115,22 @@ def test_headers():
     assert (header.flag, header.label.tolist(), header[2:], content) == (2, [1, 2.5], (3, 4), b"x")
     with pytest.raises(mx.MXNetError, match="no header"):
         mx.recordio.unpack(b"short")
+
+
+def test_published_labels_are_np_arrays_in_numpy_mode(tmp_path):
+    (tmp_path / "test_batch.bin").write_bytes(b"".join(bytes([label]) + bytes(3072) for label in (3, 7)))
+    with mx.util.np_shape(True), mx.util.np_array(True):
+        dataset = vision.CIFAR10(tmp_path, train=False)
+        labels = [dataset[1][1], dataset[:][1], next(iter(mx.gluon.data.DataLoader(dataset, 2)))[1]]
+    assert [(type(x), x.dtype) for x in labels] == [(mx.np.ndarray, np.int32)] * 3
+    assert [x.tolist() for x in labels] == [7, [3, 7], [3, 7]]
+
+
+def test_a_repeated_key_hides_no_record_in_silence(tmp_path):
+    paths = tmp_path / "a.idx", tmp_path / "a.rec"
+    with mx.recordio.MXIndexedRecordIO(*paths, "w") as writer:
+        for key, record in [(0, b"a"), (1, b"b"), (0, b"c")]:
+            writer.write_idx(key, record)
+    assert list(RecordFileDataset(paths[1])) == [b"a", b"b", b"c"]
+    with pytest.warns(UserWarning, match="repeats keys, such as 0"):
+        assert mx.recordio.MXIndexedRecordIO(*paths, "r").read_idx(0) == b"c"

@@ -23,20 +23,83 @@ def encoded(picture, kind="PNG", **options):
     return stream.getvalue()
 
 
+def oriented(code):
+    exif = Image.Exif()
+    exif[0x0112] = code
+    return exif
+
+
 def test_variants_of_a_file_read_alike():
-    grey, upright = PIXELS[..., 0], Image.Exif()
-    upright[0x0112] = 6
+    grey = PIXELS[..., 0]
     variants = [
         encoded(Image.fromarray(grey)),
         encoded(Image.fromarray(grey), "BMP"),
         encoded(Image.fromarray(grey).convert("P")),
         encoded(Image.fromarray(grey).convert("RGBA")),
         encoded(Image.fromarray(grey.astype("uint16") * 257)),
-        encoded(Image.fromarray(np.rot90(grey)), exif=upright),
+        encoded(Image.fromarray(grey.astype("uint16") * 257), "TIFF"),
+        encoded(Image.fromarray(grey), exif=b"Exif\0\0damaged"),
+        *[encoded(Image.fromarray(grey), exif=oriented(code)) for code in range(1, 9)],
+        *[encoded(Image.fromarray(grey), "TIFF", exif=oriented(code)) for code in range(5, 9)],
     ]
     for content in variants:
         np.testing.assert_array_equal(mx.image.imdecode(content).asnumpy(), np.dstack([grey] * 3), strict=True)
         np.testing.assert_array_equal(mx.image.imdecode(content, 0).asnumpy(), grey[..., None])
+
+
+def test_exif_turns_an_image_only_for_the_readers_that_mxnet_leaves_to_opencv(tmp_path):
+    content = encoded(Image.fromarray(np.arange(64, dtype="uint8").reshape(8, 8) * 4), "JPEG", exif=oriented(6))
+    stored, record = np.array(Image.open(io.BytesIO(content))), mx.recordio.pack((0, 1, 0, 0), content)
+    with mx.recordio.MXRecordIO(tmp_path / "a.rec", "w") as writer:
+        writer.write(record)
+    options = {"path_imgrec": tmp_path / "a.rec", "data_shape": (1, 8, 8), "batch_size": 1}
+    assert_close(vision.ImageRecordDataset(tmp_path / "a.rec", 0)[0][0][:, :, 0], stored)
+    assert_close(next(mx.image.ImageIter(**options)).data[0][0, 0], stored)
+    assert_close(next(mx.io.ImageRecordIter(**options)).data[0][0, 0], np.rot90(stored, -1))
+    np.testing.assert_array_equal(mx.recordio.unpack_img(record)[1], stored)
+    np.testing.assert_array_equal(mx.recordio.unpack_img(record, 0)[1], np.rot90(stored, -1))
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_blocks": 1}], ids=["plain", "restarts"])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(options):
+    noise = np.random.default_rng(0).integers(0, 256, (32, 32, 3), "uint8")
+    content = encoded(Image.fromarray(noise), "JPEG", **options)
+    for length in (-1, -2):
+        np.testing.assert_array_equal(mx.image.imdecode(content[:length]).asnumpy(), Image.open(io.BytesIO(content)))
+    for length in range(len(content) - 400, len(content) - 10):
+        with pytest.raises(mx.MXNetError, match="truncated"):
+            mx.image.imdecode(content[:length])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_pixels_with_no_set_range_are_refused(dtype):
+    with pytest.raises(mx.MXNetError, match="8 or 16"):
+        mx.image.imdecode(encoded(Image.fromarray(PIXELS[..., 0].astype(dtype)), "TIFF"))
+
+
+def test_loose_arguments_that_mxnet_takes():
+    picture = mx.image.imdecode(encoded(Image.fromarray(PIXELS)), flag=3)
+    assert_close(picture, PIXELS)
+    assert_close(mx.image.fixed_crop(picture, 1, 2, 999, 999), PIXELS[2:, 1:])
+    assert_close(transforms.RandomFlipLeftRight(p=2)(picture), PIXELS[:, ::-1])
+    assert mx.image.random_size_crop(picture, (2, 3), 0.5, (1.3, 0.75))[0].shape == (3, 2, 3)
+
+
+def test_a_list_that_a_spreadsheet_quoted(tmp_path):
+    (tmp_path / "a.lst").write_bytes(b'0\t1\t"a, ""b"".jpg"\r\n"1.0"\t"2"\t"c" d.jpg\r\n')
+    found = [(name, label.tolist()) for name, label in vision.ImageListDataset(tmp_path, "a.lst").items]
+    assert found == [(str(tmp_path / 'a, "b".jpg'), [1]), (str(tmp_path / '"c" d.jpg'), [2])]
+
+
+def test_records_with_one_key_all_arrive_and_take_labels_from_a_list_without_paths(tmp_path):
+    with mx.recordio.MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "a.rec", "w") as writer:
+        for number in range(2):
+            writer.write_idx(0, mx.recordio.pack_img((0, 0, number, 0), PIXELS))
+    (tmp_path / "a.lst").write_text("0 7\n1\t8\tb c.jpg\n")
+    paths = {
+        f"path_img{kind}": tmp_path / f"a.{end}" for kind, end in [("rec", "rec"), ("idx", "idx"), ("list", "lst")]
+    }
+    assert next(mx.io.ImageRecordIter(data_shape=(3, 2, 2), batch_size=2, **paths)).label[0].tolist() == [7, 8]
 
 
 def test_packed_images_are_bgr():
@@ -163,11 +226,10 @@ def test_a_compiled_pipeline_draws_what_the_eager_one_does():
         (lambda x: mx.image.imdecode(b"text"), "none of JPEG"),
         (lambda x: mx.image.imdecode(png(PIXELS)[:80]), "truncated"),
         (lambda x: mx.image.imdecode("a.jpg"), "imread"),
-        (lambda x: mx.image.fixed_crop(x, 8, 0, 3, 3), "10 by 7"),
+        (lambda x: mx.image.fixed_crop(x, 10, 0, 2, 2), "10 by 7"),
         (lambda x: mx.image.imresize(x, 2, 2, 7), "interp"),
         (lambda x: mx.image.imresize(PIXELS, 2, 2), r"nd\.array"),
         (lambda x: mx.image.imrotate(x.astype("uint8"), 3), "float32"),
-        (lambda x: transforms.RandomGray(2), "probability"),
         (lambda x: mx.io.ImageRecordIter(path_imgrec="", data_shape=(3, 2, 2), batch_size=1, mean_a=9), "mean_a"),
         (lambda x: mx.image.ImageIter(2, (3, 2, 2)), "0 images"),
     ],

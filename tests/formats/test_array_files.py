@@ -177,3 +177,11 @@ def test_only_arrays_are_saved(data, tmp_path):
     with refuses(TypeError, "save"):
         mx.nd.save(tmp_path / "file", data)
     assert not os.listdir(tmp_path)
+
+
+def test_a_shape_that_python_2_wrote(tmp_path):
+    np.save(tmp_path / "a.npy", np.eye(2, dtype="float32"))
+    content = (tmp_path / "a.npy").read_bytes()
+    (tmp_path / "a.npy").write_bytes(content.replace(b"(2, 2), }  ", b"(2L, 2L), }"))
+    assert b"2L" in (tmp_path / "a.npy").read_bytes()
+    assert mx.npx.load(tmp_path / "a.npy").tolist() == [[1, 0], [0, 1]]

@@ -27,6 +27,7 @@ def read(folder, content, **options):
     "content",
     [
         b"1,2.5\n-3,4e1",
+        b"1,\t2.5\n \t\n-3,\t40\n",
         b'\xef\xbb\xbf"1", 2.5,\r\n\r\n-3,40,\r\n',
         b"\n1;2.5\r-3;40\r;\r",
         "1\t2.5\n-3\t40".encode("utf-16"),
@@ -38,6 +39,13 @@ def test_ordinary_variants_of_a_table_read_the_same(content, tmp_path):
 
 def test_large_integers_stay_exact(tmp_path):
     assert read(tmp_path, b"9007199254740993,2.0", dtype="int64").tolist()[0] == [2**53 + 1, 2]
+    assert read(tmp_path, b"9.007199254740993e+15,-1.20e+01", dtype="int64").tolist()[0] == [2**53 + 1, -12]
+
+
+@pytest.mark.parametrize("cell", [b"1.5", b"1.25e+01", b"nan", b"inf", b"1e999999999", b"3e9", b"x"])
+def test_a_cell_that_is_no_int32_is_refused(cell, tmp_path):
+    with pytest.raises(ValueError, match="column 2"):
+        read(tmp_path, b"1," + cell, dtype="int32")
 
 
 @pytest.mark.parametrize(
@@ -46,6 +54,10 @@ def test_large_integers_stay_exact(tmp_path):
         (b"", "no rows"),
         (b"x,y\n1,2", "line 1, column 1 has 'x'"),
         (b"1,2\n,4", "line 2, column 1 has ''"),
+        (b"1,2\n,\n3,4", "line 2 has only empty cells"),
+        (b"1\t2\n\t\n3\t4", "line 2 has only empty cells"),
+        (b'1,2\n""\n3,4', "line 2 has only empty cells"),
+        (b"1,5\t2,5", "column 1 has '1,5'"),
         (b"1;2,5", "column 2 has '2,5'"),
         (b"1,2\n3,4,5", "line 2 has 3 numbers"),
     ],

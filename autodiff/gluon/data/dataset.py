@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, FormatError, ShapeError
 from autodiff.engine.array import Array
 from autodiff.formats import recordio
 from autodiff.formats.atomic import Path
@@ -128,10 +128,12 @@ class RecordFileDataset(Dataset):
     def __init__(self, filename: Path) -> None:
         self.filename = os.path.abspath(filename)
         self.idx_file = os.path.splitext(self.filename)[0] + ".idx"
-        indexed = os.path.exists(self.idx_file) and os.path.exists(self.filename)
-        self._offsets = list(
-            recordio.read_index(self.idx_file).values() if indexed else recordio.scan_offsets(filename)
-        )
+        if os.path.exists(self.idx_file) and os.path.exists(self.filename):
+            self._offsets = [offset for _, offset in recordio.read_index(self.idx_file)]
+            if not self._offsets and os.path.getsize(self.filename):
+                raise FormatError(f"{self.idx_file} is empty, and {self.filename} is not. Delete the index.")
+        else:
+            self._offsets = list(recordio.scan_offsets(filename))
 
     def __getitem__(self, idx: int) -> Any:
         return recordio.read_indexed(self.filename, self._offsets[idx])[0]

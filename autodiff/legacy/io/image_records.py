@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import image, ndarray
-from autodiff.core.dtypes import FLOAT32, Data
+from autodiff import ndarray
+from autodiff.core.dtypes import FLOAT32, UINT8, Data
 from autodiff.core.errors import ArgumentError, MXNetError, ShapeError, UnsupportedError
+from autodiff.engine.array import default_dialect, from_data
 from autodiff.formats import image_lists
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
+from autodiff.formats.images import decode
 from autodiff.image.geometry import new_generator
 from autodiff.image.record_augmentation import RecordAugmentation
 from autodiff.legacy.io.base import DataBatch, MXDataIter
@@ -78,7 +80,7 @@ class ImageRecordIter(ImageBatches, MXDataIter):
         self._augmentation = _augmentation(options)
         if mean_img and any(options.get(f"mean_{channel}") for channel in "rgb"):
             raise ArgumentError("ImageRecordIter: give either mean_img, or mean_r, mean_g and mean_b.")
-        listed = image_lists.read_image_list(path_imglist) if path_imglist else None
+        listed = image_lists.read_label_list(path_imglist, label_width) if path_imglist else None
         images, part = Images(path_imgrec, path_imgidx, listed), (part_index, num_parts)
         super().__init__(images, (batch_size, *data_shape), label_width, (data_name, label_name), part, shuffle)
         self.provide_data[0].dtype = self.provide_label[0].dtype = np.dtype(dtype or "float32").type
@@ -89,7 +91,9 @@ class ImageRecordIter(ImageBatches, MXDataIter):
         self.reset()
 
     def _decoded(self, content: bytes) -> Any:
-        return image.imdecode(content, int(self.data_shape[0] == 3))
+        # This iterator of MXNet 1.9.1 turns a JPEG upright, though its `imdecode` does not.
+        pixels = decode(content, int(self.data_shape[0] == 3), upright=("JPEG",))
+        return from_data(pixels, UINT8, default_dialect())
 
     def _distorted(self, picture: Any, generator: random.Random) -> Data:
         try:

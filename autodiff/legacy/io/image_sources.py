@@ -19,6 +19,13 @@ from autodiff.image.geometry import new_generator
 from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc
 
 
+def _offsets_by_key(index: Path) -> dict[int, int]:
+    """If a key repeats, the records are numbered anew, so that none hides another."""
+    entries = read_index(index)
+    offsets = dict(entries)
+    return offsets if len(offsets) == len(entries) else dict(enumerate(offset for _, offset in entries))
+
+
 class Images:
     """Labelled image files, by key: the records of a RecordIO file, or the files in a list."""
 
@@ -27,7 +34,7 @@ class Images:
     ) -> None:
         self._records, self._listed, self._read_file = records and os.path.abspath(records), listed, read_file
         if records:
-            self._offsets = read_index(index) if index else dict(enumerate(scan_offsets(records)))
+            self._offsets = _offsets_by_key(index) if index else dict(enumerate(scan_offsets(records)))
         self.keys = list(self._offsets if records else listed or ())
 
     def label(self, key: int) -> Any:

@@ -16,7 +16,7 @@ from autodiff import image
 from autodiff.core.devices import CPU
 from autodiff.core.dtypes import UINT8, Data
 from autodiff.core.errors import FormatError
-from autodiff.engine.array import default_dialect, from_data
+from autodiff.engine.array import NUMPY, default_dialect, from_data
 from autodiff.formats import image_lists
 from autodiff.formats.atomic import Path
 from autodiff.formats.idx import read_idx
@@ -69,7 +69,10 @@ class _Published(Dataset):
 
     def __getitem__(self, idx: Any) -> Any:
         pixels = from_data(self._data._read()[idx], self._data.dtype, default_dialect())
-        return _sample(self._transform, pixels, self._label[idx])
+        label = self._label[idx]
+        if default_dialect() is NUMPY:
+            label = from_data(label, label.dtype, NUMPY)
+        return _sample(self._transform, pixels, label)
 
     def __len__(self) -> int:
         return len(self._label)

@@ -40,9 +40,7 @@ def _sides(size: Sides) -> dict[str, int]:
 
 
 def _chance(p: float) -> float:
-    if not 0 <= p <= 1:
-        raise ArgumentError(f"a probability lies from 0 to 1, got {p}.")
-    return p
+    return min(max(p, 0), 1)
 
 
 class Compose(Sequential):

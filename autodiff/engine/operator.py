@@ -149,7 +149,7 @@ class Operator(Label):
             and self.dialect is LEGACY
             and not modes.np_shape
             and isinstance(result, Array)
-            and 0 in attrs.get("shape", ())
+            and 0 in (attrs.get("shape") or ())
         ):
             result._remake = lambda shape: self.apply([], attrs | {"shape": shape}, device)
         is_eager = not (modes.tracer or observation.observer or self.traits.dynamic)

@@ -100,3 +100,8 @@ def test_completion_offers_the_modules_that_load_on_first_use():
     top, gluon = subprocess.check_output([sys.executable, "-c", listing], text=True).splitlines()
     assert {"gluon", "init", "sym", "viz", "testing"} <= set(top.split())
     assert {"data", "model_zoo", "Trainer"} <= set(gluon.split())
+
+
+def test_install_imports_mxnet_at_once():
+    script = "import sys, autodiff; autodiff.compat.install(); print(sys.modules['mxnet'].__version__)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1.9.1\n"

@@ -66,6 +66,12 @@ def install() -> None:
 
     That holds in the processes that `multiprocessing` starts, too.
     """
+    install_finders()
+    importlib.import_module("mxnet")
+
+
+def install_finders() -> None:
+    """As `install`, but leave `mxnet` unimported until the program imports it."""
     if any(isinstance(finder, _FrontFinder) for finder in sys.meta_path):
         return
     if sys.modules.get("mxnet") is not None:

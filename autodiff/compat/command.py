@@ -8,7 +8,7 @@ import os
 import runpy
 import sys
 
-from autodiff.compat import install
+from autodiff.compat import install_finders
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def main(arguments: argparse.Namespace) -> None:
     if not sys.flags.safe_path:
         sys.path[0] = os.getcwd() if arguments.is_module else os.path.dirname(os.path.realpath(name))
     sys.argv = list(arguments.argv)
-    install()
+    install_finders()
     if not arguments.is_module:
         runpy.run_path(name, run_name="__main__")
     elif name.startswith(".") or not importlib.util.find_spec(name.partition(".")[0]):

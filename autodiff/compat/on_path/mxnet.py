@@ -1,6 +1,5 @@
 """What `import mxnet` finds in a spawned process. It installs the alias there, and gives way to it."""
 
-import importlib
 import sys
 
 from autodiff.compat import install
@@ -8,4 +7,3 @@ from autodiff.compat import install
 if __name__ == "mxnet":
     del sys.modules["mxnet"]
     install()
-    importlib.import_module("mxnet")

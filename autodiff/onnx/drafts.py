@@ -51,6 +51,8 @@ class Draft:
     nodes: list[Node]
     outputs: list[Port]
     constants: dict[str, Data] = field(default_factory=dict, compare=False)
+    # The calls, each with the axes on which one of its values has size 0 or 1.
+    unit_axes: frozenset[tuple[str, tuple[bool, ...]]] = field(default=frozenset(), compare=False)
 
     def all_nodes(self) -> list[Node]:
         """Its nodes and those of the graphs inside it."""

@@ -1,15 +1,15 @@
 """One graph for every size of the free axes, from the drafts for several sizes.
 
-Shapes are concrete here, and a `forward` may compute with them in Python. So the block is drafted for six sets of
-sizes. The drafts must have the same nodes, and each constant that differs must follow a law, which two of them fix
-and the others confirm. The graph then computes that constant from the shapes of its inputs.
+Shapes are concrete here, and a `forward` may compute with them in Python. So the block is drafted for several sets of
+sizes, near the example's and far from it. The drafts must have the same nodes, and each constant that differs must
+follow a law, which two of them fix and the others confirm. The graph then computes it from the shapes of its inputs.
 """
 
 from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,12 +21,15 @@ from autodiff.onnx.size_laws import Law, Sizes, fit
 
 BATCH = "batch"
 FreeAxes: TypeAlias = Sequence[Mapping[int, str]]  # for each input, the names of its free axes
+_Probed: TypeAlias = tuple[Sizes, Draft]
 
 # The small ones come first, so that a loop over the batch is noticed before it gets long. A size of 1 is no
 # probe, since reductions and broadcasts over it vanish.
 _SMALL_BATCHES = (2, 3, 5, 8)
 _LARGE_BATCHES = (64, 10007)  # a network may have a largest batch, and then need not take these
 _GROWTHS = (0, 1, 2, 5, 7, 12)  # other axes stay near the example's size, which a kernel or a table may need
+_FAR_SIZE = 100_003  # each axis is also tried alone up to this size, so that a cap such as min(size, 512) shows
+_LEAST_SIZE = 4  # and down to this one
 _MOST_VARYING = 64  # elements in a constant that depends on the sizes
 
 
@@ -167,6 +170,39 @@ def _merged(drafts: Sequence[Draft], probes: Sequence[Sizes], axes: FreeAxes) ->
     return draft
 
 
+def _draft_towards(draft_for: Callable[[Sizes], Draft], near: Sizes, name: str, goal: int) -> _Probed | None:
+    """The draft with one axis at `goal`, or else just within the limit that, say, a table of positions sets."""
+
+    def attempt(size: int) -> _Probed | None:
+        sizes = {**near, name: size}
+        try:
+            return sizes, draft_for(sizes)
+        except Exception:  # whatever `forward` raises for a size that it does not take
+            return None
+
+    if found := attempt(goal):
+        return found
+    works, fails = near[name], goal
+    while abs(works - fails) > 1:
+        middle = (works + fails) // 2
+        works, fails = (middle, fails) if attempt(middle) else (works, middle)
+    # At the limit itself, a slice takes the whole table and so vanishes.
+    return attempt(works - (fails - works)) if works != near[name] else None
+
+
+def _far_probes(draft_for: Callable[[Sizes], Draft], near: Sizes, first: Draft) -> Iterator[_Probed]:
+    """For each axis, the drafts of the largest and of a small size that the network takes."""
+    for name, size in near.items():
+        if largest := _draft_towards(draft_for, near, name, max(_FAR_SIZE, 4 * size)):
+            yield largest
+        if name == BATCH or size <= _LEAST_SIZE:
+            continue
+        smallest = _draft_towards(draft_for, near, name, _LEAST_SIZE)
+        # At the very least size some window has just one place, and a size of 1 is no probe.
+        if smallest and smallest[1].unit_axes <= first.unit_axes:
+            yield smallest
+
+
 def generalized(draft_for: Callable[[Sizes], Draft], example: Sizes, axes: FreeAxes) -> Draft:
     """The draft for any sizes of the free axes, or a FixedSizeError that says what stands in its way."""
     probes, drafts = [], []
@@ -178,6 +214,14 @@ def generalized(draft_for: Callable[[Sizes], Draft], example: Sizes, axes: FreeA
                 continue
             raise FixedSizeError(f"with {_spelled(sizes)} it fails ({str(cause).rstrip('.')})") from cause
         probes.append(sizes)
-        if difference := _difference(drafts[0], drafts[-1]):
-            raise FixedSizeError(f"between {_spelled(probes[0])} and {_spelled(sizes)}, {difference}")
+        _require_alike(drafts, probes)
+    for sizes, draft in _far_probes(draft_for, probes[0], drafts[0]):
+        probes.append(sizes)
+        drafts.append(draft)
+        _require_alike(drafts, probes)
     return _merged(drafts, probes, axes)
+
+
+def _require_alike(drafts: Sequence[Draft], probes: Sequence[Sizes]) -> None:
+    if difference := _difference(drafts[0], drafts[-1]):
+        raise FixedSizeError(f"between {_spelled(probes[0])} and {_spelled(probes[-1])}, {difference}")

@@ -23,7 +23,7 @@ from autodiff.onnx.drafts import Draft, describe, translate
 from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
 from autodiff.onnx.layers import for_export
 from autodiff.onnx.size_laws import Sizes
-from autodiff.primitives import Spec
+from autodiff.primitives import Spec, Value
 from autodiff.tracing.dry_trace import DryTracer
 from autodiff.tracing.graph import Graph
 from autodiff.tracing.reachable_state import ReachableState
@@ -150,7 +150,9 @@ class Network:
         program.inputs = program.inputs[: len(arrays)]
         outputs = self._names_of_outputs(len(program.outputs))
         weights = self._weights(arrays[len(self.kinds) :], {*self.input_names, *outputs})
-        return translate(program, self.input_names, weights, outputs)
+        draft = translate(program, self.input_names, weights, outputs)
+        draft.unit_axes = frozenset(_unit_axes(step) for step in program.steps if {0, 1} & set(step.shape))
+        return draft
 
     def _names_of_outputs(self, count: int) -> Sequence[str]:
         names = self.output_names or numbered("output", count)
@@ -169,6 +171,10 @@ class Network:
             name = names.get(id(array))
             found[name if name and name not in taken else f"/captured{number}"] = array._read()
         return found
+
+
+def _unit_axes(step: Value) -> tuple[str, tuple[bool, ...]]:
+    return describe(step.origin), tuple(size <= 1 for size in step.shape)
 
 
 def _first_draw(program: Program) -> Any:

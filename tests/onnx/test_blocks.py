@@ -232,3 +232,26 @@ def test_malformed_options_are_refused(path, options):
 def test_no_input_type_means_float32(path):
     mx.onnx.export_model(mx.sym.var("x") + 1, {}, [(2, 3)], None, path)
     assert runner(path)(np.ones((2, 3), "float32"))[0].dtype == "float32"
+
+
+TABLE = mx.np.ones(300)
+
+
+@pytest.mark.parametrize(
+    ("function", "steps"),
+    [
+        (lambda x: x[:, -32:].sum(axis=1), 8),
+        (lambda x: x[:, -32:].sum(axis=1), 64),
+        (lambda x: x / min(x.shape[1], 5000), 8),
+        (lambda x: (x + TABLE[: x.shape[1]]) / min(x.shape[1], 200), 8),
+    ],
+)
+def test_a_cap_far_from_the_example_is_refused(function, steps, tmp_path):
+    with refuses(NotImplementedError, "time"):
+        mx.onnx.export(Apply(function), tmp_path / "f.onnx", mx.np.ones((2, steps)), free_axes={"data": {1: "time"}})
+
+
+def test_a_longest_and_a_shortest_input_are_no_caps(tmp_path):
+    block = Apply(lambda x: (x + TABLE[: x.shape[1]])[:, 3:].mean(axis=1))
+    path = mx.onnx.export(block, tmp_path / "f.onnx", mx.np.ones((2, 20)), free_axes={"data": {1: "time"}})
+    assert runner(path)(np.ones((1, 250), "float32"))[0].tolist() == [2]

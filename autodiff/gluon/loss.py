@@ -1,16 +1,20 @@
 """Losses. Unless its docstring says otherwise, each gives one value a sample: the mean over all axes but `batch_axis`.
 
 A label is reshaped to the prediction's shape. No loss reads a shape, so their graphs serve any batch size.
+The loss of float16 arrays is computed in float32, and rounded last.
 """
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
+from autodiff.core.dtypes import FLOAT16, FLOAT32, is_float
 from autodiff.core.errors import ArgumentError
-from autodiff.engine.array import NUMPY
+from autodiff.engine.array import NUMPY, Array
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.dialects import namespace_of, of_kind
 from autodiff.gluon.nn import options
@@ -22,6 +26,27 @@ __all__ = [
 ]  # fmt: skip
 
 _TINY = 1e-12  # keeps a logarithm or a quotient finite
+
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _rounded_once(method: _Method) -> _Method:
+    """`method`, given float32 for its float16 arrays. If it has no other floats, its result is rounded to float16."""
+
+    def widened(x: Any) -> Any:
+        is_half = isinstance(x, Array) and x.dtype == FLOAT16
+        return x.astype(FLOAT32) if is_half else x
+
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        dtypes = {x._data.dtype for x in (*args, *kwargs.values()) if isinstance(x, Array)}
+        if FLOAT16 not in dtypes:
+            return method(*args, **kwargs)
+        result = method(*map(widened, args), **{name: widened(x) for name, x in kwargs.items()})
+        return result.astype(FLOAT16) if sum(map(is_float, dtypes)) == 1 else result
+
+    return wrapper  # type: ignore[return-value]
 
 
 def _reshape_like(F: Any, x: Any, y: Any) -> Any:
@@ -65,6 +90,7 @@ class _Pointwise(Loss):
     def _terms(self, F: Any, pred: Any, label: Any) -> Any:
         raise NotImplementedError
 
+    @_rounded_once
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         """The loss of each sample."""
         terms = self._terms(F, pred, _reshape_like(F, label, pred))
@@ -101,7 +127,8 @@ class HuberLoss(_Pointwise):
 
     def _terms(self, F: Any, pred: Any, label: Any) -> Any:
         size = F.abs(label - pred)
-        return F.where(size > self._rho, size - self._rho / 2, F.square(size) * (0.5 / self._rho))
+        near = F.minimum(size, self._rho)  # the square of an infinite error has no slope
+        return F.square(near) * (0.5 / self._rho) + (size - near)
 
 
 class _Margin(Loss):
@@ -127,6 +154,7 @@ class SquaredHingeLoss(HingeLoss):
 class TripletLoss(_Margin):
     """`max(0, margin + |positive - pred|**2 - |negative - pred|**2)`, with norms over each whole sample."""
 
+    @_rounded_once
     def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any, sample_weight: Any = None) -> Any:
         """The loss of each sample."""
         near, far = (F.square(_reshape_like(F, other, pred) - pred) for other in (positive, negative))
@@ -164,15 +192,26 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._from_sigmoid = from_sigmoid
 
+    @_rounded_once
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None) -> Any:
         """The loss of each sample. `pos_weight` broadcasts against the terms of positive labels."""
         terms = _binary_cross_entropy(F, pred, _reshape_like(F, label, pred), self._from_sigmoid, pos_weight)
         return self._per_sample(F.mean, pred, terms, sample_weight)
 
 
-class SoftmaxCrossEntropyLoss(Loss):
-    """The cross-entropy between `softmax(pred)` along `axis` and class indexes, which must be in range.
+def _without_ignored(F: Any, label: Any, sample_weight: Any, terms: Any) -> Any:
+    """`label`, held between the extremes of the labels that have weight, so that only those can be out of range."""
+    if isinstance(label, Array) and not label.size:
+        return label
+    label = F.reshape_like(F.cast(label, dtype="float64"), terms)
+    counted = F.broadcast_mul(label, F.cast(sample_weight, dtype="float64") != 0)
+    return F.broadcast_minimum(F.broadcast_maximum(label, F.min(counted)), F.max(counted))
 
+
+class SoftmaxCrossEntropyLoss(Loss):
+    """The cross-entropy between `softmax(pred)` along `axis` and class indexes.
+
+    An index must be in range, unless its `sample_weight` is 0: that is how to ignore a label such as -1 or 255.
     Without `sparse_label` the labels are distributions. With `from_logits`, `pred` holds log-probabilities already.
     """
 
@@ -190,12 +229,20 @@ class SoftmaxCrossEntropyLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         """The loss of each sample."""
-        log_p = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        if self._sparse_label:
-            chosen = F.pick(log_p, label, axis=self._axis, keepdims=True, mode="raise")
-        else:
-            chosen = F.sum(log_p * _reshape_like(F, label, log_p), axis=self._axis, keepdims=True)
+        if not self._sparse_label:
+            return self._of_distributions(F, pred, label, sample_weight)
+        if sample_weight is not None:
+            label = _without_ignored(F, label, sample_weight, F.slice_axis(pred, axis=self._axis, begin=0, end=1))
+        chosen = F.pick(self._log_probabilities(F, pred), label, axis=self._axis, keepdims=True, mode="raise")
         return self._per_sample(F.mean, pred, chosen, sample_weight, -1)
+
+    def _log_probabilities(self, F: Any, pred: Any) -> Any:
+        return pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
+
+    @_rounded_once
+    def _of_distributions(self, F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
+        terms = self._log_probabilities(F, pred) * _reshape_like(F, label, pred)
+        return self._per_sample(F.mean, pred, F.sum(terms, axis=self._axis, keepdims=True), sample_weight, -1)
 
 
 SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
@@ -218,6 +265,7 @@ class KLDivLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._from_logits, self._axis = from_logits, axis
 
+    @_rounded_once
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         """The loss of each sample."""
         terms = _divergence(F, pred if self._from_logits else F.log_softmax(pred, axis=self._axis), label)
@@ -237,6 +285,7 @@ class SDMLLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self.smoothing_parameter = options.share(self, "smoothing_parameter", smoothing_parameter)
 
+    @_rounded_once
     def hybrid_forward(self, F: Any, x1: Any, x2: Any) -> Any:
         """The loss of each row of `x1`."""
         offsets = F.broadcast_sub(F.expand_dims(x1, axis=1), F.expand_dims(x2, axis=0))
@@ -267,6 +316,7 @@ class PoissonNLLLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._from_logits, self._compute_full = from_logits, compute_full
 
+    @_rounded_once
     def hybrid_forward(self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-8) -> Any:
         """The loss. `epsilon` is added to a rate before its logarithm is taken."""
         target = _reshape_like(F, target, pred)
@@ -290,6 +340,7 @@ class CosineEmbeddingLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
+    @_rounded_once
     def hybrid_forward(self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None) -> Any:
         """The loss of each pair."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from autodiff import initializer, symbol
 from autodiff.core.caches import remember
+from autodiff.core.dtypes import FLOAT16, FLOAT32, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
@@ -56,6 +57,12 @@ def _new_parameter(node: Node, trainable: bool) -> Parameter:
     parameter = Parameter(str(node.name), request, shape, dtype, lr_mult, wd_mult, _initializer(node), True)
     parameter._is_prefixed = True
     return parameter
+
+
+def _batch_norm_inputs(outputs: Sequence[Output]) -> set[str]:
+    """The names of the scales, shifts and running statistics."""
+    layers = [node for node in walk(outputs) if node.operator and "moving_var" in node.operator.traits.updates]
+    return {str(x.node.name) for node in layers for x in node.inputs[1:] if x}
 
 
 class SymbolBlock(HybridBlock):
@@ -112,6 +119,13 @@ class SymbolBlock(HybridBlock):
                 assign(block._variables, stored, ctx or device, allow_missing, ignore_extra, True, "saved")
             block._origin = param_file
         return block
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the parameters; for float16 those of batch normalisation stay float32, as in the layer."""
+        statistics = _batch_norm_inputs(self._symbol._outputs) if as_dtype(dtype) == FLOAT16 else set()
+        for name, parameter in self._variables.items():
+            parameter.cast(FLOAT32 if name in statistics else dtype)
+        self._graphs.clear()
 
     @cached_property
     def _graphs(self) -> dict[Any, tuple[Graph, dict[str, Any]]]:

@@ -12,7 +12,9 @@ from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.engine.array import LEGACY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.operator import operator
+from autodiff.ndarray.slicing import stack
 from autodiff.ndarray.sparse import StorageType, dense
+from autodiff.operators.nested_arrays import needs_stacking, stacked
 from autodiff.primitives import Value
 
 __all__ = [
@@ -22,13 +24,25 @@ __all__ = [
 
 
 def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:
-    """A new array with a copy of `source_array`. It is float32 unless that is one of our arrays."""
+    """A new array with a copy of `source_array`. It is float32 unless that is one of our arrays.
+
+    Gradients flow to the arrays in a list, as they do through `stack`.
+    """
     try:
         if isinstance(source_array, Array):
-            return Cast(source_array.as_nd_ndarray(), dtype or source_array.dtype, ctx=usable(ctx)).detach()
-        return from_data(source_array, FLOAT32 if dtype is None else dtype, LEGACY, ctx)
+            return _converted(source_array, dtype or source_array.dtype, ctx).detach()
+        dtype = FLOAT32 if dtype is None else dtype
+        if needs_stacking(source_array):
+            return stacked(source_array, lambda part: _converted(part, dtype, ctx), lambda parts: stack(*parts))
+        return from_data(source_array, dtype, LEGACY, ctx)
     except MXNetError as error:
         raise error.within("nd.array") from None
+
+
+def _converted(source: Any, dtype: Any, ctx: Any) -> Any:
+    if isinstance(source, Array):
+        return Cast(source.as_nd_ndarray(), dtype, ctx=usable(ctx))
+    return from_data(source, dtype, LEGACY, ctx)
 
 
 @operator("_zeros", LEGACY, title="nd.zeros", aliases=("_zeros_without_dtype",))

@@ -22,7 +22,7 @@ __all__ = [
 
 
 def _density(body: Any) -> Operator:
-    return operator(f"_{body.__name__}", LEGACY, aliases=(body.__name__,))(body)
+    return operator(f"_{body.__name__}", LEGACY, aliases=(body.__name__,))(P.rounded_once(body))
 
 
 def _fitted(sample: Value, name: str, parameter: Value, domain: Domain | None = POSITIVE) -> Value:

@@ -57,8 +57,8 @@ def _round_half_down(x: Value) -> Value:
 negative = _unary("negative", P.negative, "`-data`, elementwise.")
 reciprocal = _unary("reciprocal", lambda x: 1 / x, "`1 / data`, elementwise.")
 square = _unary("square", lambda x: x * x, "`data * data`, elementwise.")
-rsqrt = _unary("rsqrt", lambda x: 1 / P.sqrt(x), "`1 / sqrt(data)`, elementwise.")
-rcbrt = _unary("rcbrt", lambda x: 1 / P.cbrt(x), "`1 / cbrt(data)`, elementwise.")
+rsqrt = _unary("rsqrt", P.rounded_once(lambda x: 1 / P.sqrt(x)), "`1 / sqrt(data)`, elementwise.")
+rcbrt = _unary("rcbrt", P.rounded_once(lambda x: 1 / P.cbrt(x)), "`1 / cbrt(data)`, elementwise.")
 expm1 = _unary("expm1", P.expm1, "`exp(data) - 1`, accurate near 0.")
 log1p = _unary("log1p", P.log1p, "`log(1 + data)`, accurate near 0.")
 degrees = _unary("degrees", lambda x: P.as_float(x) * (180 / math.pi), "Radians converted to degrees.")
@@ -105,6 +105,7 @@ rint = _rounding("rint", _round_half_down, "to the nearest whole number, and a h
 
 
 @operator("hard_sigmoid", LEGACY)
+@P.rounded_once
 def hard_sigmoid(data: Value, alpha: float = 0.2, beta: float = 0.5) -> Value:
     """`alpha * data + beta`, held between 0 and 1."""
     line = P.as_float(data) * alpha + beta

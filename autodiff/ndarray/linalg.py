@@ -13,6 +13,7 @@ from autodiff.core.dtypes import FLOAT16, INT64
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import Operator, operator
+from autodiff.operators.input_checks import with_an_axis
 from autodiff.primitives import Value
 from autodiff.primitives import linalg as L
 
@@ -143,9 +144,10 @@ def slogdet(A: Value) -> list[Value]:
 
 
 @_routine()
+@P.rounded_once
 def sumlogdiag(A: Value) -> Value:
     """The sum of the logarithms of the diagonal."""
-    return P.reduce_sum(P.log(P.diagonal(L.square(A))), -1)
+    return with_an_axis(P.reduce_sum(P.log(P.diagonal(L.square(A))), -1))
 
 
 def _band_size(A: Value, offset: int) -> int:

@@ -12,7 +12,7 @@ from autodiff.core.errors import ArgumentError, MXNetError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
-from autodiff.operators.input_checks import flat_unless
+from autodiff.operators.input_checks import flat_unless, with_an_axis
 from autodiff.primitives import Value
 
 __all__ = [
@@ -127,7 +127,7 @@ def expand_dims(data: Value, axis: int) -> Value:
 @operator("squeeze", LEGACY)
 def squeeze(data: Value, axis: Ints | None = None) -> Value:
     """Axes of size 1 removed; all of them by default."""
-    return P.squeeze(data, axis)
+    return with_an_axis(P.squeeze(data, axis))
 
 
 @operator("SwapAxis", LEGACY, aliases=("swapaxes",))

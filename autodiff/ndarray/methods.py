@@ -66,7 +66,8 @@ class LegacyMethods(Operand):
         return manipulation.transpose(self, order[0] if len(order) == 1 else order or axes, **kwargs)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
-        """The elements in another dtype; without `copy`, this array if it has that dtype."""
+        """The elements in `dtype`, or in that of an array; without `copy`, this array if it has that dtype."""
+        dtype = dtype.dtype if isinstance(dtype, Array) else dtype
         kept = not copy and isinstance(self, Array) and self._data.dtype == as_dtype(dtype)
         return self if kept else creation.Cast(self, dtype)
 

@@ -7,7 +7,7 @@ from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
 from autodiff.ndarray.sparse import StorageType
-from autodiff.operators.input_checks import require_count
+from autodiff.operators.input_checks import require_count, with_an_axis
 from autodiff.primitives import Value
 
 __all__ = ["batch_dot", "dot", "khatri_rao"]
@@ -26,7 +26,8 @@ def dot(
         raise ShapeError(
             f"needs at least one axis in each operand, got {lhs.shape} and {rhs.shape}. Use * for scalars."
         )
-    return P.tensordot(lhs, rhs, [0 if transpose_a else lhs.ndim - 1], [rhs.ndim - 1 if transpose_b else 0])
+    product = P.tensordot(lhs, rhs, [0 if transpose_a else lhs.ndim - 1], [rhs.ndim - 1 if transpose_b else 0])
+    return with_an_axis(product)
 
 
 @operator("batch_dot", LEGACY, heavy=True)
@@ -46,6 +47,7 @@ def batch_dot(
 
 
 @operator("khatri_rao", LEGACY)
+@P.rounded_once
 def khatri_rao(*args: Value, num_args: int | None = None) -> Value:
     """The Kronecker product of matrices, column by column."""
     require_count(args, num_args)

@@ -1,4 +1,4 @@
-"""Legacy reductions. Reducing every axis gives shape `(1,)`, unless NumPy shapes are switched on."""
+"""Legacy reductions. Reducing every axis gives shape `(1,)`, even under NumPy shapes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import Operator, operator
 from autodiff.ndarray.elementwise import broadcast_mul
 from autodiff.operators.index_dtypes import as_indexes
-from autodiff.operators.input_checks import flat_unless, require_count
+from autodiff.operators.input_checks import flat_unless, require_count, with_an_axis
 from autodiff.primitives import Value, cumulative
 
 __all__ = [
@@ -26,7 +26,8 @@ __all__ = [
 def _reduction(name: str, reduce: Callable[..., Value], what: str, aliases: tuple[str, ...] = ()) -> Operator:
     def body(data: Value, axis: Ints | None = None, keepdims: bool = False, exclude: bool = False) -> Value:
         axes = normalize_axes(axis or None, data.ndim)
-        return reduce(data, set(range(data.ndim)) - set(axes) if exclude and axis else axes, keepdims)
+        result = reduce(data, set(range(data.ndim)) - set(axes) if exclude and axis else axes, keepdims)
+        return result if keepdims else with_an_axis(result)
 
     body.__doc__ = f"The {what} over `axis`, over all the other axes with `exclude`, or over everything."
     return operator(name, LEGACY, f"nd.{name}", aliases=aliases)(body)
@@ -61,10 +62,10 @@ def norm(
     """The Euclidean length, or with `ord=1` the sum of absolute values, over `axis` or over everything."""
     dtype = out_dtype or floating(data.dtype)
     if ord == 1:
-        return P.cast(P.reduce_sum(P.absolute(P.cast(data, FLOAT64)), axis or None, keepdims), dtype)
-    squares = _sum_of_squares(data, axis or None, keepdims)
-    zero = P.equal(squares, 0)  # where the root's slope is infinite, the gradient is 0
-    return P.cast(P.where(zero, 0, P.sqrt(P.where(zero, 1, squares))), dtype)
+        length = P.reduce_sum(P.absolute(P.cast(data, FLOAT64)), axis or None, keepdims)
+    else:
+        length = P.root_of_squares(_sum_of_squares(data, axis or None, keepdims))
+    return P.cast(with_an_axis(length), dtype)
 
 
 @operator("cumsum", LEGACY)
@@ -103,7 +104,7 @@ def all_finite(data: Any, init_output: bool = True, **kwargs: Any) -> Any:
 
 def _positions(found: Value, data: Value, axis: int | None) -> Value:
     dtype = FLOAT32 if data.dtype == BOOL else data.dtype
-    return as_indexes(found, data.size if axis is None else data.shape[axis], dtype)
+    return as_indexes(with_an_axis(found), data.size if axis is None else data.shape[axis], dtype)
 
 
 @operator("argmax", LEGACY)

@@ -13,6 +13,7 @@ from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.operator import operator
 from autodiff.operators.index_dtypes import as_indexes
+from autodiff.operators.input_checks import with_an_axis
 from autodiff.primitives import Value
 
 __all__ = [
@@ -29,7 +30,7 @@ def pick(
 ) -> Value:
     """One element from each line along `axis`. `mode` says what becomes of an index out of range."""
     size = data.shape[normalize_axis(axis, data.ndim)]
-    return P.pick(data, P.as_index(index, size, mode, negative=False), axis, keepdims)
+    return with_an_axis(P.pick(data, P.as_index(index, size, mode, negative=False), axis, keepdims))
 
 
 choose_element_0index = pick

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import array as typed_lists
 from typing import Any, Literal
 
 import numpy as onp
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, as_dtype
+from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
 from autodiff.engine.array import NUMPY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number, is_number
 from autodiff.numpy.declaration import np_operator, require_default
+from autodiff.numpy.joining import stack
 from autodiff.numpy.manipulation import broadcast_to
 from autodiff.operators import sharing
+from autodiff.operators.nested_arrays import needs_stacking, stacked
 from autodiff.primitives import Value
 
 __all__ = [
@@ -24,14 +27,28 @@ __all__ = [
 
 
 def array(object: Any, dtype: Any = None, ctx: Any = None, *, device: Any = None) -> Any:
-    """A new array with a copy of `object`. Arrays keep their dtype; Python numbers become float32."""
+    """A new array with a copy of `object`. Arrays keep their dtype, and typed containers their integers.
+
+    Anything else becomes float32. Gradients flow to the arrays in a list, as they do through `stack`.
+    """
     try:
         if isinstance(object, Array):
             return astype(object, dtype or object.dtype, ctx=usable(ctx or device)).detach()
-        own = object.dtype if isinstance(object, onp.ndarray | onp.generic) else FLOAT32
-        return from_data(object, own if dtype is None else dtype, NUMPY, ctx or device)
+        dtype = _own_dtype(object) if dtype is None else dtype
+        if needs_stacking(object):
+            return stacked(object, lambda part: asarray(part, dtype, usable(ctx or device)), stack)
+        return from_data(object, dtype, NUMPY, ctx or device)
     except MXNetError as error:
         raise error.within("np.array") from None
+
+
+def _own_dtype(source: Any) -> DType:
+    if isinstance(source, onp.ndarray | onp.generic):
+        return source.dtype
+    is_typed = hasattr(source, "__array__") or isinstance(source, typed_lists.array | memoryview)
+    if is_typed and (dtype := onp.asarray(source).dtype).kind in "iu":
+        return dtype
+    return FLOAT32
 
 
 def asarray(obj: Any, dtype: Any = None, device: Any = None, copy: bool | None = None, *, ctx: Any = None) -> Any:

@@ -10,6 +10,7 @@ import numpy as onp
 
 from autodiff import primitives as P
 from autodiff.core.dtypes import BOOL, FLOAT64, INT64, UINT64, floating, is_float, limits
+from autodiff.core.errors import ArgumentTypeError, UnsupportedError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.elementwise import Binary, Unary, on_number
 from autodiff.numpy.declaration import np_operator
@@ -30,6 +31,18 @@ __all__ = [
 Pairwise = Callable[[Term, Term], Value]
 
 
+# NumPy's options for a ufunc. They are taken at these values, which ask for nothing.
+_DEFAULT_OPTIONS = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
+
+
+def _without_defaults(title: str, options: dict[str, Any]) -> dict[str, Any]:
+    for name, default in _DEFAULT_OPTIONS.items():
+        value = options.pop(name, default)
+        if type(value) is not type(default) or value != default:
+            raise UnsupportedError(f"{title}: {name} can only be {default!r}. Leave it out, and use astype or where.")
+    return options
+
+
 class _UnaryUfunc(Unary):
     """A function of one array, which is called `x` as in NumPy. Of a number it gives a number."""
 
@@ -43,11 +56,18 @@ class _UnaryUfunc(Unary):
     def _of_number(self, number: Any) -> Any:
         return on_number(self, number, NUMPY)
 
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if options:
+            return Unary.__call__(self, *args, **_without_defaults(self.title, options))
+        return Unary.__call__(self, *args)
+
 
 class _BinaryUfunc(Binary):
     """A function of two arrays, whose parameters have NumPy's names."""
 
-    def __call__(self, x1: Any, x2: Any, out: Any = None, *, name: str | None = None) -> Any:
+    def __call__(self, x1: Any, x2: Any, out: Any = None, *, name: str | None = None, **options: Any) -> Any:
+        if options and _without_defaults(self.title, options):
+            raise ArgumentTypeError(f"{self.title}: there is no argument {next(iter(options))!r}. Leave it out.")
         return super().__call__(x1, x2, out, name=name)
 
 
@@ -136,6 +156,7 @@ def _as_reals(x: Term, y: Term) -> list[Value]:
     return [P.cast(x, dtype), P.cast(y, dtype)]
 
 
+@P.rounded_once
 def _logaddexp(x: Term, y: Term) -> Value:
     x, y = _as_reals(x, y)
     larger, smaller = P.maximum(x, y), P.minimum(y, x)  # in this order, a tie picks each once

@@ -19,7 +19,7 @@ from autodiff.engine.tape import Entry, Label
 
 _NAMES = """
     allclose apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv choose compress corrcoef
-    correlate count_nonzero cov cumprod digitize divmod extract float_power frexp heaviside histogram2d
+    correlate count_nonzero cov digitize divmod extract float_power frexp heaviside histogram2d
     histogram_bin_edges histogramdd i0 in1d intersect1d isclose isin ix_ lexsort min_scalar_type modf msort nanargmax
     nanargmin nancumprod nancumsum nanmax nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
     packbits partition piecewise poly polyadd polydiv polyfit polyint polymul polysub promote_types ptp roots
@@ -31,7 +31,7 @@ _GONE_FROM_NUMPY: dict[str, Callable[..., Any]] = {
     "msort": lambda a: onp.sort(a, axis=0),
     "trapz": onp.trapezoid,
 }
-_ACCUMULATING = ("cumprod", "nancumprod", "nancumsum", "nanprod", "nanstd", "nansum", "nanvar")
+_ACCUMULATING = ("nancumprod", "nancumsum", "nanprod", "nanstd", "nansum", "nanvar")
 _ERRORS = {IndexError: OutOfRangeError, ValueError: ArgumentError, TypeError: ArgumentTypeError}
 
 

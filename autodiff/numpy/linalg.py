@@ -16,6 +16,7 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
+from autodiff.numpy.fallback import in_numpy
 from autodiff.numpy.products import cross, matmul, outer, tensordot
 from autodiff.primitives import Value
 from autodiff.primitives import linalg as L
@@ -40,11 +41,17 @@ def _vector_norm(x: Value, order: float, axes: Shape) -> Value:
         return P.reduce_sum(sizes, axes, keepdims=True)
     if math.isinf(order):
         return (P.reduce_max if order > 0 else P.reduce_min)(sizes, axes, keepdims=True)
-    total = P.reduce_sum(x * x if order == 2 else P.power(sizes, order), axes, keepdims=True)
-    if order < 0:
-        return P.power(total, 1 / order)
-    zero = P.equal(total, 0)  # where the root's slope is infinite, and 0 is a subgradient of the norm
-    return P.where(zero, 0, P.power(P.where(zero, 1, total), 1 / order))
+    total = P.reduce_sum(x * x if order == 2 else _power_of_size(sizes, order), axes, keepdims=True)
+    if order < 0:  # one zero makes the norm 0
+        whole = P.reduce_all(x, axes, keepdims=True)
+        return P.where(whole, P.power(P.where(whole, total, 1), 1 / order), 0)
+    return _power_of_size(total, 1 / order)
+
+
+def _power_of_size(size: Value, exponent: float) -> Value:
+    """`size ** exponent`, but 0 with no gradient at 0, where the slope may be infinite."""
+    zero = P.equal(size, 0)
+    return P.where(zero, 0, P.power(P.where(zero, 1, size), exponent))
 
 
 def _matrix_norm(x: Value, order: float, flag: int, axes: Shape) -> Value:
@@ -98,6 +105,7 @@ def matrix_norm(x: Any, ord: Any = "fro", axis: Any = (-2, -1), keepdims: bool =
 
 
 @operator("_npi_cond", NUMPY, title="np.linalg.cond")
+@P.rounded_once
 def _cond(x: Value, ord: float = 2, flag: int = _NUMBERED) -> Value:
     """The norm of each matrix times that of its inverse."""
     if flag == _NUMBERED and abs(ord) == 2:
@@ -152,10 +160,20 @@ def cholesky(a: Any, upper: bool = False) -> Any:
     return _cholesky(a, not upper)
 
 
-@operator("_npi_qr", NUMPY, outputs=lambda mode: 1 if mode == "r" else 2)
-def qr(a: Value, mode: Literal["reduced", "r"] = "reduced") -> Value | list[Value]:
-    """`q`, with orthonormal columns, and the upper triangular `r` for which `q @ r` is `a`; or `r` alone."""
+@operator("_npi_qr", NUMPY, title="np.linalg.qr", outputs=lambda mode: 1 if mode == "r" else 2)
+def _qr(a: Value, mode: Literal["reduced", "r"] = "reduced") -> Value | list[Value]:
+    """The reduced factors, or `r` alone."""
     return L.qr(a)[1] if mode == "r" else L.qr(a)
+
+
+def qr(a: Any, mode: str = "reduced", **kwargs: Any) -> Any:
+    """`q`, with orthonormal columns, and the upper triangular `r` for which `q @ r` is `a`; in mode "r", `r` alone.
+
+    The modes "complete" and "raw" are NumPy's, on the values: they have no gradient and do not compile.
+    """
+    if mode in ("complete", "raw"):
+        return in_numpy("np.linalg.qr", onp.linalg.qr, (a, mode), kwargs)
+    return _qr(a, mode, **kwargs)
 
 
 @operator("_npi_svd", NUMPY, outputs=3)
@@ -314,6 +332,7 @@ def matrix_power(a: Value, n: int) -> Value:
 
 
 @operator("_npi_multi_dot", NUMPY)
+@P.rounded_once
 def multi_dot(*arrays: Value) -> Value:
     """The product of a list of matrices, in the cheapest order. The first and the last may be vectors."""
     if len(arrays) < 2 or any(x.ndim != 2 for x in arrays[1:-1]) or {arrays[0].ndim, arrays[-1].ndim} - {1, 2}:

@@ -8,7 +8,7 @@ import numpy as onp
 
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentTypeError
-from autodiff.engine.array import NUMPY, Operand
+from autodiff.engine.array import NUMPY, Array, Operand
 from autodiff.numpy import (
     creation,
     diagonals,
@@ -90,6 +90,7 @@ class NumpyMethods(Operand):
     ) -> Any:
         """The elements in another dtype, if the rule `casting` allows it; without `copy`, this array if it has it."""
         require_default("np.ndarray.astype", "order", order)
+        dtype = dtype.dtype if isinstance(dtype, Array) else dtype
         own = getattr(self, "dtype", None) if casting != "unsafe" or not copy else None
         if own is not None and not onp.can_cast(own, as_dtype(dtype), casting):
             raise ArgumentTypeError(f"np.ndarray.astype: {own} to {as_dtype(dtype)} breaks the rule {casting!r}.")

@@ -79,6 +79,7 @@ def kron(a: Value, b: Value) -> Value:
 
 
 @np_operator()
+@P.rounded_once
 def _cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1) -> Value:
     """Cross products along the axes given."""
     sizes = P.moveaxis(a, axisa, 0).shape[0], P.moveaxis(b, axisb, 0).shape[0]
@@ -97,6 +98,7 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
 
 
 @np_operator()
+@P.rounded_once
 def polyval(p: Value, x: Value) -> Value:
     """The polynomial with the coefficients `p`, highest power first, at each element of `x`."""
     coefficients = P.unstack(p, 0)

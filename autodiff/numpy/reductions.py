@@ -8,15 +8,15 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import BOOL
+from autodiff.core.dtypes import BOOL, INT64, UINT64
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.attributes import DataType, Ints, Number, is_number
 from autodiff.numpy.declaration import Unused, along_or_flat, flat, lenient_axis, np_operator
 from autodiff.primitives import Value, cumulative
 
 __all__ = [
-    "all", "alltrue", "amax", "amin", "any", "argmax", "argmin", "cumsum", "diff", "ediff1d", "max", "mean", "min",
-    "prod", "product", "sometrue", "sum",
+    "all", "alltrue", "amax", "amin", "any", "argmax", "argmin", "cumprod", "cumsum", "diff", "ediff1d", "max",
+    "mean", "min", "prod", "product", "sometrue", "sum",
 ]  # fmt: skip
 
 
@@ -110,6 +110,13 @@ def cumsum(a: Value, axis: int | None = None, dtype: DataType | None = None) -> 
     """The running sum along `axis`, or along the flattened array."""
     totals = cumulative.cumsum(*along_or_flat(P.cast(a, dtype or a.dtype), axis))
     return P.cast(totals, dtype or totals.dtype)
+
+
+@np_operator("a axis dtype out")
+def cumprod(a: Value, axis: int | None = None, dtype: DataType | None = None) -> Value:
+    """The running product along `axis`, or along the flattened array. Integers are multiplied in 64 bits."""
+    dtype = dtype or {"f": a.dtype, "u": UINT64}.get(a.dtype.kind, INT64)
+    return cumulative.cumprod(*along_or_flat(P.cast(a, dtype), axis))
 
 
 def _steps(x: Value, axis: int) -> Value:

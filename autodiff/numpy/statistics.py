@@ -21,9 +21,12 @@ Interpolation: TypeAlias = Literal["linear", "lower", "higher", "midpoint", "nea
 
 def _variance(a: Value, axis: Ints | None, dtype: DType | None, ddof: int, keepdims: bool) -> Value:
     x = P.cast(a, FLOAT64) if dtype == FLOAT64 else P.precise(a)
-    count = math.prod(a.shape[each] for each in normalize_axes(axis, a.ndim))
-    deviations = x - P.reduce_mean(x, axis, keepdims=True)
-    return P.reduce_sum(deviations * deviations, axis, keepdims) / max(count - ddof, 0)
+    axes = normalize_axes(axis, a.ndim)
+    variance = P.mean_and_variance(x, axes)[1]
+    if ddof:
+        count = math.prod(a.shape[each] for each in axes)
+        variance = variance / max(count - ddof, 0) * count
+    return variance if keepdims else P.squeeze(variance, axes)
 
 
 @np_operator("a axis dtype out ddof keepdims")
@@ -39,7 +42,7 @@ def std(
     a: Value, axis: Ints | None = None, dtype: DataType | None = None, ddof: int = 0, keepdims: bool = False
 ) -> Value:
     """The standard deviation over `axis`, with `ddof` (also called `correction`) taken off the count."""
-    return P.cast(P.sqrt(_variance(a, axis, dtype, ddof, keepdims)), dtype or floating(a.dtype))
+    return P.cast(P.root_of_squares(_variance(a, axis, dtype, ddof, keepdims)), dtype or floating(a.dtype))
 
 
 def _laid_out(weights: Value, a: Value, axis: Ints | None) -> Value:

@@ -30,7 +30,7 @@ def _shifted(lines: Value, by: int, fill: float) -> Value:
     return P.slice_axis(P.pad(lines, [(0, 0), (by, 0)], fill), 1, 0, lines.shape[1])
 
 
-def _path(label: Value, lengths: Value | None, classes: int, blank: int) -> tuple[Value, Value]:
+def _path(label: Value, lengths: Value | None, steps: int, classes: int, blank: int) -> tuple[Value, Value]:
     """Each sequence's classes with a blank around each, and how many classes it has."""
     batch, longest = label.shape
     label, places = P.cast(label, FLOAT64), P.positions(label.shape, 1)
@@ -39,6 +39,8 @@ def _path(label: Value, lengths: Value | None, classes: int, blank: int) -> tupl
         counts = P.argmax(is_padding, 1, keepdims=True)
     else:
         counts = P.expand_dims(checked_lengths(lengths, batch, 0, longest, "label_lengths"), 1)
+    too_many = f"a sequence has {{}} labels, but data has only {steps} steps. Check the layout, or give more steps."
+    counts = P.require(counts, counts <= steps, too_many)
     first = 0 if blank else 1
     message = f"a label is {{:g}}, but the blank is {blank}. Use classes from {first} to {first + classes - 2}."
     fine = (places >= counts) | (label >= first) & (label < first + classes - 1)
@@ -69,7 +71,7 @@ def CTCLoss(
 
     `data` holds scores before softmax, `(steps, batch, classes)`, and `label` is `(batch, longest)`.
     Without `label_lengths`, labels end at the first 0, or at the first -1 if the blank is "last".
-    A sequence with too few steps for its labels has loss 0 and no gradient.
+    More labels than `steps` are refused. Any other sequence that has no alignment has loss 0 and no gradient.
     """
     if data.ndim != 3 or label.ndim != 2 or label.shape[0] != data.shape[1] or data.shape[2] < 2:
         raise ShapeError(
@@ -78,13 +80,14 @@ def CTCLoss(
         )
     steps, batch, classes = data.shape
     label_lengths = lengths_in_use(label_lengths, use_label_lengths, "use_label_lengths")
-    path, counts = _path(label, label_lengths, classes, 0 if blank_label == "first" else classes - 1)
-    emissions = P.maximum(P.gather(P.log_softmax(P.widened(data), 2), P.expand_dims(path, 0), 2), _NEVER)
+    path, counts = _path(label, label_lengths, steps, classes, 0 if blank_label == "first" else classes - 1)
     may_skip = P.not_equal(path, _shifted(path, 2, -1))  # over a blank, between unequal classes
     live = []
     if (lengths := lengths_in_use(data_lengths, use_data_lengths, "use_data_lengths")) is not None:
         ends = checked_lengths(lengths, batch, 0, steps, "data_lengths")
         live.append(P.positions(data.shape, 0) < P.along(ends, 1, 3))
+        data = P.where(live[0], data, 0)  # NaN in the padding would have a NaN gradient
+    emissions = P.maximum(P.gather(P.log_softmax(P.widened(data), 2), P.expand_dims(path, 0), 2), _NEVER)
 
     def step(states: list[Value], items: list[Value]) -> tuple[list[Value], list[Value]]:
         (before,) = states

@@ -29,3 +29,8 @@ def require_shape(name: str, x: Value, *sizes: int | str) -> None:
 def flat_unless(data: Value, axis: int | None) -> tuple[Value, int]:
     """The array and the axis to work along, where None stands for the flattened array."""
     return (P.reshape(data, (data.size,)), 0) if axis is None else (data, normalize_axis(axis, data.ndim))
+
+
+def with_an_axis(result: Value) -> Value:
+    """`result`, with shape `(1,)` for `()`. Legacy operators that drop axes keep one, even under NumPy shapes."""
+    return result if result.ndim else P.reshape(result, (1,))

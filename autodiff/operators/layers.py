@@ -9,7 +9,7 @@ from typing import Any, Literal
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT32, Shape
-from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
+from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import operator
@@ -77,6 +77,7 @@ def _channel_axis(shape: Shape) -> int:
     optional_inputs=lambda act_type, **_: ["gamma"] if act_type == "prelu" else [],
     heavy=True,
 )
+@P.rounded_once
 def LeakyReLU(
     data: Value,
     gamma: Value | None = None,
@@ -91,7 +92,8 @@ def LeakyReLU(
     """Activations that let negative inputs through.
 
     "leaky" scales them by `slope`, "prelu" by `gamma`, which has one slope or one for each channel on
-    axis 1, and "rrelu" by a random slope in training and the bounds' mean otherwise.
+    axis 1, and "rrelu" by a random slope in training and the bounds' mean otherwise. A `gamma` of
+    several axes broadcasts against the first axes of `data`.
     """
     data = P.as_float(data)
     if act_type == "gelu":
@@ -104,7 +106,8 @@ def LeakyReLU(
         share = P.random_uniform(key, data.shape, data.dtype) if training else 0.5
         gain = lower_bound + (upper_bound - lower_bound) * share
     elif act_type == "prelu" and gamma is not None:
-        gain = _slopes(gamma, data.shape)
+        below = P.where(data > 0, 0, data)  # so that an infinite input leaves the slope's gradient alone
+        return P.where(data > 0, data, below * _slopes(gamma, data.shape))
     return P.where(data > 0, data, data * gain)
 
 
@@ -113,8 +116,8 @@ def _slopes(gamma: Value, shape: Shape) -> Value:
         return P.reshape(gamma, ())
     if gamma.ndim == 1 and shape and gamma.size == shape[_channel_axis(shape)]:
         return P.along(gamma, _channel_axis(shape), len(shape))
-    if 1 < gamma.ndim == len(shape) and all(size in (1, full) for size, full in zip(gamma.shape, shape, strict=True)):
-        return gamma
+    if 1 < gamma.ndim <= len(shape) and all(size in (1, full) for size, full in zip(gamma.shape, shape, strict=False)):
+        return P.expand_dims(gamma, range(gamma.ndim, len(shape)))
     raise ShapeError(
         f"gamma of shape {gamma.shape} does not fit data of shape {shape}. "
         "Give one slope, or one for each channel on axis 1."
@@ -156,16 +159,19 @@ def dropped(data: Value, p: float, key: Value, active: bool, axes: Shape = ()) -
 def Embedding(
     data: Value, weight: Value, input_dim: int, output_dim: int, dtype: DataType = FLOAT32, sparse_grad: bool = False
 ) -> Value:
-    """The row of `weight` for each index in `data`, in the dtype of `weight`; `dtype` is the one to create it with."""
-    if sparse_grad:
-        raise UnsupportedError("sparse gradients are not supported. Pass sparse_grad=False: the values are the same.")
+    """The row of `weight` for each index in `data`, in the dtype of `weight`; `dtype` is the one to create it with.
+
+    With `sparse_grad` the gradient has the same values, and is stored densely like every array.
+    """
     return P.take(weight, P.as_index(data, input_dim, negative=False), 0)
 
 
 @operator("smooth_l1", LEGACY)
+@P.rounded_once
 def smooth_l1(data: Value, scalar: float = 1) -> Value:
     """`(scalar * data)**2 / 2` near 0, continued with slope 1 past `1 / scalar**2`."""
     if not scalar:
         raise ArgumentError("scalar is 0, which leaves no linear part. Use a positive number.")
     size, knee = P.absolute(P.as_float(data)), 1 / scalar**2
-    return P.where(size > knee, size - knee / 2, data * (P.as_float(data) * (0.5 / knee)))
+    near = P.where(size > knee, 0, P.as_float(data))  # an infinite error would give the square a slope of 0 * inf
+    return P.where(size > knee, size - knee / 2, near * (near * (0.5 / knee)))

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import Shape, floating
+from autodiff.core.dtypes import FLOAT64, Shape, floating
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Training
+from autodiff.operators.input_checks import with_an_axis
 from autodiff.primitives import Value
 
 __all__ = ["LRN", "BatchNorm", "BatchNorm_v1", "GroupNorm", "InstanceNorm", "L2Normalization", "LayerNorm", "moments"]
@@ -106,8 +107,8 @@ def batch_normalized(
         moving_var = moving_var * momentum + variance * (1 - momentum)
     else:
         mean, inverse = P.widened(moving_mean), 1 / P.sqrt(P.widened(moving_var) + eps)
-        scale = gamma * inverse
-        result = _scaled(P.widened(data), scale, beta - mean * scale, axis)
+        centred = P.widened(data) - P.along(mean, axis, data.ndim)  # first, or a large mean would swamp beta
+        result = _scaled(centred, gamma * inverse, beta, axis)
     return [_like(data, result), *([mean, inverse] if output_mean_var else []), moving_mean, moving_var]
 
 
@@ -185,7 +186,10 @@ def LRN(data: Value, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, 
 
 
 @operator("moments", LEGACY, outputs=2, heavy=True)
+@P.rounded_once
 def moments(data: Value, axes: Ints | None = None, keepdims: bool = False) -> list[Value]:
     """The mean and the biased variance over `axes`, by default all."""
     over = normalize_axes(axes or None, data.ndim)
-    return [_like(data, x if keepdims else P.squeeze(x, over)) for x in P.standardize(data, over, 0)[1:]]
+    mean = P.reduce_mean(P.cast(data, FLOAT64), over, keepdims=True)  # which may be infinite, unlike a variance
+    statistics = [mean, P.mean_and_variance(P.precise(data), over)[1]]
+    return [_like(data, x if keepdims else with_an_axis(P.squeeze(x, over))) for x in statistics]

@@ -180,6 +180,7 @@ def RNN(
     live = []
     if lengths is not None:
         live.append(P.positions((steps, batch, 1), 0) < P.along(checked_lengths(lengths, batch, 0, steps), 1, 3))
+        outputs = P.where(live[0], outputs, 0)  # NaN in the padding would reach the weights' gradients
 
     lasts = []
     for layer in range(num_layers):

@@ -27,6 +27,7 @@ def _require_field(name: str, field: Value, batch: int | None = None) -> None:
 
 
 @operator("GridGenerator", LEGACY)
+@P.rounded_once
 def GridGenerator(data: Value, transform_type: Literal["affine", "warp"], target_shape: Ints = (0, 0)) -> Value:
     """A grid for `BilinearSampler`, from `(batch, 6)` affine maps or a `(batch, 2, height, width)` pixel flow."""
     data = P.as_float(data)
@@ -56,6 +57,7 @@ def _neighbours(coordinate: Value, size: int) -> list[tuple[Value, Value]]:
 
 
 @operator("BilinearSampler", LEGACY, heavy=True)
+@P.rounded_once
 def BilinearSampler(data: Value, grid: Value, cudnn_off: bool | None = None) -> Value:
     """Interpolate images at the x and y in `grid`, where -1 and 1 are the edge pixels and outside is 0."""
     require_images(data.shape, 2)
@@ -73,6 +75,7 @@ def BilinearSampler(data: Value, grid: Value, cudnn_off: bool | None = None) -> 
 
 
 @operator("SpatialTransformer", LEGACY, weights=lambda data, **_: {"loc": (*data[:1], 6)}, heavy=True)
+@P.rounded_once
 def SpatialTransformer(
     data: Value,
     loc: Value,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import BOOL, is_float
+from autodiff.core.dtypes import BOOL, FLOAT16, is_float
 from autodiff.ir.value import Term, Value
 from autodiff.primitives.promotion import Elementwise, calls, cast, elementwise, where
 
@@ -30,24 +31,38 @@ copysign = elementwise(
     "copysign", np.copysign, calls("copysign"), lambda g, out, x, y: [g * sign(x) * sign(out), None], domain="real"
 )
 
+
+def _extreme(choose: np.ufunc, beats: np.ufunc) -> Callable[[Any, Any], Any]:
+    """`choose`, which of two zeros gives the second, as kernels do. NumPy's float16 loop alone gives the first."""
+
+    def evaluate(x: Any, y: Any) -> Any:
+        if isinstance(x, np.ndarray) and x.dtype == FLOAT16:
+            return np.where(beats(x, y) | np.isnan(x), x, y)
+        return choose(x, y)
+
+    return evaluate
+
+
+_larger = _extreme(np.maximum, np.greater)
+
 # A tie gives the whole gradient to the first input, as in MXNet.
 maximum = elementwise(
     "maximum",
-    np.maximum,
+    _larger,
     lambda x, y: ((x > y) | ~x.equals(x)).select(x, y),
     lambda g, out, x, y: [where(x >= y, g, 0), where(x >= y, 0, g)],
     cost=2,
 )
 minimum = elementwise(
     "minimum",
-    np.minimum,
+    _extreme(np.minimum, np.less),
     lambda x, y: ((x < y) | ~x.equals(x)).select(x, y),
     lambda g, out, x, y: [where(x <= y, g, 0), where(x <= y, 0, g)],
     cost=2,
 )
 relu = elementwise(
     "relu",
-    lambda x: np.maximum(x, 0),
+    lambda x: np.maximum(x, 0) if x.itemsize > 2 else _larger(x, 0),
     lambda x: (x <= 0).select(0, x),
     lambda g, out, x: [where(out > 0, g, 0)],
     domain="number",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, Data, DType, Shape, limits
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, Data, DType, Shape, is_float, limits
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.ir.value import Spec, Term, Value
 from autodiff.primitives.host_steps import blocks, filling, host, no_gradient
@@ -161,8 +161,12 @@ def _distribution(*domains: Domain | None) -> Callable[[Callable[..., Value]], D
 @_distribution(None, None)
 def uniform(noise: Noise, low: Value, high: Value) -> Value:
     """Samples spread evenly over `[low, high)`."""
-    drawn = FLOAT16 if noise.dtype == FLOAT16 else noise.working  # rounding a wider draw could give 1
-    return low + (high - low) * P.random_uniform(noise.key, noise.shape, drawn)
+    samples = low + (high - low) * P.random_uniform(noise.key, noise.shape, noise.working)
+    if not is_float(noise.dtype):
+        return samples
+    # Half a step's worth of samples rounds up to `high`, and `low` lacks as many.
+    reaches_high = P.equal(P.cast(samples, noise.dtype), P.cast(high, noise.dtype)) & P.not_equal(low, high)
+    return P.where(reaches_high, low, samples)
 
 
 @_distribution(None, NON_NEGATIVE)

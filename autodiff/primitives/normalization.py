@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import floating
+from autodiff.core.dtypes import FLOAT64, floating
 from autodiff.ir.value import Value
 from autodiff.primitives.arithmetic import equal
 from autodiff.primitives.checks import stop_gradient, with_gradient
 from autodiff.primitives.promotion import cast, where, widened
 from autodiff.primitives.reductions import reduce_any, reduce_max, reduce_mean, reduce_sum
 from autodiff.primitives.transcendental import exp, log, sqrt
-from autodiff.primitives.views import broadcast_to
+from autodiff.primitives.views import broadcast_to, slice_axis
 
 
 def _shifted(x: Value, axis: int, keep: Value | None) -> tuple[Value, Value, Value]:
@@ -61,6 +61,26 @@ def own_means(terms: Sequence[Value], axes: Sequence[int]) -> list[Value]:
     return [reduce_mean(term, axes, keepdims=True) for term in terms]
 
 
+def _mean_about_first(x: Value, axes: Sequence[int]) -> Value:
+    """The mean, as an offset from the first element. Far from zero, the rounding of a plain sum exceeds the spread."""
+    first = x
+    for axis in axes:
+        first = slice_axis(first, axis, 0, 1)
+    first = stop_gradient(first)
+    return first + reduce_mean(x - first, axes, keepdims=True)
+
+
+def mean_and_variance(x: Value, axes: Sequence[int], means: Averaging = own_means) -> tuple[Value, Value]:
+    """The mean and the biased variance over `axes`, which keep size 1."""
+    if means is own_means and x.size:
+        mean = _mean_about_first(x, axes)
+    else:  # ranks have no element in common
+        mean = cast(means([cast(x, FLOAT64)], axes)[0], x.dtype)
+    centred = x - mean
+    (variance,) = means([centred * centred], axes)
+    return mean, variance
+
+
 def standardize(
     x: Value, axes: Iterable[int], epsilon: float, means: Averaging = own_means
 ) -> tuple[Value, Value, Value]:
@@ -69,13 +89,11 @@ def standardize(
     float16 comes back as float32.
     """
     over, x = normalize_axes(axes, x.ndim), widened(x)
-    (mean,) = means([x], over)
-    centred = x - mean
-    (variance,) = means([centred * centred], over)
+    mean, variance = mean_and_variance(x, over, means)
     scale = 1 / sqrt(variance + epsilon)
 
     def pull(grad: Value, out: Value, x: Value, scale: Value) -> list[Value | None]:
         level, slope = means([grad, grad * out], over)
         return [(grad - level - out * slope) * scale, None]
 
-    return with_gradient(centred * scale, [x, scale], pull), mean, variance
+    return with_gradient((x - mean) * scale, [x, scale], pull), mean, variance

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 
 from autodiff.core import dtypes
 from autodiff.core.axes import broadcast_shapes
-from autodiff.core.dtypes import BOOL, INT8, DType, Scalar, is_float
+from autodiff.core.dtypes import BOOL, FLOAT16, FLOAT32, INT8, DType, Scalar, is_float
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.ir.sources import constant
 from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
@@ -74,6 +75,28 @@ def precise(x: Value) -> Value:
     return widened(x) if is_float(x.dtype) else cast(x, dtypes.FLOAT64)
 
 
+_Body = TypeVar("_Body", bound=Callable[..., Any])
+
+
+def rounded_once(body: _Body) -> _Body:
+    """`body`, which computes in float32 if its floats are all float16, and rounds its results and gradients last."""
+
+    def recast(item: Any, old: DType, new: DType) -> Any:
+        if isinstance(item, list):
+            return [recast(x, old, new) for x in item]
+        return cast(item, new) if isinstance(item, Value) and item.dtype == old else item
+
+    @functools.wraps(body)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        floats = {x.dtype for x in (*args, *kwargs.values()) if isinstance(x, Value) and is_float(x.dtype)}
+        if floats != {FLOAT16}:
+            return body(*args, **kwargs)
+        named = {name: recast(x, FLOAT16, FLOAT32) for name, x in kwargs.items()}
+        return recast(body(*recast(list(args), FLOAT16, FLOAT32), **named), FLOAT32, FLOAT16)
+
+    return wrapper  # type: ignore[return-value]
+
+
 Domain = Literal["any", "number", "real", "integer", "bits"]
 
 
@@ -83,6 +106,8 @@ class Elementwise(Primitive):
 
     `domain` says what it computes in: "any" dtype; a "number", so bool becomes int8; a "real", so
     integers become float32; an "integer"; or "bits", which is integers and bool.
+
+    Where float16 would spoil a value or a slope, the call is made in float32 and its result is rounded.
     """
 
     domain: Domain = "any"
@@ -96,7 +121,14 @@ class Elementwise(Primitive):
             raise ArgumentTypeError(f"needs integers, got {dtype}. Cast with astype('int64') first.")
         elif self.domain in ("number", "integer") and dtype == BOOL:
             dtype = INT8
+        if dtype == FLOAT16 and self._needs_float32(terms):
+            return cast(super().__call__(*[cast(term, FLOAT32) for term in terms], **params), FLOAT16)
         return super().__call__(*[cast(term, dtype) for term in terms], **params)
+
+    def _needs_float32(self, terms: Sequence[Term]) -> bool:
+        if self.name == "multiply":  # a factor such as 65536 or 1e-8 has no float16
+            return not all(isinstance(term, Value) for term in terms)
+        return self.name == "power" or (self.domain == "real" and self.vjp is not None)
 
 
 def _same_dtype(*inputs: Value) -> Spec:

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff.core.dtypes import Data
 from autodiff.ir.value import Kind, Primitive, Value
 from autodiff.primitives import special_kernels
-from autodiff.primitives.promotion import as_float, calls, elementwise
+from autodiff.primitives.promotion import as_float, calls, elementwise, rounded_once
 from autodiff.primitives.transcendental import exp, special
 
 _COST = 300  # each calls the C library, lane by lane
@@ -49,6 +49,7 @@ _POLYGAMMA = Primitive(
 )
 
 
+@rounded_once
 def digamma(x: Value) -> Value:
     """The derivative of the logarithm of the gamma function."""
     return _POLYGAMMA(as_float(x), order=0)

@@ -13,7 +13,16 @@ from autodiff.core.dtypes import Data, is_float
 from autodiff.ir.value import Term, Value
 from autodiff.primitives.arithmetic import absolute, equal
 from autodiff.primitives.checks import require
-from autodiff.primitives.promotion import Elementwise, as_float, calls, cast, common_dtype, elementwise, where
+from autodiff.primitives.promotion import (
+    Elementwise,
+    as_float,
+    calls,
+    cast,
+    common_dtype,
+    elementwise,
+    rounded_once,
+    where,
+)
 
 _VECTORISED, _LANE_BY_LANE = 20, 150
 
@@ -72,11 +81,23 @@ softplus = elementwise(
     domain="real",
     cost=2 * _VECTORISED,
 )
+
+
+def _over_length(x: Value, length: Value) -> Value:
+    """`x / length`, where `x` is 0 if the length is. The origin then has slope 0, as it has for `absolute`."""
+    return x / where(equal(length, 0), 1, length)
+
+
+def _arctan2_vjp(grad: Value, out: Value, y: Value, x: Value) -> list[Value]:
+    length = hypot(x, y)  # whose square may overflow or vanish
+    return [grad * _over_length(_over_length(side, length), length) for side in (x, -y)]
+
+
 hypot: Elementwise = elementwise(
     "hypot",
     np.hypot,
     calls("hypot"),
-    lambda g, out, x, y: [g * x / out, g * y / out],
+    lambda g, out, x, y: [g * _over_length(x, out), g * _over_length(y, out)],
     domain="real",
     cost=_LANE_BY_LANE,
 )
@@ -84,7 +105,7 @@ arctan2 = elementwise(
     "atan2",
     np.arctan2,
     calls("atan2"),
-    lambda g, out, y, x: [g * x / (x * x + y * y), -g * y / (x * x + y * y)],
+    _arctan2_vjp,
     domain="real",
     cost=_LANE_BY_LANE,
 )
@@ -112,6 +133,7 @@ def _power_kernel(base: Any, exponent: Any) -> Any:
 _POWER = elementwise("power", np.power, _power_kernel, _power_vjp, domain="number", cost=_LANE_BY_LANE)
 
 
+@rounded_once
 def power(base: Term, exponent: Term) -> Value:
     """`base ** exponent`; the commonest exponents become products and roots."""
     dtype = common_dtype(base, exponent)
@@ -128,12 +150,20 @@ def power(base: Term, exponent: Term) -> Value:
     return _POWER(base, exponent)
 
 
+def root_of_squares(squares: Value) -> Value:
+    """The root of a sum or mean of squares. Where that is 0 the slope is infinite, and the gradient is taken as 0."""
+    zero = equal(squares, 0)
+    return where(zero, 0, sqrt(where(zero, 1, squares)))
+
+
+@rounded_once
 def gelu(x: Value) -> Value:
     """The Gaussian error linear unit, in its exact form."""
     x = as_float(x)
     return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
 
 
+@rounded_once
 def softsign(x: Value) -> Value:
     """`x / (1 + |x|)`."""
     return x / (1 + absolute(x))
@@ -144,6 +174,7 @@ def log_sigmoid(x: Value) -> Value:
     return -softplus(-as_float(x))
 
 
+@rounded_once
 def mish(x: Value) -> Value:
     """`x * tanh(softplus(x))`."""
     return x * tanh(softplus(x))

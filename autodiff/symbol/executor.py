@@ -93,10 +93,11 @@ class Executor:
         for array in given.values():
             require_same_memory(self._device, array._device)
         self._values = {name: type(x)(x._buffer(), self._device) for name, x in given.items()}
+        self._converted: list[str] = []  # the arguments whose gradients are wanted in another dtype
         for name, request in self._requests.items():
             if request != "null" and is_float(self._values[name]._data.dtype):
                 try:
-                    mark_variable(self._values[name], self.grad_dict[name], request)
+                    self._attach_gradient(name, request)
                 except MXNetError as error:
                     raise error.within(f"bind: {name}") from None
         bound = {node: self._values[str(node.name)]._data for node in self._arguments + self._states}
@@ -110,6 +111,20 @@ class Executor:
         self._cache = TraceCache("Executor", strict=False) if can_compile(self._graph) and not shapes.masked else None
         self._trained: bool | None = None  # the mode of the latest forward pass
         self._heads: list[Any] | None = None  # its results, if they were recorded
+
+    def _attach_gradient(self, name: str, request: str) -> None:
+        value, grad = self._values[name], self.grad_dict[name]
+        if grad.shape == value.shape and is_float(grad._data.dtype) and grad._data.dtype != value._data.dtype:
+            require_same_memory(self._device, grad._device)
+            self._converted.append(name)
+            grad, request = _zeros(self._symbol, value._spec, self._device), "write"
+        mark_variable(value, grad, request)
+
+    def _deliver_converted(self) -> None:
+        for name in self._converted:
+            target = self.grad_dict[name]
+            grad = self._values[name].grad.astype(target.dtype)
+            target[...] = target + grad if self._requests[name] == "add" else grad
 
     @property
     def arg_arrays(self) -> list[Any]:
@@ -180,6 +195,7 @@ class Executor:
             for leaf in leaves:
                 if leaf.request == "write" and not leaf.fresh:
                     leaf.grad[...] = 0
+            self._deliver_converted()
 
     def copy_params_from(
         self,

@@ -7,7 +7,7 @@ import autodiff as mx
 from autodiff import autograd, nd
 from autodiff.gluon import nn
 from tests.gluon.support import compiled, ready, sequence
-from tests.support import assert_close, values
+from tests.support import assert_close, refuses, values
 
 
 @pytest.mark.parametrize(
@@ -170,3 +170,15 @@ def test_no_hybrid_block_hides_a_subclasss_hybrid_forward():
 def test_mistakes_are_named(make, message):
     with pytest.raises(mx.MXNetError, match=message):
         make()
+
+
+@pytest.mark.parametrize("chain", [nn.Sequential, nn.HybridSequential])
+def test_a_chain_takes_its_layers_or_a_prefix_by_position(chain):
+    net = chain(nn.Dense(2), nn.Dense(3), prefix="net_")
+    net.initialize()
+    assert (net(mx.nd.ones((4, 5))).shape, len(net[1:]), net.prefix) == ((4, 3), 1, "net_")
+    assert (len(chain("old_", None)), chain("old_").prefix) == (0, "old_")
+    with refuses(TypeError, r"got list.*add\(\)"):
+        chain([nn.Dense(2)])
+    with refuses(TypeError, r"add\(\)"):
+        nn.Concatenate(nn.Dense(2))

@@ -73,3 +73,26 @@ def test_helpers_of_custom_losses(space):
         loss._apply_weighting(terms, 2, sample_weight=weights),
     ):
         assert (type(result), result.tolist()) == (type(weights), [[2], [6]])
+
+
+@pytest.mark.parametrize("ignored", [-1, 255])
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_a_class_out_of_range_is_ignored_only_without_weight(ignored, hybridize, space):
+    block = loss.SoftmaxCrossEntropyLoss(axis=1)
+    block.hybridize(hybridize, strict=True)
+    scores, labels = space.array([[[0, 5], [1, 5], [2, 5]]]), space.array([[1, ignored]], dtype="int32")
+    scores.attach_grad()
+    with autograd.record():
+        result = block(scores, labels, space.array([[[2, 0]]]))
+    result.backward()
+    chances = np.exp([0, 1, 2]) / np.exp([0, 1, 2]).sum()
+    assert_close(result, [-np.log(chances[1])])
+    assert_close(scores.grad[0].T, [chances - [0, 1, 0], [0, 0, 0]])
+    with refuses(IndexError, str(ignored)):
+        block(scores, labels, space.array([[[0, 1e-9]]]))
+
+
+def test_ctc_refuses_more_labels_than_steps_but_not_more_padding():
+    with pytest.raises(mx.MXNetError, match=r"3 labels.* 2 steps"):
+        loss.CTCLoss()(nd.ones((1, 2, 5)), nd.array([[0, 1, 2]]))
+    assert_close(loss.CTCLoss()(nd.ones((1, 2, 5)), nd.array([[0, 1, -1]])), [2 * np.log(5)])

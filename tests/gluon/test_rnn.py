@@ -164,3 +164,8 @@ def test_dropout_cell_gives_the_form_asked_for(merged_in, merge):
 def test_mistakes_are_named(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call()
+
+
+def test_an_lstm_takes_its_later_options_by_position():
+    common = (3, 1, "TNC", 0, False, 2, None, None, "zeros", "zeros")
+    assert rnn.LSTM(*common, 2).state_info(1)[0]["shape"] == (1, 1, 2)

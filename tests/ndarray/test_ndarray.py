@@ -107,11 +107,11 @@ def test_third_derivative_of_gammaln():
     assert y.item() == pytest.approx(-2 * 1.2020569031595942)  # -2 zeta(3)
 
 
-def test_one_number_is_a_vector_unless_numpy_shapes_are_on():
+def test_one_number_is_a_vector_but_for_an_element_under_numpy_shapes():
     x = nd.ones(3)
     assert x.sum().shape == x[0].shape == nd.dot(x, x).shape == (1,)
     with npx.np_shape():
-        assert x.sum().shape == x[0].shape == ()
+        assert (x.sum().shape, x[0].shape) == ((1,), ())
 
 
 def test_floats_serve_as_indexes():

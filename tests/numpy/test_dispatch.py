@@ -9,7 +9,7 @@ from tests.support import assert_close, compiled, refuses, values
 
 NAMES = {"m": values(3, 4), "v": values(4), "i": np.array([2, 0, 2, 1]), "b": np.array([1, 7], "uint8")}
 ARGUMENTS = {
-    "m": "corrcoef cov count_nonzero cumprod frexp i0 lexsort modf nanargmax nanargmin nancumprod nancumsum nanmax "
+    "m": "corrcoef cov count_nonzero frexp i0 lexsort modf nanargmax nanargmin nancumprod nancumsum nanmax "
     "nanmedian nanmin nanprod nanstd nansum nanvar ptp signbit spacing tril_indices_from unwrap argwhere",
     "v": "histogram_bin_edges poly polyint trim_zeros vander min_scalar_type",
     "v, -v": "allclose array_equal array_equiv correlate divmod heaviside histogram2d isclose polyadd polydiv polymul "
@@ -60,7 +60,7 @@ def test_a_fallback_gives_numpys_values(name):
     assert_same(eval(f"np.{ours}", {"np": mx.np} | our_names()), eval(f"np.{numpys}", {"np": np} | NAMES))
 
 
-@pytest.mark.parametrize("function", [mx.np.nansum, mx.np.cumprod, np.cumprod, np.exp2, np.add.accumulate])
+@pytest.mark.parametrize("function", [mx.np.nansum, mx.np.nancumprod, np.nancumprod, np.exp2, np.add.accumulate])
 def test_a_fallback_says_so_only_when_asked_for_a_gradient(function):
     x = mx.np.array(values(3))
     x.attach_grad()

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from tests.support import compiled, refuses
+from tests.support import assert_close, eager_and_compiled, refuses, values, with_gradients
 from tests.support.mxnet_names import MXNET_NAMES, find
 
 
-@pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])
+@eager_and_compiled
 def test_gamma_functions_at_poles_and_infinities(form):
     x, inf, nan = mx.nd.array([0, -1, math.inf, -math.inf, math.nan, 200]), math.inf, math.nan
     np.testing.assert_array_equal(form(mx.nd.gamma)(x).asnumpy(), [inf, nan, inf, nan, nan, inf])
@@ -30,7 +30,7 @@ def test_a_boolean_symbol_is_a_mask(index):
         np.testing.assert_array_equal(executor.grad_arrays[0].asnumpy(), chosen)
 
 
-@pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])
+@eager_and_compiled
 @pytest.mark.parametrize("space", [mx.nd, mx.np], ids=["nd", "np"])
 def test_a_histogram_counts_integers_that_float32_would_round(space, form):
     times = 1_700_000_000 + np.array([100, 103, 500, 900, 1025])
@@ -57,7 +57,7 @@ def test_unnesting_a_legacy_array_ends():
     assert [item.shape for _ in range(100) for item in one] == [(1,)] * 100
 
 
-@pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])
+@eager_and_compiled
 def test_the_sparseness_penalty_uses_the_moved_average(form):
     x, mean = mx.nd.array([[0.2, 0.4, 0.9], [0.3, 0.6, 0.5]]), mx.nd.array([0.5, 0.2, 0.1])
     x.attach_grad()
@@ -81,3 +81,40 @@ def test_each_absent_name_says_that_it_is_not_supported():
 
 def test_npx_has_the_device_class_of_both_generations():
     assert mx.npx.Device("cpu", 0) == mx.npx.Context("cpu", 0) == mx.cpu()
+
+
+def test_legacy_reductions_keep_an_axis_under_numpy_shapes():
+    nd = mx.nd
+    with mx.util.np_shape(True):
+        x, row = nd.ones((2, 3)), nd.ones(3)
+        results = [x.sum(), x.max(), x.norm(), nd.dot(row, row), row.argmax(0), nd.pick(row, nd.ones(1), axis=0)]
+        results += [nd.ones((1, 1)).squeeze(), *nd.moments(x, axes=(0, 1)), nd.linalg.sumlogdiag(nd.eye(2))]
+        assert {result.shape for result in results} == {(1,)}
+        assert row[0].shape == nd.linalg.det(nd.eye(2)).shape == ()
+
+
+@eager_and_compiled
+def test_prelu_slopes_line_up_with_the_first_axes(form):
+    x, slopes = values(2, 3, 2, 3), values(2, 3, seed=1)
+    result, dx, dslopes = with_gradients(form(lambda *both: mx.nd.LeakyReLU(*both, act_type="prelu")), x, slopes)
+    gains = np.where(x > 0, 1, slopes[:, :, None, None])
+    assert_close(result, x * gains)
+    assert_close(dx, gains)
+    assert_close(dslopes, np.minimum(x, 0).sum((2, 3)))
+
+
+def test_an_embedding_with_sparse_grad_has_a_dense_gradient():
+    def embed(weight):
+        return mx.nd.Embedding(mx.nd.array([1, 1]), weight, 2, 1, sparse_grad=True)
+
+    assert [x.tolist() for x in with_gradients(embed, np.float32([[3], [4]]))] == [[[4], [4]], [[0], [2]]]
+
+
+def test_ufuncs_take_numpys_options_at_their_defaults_only():
+    x, defaults = mx.np.ones(1), {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
+    assert (mx.np.negative(x, **defaults).item(), mx.np.add(x, x, **defaults).item()) == (-1, 2)
+    for options in ({"dtype": "float64"}, {"where": x > 0}):
+        with refuses(NotImplementedError, "can only be"):
+            mx.np.add(x, x, **options)
+    with refuses(TypeError, "no argument 'axis'"):
+        mx.np.add(x, x, axis=0)

@@ -62,3 +62,10 @@ def test_integers_and_float16_are_factorised_as_float32():
 def test_a_singular_matrix_raises_numpys_error_too():
     with pytest.raises(onp.linalg.LinAlgError, match=r"np\.linalg\.inv: a matrix is singular"):
         np.linalg.inv(np.array(SINGULAR))
+
+
+def test_a_complete_qr_has_a_square_q():
+    tall = onp.float32([[1, 2], [3, 4], [5, 7]])
+    q, r = np.linalg.qr(np.array(tall), mode="complete")
+    assert (q.shape, r.shape) == ((3, 3), (3, 2))
+    assert_close(q @ r, tall)

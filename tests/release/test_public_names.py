@@ -15,6 +15,8 @@ from tools.record_release import portable
 FOLDER = Path(__file__).parent.parent / "fixtures/release_0_1"
 API = json.loads((FOLDER / "api.json").read_text("utf-8"))
 IMPORTS = json.loads((FOLDER / "imports.json").read_text("utf-8"))
+# These take blocks, or else (prefix, params), which no signature can say. gluon/test_layers.py makes the old calls.
+TWO_FORMS = {"Sequential", "HybridSequential"}
 
 
 def parsed(signature):
@@ -76,7 +78,7 @@ def test_every_documented_name_stands_with_its_arguments(path):
     for names, released in API[path].items():
         for name in names.split():
             current = portable(signature_of(module, name))
-            if released and not (current and extends(current, released)):
+            if released and name not in TWO_FORMS and not (current and extends(current, released)):
                 changed[name] = f"{released} is now {current}"
     assert not changed
 

@@ -6,6 +6,7 @@ from autodiff import nd, np
 from tests.support.assertions import TOLERANCE, assert_close, refuses
 from tests.support.blocks import Apply, compiled, dense
 from tests.support.data import positive, values
-from tests.support.differentiation import SumAndProduct, gradients, variable
+from tests.support.differentiation import SumAndProduct, gradients, variable, with_gradients
 
 both_dialects = pytest.mark.parametrize("F", [np, nd], ids=["np", "nd"])
+eager_and_compiled = pytest.mark.parametrize("form", [lambda function: function, compiled], ids=["eager", "compiled"])

@@ -1,6 +1,6 @@
 """Arrays with gradients, and a custom function of two of them."""
 
-from autodiff import autograd, np
+from autodiff import autograd, nd, np
 
 
 def variable(data, grad_req="write", F=np):
@@ -26,3 +26,14 @@ class SumAndProduct(autograd.Function):
     def backward(self, of_sum, of_product):
         x, y = self.saved_tensors
         return of_sum + of_product * y, of_sum + of_product * x
+
+
+def with_gradients(function, *inputs):
+    """The result for these NumPy arrays, given as `nd` arrays, and then the gradient of its sum for each."""
+    arrays = [nd.array(x, dtype=x.dtype) for x in inputs]
+    for x in arrays:
+        x.attach_grad()
+    with autograd.record():
+        result = function(*arrays)
+    result.backward()
+    return [result.asnumpy(), *[x.grad.asnumpy() for x in arrays]]

@@ -112,3 +112,16 @@ def test_mistakes_are_explained_and_change_nothing():
         with pytest.raises(mx.MXNetError, match=message):
             mistake()
     assert executor.forward()[0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("request_", "start"), [("write", 0), ("add", 1)])
+def test_a_gradient_may_have_another_float_dtype(request_, start):
+    symbol = mx.sym.softmax(mx.sym.var("x"), mx.sym.var("length"), use_length=True)
+    inputs = [mx.nd.ones((1, 3), dtype="float16"), mx.nd.array([2], dtype="int32")]
+    gradient = mx.nd.ones((1, 3))
+    executor = symbol.bind(mx.cpu(), inputs, [gradient, mx.nd.zeros(1)], request_)
+    for _ in range(2):
+        executor.forward(is_train=True)
+        executor.backward(mx.nd.array([[1, 2, 3]], dtype="float16"))
+    step = 0.5 if request_ == "add" else 0.25
+    assert gradient.tolist() == [[start - step, start + step, start]]

@@ -21,6 +21,19 @@ __all__ = [
 class _Chain(Block):
     """Children that run one after another."""
 
+    def __init__(self, *blocks: Any, **kwargs: Any) -> None:
+        """Start with `blocks` as the children. Gluon 1.x's `prefix` and `params` may come in their place."""
+        if blocks and isinstance(blocks[0], str | None):
+            super().__init__(*blocks, **kwargs)
+            return
+        super().__init__(**kwargs)
+        if strangers := [type(x).__name__ for x in blocks if not isinstance(x, Block)]:
+            raise ArgumentTypeError(
+                f"{type(self).__name__}: expected blocks, got {strangers[0]}. Pass each on its own, here or to add()."
+            )
+        if blocks:
+            self.add(*blocks)
+
     def add(self, *blocks: Block) -> None:
         """Append blocks."""
         for block in blocks:
@@ -58,7 +71,7 @@ class _Chain(Block):
 
 
 class Sequential(_Chain):
-    """Runs its children in order. `hybridize` compiles each of them on its own."""
+    """Runs its children, given here or to `add`, in order. `hybridize` compiles each of them on its own."""
 
     def forward(self, x: Any, *args: Any) -> Any:
         """The children's result."""
@@ -66,7 +79,7 @@ class Sequential(_Chain):
 
 
 class HybridSequential(_Chain, HybridBlock):
-    """Runs its children in order. `hybridize` compiles them as one."""
+    """Runs its children, given here or to `add`, in order. `hybridize` compiles them as one."""
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **params: Any) -> Any:
         """The children's result. Any `params` are for a subclass to use."""
@@ -77,7 +90,9 @@ class _Branches(_Chain):
     """Children that all get the same input."""
 
     def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
-        super().__init__(prefix, params)
+        if isinstance(axis, Block):
+            raise ArgumentTypeError(f"{type(self).__name__}: the first argument is the axis. Give blocks to add().")
+        super().__init__(prefix=prefix, params=params)
         self.axis = axis
 
     def _through_children(self, x: Any) -> Any:

@@ -66,7 +66,8 @@ class RecurrentCell(Block):
                 child._forget()
 
     def _unroll(self, timeline: Timeline, inputs: Any, states: Any, layout: str, merge: bool | None) -> Any:
-        steps = timeline.steps(inputs)
+        # Padding is zeroed, since a NaN there would reach the weights' gradients.
+        steps = timeline.steps(inputs) if timeline.valid_length is None else timeline.result(inputs, merge=False)
         if states is None:
             batch_size = steps[0].shape[0] if isinstance(steps[0], Array) else 0
             states = of_kind(self.begin_state(batch_size=batch_size, func=zeros_for(timeline.F, steps[0], 0)), steps[0])

@@ -47,6 +47,7 @@ def _mixed(values: Value, attention: Value, heads: int) -> Value:
 
 
 @operator("_contrib_interleaved_matmul_selfatt_qk", LEGACY, heavy=True)
+@P.rounded_once
 def interleaved_matmul_selfatt_qk(queries_keys_values: Value, heads: int) -> Value:
     """Scaled scores `(batch * heads, steps, steps)`, from `(steps, batch, heads * 3 * width)`."""
     return _scores(*_projections(queries_keys_values, heads, 3)[:2])
@@ -59,6 +60,7 @@ def interleaved_matmul_selfatt_valatt(queries_keys_values: Value, attention: Val
 
 
 @operator("_contrib_interleaved_matmul_encdec_qk", LEGACY, heavy=True)
+@P.rounded_once
 def interleaved_matmul_encdec_qk(queries: Value, keys_values: Value, heads: int) -> Value:
     """Scaled scores `(batch * heads, queries, keys)`; `keys_values` is `(keys, batch, heads * 2 * width)`."""
     return _scores(_projections(queries, heads, 1)[0], _projections(keys_values, heads, 2)[0])

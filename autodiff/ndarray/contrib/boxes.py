@@ -69,6 +69,7 @@ def rows_at(table: Value, index: Value, fill: float) -> Value:
 
 
 @operator("_contrib_box_iou", LEGACY, heavy=True)
+@P.rounded_once
 def box_iou(lhs: Value, rhs: Value, format: Format = "corner") -> Value:
     """The intersection over union of each box in `lhs` with each in `rhs`. It passes no gradient."""
     if not lhs.shape[-1:] == rhs.shape[-1:] == (4,):
@@ -134,6 +135,7 @@ def bipartite_matching(data: Value, is_ascend: bool = False, *, threshold: float
 
 
 @operator("_contrib_box_encode", LEGACY, outputs=2)
+@P.rounded_once
 def box_encode(samples: Value, matches: Value, anchors: Value, refs: Value, means: Value, stds: Value) -> list[Value]:
     """Training targets: the standardised offsets from each anchor to the box of `refs` that it `matches`, and a mask.
 
@@ -153,6 +155,7 @@ def box_encode(samples: Value, matches: Value, anchors: Value, refs: Value, mean
 
 
 @operator("_contrib_box_decode", LEGACY)
+@P.rounded_once
 def box_decode(
     data: Value,
     anchors: Value,

@@ -24,6 +24,7 @@ def allclose(a: Value, b: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_n
 
 
 @operator("_contrib_quadratic", LEGACY)
+@P.rounded_once
 def quadratic(data: Value, a: float = 0, b: float = 0, c: float = 0) -> Value:
     """`a * data**2 + b * data + c`."""
     return (P.as_float(data) * a + b) * data + c

@@ -62,6 +62,7 @@ def MultiBoxPrior(
 
 
 @operator("_contrib_MultiBoxTarget", LEGACY, outputs=3)
+@P.rounded_once
 def MultiBoxTarget(
     anchor: Value,
     label: Value,
@@ -102,6 +103,7 @@ def MultiBoxTarget(
 
 
 @operator("_contrib_MultiBoxDetection", LEGACY)
+@P.rounded_once
 def MultiBoxDetection(
     cls_prob: Value,
     loc_pred: Value,

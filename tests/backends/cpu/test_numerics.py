@@ -50,7 +50,8 @@ def test_elementwise_kernels_match_numpy(dtype):
         if isinstance(primitive, P.Elementwise) and not primitive.name.startswith("power"):
             real, whole = primitive.domain == "real", primitive.domain in ("integer", "bits")
             if not (whole if dtype.kind == "f" else real):
-                chosen[name] = (primitive, getattr(primitive.evaluate, "nin", 1))
+                evaluate = primitive.evaluate
+                chosen[name] = (primitive, getattr(evaluate, "nin", None) or evaluate.__code__.co_argcount)
 
     def function(*inputs):
         return [primitive(*inputs[:count]) for primitive, count in chosen.values()]

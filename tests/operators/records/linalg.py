@@ -64,7 +64,7 @@ Record(
 Record("np.linalg.eigvals", lambda a: linalg.eigvals(a).real, SQUARES)
 Record("np.linalg.svd", svd, TALL_AND_WIDE, [NOT_A_MATRIX, (Call(np.full((2, 2), np.nan)), "did not converge")])
 Record("np.linalg.svdvals", linalg.svdvals, TALL_AND_WIDE)
-Record("np.linalg.qr", linalg.qr, [*TALL_AND_WIDE, Call(values(3, 3), mode="r")], [(Call(SINGULAR, "raw"), "mode")])
+Record("np.linalg.qr", linalg.qr, [*TALL_AND_WIDE, Call(values(3, 3), mode="r")], [(Call(SINGULAR, "full"), "mode")])
 Record("nd.linalg.gelqf", lambda a: [x.mT for x in linalg.qr(a.mT)], [Call(values(2, 2, 3))])
 Record(
     "np.linalg.solve",

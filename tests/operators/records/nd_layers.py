@@ -74,7 +74,6 @@ Record(
         (Call(np.array([4.0]), values(4, 3), 4, 3), "index 4 is out of range"),
         (Call(np.array([-1]), values(4, 3), 4, 3), "index -1 is out of range"),
         (Call(np.array([1]), values(4, 3), 5, 3), r"needs \(5, 3\)"),
-        (Call(np.array([1]), values(4, 3), 4, 3, sparse_grad=True), "not supported"),
     ],
 )
 Record(

@@ -25,6 +25,7 @@ for name in ("argmax", "argmin"):
     like_numpy(name, samples, [(Call(values(0)), "empty")], derivatives=0)
 for name in ("var", "std"):
     like_numpy(name, [Call(X, (0, -1), keepdims=True), Call(M, correction=1), Call(COUNTS, 1, None, None, 1)], BAD_AXES)
+like_numpy("cumprod", [Call(X, 1), Call(M), Call(M * (M > 0), 1), Call(M > 0, 0), Call(values(0))], BAD_AXES[:1])
 like_numpy("cumsum", [Call(X, 1), Call(M), Call(M > 0, 0), Call(values()), Call(values(0))], BAD_AXES[:1])
 like_numpy(
     "diff",

@@ -207,6 +207,7 @@ def test_a_function_is_exported_as_its_forward(tmp_path):
     block, x = Apply(lambda x: sum(PerColumn()(x))), nd.array([[3, -2]])
     block.hybridize(strict=True)
     block(x)
-    with pytest.warns(UserWarning, match="serves only inputs of shape"):
+    with pytest.warns(UserWarning, match="serves only inputs of shape|holds only the forward") as caught:
         block.export(tmp_path / "net")
+    assert len(caught) == 2
     assert_close(imported(tmp_path / "net")(x), [[-2.5, 1.5]])

@@ -89,14 +89,14 @@ def test_an_optimizer_updates_a_view_that_starts_between_vectors(gpu):
     assert whole.asnumpy().tolist() == [1, *[0.5] * 8]
 
 
-def test_a_saved_array_that_was_overwritten_is_refused(gpu):
+def test_a_saved_array_may_be_overwritten(gpu):
     x, y = np.array(X, ctx=gpu), np.array(X, ctx=gpu)
     x.attach_grad()
     with autograd.record():
         z = x * y
     y[1] = 0
-    with pytest.raises(mx.MXNetError, match="overwritten"):
-        z.backward()
+    z.backward()
+    assert_close(x.grad, X)
 
 
 def test_gradients_cross_devices_to_any_order(gpu):

@@ -13,7 +13,7 @@ import numpy as np
 
 from autodiff import ndarray
 from autodiff.core import registry
-from autodiff.core.errors import ArgumentError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.formats.atomic import Path
 from autodiff.numpy import random
 from autodiff.operators import recurrent
@@ -65,6 +65,10 @@ class Initializer:
 
     def __call__(self, desc: str, arr: Any) -> None:
         """Fill `arr`. Unless `desc` names an initializer of its own, biases and statistics get their usual values."""
+        if not isinstance(desc, str):
+            raise ArgumentTypeError(
+                f"{type(self).__name__}: give a name and then an array, got {type(desc).__name__} first."
+            )
         if isinstance(desc, InitDesc) and desc.global_init is None:
             desc.global_init = self
         if own := getattr(desc, "attrs", {}).get("__init__"):

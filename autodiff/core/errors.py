@@ -24,6 +24,14 @@ class ShapeError(ArgumentError):
     """Shapes do not fit together."""
 
 
+class NotScalarError(ShapeError, TypeError):
+    """An array of several elements was asked for one Python number."""
+
+
+class ScheduledRateError(ArgumentError, UserWarning):
+    """A learning rate was set that a scheduler controls. MXNet raises `UserWarning` for it."""
+
+
 class ArgumentTypeError(MXNetError, TypeError):
     """An argument is missing, unknown, or of the wrong type or dtype."""
 
@@ -46,6 +54,14 @@ class MissingExtraError(UnsupportedError, ImportError):
 
 class AutogradError(MXNetError):
     """A gradient cannot be computed, or would be wrong."""
+
+
+class StaleGradientError(AutogradError, UserWarning):
+    """A step would apply a gradient that no backward pass has renewed. MXNet raises `UserWarning` for it."""
+
+
+class MissingFileError(FileNotFoundError, MXNetError, ValueError):
+    """A file to read, or the folder of one to write, does not exist. MXNet raises one of the last two for it."""
 
 
 class FormatError(MXNetError, ValueError):

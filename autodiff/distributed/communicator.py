@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dtypes import BOOL, FLOAT32, Data, DType
-from autodiff.core.errors import RankError
+from autodiff.core.errors import MissingFileError, RankError
 from autodiff.core.modes import quiet
 
 _BUCKET = 2**20  # elements in one message
@@ -96,7 +96,7 @@ class World:
                 failure = error
         own = None if failure is None else (isinstance(failure, FileNotFoundError), str(failure))
         if report := json.loads(self.spread_bytes(action, json.dumps(own).encode())):
-            kind = FileNotFoundError if report[0] else RankError
+            kind = MissingFileError if report[0] else RankError
             raise failure or kind(f"rank 0 {action}, and failed: {report[1]}")
         return self.spread_bytes(action, result)
 

@@ -20,6 +20,7 @@ from autodiff.core.errors import (
     ArgumentTypeError,
     AutogradError,
     MXNetError,
+    NotScalarError,
     OutOfRangeError,
     ShapeError,
     UnsupportedError,
@@ -47,6 +48,7 @@ class Dialect:
 
     array_type: type[Array]
     addition: Label  # the operator that sums gradients
+    array: Callable[..., Any]  # its `array` function, through which gradients reach the arrays in a list
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -198,7 +200,7 @@ class Array(Operand):
 
     def _only(self, asker: str) -> Any:
         if self.size != 1:
-            raise ShapeError(f"{asker}: an array of shape {self.shape} is not one value. Index or reduce it first.")
+            raise NotScalarError(f"{asker}: an array of shape {self.shape} is not one value. Index or reduce it first.")
         return self._read().reshape(-1)[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:

@@ -34,6 +34,7 @@ from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Op
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.flattening import same_items
+from autodiff.engine.nested_arrays import needs_stacking, nested_dtypes
 from autodiff.engine.operator_call import OperatorCall, Results, is_worth_compiling
 from autodiff.engine.signature import Attrs, Signature
 from autodiff.engine.tape import Label, Saved
@@ -401,12 +402,14 @@ def _plain_input(data: object, floats: list[DType], dialect: Dialect, device: De
         return from_data(data, data.dtype, dialect, device)
     if not isinstance(data, numbers.Real | list | tuple | range):
         raise ArgumentTypeError(f"expected an array, got {type(data).__name__}. Make one with array().")
-    try:
-        dtype = np.asarray(data).dtype
-    except ValueError:
-        dtype = FLOAT32  # ragged, which `from_data` explains
-    if dtype.kind not in "biu":
-        dtype = np.result_type(*floats) if floats else FLOAT32
+    of_arrays, of_numbers = nested_dtypes(data)
+    if all(dtype.kind in "biu" for dtype in of_arrays + of_numbers):
+        dtype = np.result_type(*of_arrays, *of_numbers)
+    else:
+        dtype = np.result_type(*([*floats, *filter(is_float, of_arrays)] or [FLOAT32]))
+    if needs_stacking(data):
+        stacked: Array = dialect.array(data, dtype=dtype, ctx=device)
+        return stacked
     return from_data(data, dtype, dialect, device)
 
 

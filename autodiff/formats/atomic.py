@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
 
+from autodiff.core.errors import MissingFileError
 from autodiff.formats import partial_files
 
 Path: TypeAlias = "str | os.PathLike[str]"
@@ -37,7 +38,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             os.replace(temporary, target)
     except OSError as error:
         if error.errno and error.filename in (None, temporary):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+            kind = MissingFileError if isinstance(error, FileNotFoundError) else OSError
+            raise kind(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:
         if os.getpid() == writer:  # a forked child must leave its parent's save alone

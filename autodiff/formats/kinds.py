@@ -7,9 +7,9 @@ import contextlib
 import io
 import os
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from autodiff.core.errors import ArgumentTypeError, FormatError, MXNetError
+from autodiff.core.errors import ArgumentTypeError, FormatError, MissingFileError, MXNetError
 from autodiff.formats.atomic import Path
 
 PARAMS, NPZ, NPY, JSON = "MXNet's binary array list", "a zip archive", "a NumPy array file", "JSON text"
@@ -66,10 +66,18 @@ def naming(path: Path | None) -> Iterator[None]:
         raise
 
 
+def opened(path: Path, mode: str = "rb", **options: Any) -> Any:
+    """As `open`. The error for a missing file is an `MXNetError` too, which programs written for MXNet catch."""
+    try:
+        return open(path, mode, **options)
+    except FileNotFoundError as error:
+        raise MissingFileError(error.errno, error.strerror, error.filename) from None
+
+
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[BinaryIO]:
     """`path`, open for reading and seekable, with errors that name it."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"expected the path of a file, got {type(path).__name__}.")
-    with open(path, "rb") as file, naming(path):
+    with opened(path) as file, naming(path):
         yield file if file.seekable() else io.BytesIO(file.read())

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from autodiff.core.errors import ArgumentError, FormatError
 from autodiff.formats.atomic import Path
+from autodiff.formats.kinds import opened
 from autodiff.formats.text_lines import bad_line, numbered_lines, unquoted, whole_number
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
@@ -54,7 +55,7 @@ def _next_record(file: BinaryIO) -> bytes | None:
 
 def read_record(path: Path, offset: int) -> tuple[bytes | None, int]:
     """The record at `offset`, or None at the end, and the next offset. Threads and forks share no file position."""
-    with open(path, "rb") as file:
+    with opened(path) as file:
         file.seek(min(offset, os.fstat(file.fileno()).st_size))  # the system refuses offsets far past the end
         return _next_record(file), file.tell()
 
@@ -69,7 +70,7 @@ def read_indexed(path: Path, offset: int) -> tuple[bytes, int]:
 
 def scan_offsets(path: Path) -> Iterator[int]:
     """The offset of each record."""
-    with open(path, "rb") as file:
+    with opened(path) as file:
         offset = 0
         while _next_record(file) is not None:
             yield offset

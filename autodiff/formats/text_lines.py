@@ -8,11 +8,12 @@ from collections.abc import Iterator
 
 from autodiff.core.errors import FormatError
 from autodiff.formats.atomic import Path
+from autodiff.formats.kinds import opened
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped. Bytes that are not UTF-8 survive, since a file's name may have them."""
-    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+    with opened(path, "r", encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
             if stripped := line.strip():
                 yield number, stripped

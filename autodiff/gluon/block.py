@@ -99,7 +99,7 @@ class Block(BlockFiles, Stateful):
 
     def _new_parameter(self, name: str, shape: tuple[int, ...], init: Any, **options: Any) -> Parameter:
         """A built-in layer's parameter, shared if the layer was made with `params`; its shape may have gaps."""
-        return self._scope.params.get(name, shape=shape, init=init, allow_deferred_init=True, **options)
+        return self._scope.params._shared_or_new(name, shape=shape, init=init, allow_deferred_init=True, **options)
 
     def _new_settings(self, /, **settings: Any) -> dict[str, Any]:
         """A built-in layer's `_kwargs`."""
@@ -114,6 +114,7 @@ class Block(BlockFiles, Stateful):
         if name == "_children":
             value = WatchedTable(self._watchers, "children", value)
         old = vars(self).get(name, _MISSING)
+        self._check_replacement(name, old, value)
         object.__setattr__(self, name, value)
         # `block.table += 1` assigns the same object back, changed.
         if (old is value and isinstance(value, Array | Block | Parameter)) or (
@@ -121,6 +122,19 @@ class Block(BlockFiles, Stateful):
         ):
             return
         self._register_attribute(name, old, value)
+
+    def _check_replacement(self, name: str, old: Any, value: Any) -> None:
+        """Refuse a value that would take a parameter or a child out of training by mistake."""
+        if isinstance(old, Parameter) and not isinstance(value, Parameter | None):
+            remedy = f"To change its values, call {name}.set_data(values)"
+        elif isinstance(old, Block) and not (value is None or callable(value)):
+            remedy = "Assign another block"
+        else:
+            return
+        raise ArgumentTypeError(
+            f"{type(self).__name__}.{name} is a {type(old).__name__}, so it cannot become {type(value).__name__}. "
+            f"{remedy}; to remove it, assign None."
+        )
 
     def __copy__(self) -> Self:
         """A block with the same children and parameters, and traces of its own."""

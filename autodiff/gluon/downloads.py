@@ -77,7 +77,7 @@ def download(
         except ImportError:
             raise
         except Exception as failure:  # whatever its class, its text may quote the URL
-            reason = _reason(failure, callers_error)
+            reason = failure_reason(failure, callers_error)
             if isinstance(failure, _BadAnswer) and failure.is_final:
                 break
         else:
@@ -112,7 +112,7 @@ def _shown(parts: urllib.parse.ParseResult) -> str:
     return _without_user(parts)._replace(params="", query="", fragment="").geturl()
 
 
-def _reason(failure: BaseException, callers_error: BaseException | None) -> str:
+def failure_reason(failure: BaseException, callers_error: BaseException | None) -> str:
     """What went wrong, in our words or the system's. The library's own quote URLs, of redirects and proxies too."""
     if isinstance(failure, _BadAnswer):
         return str(failure)

@@ -26,6 +26,7 @@ __all__ = [
 ]  # fmt: skip
 
 _TINY = 1e-12  # keeps a logarithm or a quotient finite
+_HUGE = 3e38  # a logarithm beyond this stands for a probability of 0
 
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -199,6 +200,12 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
         return self._per_sample(F.mean, pred, terms, sample_weight)
 
 
+def _times_logarithm(F: Any, probability: Any, logarithm: Any) -> Any:
+    """Their product, in which 0 times infinity is 0: a class that is masked out and has no label costs nothing."""
+    is_masked = F.broadcast_mul(F.logical_not(probability), F.abs(logarithm) > _HUGE)
+    return F.broadcast_mul(probability, F.where(is_masked, F.zeros_like(logarithm), logarithm))
+
+
 def _without_ignored(F: Any, label: Any, sample_weight: Any, terms: Any) -> Any:
     """`label`, held between the extremes of the labels that have weight, so that only those can be out of range."""
     if isinstance(label, Array) and not label.size:
@@ -241,7 +248,7 @@ class SoftmaxCrossEntropyLoss(Loss):
 
     @_rounded_once
     def _of_distributions(self, F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
-        terms = self._log_probabilities(F, pred) * _reshape_like(F, label, pred)
+        terms = _times_logarithm(F, _reshape_like(F, label, pred), self._log_probabilities(F, pred))
         return self._per_sample(F.mean, pred, F.sum(terms, axis=self._axis, keepdims=True), sample_weight, -1)
 
 
@@ -249,7 +256,7 @@ SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntro
 
 
 def _divergence(F: Any, log_p: Any, target: Any) -> Any:
-    return target * (F.log(target + _TINY) - log_p)
+    return _times_logarithm(F, target, F.log(target + _TINY) - log_p)
 
 
 class KLDivLoss(Loss):

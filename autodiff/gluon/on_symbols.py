@@ -72,7 +72,10 @@ def parameter_symbol(parameter: Parameter, dialect: Dialect) -> Any:
     """A parameter's variable in the graph that is being built."""
     if isinstance(modes.tracer, BlockComposer):
         return SYMBOL_TYPES[dialect]([Output(modes.tracer.variable(parameter))])
-    return SYMBOL_TYPES[dialect](variable_of(parameter)._outputs)
+    variable = variable_of(parameter)
+    if variable.dialect is not dialect:
+        parameter._var = SYMBOL_TYPES[dialect](variable._outputs)
+    return parameter._var
 
 
 def hybrid_forward_on_symbols(block: Any, like: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

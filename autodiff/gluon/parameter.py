@@ -252,7 +252,7 @@ class Parameter(Variable):
         self._mark_variables(arrays)
         with uninterrupted():
             self._data, self._ctx_list, self._dtype = arrays, devices, dtype
-            self._deferred_init = ()
+            self._shape, self._deferred_init = values.shape, ()
             Parameter._generation += 1
             self._watchers.notify(f"replaces the arrays of parameter {self.name!r}")
 

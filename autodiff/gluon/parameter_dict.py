@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from autodiff import initializer
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
@@ -13,6 +15,43 @@ from autodiff.gluon.parameter import Constant, Parameter
 from autodiff.gluon.parameter_files import DictFiles
 
 __all__ = ["ParameterDict"]
+
+
+def _fit_layout(parameter: Parameter, options: Mapping[str, Any]) -> None:
+    """Check the dtype that `options` ask for, and fill in the shape."""
+    if options.get("dtype") is not None and as_dtype(options["dtype"]) != parameter.dtype:
+        raise ArgumentError(
+            f"Parameter {parameter.name!r} is {parameter.dtype}, not {options['dtype']}. Ask for that dtype."
+        )
+    if options.get("shape") is not None:
+        parameter.shape = options["shape"]
+
+
+def _is_same_initializer(first: Any, second: Any) -> bool:
+    first, second = (initializer.create(x) if isinstance(x, str) else x for x in (first, second))
+    settings = [repr(getattr(x, "_kwargs", x)) for x in (first, second)]
+    return type(first) is type(second) and settings[0] == settings[1]
+
+
+def _require_options(parameter: Parameter, options: Mapping[str, Any]) -> None:
+    """Refuse options that differ from those with which `parameter` was made."""
+    for key in ("grad_req", "lr_mult", "wd_mult", "init"):
+        wanted, own = options.get(key), getattr(parameter, key)
+        if wanted is None or own is None or (key == "grad_req" and not parameter._differentiable):
+            continue
+        if not (_is_same_initializer(wanted, own) if key == "init" else wanted == own):
+            raise ArgumentError(
+                f"Parameter {parameter.name!r} exists with {key}={own!r}, not {wanted!r}. "
+                f"Leave {key} out, or set it on the parameter."
+            )
+
+
+def _holds(parameter: Parameter, value: Any) -> bool:
+    """Whether `parameter` is a constant of this value."""
+    if not isinstance(parameter, Constant):
+        return False
+    own = parameter.value.asnumpy()
+    return np.array_equal(own, np.asarray(value, own.dtype), equal_nan=True)
 
 
 class ParameterDict(dict[str, Parameter], DictFiles):
@@ -53,18 +92,25 @@ class ParameterDict(dict[str, Parameter], DictFiles):
         return self[name] if name in self else None  # noqa: SIM401 (`get` creates)
 
     def get(self, name: str, default: Any = None, **kwargs: Any) -> Parameter:
-        """The parameter `prefix + name`, created from `kwargs` unless it is here or shared already."""
+        """The parameter `prefix + name`, created from `kwargs` unless it is here or shared already.
+
+        One that exists must agree with `kwargs`, which may fill in its shape and its initializer.
+        """
         found = self._existing(self._prefix + name) or (None if kwargs else self._existing(name))
-        if found is None and default is not None:
-            return default
+        if found is None:
+            return self._shared_or_new(name, **kwargs) if default is None else default
+        _require_options(found, kwargs)
+        _fit_layout(found, kwargs)
+        if found.init is None:
+            found.init = kwargs.get("init")
+        return found
+
+    def _shared_or_new(self, name: str, **kwargs: Any) -> Parameter:
+        """As `get` for a built-in layer, whose default options yield to those of a shared parameter."""
+        found = self._existing(self._prefix + name)
         if found is None:
             return self._adopt(Parameter(self._prefix + name, **kwargs))
-        if kwargs.get("dtype") is not None and as_dtype(kwargs["dtype"]) != found.dtype:
-            raise ArgumentError(
-                f"Parameter {found.name!r} is {found.dtype}, not {kwargs['dtype']}. Ask for that dtype."
-            )
-        if kwargs.get("shape") is not None:
-            found.shape = kwargs["shape"]
+        _fit_layout(found, kwargs)
         return found
 
     def _adopt(self, parameter: Parameter) -> Parameter:
@@ -78,6 +124,10 @@ class ParameterDict(dict[str, Parameter], DictFiles):
             if value is None:
                 raise ArgumentError(f"there is no constant {self._prefix + name!r}. Give a value to create it.")
             found = self._adopt(Constant(self._prefix + name, value))
+        elif value is not None and not _holds(found, value):
+            raise ArgumentError(
+                f"{found.name!r} exists, and is not a constant of that value. Leave the value out, or use another name."
+            )
         return found
 
     def add(self, key: str, parameter: Parameter) -> None:

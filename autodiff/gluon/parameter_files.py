@@ -85,8 +85,8 @@ def _load(parameter: Parameter, values: Data, devices: Any, keep_dtype: bool) ->
     if parameter._data is not None and layout == (parameter._shape, parameter.dtype, parameter._ctx_list):
         parameter.set_data(values)  # its arrays stay the same objects
         return
-    parameter._shape, parameter._dtype, parameter._ctx_list = *layout[:2], layout[2] or as_devices(None)
-    parameter._install(values)
+    _, dtype, devices = layout
+    parameter._install(values, devices or as_devices(None), dtype)
 
 
 def _namings(block: Any) -> list[dict[str, Parameter]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, UnsupportedError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, StaleGradientError, UnsupportedError
 from autodiff.core.interrupts import uninterrupted
 from autodiff.core.modes import modes, switched
 from autodiff.distributed.communicator import World
@@ -195,7 +195,7 @@ class Trainer:
             )
         stale = [copy.device for copy in copies if not copy._leaf.fresh]
         if stale and not ignore_stale_grad:
-            raise AutogradError(
+            raise StaleGradientError(
                 f"Trainer: no backward pass has reached parameter {parameter.name!r} on {stale[0]} since the last "
                 "step. If the model leaves it out on purpose, call step with ignore_stale_grad=True."
             )

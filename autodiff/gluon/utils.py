@@ -78,8 +78,7 @@ def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: b
             array._require_writable(recorded=False)
         rescale(values, scale)
     first = arrays[0]
-    lone = length if first.dialect is NUMPY else [length]
-    return length if check_isfinite else from_data(lone, first.dtype, first.dialect, first.device)
+    return length if check_isfinite else from_data([length], first.dtype, first.dialect, first.device)
 
 
 def shape_is_known(shape: Sequence[int] | None) -> bool:

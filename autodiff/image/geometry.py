@@ -66,6 +66,7 @@ def _get_interp_method(interp: int, sizes: Sequence[int] = ()) -> int:
 def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> Any:
     """The image at a width of `w` and a height of `h`."""
     width, height = size_of(src)
+    interp = 1 if interp == 5 else interp  # OpenCV's second, bit-exact bilinear filter
     resized = operators.resize(src, size=(w, h), interp=_get_interp_method(interp, (height, width, h, w)))
     resized = resized.as_np_ndarray() if src.dialect is NUMPY else resized
     return resized if out is None else resized.copyto(out)

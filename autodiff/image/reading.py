@@ -11,6 +11,7 @@ from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import Array, default_dialect, from_data
 from autodiff.formats import images
 from autodiff.formats.atomic import Path
+from autodiff.formats.kinds import opened
 
 __all__ = ["imdecode", "imread"]
 
@@ -33,5 +34,5 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> A
 
 def imread(filename: Path, flag: int = 1, to_rgb: bool = True, out: Any = None) -> Any:
     """An image file, as `imdecode` gives it."""
-    with open(filename, "rb") as file:
+    with opened(filename) as file:
         return _decoded(file.read(), flag, to_rgb, out, str(filename))

@@ -17,6 +17,7 @@ from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, FormatError, MXNetError, OutOfRangeError
 from autodiff.formats import images, recordio
 from autodiff.formats.atomic import Path, atomic_write
+from autodiff.formats.kinds import opened
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
 
@@ -48,7 +49,7 @@ class MXRecordIO:
             self._file = self._create(self.uri)
             weakref.finalize(self, _commit, self._outputs, os.getpid())
         else:
-            open(self.uri, "rb").close()
+            opened(self.uri).close()
         self._offset, self.is_open = 0, True
 
     def _create(self, path: Path) -> BinaryIO:

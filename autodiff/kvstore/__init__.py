@@ -1,6 +1,6 @@
 """Key-value stores, which sum the values of several devices or of several processes."""
 
-from autodiff.core.errors import UnsupportedError
+from autodiff.core.errors import ArgumentTypeError, UnsupportedError
 from autodiff.kvstore.distributed import DistributedKVStore
 from autodiff.kvstore.local import KVStore, total
 
@@ -15,7 +15,9 @@ def create(name: str = "local") -> KVStore:
 
     "dist_device_sync" and "horovod" are other names of "dist_sync". Without a launcher it has one rank.
     """
-    kind = name.lower() if isinstance(name, str) else ""
+    if not isinstance(name, str):
+        raise ArgumentTypeError(f"kvstore.create: the name must be a string such as 'local', got {name!r}.")
+    kind = name.lower()
     if kind in _LOCAL_KINDS:
         return KVStore(kind)
     if kind in _DISTRIBUTED_KINDS:

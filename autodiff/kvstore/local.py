@@ -46,6 +46,7 @@ def entries(key: Any, value: Any) -> Iterator[tuple[Any, list[Any]]]:
 class KVStore:
     """Arrays by key; make one with `create`. Every call finishes before it returns, so `priority` changes nothing."""
 
+    OPTIMIZER = "optimizer"
     rank, num_workers = 0, 1
 
     def __init__(self, kind: str = "local") -> None:
@@ -56,7 +57,7 @@ class KVStore:
     @staticmethod
     def is_capable(capability: str) -> bool:
         """Whether the store has a capability; the only one is "optimizer"."""
-        return capability.lower() == "optimizer"
+        return capability.lower() == KVStore.OPTIMIZER
 
     def _stored(self, key: Any, arrays: list[Array]) -> Any:
         if key not in self._values:

@@ -11,10 +11,10 @@ from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_float
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.engine.array import LEGACY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
+from autodiff.engine.nested_arrays import needs_stacking, stacked
 from autodiff.engine.operator import operator
 from autodiff.ndarray.slicing import stack
 from autodiff.ndarray.sparse import StorageType, dense
-from autodiff.operators.nested_arrays import needs_stacking, stacked
 from autodiff.primitives import Value
 
 __all__ = [
@@ -30,13 +30,16 @@ def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:
     """
     try:
         if isinstance(source_array, Array):
-            return _converted(source_array, dtype or source_array.dtype, ctx).detach()
+            return _converted(source_array, source_array.dtype if dtype is None else dtype, ctx).detach()
         dtype = FLOAT32 if dtype is None else dtype
         if needs_stacking(source_array):
             return stacked(source_array, lambda part: _converted(part, dtype, ctx), lambda parts: stack(*parts))
         return from_data(source_array, dtype, LEGACY, ctx)
     except MXNetError as error:
         raise error.within("nd.array") from None
+
+
+LEGACY.array = array
 
 
 def _converted(source: Any, dtype: Any, ctx: Any) -> Any:
@@ -81,7 +84,7 @@ def ones(shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
 
 def full(shape: Any, val: Any, ctx: Any = None, dtype: Any = None, out: Any = None, **kwargs: Any) -> Any:
     """An array filled with `val`, float32 by default."""
-    return _full(shape, val, dtype or getattr(out, "dtype", None), ctx=ctx, out=out, **kwargs)
+    return _full(shape, val, getattr(out, "dtype", None) if dtype is None else dtype, ctx=ctx, out=out, **kwargs)
 
 
 @operator("_arange", LEGACY, title="nd.arange")

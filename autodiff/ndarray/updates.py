@@ -358,7 +358,7 @@ def multi_lars(
 ) -> Value:
     """Each layer's learning rate under LARS, from the sums of squares of its weight and its gradient."""
     s = _scalars({"eta": eta, "epsilon": eps, "wd": wds}, P.as_float(lrs).dtype)
-    return lrs * rules.lars_trust(P.sqrt(weights_sum_sq), P.sqrt(grads_sum_sq) * rescale_grad, s)
+    return lrs * rules.lars_trust(P.sqrt(weights_sum_sq), P.sqrt(grads_sum_sq), s, rescale_grad)
 
 
 mp_sgd_update = mixed_precision(sgd_update)

@@ -13,11 +13,11 @@ from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtyp
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
 from autodiff.engine.array import NUMPY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number, is_number
+from autodiff.engine.nested_arrays import needs_stacking, stacked
 from autodiff.numpy.declaration import np_operator, require_default
 from autodiff.numpy.joining import stack
 from autodiff.numpy.manipulation import broadcast_to
 from autodiff.operators import sharing
-from autodiff.operators.nested_arrays import needs_stacking, stacked
 from autodiff.primitives import Value
 
 __all__ = [
@@ -33,13 +33,16 @@ def array(object: Any, dtype: Any = None, ctx: Any = None, *, device: Any = None
     """
     try:
         if isinstance(object, Array):
-            return astype(object, dtype or object.dtype, ctx=usable(ctx or device)).detach()
+            return astype(object, object.dtype if dtype is None else dtype, ctx=usable(ctx or device)).detach()
         dtype = _own_dtype(object) if dtype is None else dtype
         if needs_stacking(object):
             return stacked(object, lambda part: asarray(part, dtype, usable(ctx or device)), stack)
         return from_data(object, dtype, NUMPY, ctx or device)
     except MXNetError as error:
         raise error.within("np.array") from None
+
+
+NUMPY.array = array
 
 
 def _own_dtype(source: Any) -> DType:
@@ -55,14 +58,16 @@ def asarray(obj: Any, dtype: Any = None, device: Any = None, copy: bool | None =
     """`obj` itself if it is an array of that dtype on that device and `copy` is not set, else a new array."""
     device = device or ctx
     if isinstance(obj, Array):
-        dtype, device = as_dtype(dtype or obj.dtype), usable(device or obj.device)
+        dtype, device = as_dtype(obj.dtype if dtype is None else dtype), usable(device or obj.device)
         if not copy and dtype == obj.dtype and device is obj.device:
             return obj.as_np_ndarray()
     if copy is False:
         raise ArgumentError(f"np.asarray: this {type(obj).__name__} must be copied. Leave copy=False out.")
     if isinstance(obj, Array):
         return astype(obj, dtype, ctx=device)
-    return array(obj, dtype or (P.common_dtype(obj) if isinstance(obj, int) else None), device)
+    if dtype is None and isinstance(obj, int):
+        dtype = P.common_dtype(obj)
+    return array(obj, dtype, device)
 
 
 def from_dlpack(x: Any) -> Any:
@@ -126,7 +131,7 @@ def full(
     kind = 2 if isinstance(number, float) else int(number >= 2**63)
     fields = [number if at == kind else 0 for at in range(3)]
     own = bool if isinstance(number, bool) else (INT64, UINT64, FLOAT32)[kind]
-    return _full(shape, dtype or own, kind, *fields, ctx=ctx or device, out=out)
+    return _full(shape, own if dtype is None else dtype, kind, *fields, ctx=ctx or device, out=out)
 
 
 @np_operator()

@@ -135,10 +135,20 @@ def det(a: Value) -> Value:
     return L.determinant(a)
 
 
-@operator("_npi_slogdet", NUMPY, outputs=2)
-def slogdet(a: Value) -> list[Value]:
-    """The sign of the determinant, and the logarithm of its size."""
+def _as_tuple(results: Any) -> Any:
+    """Several arrays as a tuple. One array, or a group of Symbols, stays as it is."""
+    return tuple(results) if isinstance(results, list) else results
+
+
+@operator("_npi_slogdet", NUMPY, title="np.linalg.slogdet", outputs=2)
+def _slogdet(a: Value) -> list[Value]:
+    """`slogdet`, as a list."""
     return L.log_determinant(a)
+
+
+def slogdet(a: Any, **kwargs: Any) -> Any:
+    """The sign of the determinant, and the logarithm of its size."""
+    return _as_tuple(_slogdet(a, **kwargs))
 
 
 @operator("_npi_solve", NUMPY)
@@ -173,13 +183,18 @@ def qr(a: Any, mode: str = "reduced", **kwargs: Any) -> Any:
     """
     if mode in ("complete", "raw"):
         return in_numpy("np.linalg.qr", onp.linalg.qr, (a, mode), kwargs)
-    return _qr(a, mode, **kwargs)
+    return _as_tuple(_qr(a, mode, **kwargs))
 
 
-@operator("_npi_svd", NUMPY, outputs=3)
-def svd(a: Value) -> list[Value]:
-    """The thin factors `u`, `s` and `vt`, for which `(u * s) @ vt` is `a`."""
+@operator("_npi_svd", NUMPY, title="np.linalg.svd", outputs=3)
+def _svd(a: Value) -> list[Value]:
+    """`svd`, as a list."""
     return L.svd(a)
+
+
+def svd(a: Any, **kwargs: Any) -> Any:
+    """The thin factors `u`, `s` and `vt`, for which `(u * s) @ vt` is `a`."""
+    return _as_tuple(_svd(a, **kwargs))
 
 
 @operator("_npi_svdvals", NUMPY)
@@ -188,10 +203,15 @@ def svdvals(a: Value) -> Value:
     return L.svd(a)[1]
 
 
-@operator("_npi_eig", NUMPY, outputs=2)
-def eig(a: Value) -> list[Value]:
-    """The eigenvalues, which must be real, and the eigenvectors as columns."""
+@operator("_npi_eig", NUMPY, title="np.linalg.eig", outputs=2)
+def _eig(a: Value) -> list[Value]:
+    """`eig`, as a list."""
     return L.eig(a)
+
+
+def eig(a: Any, **kwargs: Any) -> Any:
+    """The eigenvalues, which must be real, and the eigenvectors as columns."""
+    return _as_tuple(_eig(a, **kwargs))
 
 
 @operator("_npi_eigvals", NUMPY)
@@ -218,7 +238,7 @@ def _triangle(UPLO: str | bool, upper: bool) -> str:
 
 def eigh(a: Any, UPLO: str | bool = "L", *, upper: bool = False) -> Any:
     """The ascending eigenvalues of a symmetric matrix, and its eigenvectors as columns, from one triangle of it."""
-    return _eigh(a, _triangle(UPLO, upper))
+    return _as_tuple(_eigh(a, _triangle(UPLO, upper)))
 
 
 def eigvalsh(a: Any, UPLO: str | bool = "L", *, upper: bool = False) -> Any:
@@ -292,7 +312,7 @@ def lstsq(a: Any, b: Any, rcond: Any = "warn") -> Any:
 
     There are no residuals unless `a` is tall and has full rank. The results have no gradient.
     """
-    return _lstsq(a, b, -1 if rcond == "warn" else rcond)
+    return _as_tuple(_lstsq(a, b, -1 if rcond == "warn" else rcond))
 
 
 @operator("_npi_tensorinv", NUMPY)

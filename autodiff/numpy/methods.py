@@ -75,6 +75,8 @@ class NumpyMethods(Operand):
 
     def reshape(self, *shape: Any, order: str = "C") -> Any:
         """A copy in another shape, given as a tuple or as separate sizes."""
+        if not shape:
+            raise ArgumentTypeError("reshape: give a shape. For a 0-d array that is ().")
         return manipulation.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:

@@ -25,6 +25,7 @@ class ndarray(NumpyMethods, MovableArray):
 
     __slots__ = ()
     _indexing, _copy = INDEXING, creation.copy
+    writable = True
 
     def reshape_view(self, *shape: Any) -> Any:
         """The same memory in another shape, given as a tuple or as separate sizes."""
@@ -47,7 +48,7 @@ class ndarray(NumpyMethods, MovableArray):
         return found is not False and bool(found.any())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._only("round").item(), ndigits)
+        return self.round(ndigits or 0)
 
     def __floor__(self) -> int:
         return math.floor(self._only("floor").item())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,10 +60,9 @@ class Network:
             ) from obstacle.__cause__
         for name, size in example.items():
             if (name == BATCH or size == 1) and self._sets_one_apart(axes, example, name):
-                warnings.warn(
-                    f"{self.title} treats a {name} of 1 in a way of its own, as squeeze() without an axis does. "
-                    f"The file treats it as any other size. {remedy}",
-                    stacklevel=3,
+                raise FixedSizeError(
+                    f"{self.title} cannot be exported with a free {name} axis: it treats a {name} of 1 in a way of "
+                    f"its own, as squeeze() without an axis does, and the file would not. {remedy}"
                 )
         return general
 
@@ -118,6 +116,8 @@ class Network:
     def _sets_one_apart(self, axes: FreeAxes, example: Sizes, name: str) -> bool:
         """Whether something that is the same for sizes 2 and 3 of an axis is otherwise for size 1."""
         one, two, three = (self._outline(axes, {**example, name: size}) for size in (1, 2, 3))
+        if not one:
+            return False  # it has no result at size 1 for the file to differ from
         return any(one.get(what) != fact for what, fact in two.items() if three.get(what, fact) == fact)
 
     def _outline(self, axes: FreeAxes, sizes: Sizes) -> dict[Any, Any]:

@@ -128,9 +128,9 @@ def ftml(weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Va
     return _unless_rate_is_zero([-pull / scale, scale, power, pull], [weight, *states], s)
 
 
-def lars_trust(size: Value, slope: Value, s: Scalars) -> Value:
-    """What LARS multiplies a rate by, for a weight of length `size` and a gradient of length `slope`."""
-    trust = s["eta"] * size / (slope + s["wd"] * size + s["epsilon"])
+def lars_trust(size: Value, slope: Value, s: Scalars, rescale: float = 1) -> Value:
+    """What LARS multiplies a rate by, for a weight of length `size` and a gradient of length `slope * rescale`."""
+    trust = s["eta"] * size / (slope * rescale + s["wd"] * size + s["epsilon"])
     return P.where((size > 0) & (slope > 0), trust, 1)
 
 

@@ -30,6 +30,15 @@ class AdaGrad(RuleOptimizer):
         self.epsilon = kwargs.pop("epsilon", eps)
         super().__init__(**kwargs)
 
+    @property
+    def float_stable_eps(self) -> Any:
+        """Gluon 1.x's name for `epsilon`."""
+        return self.epsilon
+
+    @float_stable_eps.setter
+    def float_stable_eps(self, value: float) -> None:
+        self.epsilon = value
+
     def state_count(self) -> int:
         """The sum of the squared gradients."""
         return 1

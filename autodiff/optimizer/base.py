@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from autodiff.core import registry
 from autodiff.core.dtypes import FLOAT16
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from autodiff.core.errors import ArgumentTypeError, ScheduledRateError, UnsupportedError
 from autodiff.core.settings import plain_number
 from autodiff.optimizer.lr_scheduler import DefaultRate, LRScheduler
 from autodiff.optimizer.master_weights import follow_weight
@@ -111,7 +111,7 @@ class Optimizer:
     def set_learning_rate(self, lr: float) -> None:
         """Change the learning rate."""
         if self.lr_scheduler is not None:
-            raise ArgumentError("set_learning_rate: the lr_scheduler sets the rate. Change the scheduler instead.")
+            raise ScheduledRateError("set_learning_rate: the lr_scheduler sets the rate. Change the scheduler instead.")
         self.lr = _rate("set_learning_rate", lr)
 
     def set_lr_mult(self, args_lr_mult: Mapping[Index, float]) -> None:

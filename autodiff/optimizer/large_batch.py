@@ -43,6 +43,15 @@ class LARS(SGD):
         self.eta, self.momentum_correction = eta, momentum_correction
         self._rates = (-1, 0.0, 0.0)  # the latest update's number, the rate before it, and its own
 
+    @property
+    def eps(self) -> Any:
+        """Gluon 1.x's name for `epsilon`."""
+        return self.epsilon
+
+    @eps.setter
+    def eps(self, value: float) -> None:
+        self.epsilon = value
+
     def _decays(self, name: str) -> bool:
         return name.endswith("_weight")
 

@@ -6,6 +6,7 @@ import bisect
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from autodiff.core import settings
 from autodiff.core.errors import ArgumentError
@@ -122,6 +123,11 @@ class _Annealing(LRScheduler):
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         self.max_update, self.final_lr = max_update, final_lr
 
+    @property
+    def max_steps(self) -> Any:
+        """The number of updates over which the rate falls."""
+        return self.max_update - self.warmup_steps
+
     def _peak_at(self, rate: float) -> None:
         super()._peak_at(rate)
         self.base_lr_orig = rate
@@ -129,7 +135,7 @@ class _Annealing(LRScheduler):
     def _after_warmup(self, num_update: int) -> float:
         if num_update >= self.max_update:
             return self.final_lr
-        progress = (num_update - self.warmup_steps) / (self.max_update - self.warmup_steps)
+        progress = (num_update - self.warmup_steps) / self.max_steps
         return self.final_lr + (self.base_lr_orig - self.final_lr) * self._remaining(progress)
 
     def _remaining(self, progress: float) -> float:

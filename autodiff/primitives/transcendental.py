@@ -156,11 +156,20 @@ def root_of_squares(squares: Value) -> Value:
     return where(zero, 0, sqrt(where(zero, 1, squares)))
 
 
+_SATURATED = 1000  # beyond this a gate is exactly 0 or 1, even in float64
+
+
+def _gated(x: Value, gate: Callable[[Value], Value]) -> Value:
+    """`x * gate(x)` for a gate that rises from 0 to 1, with the limits of its value and slope at the infinities."""
+    x = as_float(x)
+    moderate = where(absolute(x) > _SATURATED, 0, x)
+    return where(x > _SATURATED, x, moderate * gate(moderate))
+
+
 @rounded_once
 def gelu(x: Value) -> Value:
     """The Gaussian error linear unit, in its exact form."""
-    x = as_float(x)
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+    return _gated(x, lambda x: 0.5 * (1 + erf(x * math.sqrt(0.5))))
 
 
 @rounded_once
@@ -177,4 +186,4 @@ def log_sigmoid(x: Value) -> Value:
 @rounded_once
 def mish(x: Value) -> Value:
     """`x * tanh(softplus(x))`."""
-    return x * tanh(softplus(x))
+    return _gated(x, lambda x: tanh(softplus(x)))

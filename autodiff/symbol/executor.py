@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.devices import require_same_memory, usable
+from autodiff.core.devices import as_devices, require_same_memory, usable
 from autodiff.core.dtypes import is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, MXNetError, ShapeError
 from autodiff.core.modes import switched
@@ -262,17 +262,29 @@ def allocate(
     donor: Executor | None = None,
     shared: Iterable[str] = (),
     group2ctx: Any = None,
+    pool: dict[str, Any] | None = None,
 ) -> Executor:
-    """An Executor over new arrays of the inferred shapes, but for those that it shares with `donor`."""
+    """An Executor over new arrays of the inferred shapes, but for those that it shares with `donor` or `pool`."""
+    pool = {} if pool is None else pool
+
+    def pooled(key: str, spec: Spec) -> Any:
+        if key not in pool or pool[key]._spec != spec or pool[key].device != as_devices(ctx)[0]:
+            pool[key] = _zeros(symbol, spec, ctx)
+        return pool[key]
+
     arguments, states = variables_of(symbol._outputs)
     specs: dict[str, Any] = {str(node.name): shapes.spec(Output(node)) for node in arguments + states}
     taken = {name: (donor.arg_dict | donor.aux_dict)[name] for name in shared} if donor else {}
     unknown = [name for name, spec in specs.items() if spec is None and name not in taken]
     if unknown:
         raise ShapeError(f"simple_bind: the shape of {', '.join(unknown[:10])} cannot be inferred. Give it by keyword.")
-    arrays = {name: taken[name] if name in taken else _zeros(symbol, spec, ctx) for name, spec in specs.items()}
+    arrays = dict(taken)
+    state_names = {node.name for node in states}
+    for name, spec in specs.items():
+        if name not in taken:
+            arrays[name] = _zeros(symbol, spec, ctx) if name in state_names else pooled(name, spec)
     grads = {name: donor.grad_dict.get(name) for name in taken} if donor else {}
     for name, request in _requests(grad_req, arguments).items():
         if request != "null" and grads.get(name) is None:
-            grads[name] = _zeros(symbol, Spec(arrays[name].shape, arrays[name]._data.dtype), ctx)
+            grads[name] = pooled(f"grad of {name}", Spec(arrays[name].shape, arrays[name]._data.dtype))
     return Executor(symbol, ctx, arrays, grads, grad_req, arrays, group2ctx)

@@ -11,7 +11,7 @@ from autodiff.core.devices import Device, current_device
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeError, UnsupportedError
 from autodiff.core.modes import modes
-from autodiff.engine.array import LEGACY, NUMPY
+from autodiff.engine.array import LEGACY, NUMPY, Operand
 from autodiff.engine.attributes import OptionalInts, parser_for
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
@@ -81,6 +81,8 @@ class Symbol(legacy_methods.LegacyMethods):
             if len(matches) != 1:
                 raise ArgumentError(f"{len(matches)} outputs are named {key!r}. Choose one from list_outputs().")
             return type(self)(matches)
+        if isinstance(key, float):
+            raise ArgumentTypeError(f"{self} cannot be indexed with {key}. Use an integer, a slice or a name.")
         if not (isinstance(key, slice) or hasattr(key, "__index__")):
             return legacy_methods.INDEXING.getitem(self, key)
         if isinstance(key, slice):
@@ -106,6 +108,12 @@ class Symbol(legacy_methods.LegacyMethods):
         """A copy with other Symbols in place of arguments, which are given by name or in order."""
         arguments, states = nodes.variables_of(self._outputs)
         given = _by_variable(arguments, states, args, kwargs, "compose")
+        for variable, value in given.items():
+            if not isinstance(value, Operand):
+                raise ArgumentTypeError(
+                    f"compose: {variable.name!r} must be a Symbol, got {type(value).__name__}. "
+                    "For a constant use sym.full; give values to bind or eval."
+                )
         output = current_composer().output
         result = type(self)(nodes.substituted(self._outputs, {x: output(y, self.dialect) for x, y in given.items()}))
         if name and result._node and self._node and self._node.operator:
@@ -186,8 +194,10 @@ class Symbol(legacy_methods.LegacyMethods):
         children = [x for node in dict.fromkeys(output.node for output in self._outputs) for x in node.inputs if x]
         return type(self)(children) if children else None
 
-    def list_attr(self) -> dict[str, str]:
-        """The attributes of its node."""
+    def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        """The attributes of its node. `recursive` is refused, as in MXNet."""
+        if recursive:
+            raise UnsupportedError("list_attr: recursive=True is not supported. Use attr_dict().")
         return _attributes(self._node) if self._node else {}
 
     def attr(self, key: str) -> str | None:
@@ -286,17 +296,19 @@ class Symbol(legacy_methods.LegacyMethods):
         group2ctx: Any = None,
         shared_arg_names: Iterable[str] | None = None,
         shared_exec: Executor | None = None,
+        shared_buffer: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> Executor:
         """An Executor over new arrays of zeros, whose shapes follow from those given by keyword.
 
         It takes the auxiliary states and the `shared_arg_names` of `shared_exec` instead of making them.
+        Other arguments and gradients come from `shared_buffer` where their shape and dtype fit, and new ones join it.
         """
         if set((stype_dict or {}).values()) - {"default"}:
             raise UnsupportedError("simple_bind: sparse storage is not supported. Leave stype_dict out.")
         shapes = self._inferred((), kwargs, type_dict or {})
         shared = [*(shared_arg_names or ()), *shared_exec.aux_dict] if shared_exec else []
-        return allocate(self, ctx, shapes, grad_req, shared_exec, shared, group2ctx)
+        return allocate(self, ctx, shapes, grad_req, shared_exec, shared, group2ctx, shared_buffer)
 
     _bind, _simple_bind = bind, simple_bind
 
@@ -363,6 +375,9 @@ def _by_variable(
         raise ArgumentError(
             f"{caller}: {problem}. The variables are {', '.join(known[:20])}{', ...' * (len(known) > 20)}."
         )
+    for node, value in zip(arguments, args, strict=False):
+        if value is not None and node.name in kwargs:
+            raise ArgumentError(f"{caller}: {node.name!r} is given both in order and by name. Give it once.")
     given = dict(zip(arguments, args, strict=False)) | {
         x: kwargs[str(x.name)] for x in arguments + states if x.name in kwargs
     }

@@ -237,3 +237,8 @@ def test_a_compiled_pipeline_draws_what_the_eager_one_does():
 def test_bad_calls(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call(mx.nd.array(PIXELS))
+
+
+def test_imresize_takes_the_exact_bilinear_filter():
+    row = mx.nd.array([[[0], [4]]])
+    assert mx.image.imresize(row, 4, 1, interp=5).reshape(-1).tolist() == [0, 1, 3, 4]

@@ -261,7 +261,7 @@ def test_gradients_pass_through_a_batch():
         (lambda: mx.gluon.utils.split_and_load(values(3), [mx.cpu(0), mx.cpu(1)]), "even_split=False"),
         (lambda: data.batchify.Pad(0.5)([[1, 2], [1]]), "val=0.5 does not fit int64"),
         (lambda: data.batchify.Pad(-1)([np.ones(2, "uint8")]), "val=-1 does not fit uint8"),
-        (lambda: data.batchify.Stack()([[np.ones(2), 1]]), "as a tuple"),
+        (lambda: data.dataloader.default_batchify_fn([[np.ones(2), 1]]), "as a tuple"),
     ],
 )
 def test_bad_calls(call, message):
@@ -281,3 +281,9 @@ def test_batches_from_a_pool_of_ones_own_keep_their_order(dataset, prefetch):
             pool, sum, [[1, 2], [3, 4], [5]], worker_fn=fetch, prefetch=prefetch, dataset=dataset
         )
         assert (len(batches), list(batches)) == (3, [3, 7, 5])
+
+
+def test_stack_takes_a_list_as_fields_and_the_default_as_a_row():
+    samples = [[1, 2], [3, 4]]
+    assert [field.tolist() for field in data.batchify.Stack()(samples)] == [[1, 3], [2, 4]]
+    assert next(iter(data.DataLoader(samples, 2))).tolist() == samples

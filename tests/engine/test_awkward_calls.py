@@ -52,7 +52,7 @@ def test_one_block_serves_both_dialects_under_either_mode(block_of, numpy_first)
     block = block_of(lambda x: x.sum())
     for numpy_mode in (numpy_first, not numpy_first):
         npx.set_np() if numpy_mode else npx.reset_np()
-        assert [block(F.ones((2, 2))).shape for F in (np, nd)] == [(), () if numpy_mode else (1,)]
+        assert [block(F.ones((2, 2))).shape for F in (np, nd)] == [(), (1,)]
         assert [type(block(F.ones((2, 2)))) for F in (np, nd)] == [np.ndarray, nd.NDArray]
 
 

@@ -1,6 +1,7 @@
 """Every path from a variable to a result counts once in its gradient."""
 
 import numpy as np
+import pytest
 
 import autodiff as mx
 from tests.support import assert_close, dense, values, variable
@@ -78,3 +79,20 @@ def test_product_with_a_zero_factor_has_a_finite_gradient():
     out.backward()
     assert_close(out, [30, 0, 0])
     assert_close(x.grad, [[15, 10, 6], [0, 10, 0], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("F", [mx.nd, mx.np])
+def test_gradients_reach_the_arrays_in_a_list_that_an_operator_takes(F, hybridized):
+    class Nesting(mx.gluon.HybridBlock):
+        def forward(self, x):
+            return F.sum([x, 2 * x]) + (x + [x * x, [1, 1]]).sum()  # noqa: RUF005
+
+    block, x = Nesting(), F.array([1, 2], dtype="float64")
+    block.hybridize(hybridized, strict=True)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = block(x)
+    y.backward()
+    assert (y.item(), x.grad.tolist()) == (22, [7, 9])
+    assert F.sum([x, x]).dtype == x.dtype

@@ -310,3 +310,14 @@ def test_a_subclass_may_use_private_names_that_mxnet_leaves_free(name, tmp_path)
     net.load_parameters(tmp_path / "own")
     assert "Dense" in repr(net)
     assert getattr(net, name) == (3,)
+
+
+@pytest.mark.parametrize("value", [3, nd.ones((2, 2)), [nn.Dense(1)]])
+def test_a_parameter_or_child_is_not_replaced_by_a_plain_value(value):
+    net = Scoped()
+    before = dict(net.collect_params())
+    with pytest.raises(TypeError, match=r"Dense\.weight is a Parameter.*set_data"):
+        net.hidden.weight = value
+    with pytest.raises(TypeError, match=r"Scoped\.hidden is a Dense"):
+        net.hidden = value
+    assert dict(net.collect_params()) == before

@@ -182,3 +182,17 @@ def test_a_chain_takes_its_layers_or_a_prefix_by_position(chain):
         chain([nn.Dense(2)])
     with refuses(TypeError, r"add\(\)"):
         nn.Concatenate(nn.Dense(2))
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("gelu", [False, True])
+def test_gated_activations_have_their_limits_at_infinity(gelu, hybridized):
+    layer = nn.GELU() if gelu else nn.Activation("mish")
+    layer.hybridize(hybridized, strict=True)
+    x = nd.array([-np.inf, -1e30, 1e30, np.inf, np.nan])
+    x.attach_grad()
+    with mx.autograd.record():
+        y = layer(x)
+    y.backward()
+    np.testing.assert_array_equal(y.asnumpy(), np.float32([0, 0, 1e30, np.inf, np.nan]))
+    np.testing.assert_array_equal(x.grad.asnumpy(), [0, 0, 1, 1, np.nan])

@@ -96,3 +96,20 @@ def test_ctc_refuses_more_labels_than_steps_but_not_more_padding():
     with pytest.raises(mx.MXNetError, match=r"3 labels.* 2 steps"):
         loss.CTCLoss()(nd.ones((1, 2, 5)), nd.array([[0, 1, 2]]))
     assert_close(loss.CTCLoss()(nd.ones((1, 2, 5)), nd.array([[0, 1, -1]])), [2 * np.log(5)])
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("array", [nd.array, mx.np.array])
+@pytest.mark.parametrize("divergence", [False, True])
+def test_a_masked_class_without_a_label_costs_nothing(divergence, array, hybridized):
+    block = loss.KLDivLoss(from_logits=False) if divergence else loss.SoftmaxCELoss(sparse_label=False)
+    block.hybridize(hybridized, strict=True)
+    scale = 1 / 3 if divergence and array is mx.np.array else 1
+    scores = array([[0, np.log(3), -np.inf]])
+    scores.attach_grad()
+    with autograd.record():
+        result = block(scores, array([[1, 0, 0]]))
+    result.backward()
+    assert_close(result, [scale * np.log(4)])
+    assert_close(scores.grad, scale * np.array([[-0.75, 0.75, 0]]))
+    assert block(scores, array([[0, 0, 1]])).item() == np.inf

@@ -69,12 +69,14 @@ def test_a_download_shows_a_bar_only_if_watched(watched, tmp_path, monkeypatch, 
 
 def test_the_hub_is_the_last_resort_and_its_absence_is_explained(tmp_path, monkeypatch):
     def offline(*args, **kwargs):
-        raise ConnectionError("no route")
+        raise ConnectionError("https://user:secret@hub.invalid") from OSError(113, "no route")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     monkeypatch.setenv("MXNET_HOME", str(tmp_path))
-    with pytest.raises(mx.MXNetError, match=r"no pretrained weights.*timm/resnet18\.a1_in1k.*no route"):
+    with pytest.raises(mx.MXNetError, match=r"no pretrained weights.*timm/resnet18\.a1_in1k.*no route") as caught:
         vision.resnet18_v1(pretrained=True)
+    assert "secret" not in str(caught.value)
+    assert caught.value.__cause__ is caught.value.__context__ is None
     with pytest.raises(mx.MXNetError, match=r"no pretrained weights.*resnet18_v1-a0666292\.params"):
         vision.resnet18_v1(pretrained=True, root=tmp_path)
     (tmp_path / "models").mkdir()

@@ -261,3 +261,40 @@ def test_a_shared_gradient_is_clipped_once():
 def test_verbose_initialization_names_the_initializers(capsys):
     mx.gluon.nn.Dense(2, in_units=2, prefix="d_").initialize(verbose=True)
     assert capsys.readouterr().out == "Initialized d_weight as Uniform\nInitialized d_bias as Zero\n"
+
+
+@pytest.mark.parametrize("option", [{"lr_mult": 2}, {"wd_mult": 0}, {"grad_req": "add"}, {"init": mx.init.Normal(2)}])
+def test_get_refuses_an_option_that_conflicts(option):
+    params = ParameterDict()
+    weight = params.get("weight")
+    assert params.get("weight", init="normal", lr_mult=1).init == "normal"
+    assert params.get("weight", init=mx.init.Normal()) is weight
+    with pytest.raises(ValueError, match=f"exists with {next(iter(option))}="):
+        params.get("weight", **option)
+
+
+def test_get_constant_refuses_another_value():
+    params = ParameterDict()
+    params.get("weight", shape=2)
+    assert params.get_constant("table", [0.1, 2]) is params.get_constant("table", nd.array([0.1, 2]))
+    for name in "weight", "table":
+        with pytest.raises(ValueError, match="not a constant of that value"):
+            params.get_constant(name, [0.1, 3])
+
+
+def test_an_interrupted_load_leaves_the_layout_with_its_arrays(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    layer = nn.Dense(1, in_units=1, use_bias=False)
+    layer.initialize()
+    stored = {"weight": nd.ones((1, 1), dtype="float64")}
+    monkeypatch.setattr(Parameter, "_mark_variables", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        layer.load_dict(stored, mx.cpu(1), cast_dtype=True, dtype_source="saved")
+    assert (layer.weight.dtype, layer.weight.list_ctx()) == (np.float32, [mx.cpu(0)])
+
+
+def test_var_is_the_same_symbol_each_time():
+    weight = Parameter()
+    assert weight.var() is weight.var()

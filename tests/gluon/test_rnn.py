@@ -169,3 +169,14 @@ def test_mistakes_are_named(call, message):
 def test_an_lstm_takes_its_later_options_by_position():
     common = (3, 1, "TNC", 0, False, 2, None, None, "zeros", "zeros")
     assert rnn.LSTM(*common, 2).state_info(1)[0]["shape"] == (1, 1, 2)
+
+
+def test_arguments_take_their_positions_of_mxnet():
+    inits = None, None, "zeros", "zeros"
+    assert rnn.GRU(2, 1, "TNC", 0, False, 3, *inits, "float64").l0_i2h_weight.dtype == np.float64
+    first = rnn.LSTMCell(2, *inits, 3, "first_")
+    assert first.i2h_weight.name == "first_i2h_weight"
+    assert rnn.LSTMCell(2, *inits, 3, "second_", first.params).i2h_weight is first.i2h_weight
+    assert rnn.RNNCell(2, "tanh", *inits, 3, "plain_").prefix == "plain_"
+    with pytest.raises(ValueError, match="activation= by name"):
+        rnn.GRUCell(2, *inits, 3, "relu")

@@ -118,3 +118,8 @@ def test_reset_arrays_and_accumulated_finiteness():
     nd.reset_arrays(x, num_arrays=1)
     assert nd.all_finite(x, init_output=False, out=verdict).item() == 0
     assert nd.all_finite(x, out=verdict).item() == 1
+
+
+def test_multi_lars_tests_for_a_zero_gradient_before_it_rescales():
+    one = mx.nd.ones(1)
+    assert mx.nd.multi_lars(one, 4 * one, one, one, eta=0.5, eps=2, rescale_grad=0).tolist() == [0.25]

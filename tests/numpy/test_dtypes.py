@@ -116,4 +116,16 @@ def test_questions_about_arrays():
     assert (mx.np.finfo(x).max, mx.np.iinfo(mx.np.int8).min) == (65504, -128)
     assert (mx.np.can_cast(x, "float32"), mx.np.can_cast("int32", "float32")) == (True, False)
     half = mx.np.array(-2.5)
-    assert (round(half), math.floor(half), math.ceil(half), math.trunc(half)) == (-2, -3, -2, -2)
+    assert (round(half).item(), math.floor(half), math.ceil(half), math.trunc(half)) == (-2, -3, -2, -2)
+
+
+def test_round_gives_an_array():
+    x = mx.np.array([1.26, 2.5], dtype="float64")
+    assert (round(x, 1).tolist(), round(x).tolist()) == ([1.3, 2.5], [1, 2])
+
+
+@pytest.mark.parametrize("F", [mx.nd, mx.np])
+def test_an_array_stands_for_its_dtype(F):
+    like = F.ones(2, dtype="int32")
+    made = F.zeros(2, dtype=like), F.array([1], dtype=like), F.array(F.ones(2), dtype=like), F.full(2, 1, dtype=like)
+    assert all(x.dtype == like.dtype for x in made)

@@ -130,9 +130,10 @@ def test_a_batch_size_that_is_built_in_is_refused(function, reason, path):
     assert ports(path)["data"] == (4, 6)
 
 
-def test_a_batch_of_one_that_is_special_gets_a_warning(path):
-    with pytest.warns(UserWarning, match="batch of 1"):
+def test_a_batch_of_one_that_is_special_is_refused(path):
+    with refuses(NotImplementedError, "batch of 1"):
         mx.onnx.export(Apply(mx.np.squeeze), path, mx.np.ones((1, 3)))
+    mx.onnx.export(Apply(lambda x: x.squeeze(2)), path, mx.np.ones((1, 3, 1)))
     assert ports(path)["output"] == ("batch", 3)
 
 
@@ -185,8 +186,8 @@ def test_bad_arguments(inputs, options, message, path):
         (lambda x: x if x.shape[1] == 1 else x + 1, (2, 1), "time"),
     ],
 )
-def test_any_way_of_setting_a_size_of_one_apart_gets_a_warning(path, function, shape, axis):
-    with pytest.warns(UserWarning, match=f"{axis} of 1"):
+def test_any_way_of_setting_a_size_of_one_apart_is_refused(path, function, shape, axis):
+    with refuses(NotImplementedError, f"{axis} of 1"):
         mx.onnx.export(Apply(function), path, nd.ones(shape), free_axes={"data": {1: "time"}})
 
 

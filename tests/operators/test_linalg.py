@@ -15,7 +15,7 @@ def gradient(function, data, space=np, order=1):
     with autograd.record():
         terms = function(x)
         for level in range(order):
-            terms = terms if isinstance(terms, list) else [terms]
+            terms = terms if isinstance(terms, list | tuple) else [terms]
             total = sum((y * space.array(values(*y.shape, seed=level), dtype=y.dtype)).sum() for y in terms)
             terms = autograd.grad(total, [x], create_graph=level + 1 < order)
     return total.item(), terms[0].asnumpy()
@@ -69,3 +69,8 @@ def test_a_complete_qr_has_a_square_q():
     q, r = np.linalg.qr(np.array(tall), mode="complete")
     assert (q.shape, r.shape) == ((3, 3), (3, 2))
     assert_close(q @ r, tall)
+
+
+@pytest.mark.parametrize("name", ["svd", "qr", "eig", "eigh", "slogdet"])
+def test_several_results_are_a_tuple(name):
+    assert type(getattr(np.linalg, name)(np.eye(2))) is tuple

@@ -17,6 +17,8 @@ API = json.loads((FOLDER / "api.json").read_text("utf-8"))
 IMPORTS = json.loads((FOLDER / "imports.json").read_text("utf-8"))
 # These take blocks, or else (prefix, params), which no signature can say. gluon/test_layers.py makes the old calls.
 TWO_FORMS = {"Sequential", "HybridSequential"}
+# Its `dtype` has MXNet's position, which LSTM's options held. CHANGELOG.md has the upgrade step.
+REORDERED = {"GRU"}
 
 
 def parsed(signature):
@@ -78,7 +80,7 @@ def test_every_documented_name_stands_with_its_arguments(path):
     for names, released in API[path].items():
         for name in names.split():
             current = portable(signature_of(module, name))
-            if released and name not in TWO_FORMS and not (current and extends(current, released)):
+            if released and name not in TWO_FORMS | REORDERED and not (current and extends(current, released)):
                 changed[name] = f"{released} is now {current}"
     assert not changed
 

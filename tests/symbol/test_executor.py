@@ -125,3 +125,12 @@ def test_a_gradient_may_have_another_float_dtype(request_, start):
         executor.backward(mx.nd.array([[1, 2, 3]], dtype="float16"))
     step = 0.5 if request_ == "add" else 0.25
     assert gradient.tolist() == [[start - step, start + step, start]]
+
+
+def test_a_shared_buffer_gives_the_arrays_that_fit():
+    net, pool = sym.FullyConnected(sym.var("a"), num_hidden=2, name="f"), {}
+    first = net.simple_bind(mx.cpu(), a=(2, 3), shared_buffer=pool)
+    second = net.simple_bind(mx.cpu(), a=(5, 3), shared_buffer=pool)
+    assert set(pool) == {"a", "f_weight", "f_bias", "grad of a", "grad of f_weight", "grad of f_bias"}
+    assert first.arg_dict["f_weight"] is second.arg_dict["f_weight"]
+    assert (first.arg_dict["a"].shape, second.arg_dict["a"].shape) == ((2, 3), (5, 3))

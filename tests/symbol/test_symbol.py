@@ -158,3 +158,15 @@ def test_get_symbol_replays_what_was_recorded():
 def test_the_inputs_include_auxiliary_states():
     inputs = sym.BatchNorm(sym.var("x"), name="bn").get_inputs()
     assert [x.name for x in inputs] == ["x", "bn_gamma", "bn_beta", "bn_moving_mean", "bn_moving_var"]
+
+
+def test_a_variable_is_given_once_and_composed_only_with_a_symbol():
+    net = sym.var("a") * 2
+    with pytest.raises(TypeError, match="'a' must be a Symbol, got int"):
+        net(a=3)
+    with pytest.raises(ValueError, match="both in order and by name"):
+        net.infer_shape((2,), a=(3,))
+    with pytest.raises(TypeError, match=r"indexed with 1\.5"):
+        net[1.5]
+    with pytest.raises(NotImplementedError, match="attr_dict"):
+        net.list_attr(recursive=True)

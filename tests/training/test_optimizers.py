@@ -287,3 +287,11 @@ def test_an_update_of_no_weights_does_not_count():
 def test_bad_calls(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call()
+
+
+def test_the_attribute_names_of_gluon_1():
+    adagrad, lars = mx.optimizer.AdaGrad(eps=0.25), mx.optimizer.LARS(eps=0.25)
+    assert (adagrad.float_stable_eps, lars.eps) == (0.25, 0.25)
+    adagrad.float_stable_eps = lars.eps = 0.5
+    assert (adagrad.epsilon, lars.epsilon) == (0.5, 0.5)
+    assert mx.lr_scheduler.PolyScheduler(8, warmup_steps=3).max_steps == 5

@@ -70,13 +70,18 @@ def stack(samples: Sequence[Any]) -> Any:
 
 
 class Stack:
-    """Stacks samples of one shape. Batches always reach the caller by value, whatever `use_shared_mem` says."""
+    """Stacks samples of one shape, or each field of samples that are tuples or lists.
+
+    Batches always reach the caller by value, whatever `use_shared_mem` says.
+    """
 
     def __init__(self, use_shared_mem: bool = False) -> None:
         self._use_shared_mem = use_shared_mem
 
     def __call__(self, data: Sequence[Any]) -> Any:
         """The batch."""
+        if len(data) and isinstance(data[0], list | tuple):
+            return [self(field) for field in _fields(data, len(data[0]))]
         return stack(data)
 
 

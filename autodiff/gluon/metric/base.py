@@ -93,13 +93,15 @@ class EvalMetric:
         return zip(map(_values, labels), map(_values, preds), strict=True)
 
     def _take(self, pairs: Iterable[tuple[Data, Data]]) -> None:
+        if type(self)._measure is EvalMetric._measure:
+            raise NotImplementedError(f"{type(self).__name__} must define update.")
         for label, pred in pairs:
             total, count = self._measure(label, pred)
             self._add(as_number(total), count)
 
     def _measure(self, label: Data, pred: Data) -> tuple[Any, int]:
         """The sum of a batch's scores, and their number."""
-        raise NotImplementedError(f"{type(self).__name__} must define update.")
+        raise NotImplementedError
 
     def _add(self, total: float, count: int) -> None:
         self.sum_metric += total

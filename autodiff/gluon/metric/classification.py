@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from autodiff.core.dtypes import Data
-from autodiff.core.errors import ArgumentError, OutOfRangeError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeError, ShapeError
 from autodiff.gluon.metric.base import EvalMetric, Names, PooledMetric, alias, register
 
 __all__ = ["F1", "MCC", "PCC", "Accuracy", "BinaryAccuracy", "CrossEntropy", "Fbeta", "Perplexity", "TopKAccuracy"]
@@ -247,6 +247,10 @@ class CrossEntropy(EvalMetric):
         output_names: Names = None,
         label_names: Names = None,
     ) -> None:
+        if eps is None:  # `mx.metric.Perplexity` has `ignore_label` in this place
+            raise ArgumentTypeError(
+                f"{type(self).__name__}: eps must be a number, got None. Give ignore_label by name."
+            )
         options = {"eps": eps, "ignore_label": ignore_label, "axis": axis, "from_logits": from_logits}
         super().__init__(name, output_names, label_names, **options)
         self.eps, self.ignore_label, self.axis, self.from_logits = eps, ignore_label, axis, from_logits

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from autodiff.core.dtypes import Data
 from autodiff.core.extras import import_extra
 from autodiff.display.progress import is_watched
 from autodiff.formats.array_files import load_named_arrays
-from autodiff.gluon.downloads import DownloadError
+from autodiff.gluon.downloads import DownloadError, failure_reason
 
 _RESNET_PLACES = {"conv1": "features.0", "bn1": "features.1", "fc": "output"}
 _UNIT_PLACES = {"conv1": "body.0", "bn1": "body.1", "conv2": "body.3", "bn2": "body.4"}
@@ -54,16 +55,21 @@ class HubWeights(NamedTuple):
         purpose = f"Fetching {self.repository}"
         hub = import_extra("huggingface_hub", "pretrained", purpose)
         import_extra("safetensors", "pretrained", purpose)
-        bar = _bar_class(purpose)
-        try:
-            path = hub.hf_hub_download(self.repository, "model.safetensors", revision=self.revision, tqdm_class=bar)
-        except Exception as cause:  # its HTTP client's errors have no common base
-            raise DownloadError(
-                f"there are no pretrained weights here: {self.repository} could not be fetched from Hugging Face "
-                f"({cause}). Try again with a connection, or pass the folder of MXNet's own file as root=."
-            ) from cause
-        stored = load_named_arrays(path)
+        stored = load_named_arrays(self._fetch(hub, _bar_class(purpose)))
         return {self.rename(name): data for name, data in stored.items() if not name.endswith("num_batches_tracked")}
+
+    def _fetch(self, hub: Any, bar: type) -> Any:
+        """The path of the file in the cache."""
+        callers_error = sys.exception()
+        try:
+            return hub.hf_hub_download(self.repository, "model.safetensors", revision=self.revision, tqdm_class=bar)
+        except Exception as failure:  # its HTTP client's errors have no common base
+            reason = failure_reason(failure, callers_error)
+        # Raised out here so that it has no context: the client's errors quote `HF_ENDPOINT`, with any password in it.
+        raise DownloadError(
+            f"there are no pretrained weights here: {self.repository} could not be fetched from Hugging Face "
+            f"({reason}). Try again with a connection, or pass the folder of MXNet's own file as root=."
+        )
 
 
 HUB_WEIGHTS = {

@@ -13,6 +13,8 @@ from autodiff.gluon.rnn.states import StateInfo
 
 __all__ = ["GRUCell", "LSTMCell", "LSTMPCell", "RNNCell"]
 
+_ACTIVATIONS = ("tanh", "relu", "sigmoid", "softrelu", "softsign")
+
 
 class GatedCell(HybridRecurrentCell):
     """A cell that maps its input (`i2h`) and its first state (`h2h`) to gates, and makes its next states of those."""
@@ -124,9 +126,11 @@ class RNNCell(ElmanRule):
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
         input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(prefix, params, **kwargs)
         self._activation = activation
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._add_dense_parameters(hidden_size, input_size, *inits)
@@ -144,12 +148,15 @@ class _DenseGates(GatedCell):
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
         input_size: int = 0,
-        *,
+        prefix: str | None = None,
+        params: Any = None,
         activation: Any = "tanh",
         recurrent_activation: Any = "sigmoid",
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        if prefix in _ACTIVATIONS or callable(prefix):  # Gluon 2.0 has `activation` in this position
+            raise ArgumentError(f"{type(self).__name__}: got {prefix!r} as the prefix. Give activation= by name.")
+        super().__init__(prefix, params, **kwargs)
         self._activation, self._recurrent_activation = activation, recurrent_activation
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._add_dense_parameters(hidden_size, input_size, *inits)
@@ -178,9 +185,11 @@ class LSTMPCell(LSTMRule):
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
         input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(prefix, params, **kwargs)
         self._hidden_size = options.count(self, "hidden_size", hidden_size)
         self._projection_size = options.count(self, "projection_size", projection_size)
         inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer

@@ -38,9 +38,11 @@ class _ConvCell(GatedCell):
         h2h_bias_initializer: Any = "zeros",
         conv_layout: str | None = None,
         activation: Any = "tanh",
+        prefix: str | None = None,
+        params: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(prefix, params, **kwargs)
         layout = self._conv_layout = options.image_layout(self, conv_layout, self._axes)
         self._hidden_size = options.count(self, "hidden_channels", hidden_channels)
         self._activation, self._channel_axis = activation, layout.index("C")

@@ -182,3 +182,22 @@ class GRU(_RNNLayer):
     """Gated recurrent units. Make and call it as `LSTM`, with one state and neither projection nor clipping."""
 
     _mode = "gru"
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        inits = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        sizes = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        super().__init__(*sizes, *inits, dtype=dtype, **kwargs)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from autodiff.core.dtypes import FLOAT32, DType
 from autodiff.core.errors import ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array
@@ -25,6 +28,19 @@ def _nests_arrays(source: Any, depth: int) -> bool:
     if any(issubclass(kind, Array) for kind in kinds):
         return True
     return any(issubclass(kind, list | tuple) for kind in kinds) and any(_nests_arrays(x, depth - 1) for x in source)
+
+
+def nested_dtypes(source: Any, depth: int = MAX_DIMENSIONS) -> tuple[list[DType], list[DType]]:
+    """The dtypes of the arrays that `source` nests and of its plain data, without reading any array."""
+    if isinstance(source, Array):
+        return [source._data.dtype], []
+    if not _nests_arrays(source, depth):
+        try:
+            return [], [np.asarray(source).dtype]
+        except ValueError:
+            return [], [FLOAT32]  # ragged, which `from_data` explains
+    parts = [nested_dtypes(item, depth - 1) for item in source]
+    return [x for arrays, _ in parts for x in arrays], [x for _, plain in parts for x in plain]
 
 
 def stacked(source: Any, convert: Callable[[Any], Any], stack: Callable[[list[Any]], Any]) -> Any:

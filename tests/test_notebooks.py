@@ -15,9 +15,9 @@ CLAIMS = {
     "2_first_model": [r"Total params: 17306", r"validation loss", r"test accuracy: 9[6-9]\."],
     "3_hybridize": [r"Gated compiles", r"is \(5, 64\), not \(32, 64\)", r"stays eager.*\n.*In\[\d+\]:4: if length"],
     "4_testing": [
-        r"hybridized=False: loss (?P<eager>\S+)\nhybridized=True: loss (?!(?P=eager))",
+        r"hybridized=False: loss (?P<eager>\S+)\nhybridized=True: loss (?P=eager)",
         r"check_hybridize\(Mixture\) failed",
-        r"the trace has scalar=4\.0",
+        r"reads an array's value",
         r"loss (?P=eager)\s+check_hybridize\(Mixture\) passed",
         r"operator +Softplus, backward",
         r"check_export\(Mixture\) passed",

@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from autodiff.engine.operator import Operator
     from autodiff.engine.tape import Entry
     from autodiff.tracing.state import Stateful
+    from autodiff.tracing.watchers import Dependent
 
 
 class Tracer(Protocol):
     """What gets operator calls instead of their being run. Its results are deferred arrays or Symbols."""
 
     path: str  # of the block whose code is running
+    token: object  # which stands for this trace
+    dependent: Dependent | None  # what will keep it
 
     def record(
         self,
@@ -48,6 +51,12 @@ class Tracer(Protocol):
 
     def watch(self, owner: Stateful) -> None:
         """Note that the running code may use the Python state of `owner`."""
+
+    def note_store(self, owner: Stateful, name: str) -> bool:
+        """Note that the running code sets an attribute; True if a replay may do so too, so that no trace need go."""
+
+    def note_change(self, action: str, source: Source | None = None) -> None:
+        """Note that the running code changes something that the trace has used."""
 
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """Give every array its values, because the running code does what `reason` says."""

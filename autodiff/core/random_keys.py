@@ -42,6 +42,11 @@ class KeySource:
             self.state = start + count * INCREMENT & _MASK
         return np.array([_mix(start + step * INCREMENT & _MASK) for step in range(1, count + 1)], np.uint64)
 
+    def take_back(self, count: int) -> None:
+        """Undo a draw whose keys were not used."""
+        with self._lock:
+            self.state = self.state - count * INCREMENT & _MASK
+
 
 keys = KeySource()
 if hasattr(os, "register_at_fork"):

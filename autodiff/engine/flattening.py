@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import types
 from collections.abc import Iterable, Iterator
@@ -30,7 +31,7 @@ def is_immutable(value: object) -> bool:
         flatten(value, arrays)
     except Opaque:
         return False
-    return not arrays and not isinstance(value, list | dict)
+    return not arrays and not any(True for _ in mutable_containers(value))
 
 
 def flatten(value: Any, arrays: list[Array]) -> Description:
@@ -44,6 +45,9 @@ def flatten(value: Any, arrays: list[Array]) -> Description:
     if isinstance(value, dict) and kind.__module__ in ("builtins", "collections") and not hasattr(kind, "__missing__"):
         keys = tuple([(key, type(key)) for key in value])  # 1, 1.0 and True are equal
         return (kind, keys, *[flatten(item, arrays) for item in value.values()])
+    if _is_dataclass(value):
+        fields = _fields(value)
+        return (kind, tuple([(name, str) for name in fields]), *[flatten(item, arrays) for item in fields.values()])
     if isinstance(value, _TOLD_BY_REPR):
         return (None, value if value == value else np.nan, repr(value))
     if isinstance(value, _IMMUTABLE):
@@ -62,20 +66,66 @@ def unflatten(description: Description, arrays: Iterator[object]) -> Any:
     build: Any = getattr(kind, "_make", kind)
     if extra is None:
         return build(values)
-    return build(zip([key for key, _ in extra], values, strict=True))
+    pairs = zip([key for key, _ in extra], values, strict=True)
+    if not dataclasses.is_dataclass(kind):
+        return build(pairs)
+    instance = object.__new__(build)  # its `__post_init__` has had its effect already
+    refill(instance, dict(pairs))
+    return instance
 
 
-def _items(container: list[object] | tuple[object, ...] | dict[object, object]) -> Iterable[object]:
-    return container.values() if isinstance(container, dict) else container
+def constants_in(description: Description) -> Iterator[object]:
+    """The classes and the constants that `flatten` found."""
+    if description is not None:
+        kind, extra, *items = description
+        yield kind or extra
+        for item in items if kind else ():
+            yield from constants_in(item)
+
+
+def _is_dataclass(value: object) -> bool:
+    return dataclasses.is_dataclass(type(value)) and not isinstance(value, list | tuple | dict)
+
+
+def _fields(instance: Any) -> dict[str, object]:
+    declared = [field.name for field in dataclasses.fields(instance) if hasattr(instance, field.name)]
+    return {name: getattr(instance, name) for name in declared} | getattr(instance, "__dict__", {})
+
+
+def contents_of(container: Any) -> Any:
+    """What a list, a dict or a dataclass holds now."""
+    return _fields(container) if _is_dataclass(container) else container.copy()
+
+
+def refill(container: Any, contents: Any) -> None:
+    """Make a container or a dataclass hold these `contents`."""
+    if _is_dataclass(container):
+        for name, value in contents.items():
+            object.__setattr__(container, name, value)
+    elif not same_items(container, contents):
+        container.clear()
+        if isinstance(container, dict | set):
+            container.update(contents)
+        else:
+            container.extend(contents)
+
+
+def _items(value: Any) -> Iterable[object] | None:
+    """Those of a list, a tuple, a dict or a dataclass; None for anything else."""
+    if isinstance(value, list | tuple):
+        return value
+    if _is_dataclass(value):
+        value = _fields(value)
+    return value.values() if isinstance(value, dict) else None
 
 
 def mutable_containers(value: object) -> Iterator[Any]:
-    """Every list and dict in `value`, outermost first."""
-    if isinstance(value, list | dict):
+    """Every list, dict and dataclass in `value`, outermost first."""
+    items = _items(value)
+    if items is not None and not isinstance(value, tuple):
         yield value
-    if isinstance(value, list | tuple | dict):
-        for item in _items(value):
-            yield from mutable_containers(item)
+    for item in items or ():
+        yield from mutable_containers(item)
 
 
 def replaced(value: object, originals: dict[int, Array]) -> object:
@@ -99,8 +149,8 @@ def same_items(first: Any, second: Any) -> bool:
 
 def leaves(result: object) -> Iterator[Any]:
     """What a nested result holds, in order and without its Nones."""
-    if isinstance(result, list | tuple | dict):
-        for item in _items(result):
+    if (items := _items(result)) is not None:
+        for item in items:
             yield from leaves(item)
     elif result is not None:
         yield result

@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.devices import CPU, Device
-from autodiff.core.dtypes import BOOL, INT64, Data
+from autodiff.core.dtypes import BOOL, INT64, Data, Shape
 from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError
 from autodiff.core.modes import modes, quiet, switched
 from autodiff.core.storage import overwrite, write
@@ -124,8 +124,9 @@ class Indexing:
             if _runs_plainly(x, value, DeviceArray) and is_basic(key) and self._copy_to_piece(x, key, value):
                 return
             value = value._beside(x._device)
-            if isinstance(key, Array) and key._data.dtype == BOOL and value.size == 1:
-                x._assign(self._whole(self.fill, [x, key._beside(x._device), value], {}))
+            mask = _spread_mask(key, x.shape) if value.size == 1 else None
+            if mask is not None:
+                x._assign(self._whole(self.fill, [x, mask._beside(x._device), value], {}))
             else:
                 items, arrays = self._split(key, x._device)
                 x._assign(self._whole(self.set, [x, value, *arrays], {"key": items}))
@@ -151,6 +152,28 @@ class Indexing:
     def _whole(operator: Operator, inputs: list[Any], attrs: dict[str, Any]) -> Any:
         with switched(np_shape=True):  # the result keeps the target's shape, even if that is ()
             return operator.apply(inputs, attrs)
+
+
+def _spread_mask(key: object, shape: Shape) -> Array | None:
+    """A mask over the first axes that selects what `key` does, if that is one mask among whole slices."""
+    items = key if type(key) is tuple else (key,)
+    masks = [at for at, item in enumerate(items) if not (item is ... or (type(item) is slice and item == slice(None)))]
+    mask: Any = items[masks[0]] if len(masks) == 1 else None
+    if not isinstance(mask, Array) or mask._data.dtype != BOOL:
+        return None
+    if len(items) == 1:
+        return mask
+    start = masks[0]
+    spare = len(shape) - mask.ndim - (len(items) - 1)
+    ellipses = [at for at, item in enumerate(items) if item is ...]
+    if len(ellipses) > 1 or spare + len(ellipses) < 0:
+        return None
+    if ellipses and ellipses[0] < start:
+        start += spare
+    if mask.shape != shape[start : start + mask.ndim]:
+        return None
+    spread: Any = mask.as_np_ndarray()
+    return spread.reshape((1,) * start + mask.shape).broadcast_to(shape[: start + mask.ndim])
 
 
 def _runs_plainly(x: object, value: Array | None, kind: type) -> bool:

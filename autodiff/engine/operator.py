@@ -68,6 +68,7 @@ class Traits:
     heavy: bool = False  # large eager calls are compiled
     dynamic: bool = False  # the result's shape depends on data: the body gets NumPy arrays, and has no gradient
     is_loss: bool | Callable[..., bool] = False  # it may pass on a gradient of its own, even if it gets zeros
+    links: Callable[..., Iterable[int]] | None = None  # the inputs behind a result, given it and a branch's verdict
     registered: bool = True  # if not, it is one of many that are made at run time under the same name
 
 

@@ -59,7 +59,7 @@ class Block(BlockFiles, Stateful):
     _name: str
     _children: dict[str, Block]
     _reg_params: dict[str, Parameter]
-    _watchers: Watchers
+    _params: ParameterDict
     _forward_pre_hooks: Mapping[object, Callable[..., Any]] = {}
     _forward_hooks: Mapping[object, Callable[..., Any]] = {}
 
@@ -163,6 +163,9 @@ class Block(BlockFiles, Stateful):
             self.register_child(value, name)
         elif isinstance(value, Parameter):
             self._reg_params[name] = value
+        is_plain = not any(isinstance(x, Block | Parameter) for x in (old, value))
+        if is_plain and modes.tracer is not None and modes.tracer.note_store(self, name):
+            return
         self._watchers.notify(f"sets the attribute {name!r} of {type(self).__name__}")
 
     def register_child(self, block: Block, name: str | None = None) -> None:
@@ -351,7 +354,6 @@ class Block(BlockFiles, Stateful):
         forward = self._own_forward()
         if tracer is None:
             return forward(*args, **kwargs)
-        self._watchers.note_use()
         tracer.watch(self)
         outer, tracer.path = tracer.path, CallPath.into(self, tracer.path)
         try:
@@ -409,8 +411,14 @@ class HybridBlock(Block):
         """
         if backend not in (None, "MKLDNN", "ONEDNN"):
             raise UnsupportedError(f"hybridize: there is no backend {backend!r}. Leave it out to use the compiler.")
-        self._trace_cache = TraceCache(type(self).__name__, strict, self._forward_source()) if active else None
+        self._trace_cache = self._new_cache(strict) if active else None
         super().hybridize(active, strict=strict)
+
+    def _new_cache(self, strict: bool) -> TraceCache:
+        code = getattr(inspect.unwrap(type(self).forward), "__code__", None)
+        has_inner = type(self).hybrid_forward is not HybridBlock.hybrid_forward
+        wraps_inner = has_inner and is_users(type(self).forward) and code is not None and "forward" in code.co_names
+        return TraceCache(type(self).__name__, strict, self._forward_source(), wraps_inner)
 
     def optimize_for(self, x: Any, *args: Any, **options: Any) -> None:
         """Hybridize with `options`, and compile the call for these inputs now by making it once."""
@@ -439,16 +447,9 @@ class HybridBlock(Block):
             return on_symbols.call_on_symbols(self, args, kwargs)
         if self._trace_cache is None or modes.tracer is not None:
             return self._run_forward(*args, **kwargs)
-        return self._trace_cache.call(self._run_watching, args, kwargs)
+        return self._trace_cache.call(self._run_noting_formats, args, kwargs)
 
-    def _watch_all(self) -> None:
-        if modes.tracer is not None:
-            for _, block in self._descendants():  # `forward` may read a child's attribute without calling it
-                block._watchers.note_use()
-                modes.tracer.watch(block)
-
-    def _run_watching(self, *args: Any, **kwargs: Any) -> Any:
-        self._watch_all()
+    def _run_noting_formats(self, *args: Any, **kwargs: Any) -> Any:
         output = self._run_forward(*args, **kwargs)
         vars(self).update(_in_format=format_of(args), _out_format=format_of(output))
         return output
@@ -499,7 +500,6 @@ class HybridBlock(Block):
         return self.forward
 
     def _run_inner(self, *args: Any, **kwargs: Any) -> Any:
-        self._watch_all()
         self._prepare_parameters(args)
         return self._run_hybrid_forward(*args, **kwargs)
 

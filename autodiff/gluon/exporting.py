@@ -36,6 +36,7 @@ from autodiff.symbol.mxnet_rewrites import SpecOf
 from autodiff.symbol.nodes import outputs_of, rewritten, substituted, variables_of, walk
 from autodiff.symbol.writing import portable_json, uses_numpy_shapes
 from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.deferred import write_back
 from autodiff.tracing.dry_trace import dry_trace
 from autodiff.tracing.graph import Graph, Node, Output
 from autodiff.tracing.reachable_state import ReachableState
@@ -141,7 +142,10 @@ def _trace(block: Any, description: Any, examples: list[Array], recording: bool)
 
     arguments = Arguments(*unflatten(description, iter(examples)))
     with predicting(recording):
-        return dry_trace(forward, arguments, type(block).__name__, block._forward_source())
+        traced = dry_trace(forward, arguments, type(block).__name__, block._forward_source(), minds_effects=False)
+    if any(node.operator is write_back for node in traced.graph.nodes):
+        raise HybridizeError(f"{type(block).__name__} cannot be exported: it writes to an input or a captured array.")
+    return traced
 
 
 def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:

@@ -105,6 +105,9 @@ class Parameter(Variable):
         if shape is not None:
             self.shape = shape
 
+    def _settings(self) -> dict[str, object]:
+        return {"grad_req": self._grad_req, "lr_mult": self.lr_mult, "wd_mult": self.wd_mult, "name": self.name}
+
     def _current_arrays(self) -> list[Array]:
         return self._data or []
 
@@ -347,6 +350,20 @@ class Parameter(Variable):
 
     def set_data(self, data: Any) -> None:
         """Overwrite its values on every device."""
+        recorded = modes.recording and isinstance(data, Array) and is_live(data._link)
+        if (
+            modes.tracer
+            and isinstance(data, Array)
+            and self._data
+            and len(self._data) == 1
+            and data.shape == self.shape
+        ):
+            self._watchers.note_use()
+            array = self._data[0]
+            if not (recorded and array._link):
+                with switched(recording=False):
+                    array[...] = data
+                return
         values = data._read("sets a parameter") if isinstance(data, Array) else np.asarray(data)
         if not self._deferred_init:
             self._require_values()
@@ -355,7 +372,7 @@ class Parameter(Variable):
             self._install(values)
             return
         self._data[0]._buffer("sets a parameter")
-        if modes.recording and self._data[0]._leaf and isinstance(data, Array) and is_live(data._link):
+        if recorded and self._data[0]._leaf:
             raise AutogradError(
                 f"Parameter {self.name!r} cannot be set from a recorded array, since no gradient would pass through. "
                 "Compute with that array instead, or set it under autograd.pause()."

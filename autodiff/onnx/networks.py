@@ -99,12 +99,14 @@ class Network:
         for (kind, (shape, dtype), device), named in zip(self.kinds, axes, strict=True):
             sized = [sizes[named[axis]] if axis in named else size for axis, size in enumerate(shape)]
             arrays.append(kind(np.broadcast_to(np.zeros((), dtype), sized), device))
-        tracer = DryTracer(self.title)
+        tracer = DryTracer(self.title, minds_effects=False)
         try:
             with predicting(recording=False):
                 traced = trace(lambda *stand_ins: self._call(stand_ins), Arguments(tuple(arrays), {}), tracer)
-            if tracer.guards.generators_moved():
-                tracer.materialize("draws from Python's or NumPy's random generator")
+            if obstacle := tracer.unguarded():
+                tracer.materialize(*obstacle)
+            if tracer.written_variables():
+                tracer.materialize("writes to an input or a captured array")
             results = [x for x in leaves(traced.result) if isinstance(x, Array)]
             outputs = [tracer.deferred(x).output for x in results]
         except HybridizeError as error:

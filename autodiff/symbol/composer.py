@@ -25,6 +25,7 @@ from autodiff.symbol.attributes import scoped
 from autodiff.symbol.nodes import new_call, outputs_of
 from autodiff.tracing.graph import Node, Output
 from autodiff.tracing.state import Stateful
+from autodiff.tracing.watchers import Dependent
 
 SYMBOL_TYPES: dict[Dialect, Any] = {}  # filled in where the classes are defined
 
@@ -58,6 +59,8 @@ class Composer:
     """The `Tracer` while Symbols are built, so that it also gets the calls that have no Symbol input."""
 
     path = ""
+    token: object = None
+    dependent: Dependent | None = None
 
     def __init__(self, known_array: Callable[[Array], Node | None] = lambda array: None) -> None:
         self.known_array = known_array  # the variable that stands for a real array, if one does
@@ -132,6 +135,13 @@ class Composer:
 
     def watch(self, owner: Stateful) -> None:
         """A Symbol is built once, so nothing needs a guard."""
+
+    def note_store(self, owner: Stateful, name: str) -> bool:
+        """An attribute is simply set."""
+        return False
+
+    def note_change(self, action: str, source: Source | None = None) -> None:
+        """Nor does a change matter."""
 
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """Nothing is pending: every array in reach has its values."""

@@ -26,7 +26,7 @@ from autodiff.testing.differences import (
 )
 from autodiff.testing.examples import Example, arrays_in, as_block
 from autodiff.testing.reports import Culprit, Report
-from autodiff.testing.runs import Runner, collected_warnings, new_cache
+from autodiff.testing.runs import Runner, collected_warnings
 from autodiff.testing.traces import Trace, trace_afresh
 from autodiff.tracing.graph import Node, Output
 
@@ -81,7 +81,7 @@ def _larger_batch(example: Example) -> list[Any]:
 
 def _round_trip(runner: Runner, block: HybridBlock, example: Example) -> SymbolBlock:
     with eagerly(runner.reachable), tempfile.TemporaryDirectory() as folder:
-        vars(block)["_trace_cache"] = new_cache(block)
+        vars(block)["_trace_cache"] = block._new_cache(strict=False)
         with collected_warnings(HybridizeWarning):  # if that matters to the export, it says so itself
             example.copy().call(block)
         graph, parameters = block.export(os.path.join(folder, "model"))

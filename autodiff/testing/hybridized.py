@@ -189,7 +189,7 @@ def _traces(replays: Iterable[Replay]) -> Iterator[tuple[Replay, Trace, Trace]]:
     for replay in replays:
         with switched(**replay.switches):
             signature, fresh = trace_afresh(replay.function, replay.example) or (None, None)
-        cached = next((call for call in replay.traces.get(signature, ()) if call.fits()), None)
+        cached = next((call for call in replay.traces.get(signature, ()) if call.serves([], True)), None)
         if fresh and cached and cached not in seen:
             seen.add(cached)
             yield (

@@ -89,11 +89,6 @@ class _LoggedCache(TraceCache):
         return result
 
 
-def new_cache(block: HybridBlock) -> TraceCache:
-    """The cache that `hybridize()` would give it."""
-    return TraceCache(type(block).__name__, False, block._forward_source())
-
-
 @contextmanager
 def collected_warnings(category: type[Warning]) -> Iterator[list[str]]:
     """Keep from the user the warnings of this category, and list them at the end."""
@@ -153,7 +148,7 @@ class Runner:
         family = {id(block) for _, block in self.block._descendants()}
         for block in self.reachable.owners:
             if isinstance(block, HybridBlock) and (block._trace_cache or id(block) in family):
-                cache = block._trace_cache or new_cache(block)
+                cache = block._trace_cache or block._new_cache(strict=False)
                 cache.strict = False
                 cache.eager.clear()  # so that a fall-back that the user was told of is told again
                 cache._warned.clear()

@@ -12,8 +12,8 @@ from autodiff.testing.traces import Trace, results_of
 from autodiff.tracing.graph import Graph, Node, Output
 
 _REMEDY = (
-    "Python state, such as a global or the contents of a list, was frozen when the block was traced. "
-    "Pass it as an argument, assign it to an attribute of the block, or call hybridize() again when it changes."
+    "Something that forward depends on has changed where no guard sees it, such as a function of autodiff or NumPy "
+    "that was patched. Call hybridize() again after such a change."
 )
 
 

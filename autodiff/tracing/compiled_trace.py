@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import NamedTuple
+import weakref
+from collections.abc import Callable, Iterator, Sequence, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.compiler.plan import Plan
-from autodiff.core.device_arrays import moved_to
-from autodiff.core.devices import Device
-from autodiff.core.dtypes import Data
+from autodiff.core.caches import remember
+from autodiff.core.device_arrays import HOST, moved_to, window
+from autodiff.core.devices import CPU, Device
+from autodiff.core.dtypes import Data, Shape
+from autodiff.core.errors import MXNetError
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import owner_of
 from autodiff.engine.array import Array, default_dialect
@@ -22,11 +25,15 @@ from autodiff.engine.operator_call import write_back
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, LeafGroup
 from autodiff.ir.value import Spec
-from autodiff.tracing.graph import Graph, Output
+from autodiff.tracing.deferred import Deferred, Memory
+from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.guards import Guards
+from autodiff.tracing.stores import Store, make
 from autodiff.tracing.tracer import GraphTracer
 
 _DATA = operator.attrgetter("_data")
 _LINK = operator.attrgetter("_link")
+_MOST_VERDICTS = 64
 _UNKNOWN_LINEAGE = (0, -1)  # of an output that is no result: anything may lie behind it
 
 
@@ -44,6 +51,7 @@ class _Made(NamedTuple):
     kind: type[Array]
     device: Device
     recorded: bool
+    window: tuple[int, int, Shape] | None = None  # if it shares memory: of which pick, from what byte, in what shape
 
     def wrap(self, data: Data, entry: Entry | None, position: int) -> Array:
         if entry is not None and self.recorded:
@@ -55,18 +63,36 @@ class CompiledTrace:
     """The graph of a finished trace, whose function returned `results` inside `description`.
 
     Its variables are the `argument_count` array arguments, then the `captured` arrays.
+    The last `stored` results are those that its `stores` put in attributes.
     """
 
     def __init__(
-        self, tracer: GraphTracer, argument_count: int, description: Description, results: Sequence[Array]
+        self,
+        tracer: GraphTracer,
+        argument_count: int,
+        description: Description,
+        results: Sequence[Array],
+        stores: Sequence[Store],
+        stored: int,
     ) -> None:
+        self._stores = stores
+        self._returned = len(results) - stored
         self.example: ExampleCall | None = None  # set by a cache that keeps it
         self._description = description
         self._made: list[_Made] = []
         self._picks: list[int] = []  # for each result, a position in the outputs, or ~position in the variables
-        self.graph = Graph(self._choose_outputs(tracer, results), tracer.variables, tracer.nodes)
+        outputs = self._choose_outputs(tracer, results)
+        self._is_one_array = description is None and self._picks == [0] and not stores and not self._made[0].window
+        self._verdicts = {node: self._add_hidden(outputs, node.inputs[0]) for node in _uneven_branches(tracer.nodes)}
+        self._unreached: dict[tuple[bool, ...], set[int]] = {}  # the variables of the branches not taken
+        self.graph = Graph(outputs, tracer.variables, tracer.nodes)
         self.specs = [array._spec for array in tracer.externals]
-        self.captured = tracer.externals[argument_count:]
+        self._captured: list[Array] | None = tracer.externals[argument_count:]
+        self._references: list[Callable[[], Any]] = []  # to those, once some are held only weakly
+        self.guards: Guards | None = None
+        self._own_arguments: list[int | None] | None = None  # the id of each argument that the function holds too
+        self._held: Set[int] = frozenset()
+        self.may_catch = tracer.recorder.may_catch
         self._untracked = [array._link is None for array in self.captured]
         self._group: LeafGroup | None = None  # `fits` keeps it true
         dialect = results[0].dialect if results else default_dialect()
@@ -80,6 +106,7 @@ class CompiledTrace:
         steady = () if lowered.updated else tuple(range(argument_count, len(self.specs)))
         self.differentiable = CompiledProgram(lowered.program, len(self._made), lowered.links, tracer.backend, steady)
         self.differentiable.losses = lowered.losses
+        self.is_repeatable = len(self.differentiable.recorded.outputs) == len(lowered.program.outputs)
 
         recorded_count = sum(made.recorded for made in self._made)
         self._records = recorded_count > 0
@@ -92,16 +119,61 @@ class CompiledTrace:
         """An output for each distinct result that is not simply one of the variables."""
         outputs: list[Output] = []
         positions: dict[int, int] = {}
+        sharing: dict[Memory, dict[int, Deferred]] = {}
         for array in results:
             deferred = tracer.deferred(array)
-            if deferred.memory.owner is not None:
-                positions[id(array)] = ~tracer.variables.index(deferred.output.node)
+            if tracer.is_external(deferred):
+                positions[id(array)] = ~deferred.memory.position
             elif id(array) not in positions:
                 positions[id(array)] = len(outputs)
+                sharing.setdefault(deferred.memory, {})[len(outputs)] = deferred
                 outputs.append(deferred.output)
                 self._made.append(_Made(type(array), array._device, array._link is not None))
             self._picks.append(positions[id(array)])
+        for memory, views in sharing.items():
+            if memory.owner is not None or len(views) > 1:
+                self._share(memory, views, outputs)
         return outputs
+
+    def _share(self, memory: Memory, views: dict[int, Deferred], outputs: list[Output]) -> None:
+        """Make these outputs views of one array, as they would be eagerly."""
+        if memory.owner is not None:
+            base = ~memory.position
+        else:
+            whole = [position for position, view in views.items() if view.spec == memory.spec]
+            base = whole[0] if whole else self._add_hidden(outputs, memory.contents)
+        for position, view in views.items():
+            window = (base, view.offset * view.dtype.itemsize, view.shape)
+            self._made[position] = self._made[position]._replace(window=window)
+
+    def _add_hidden(self, outputs: list[Output], output: Output | None) -> int:
+        """The position of a new output that is no result."""
+        assert output
+        outputs.append(output)
+        self._made.append(_Made(default_dialect().array_type, CPU, recorded=False))
+        return len(outputs) - 1
+
+    @property
+    def captured(self) -> list[Array]:
+        """The arrays behind the last variables. They are all there while the guards hold."""
+        if self._captured is None:
+            return [*map(operator.call, self._references)]
+        return self._captured
+
+    def guard(self, guards: Guards | None, found: Set[int]) -> None:
+        """Serve only while `guards` hold. The arrays whose ids they have `found` are then not kept alive."""
+        self.guards = guards
+        if not found.isdisjoint(map(id, self.captured)):
+            self._references = [weakref.ref(x) if id(x) in found else _holder(x) for x in self.captured]
+            self._captured = None
+
+    def guard_identities(self, arguments: Sequence[Array], held: Set[int]) -> None:
+        """Serve only calls in which the same arguments are among the arrays that the function holds."""
+        self._held = held
+        self._own_arguments = self._held_among(arguments)
+
+    def _held_among(self, arguments: Sequence[Array]) -> list[int | None]:
+        return [key if key in self._held else None for key in map(id, arguments)]
 
     def current_plan(self) -> Plan:
         """The Plan that the next replay runs, compiled now if need be."""
@@ -111,6 +183,10 @@ class CompiledTrace:
 
     def serves(self, arguments: list[Array], recording: bool) -> bool:
         """Whether it may be replayed on arrays that have its signature."""
+        if self.guards is not None and self.guards.failure():
+            return False
+        if self._own_arguments is not None and self._own_arguments != self._held_among(arguments):
+            return False
         if recording and not self.fits():
             return False
         return not (self.updated and self.updates_shared_memory(arguments))
@@ -131,23 +207,42 @@ class CompiledTrace:
         return len(set(owners)) < len(owners) and any(owners.count(owners[at]) > 1 for at in self.updated)
 
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> object:
-        """Replay, with new random keys unless the trace has `drawn` them."""
+        """Replay, with new random keys unless the trace has `drawn` them. If a check fails, nothing has changed."""
         arrays = arguments + self.captured
         values = [*map(_DATA, arrays)]
         if self._key_count:
             new_keys = np.array(drawn) if drawn else keys.draw(self._key_count)
             values.append(moved_to(self.differentiable.backend, new_keys))
         entry = None
-        if self._records:
-            outputs, entry = self._record(arrays, values)
-        else:
-            outputs = self.differentiable.plan.run(values)
+        try:
+            if self._records:
+                outputs, entry = self._record(arrays, values)
+            else:
+                outputs = self.differentiable.plan.run(values)
+        except MXNetError:
+            if self._key_count and self.is_repeatable:
+                keys.take_back(self._key_count)
+            raise
         if self.updated:
             write_back(values, self.updated, outputs)
-        if self._description is None and outputs:  # one new array, which is the commonest case
+        if self._is_one_array:  # which is the commonest case
             return self._made[0].wrap(outputs[0], entry, 0)
-        results = [made.wrap(outputs[position], entry, position) for position, made in enumerate(self._made)]
-        return unflatten(self._description, iter([results[at] if at >= 0 else arrays[~at] for at in self._picks]))
+        results = [self._result(position, outputs, arrays, entry) for position in range(len(self._made))]
+        picked = [results[at] if at >= 0 else arrays[~at] for at in self._picks]
+        make(self._stores, picked[self._returned :])
+        return unflatten(self._description, iter(picked))
+
+    def _result(self, position: int, outputs: list[Data], arrays: list[Array], entry: Entry | None) -> Array:
+        made = self._made[position]
+        if made.window is None:
+            return made.wrap(outputs[position], entry, position)
+        base, start, shape = made.window
+        whole = outputs[base] if base >= 0 else arrays[~base]._data
+        view = made.wrap(window(whole, start, shape, whole.dtype), entry, position)
+        view._aliased = True
+        if base < 0:
+            arrays[~base]._aliased = True
+        return view
 
     def _record(self, arrays: list[Array], values: list[Data]) -> tuple[list[Data], Entry]:
         sources = [*map(_LINK, arrays)]
@@ -155,4 +250,31 @@ class CompiledTrace:
             sources.append(None)
         outputs, entry = self.differentiable.record(self._label, self._attrs, values, sources, self._wanted)
         entry.group = self._group
+        if self._verdicts:
+            self._unlink_untaken(entry, outputs)
         return outputs, entry
+
+    def _unlink_untaken(self, entry: Entry, outputs: list[Data]) -> None:
+        """Give no gradient, not even zeros, to what only a branch that was not taken would have used."""
+        verdicts = tuple([bool(moved_to(HOST, outputs[position]).item()) for position in self._verdicts.values()])
+        unreached = self._unreached.get(verdicts)
+        if unreached is None:
+            results = self.graph.outputs[: min(self._verdicts.values())]
+            reached = self.graph.reached(results, dict(zip(self._verdicts, verdicts, strict=True)))
+            unreached = remember(self._unreached, verdicts, self.graph.reached(results) - reached, _MOST_VERDICTS)
+        if unreached:
+            entry.sources = [None if at in unreached else source for at, source in enumerate(entry.sources)]
+            entry.group = None
+
+
+def _holder(array: Array) -> Callable[[], Array]:
+    return lambda: array
+
+
+def _uneven_branches(nodes: Sequence[Node]) -> Iterator[Node]:
+    """The recorded branches whose two ways do not use the same inputs."""
+    for node in nodes:
+        if node.recorded and node.operator and node.operator.traits.links and "otherwise" in node.attrs:
+            positions = range(len(node.attrs["otherwise"].graph.outputs))
+            if any(node.linked_inputs(at, True) != node.linked_inputs(at, False) for at in positions):
+                yield node

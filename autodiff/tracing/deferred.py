@@ -40,6 +40,12 @@ def write_window(data: Value, view: Value, offset: int) -> Value:
     return views.reshape(written, data.shape)
 
 
+@operator("_write_back", NUMPY, title="write", updates=("data",))
+def write_back(data: Value, contents: Value) -> list[Value]:
+    """What the traced code's writes left in an input or a captured array."""
+    return [contents, contents]
+
+
 @dataclass(eq=False)
 class Memory:
     """The storage that a deferred array and its views will share. Each write gives it new `contents`."""
@@ -47,6 +53,7 @@ class Memory:
     contents: Output
     spec: Spec
     owner: Array | None = None  # set if it is an input or a captured array
+    position: int = 0  # then among the variables
     writes: int = 0
 
 

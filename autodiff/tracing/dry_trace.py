@@ -9,9 +9,11 @@ from autodiff.core.sources import Source, users_line
 from autodiff.core.storage import put_back
 from autodiff.engine.flattening import Opaque
 from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.stores import Attribute
 from autodiff.tracing.trace import Arguments, Function, trace
 from autodiff.tracing.trace_cache import Signature, TraceCache, signature_of
-from autodiff.tracing.tracer import Blame, Dependent, GraphTracer
+from autodiff.tracing.tracer import Blame, GraphTracer
+from autodiff.tracing.watchers import Dependent
 
 
 class Untraceable(HybridizeError):
@@ -23,8 +25,9 @@ class Untraceable(HybridizeError):
 class DryTracer(GraphTracer):
     """A tracer that gives up where another would compute."""
 
-    def __init__(self, title: str, dependent: Dependent | None = None) -> None:
+    def __init__(self, title: str, dependent: Dependent | None = None, minds_effects: bool = True) -> None:
         super().__init__(title, strict=True, dependent=dependent)
+        self.minds_effects = minds_effects
 
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """Raise `Untraceable`, for the first reason if the traced code caught an earlier one."""
@@ -50,18 +53,23 @@ class _KeepsNothing:
         pass
 
 
-def dry_trace(function: Function, arguments: Arguments, title: str, source: Source | None = None) -> CompiledTrace:
+def dry_trace(
+    function: Function, arguments: Arguments, title: str, source: Source | None = None, minds_effects: bool = True
+) -> CompiledTrace:
     """What hybridize would replay for this call, or `Untraceable`. Python code in it runs, and may draw keys."""
     dependent = _KeepsNothing()
     is_retry = False
+    settable: set[Attribute] = set()
     while True:
-        tracer = DryTracer(title, dependent)
+        tracer = DryTracer(title, dependent, minds_effects)
+        tracer.recorder.settable = settable if minds_effects else set()
         compiled = trace(function, arguments, tracer, source).compiled(is_retry)
         if tracer.escape:
             tracer.materialize(*tracer.escape)
         if compiled is not None and not tracer.change:
             return compiled
         is_retry = True
+        settable = set(tracer.stored)
 
 
 class Outcome(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,6 +46,12 @@ class Node:
     def title(self) -> str | None:
         """How errors name it."""
         return self.operator.title if self.operator else self.name
+
+    def linked_inputs(self, position: int, verdict: bool | None = None) -> Iterable[int]:
+        """Which of the inputs that are present eager code would link a result to. A branch's depend on its verdict."""
+        if self.operator and self.operator.traits.links:
+            return self.operator.traits.links(position, verdict, **self.attrs)
+        return range(sum(x is not None for x in self.inputs))
 
     def apply(self, inputs: list[Any]) -> list[Any]:
         """Make this call on arrays, in the modes that it kept."""
@@ -129,11 +135,24 @@ class Graph:
         finals = [lowering.value(Output(variable)) for variable in self.variables]
         updated = tuple(at for at, final in enumerate(finals) if final is not inputs[at])
         outputs = [*map(lowering.result, self.outputs), *[finals[at] for at in updated]]
-        links = [lowering.links[output.node] for output in self.outputs]
+        links = [self.reached([output]) for output in self.outputs]
         losses = {
             at for at, output in enumerate(self.outputs) if lowering.losses[output.node] and is_float(outputs[at].dtype)
         }
         return Lowered(lowering.program(outputs), len(lowering.keys), updated, links, losses)
+
+    def reached(self, outputs: Iterable[Output], verdicts: Mapping[Node, bool] | None = None) -> set[int]:
+        """The positions of the variables that recorded calls link these values to."""
+        seen: set[Output] = set()
+        pending = list(outputs)
+        while pending:
+            output = pending.pop()
+            node = output.node
+            if output not in seen and (node.recorded or not node.operator):
+                seen.add(output)
+                given = [x for x in node.inputs if x is not None]
+                pending += [given[at] for at in node.linked_inputs(output.position, (verdicts or {}).get(node))]
+        return {position for position, variable in enumerate(self.variables) if Output(variable) in seen}
 
     def has_loss(self) -> bool:
         """Whether one of its operators may pass on a gradient of its own."""
@@ -179,7 +198,6 @@ class _Lowering:
         self._np_shape = np_shape
         self._values = {variable: [value] for variable, value in zip(variables, inputs, strict=True)}
         self._checks: list[Value] = []
-        self.links = {variable: {position} for position, variable in enumerate(variables)}
         self.losses: dict[Node, dict[Value, None]] = {variable: {} for variable in variables}  # those behind it
         self.keys: list[Value] = []
 
@@ -212,12 +230,10 @@ class _Lowering:
             results = [with_gradient(x, [x], lambda grad, *_: [grad]) for x in results]
         if node.recorded:
             self._values[node] = results
-            self.links[node] = set().union(*[self.links[x.node] for x in given])
             self.losses[node] = {loss: None for x in given for loss in self.losses[x.node]}
             self.losses[node] |= {results[position]: None for position in call.differentiable.losses}
         else:
             self._values[node] = list(map(stop_gradient, results))
-            self.links[node] = set()
             self.losses[node] = {}
 
     def _specialize(self, node: Node) -> OperatorCall:

@@ -1,118 +1,113 @@
-"""`Guards`: what a traced function may change besides arrays. A replay would drop such a change."""
+"""`Guards`: one generated function that checks the Python state which a trace read.
+
+It starts from weak references and follows the paths that the traced code could, so it keeps nothing alive. Its text
+holds only our own words and numbered names.
+"""
 
 from __future__ import annotations
 
-import collections
-import pickle
-import random
-import types
+import operator
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+from autodiff.core.sources import Source
 
-from autodiff.core.modes import modes
-from autodiff.core.sources import is_users
-from autodiff.engine.flattening import is_immutable
-from autodiff.tracing.state import Stateful
-from autodiff.tracing.walker import DATA, GENERATORS, is_plain_object, references, walk
-
-_LARGEST_ARRAY = 2**20  # elements of a NumPy array that is watched
+MISSING = object()
 
 
-class _Watched(NamedTuple):
+class Place(NamedTuple):
+    """Where some state lies, as the user would write it, and the line that names it."""
+
     title: str
-    item: object
-    contents: list[object]
+    source: Source | None
+
+    def within(self, suffix: str, source: Source | None = None) -> Place:
+        """The place of a part of it."""
+        return Place(self.title + suffix, source or self.source)
 
 
 class Guards:
-    """The modes, the global generators, and the generators and mutable attributes of each object that is watched."""
+    """`failure()` is 0 if all is as it was, and otherwise the number of a place."""
+
+    def __init__(self, failure: Callable[[], int], places: Sequence[Place]) -> None:
+        self.failure = failure
+        self._places = places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def changed(self) -> Place | None:
+        """The first place that has changed."""
+        number = self.failure()
+        if number < 0:
+            return Place("something that it reads", None)
+        return self._places[number - 1] if number else None
+
+
+class GuardWriter:
+    """Collects the lines of that function. Expressions are text, made of the names that it gives out."""
 
     def __init__(self) -> None:
-        self._modes = _switches()
-        self._generators: dict[object, object] = {generator: _state_of(generator) for generator in (random, np.random)}
-        self._watched: list[_Watched] = []
-        self._owners: dict[int, Stateful] = {}
+        self._lines: list[str] = []
+        self._places: list[Place] = []
+        self._constants: dict[str, object] = {
+            "__name__": __name__,
+            "missing": MISSING,
+            "same": is_same,
+            "all_same": are_same,
+        }
 
-    def watch(self, owner: Stateful) -> None:
-        """Note what the user's own attributes of `owner` hold, and the generators that its code names."""
-        if id(owner) in self._owners:
-            return
-        self._owners[id(owner)] = owner
-        attributes = dict(vars(owner))  # a copy, since another thread may add one
-        own = {name: value for name, value in attributes.items() if not _is_bookkeeping(type(owner), name)}
-        for name, value in own.items():
-            self._watch_contents(f"the attribute {name!r} of {type(owner).__name__}", value)
-        roots = list(own.items())
-        for function in [*owner._entry_points(), *own.values()]:
-            if isinstance(function, types.FunctionType) and is_users(function):
-                roots += references("", function)
-        for _, item in walk(roots, DATA):
-            if isinstance(item, GENERATORS) and item not in self._generators:
-                self._generators[item] = _state_of(item)
+    def __len__(self) -> int:
+        return len(self._places)
 
-    def _watch_contents(self, title: str, value: object) -> None:
-        for _, item in walk([(title, value)], DATA):
-            contents = _contents(item)
-            if contents is not None:
-                self._watched.append(_Watched(title, item, contents))
+    def constant(self, item: object) -> str:
+        """An expression for `item`, which is kept alive."""
+        name = f"c{len(self._constants)}"
+        self._constants[name] = item
+        return name
 
-    def generators_moved(self) -> bool:
-        """Whether one of the generators was used."""
-        return any(_state_of(generator) != state for generator, state in self._generators.items())
+    def weakly(self, item: object) -> str:
+        """An expression for `item` that is None once it is gone, if it allows that."""
+        try:
+            return f"{self.constant(weakref.ref(item))}()"
+        except TypeError:
+            return self.constant(item)
 
-    def forgive_draws(self) -> None:
-        """Take the generators as they are now."""
-        self._generators = {generator: _state_of(generator) for generator in self._generators}
+    def variable(self, expression: str) -> str:
+        """A name for what `expression` gives."""
+        name = f"v{len(self._lines)}"
+        self._lines.append(f"{name} = {expression}")
+        return name
 
-    def modes_changed(self) -> bool:
-        """Whether a mode was switched, and not switched back."""
-        return _switches() != self._modes
+    def require(self, condition: str, place: Place) -> None:
+        """Add a guard."""
+        self._places.append(place)
+        self._lines.append(f"if not ({condition}): return {len(self._places)}")
 
-    def changed_contents(self) -> str | None:
-        """The first attribute whose container, NumPy array or plain object was changed in place."""
-        for title, item, before in self._watched:
-            if not _same(_contents(item), before):
-                return title
-        return None
+    def guards(self) -> Guards | None:
+        """The function so far; None if there is nothing to check."""
+        if not self._places:
+            return None
+        body = "".join(f"  {line}\n" for line in self._lines)
+        namespace: dict[str, Any] = dict(self._constants)
+        exec(f"def failure():\n try:\n{body} except Exception: return -1\n return 0", namespace)
+        return Guards(namespace.pop("failure"), list(self._places))
 
 
-def _is_bookkeeping(kind: type, name: str) -> bool:
-    """Whether one of this package's classes declares the attribute, as it does its tables and caches."""
-    ours = [vars(base) for base in kind.__mro__ if not is_users(base)]
-    return any(name in declared or name in declared.get("__annotations__", ()) for declared in ours)
+def is_same(found: Any, value: Any) -> bool:
+    """Whether `found` would do for an immutable `value`. 1, 1.0 and True differ, as do 0.0 and -0.0."""
+    if type(found) is not type(value):
+        return False
+    if type(value) is tuple:
+        return are_same(found, value)
+    if type(value) in (int, str, bytes):
+        return bool(found == value)
+    return repr(found) == repr(value)
 
 
-def _contents(item: object) -> list[object] | None:
-    """What a mutable object holds directly; None for any other."""
-    if isinstance(item, np.ndarray) and item.size <= _LARGEST_ARRAY:
-        return [item.tobytes()]
-    if is_plain_object(item):
-        item = vars(item)
-    if isinstance(item, dict):
-        return [*item, *item.values()]
-    if isinstance(item, list | set | collections.deque):
-        return list(item)
-    return None
-
-
-def _same(now: list[object] | None, before: list[object]) -> bool:
-    return now is not None and len(now) == len(before) and all(map(_is_same_value, now, before))
-
-
-def _is_same_value(a: object, b: object) -> bool:
-    return a is b or (type(a) is type(b) and is_immutable(a) and is_immutable(b) and a == b)
-
-
-def _switches() -> tuple[bool, ...]:
-    return modes.recording, modes.training, modes.np_shape, modes.np_array
-
-
-def _state_of(generator: Any) -> object:
-    if isinstance(generator, random.SystemRandom):
-        return object()  # it has none, so it always counts as used
-    if isinstance(generator, np.random.Generator):
-        return pickle.dumps(generator.bit_generator.state)
-    if hasattr(generator, "getstate"):
-        return generator.getstate()
-    return pickle.dumps(generator.get_state())
+def are_same(found: Collection[Any], values: Sequence[Any]) -> bool:
+    """`is_same` for each item, in order."""
+    if len(found) != len(values):
+        return False
+    return all(map(operator.is_, found, values)) or all(map(is_same, found, values))

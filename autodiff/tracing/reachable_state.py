@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import random
+import types
 
 from autodiff.core.device_arrays import COMPUTED
+from autodiff.core.sources import is_users
 from autodiff.engine.array import Array
+from autodiff.tracing.bytecode import mentions, nested_code
 from autodiff.tracing.state import Stateful, Variable
 from autodiff.tracing.walker import DATA_AND_CODE, GENERATORS, walk
 
@@ -46,3 +49,15 @@ class ReachableState:
                 name = f"{name} #{len(found)}"
             found[name] = array
         return found
+
+
+def arrays_compared_by(root: object) -> set[int]:
+    """The ids of the arrays that `root` holds, if its code says `is`, and so could tell one from its stand-in."""
+    if not isinstance(root, Stateful):
+        return set()
+    found = [item for _, item in walk([("", root)], DATA_AND_CODE)]
+    functions = [x for x in found if isinstance(x, types.FunctionType) and is_users(x)]
+    if not any(mentions(code).compares_identities for x in functions for code in nested_code(x.__code__)):
+        return set()
+    of_variables = [array for x in found if isinstance(x, Variable) for array in x._current_arrays()]
+    return {id(x) for x in [*found, *of_variables] if isinstance(x, Array)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from autodiff.core.modes import modes
 from autodiff.core.sources import Source, users_line
 from autodiff.engine.array import Array
+from autodiff.tracing.guards import Place
 from autodiff.tracing.trace import Arguments
 from autodiff.tracing.tracer import Blame
 
@@ -24,6 +25,7 @@ class PastTrace:
     facts: dict[str, str]  # the signature in words
     source: Source | None  # the line that called
     drop: Blame | None  # the change that dropped the traces before it
+    stale: Place | None  # the guard that failed, of an earlier trace of this signature
     escape: Blame | None = None  # why it was not compiled
 
 
@@ -39,14 +41,14 @@ class TraceHistory:
         if self.traces and not self.drop:
             self.drop = Blame(change, users_line())
 
-    def next_trace(self, signature: Hashable, arguments: Arguments) -> PastTrace:
+    def next_trace(self, signature: Hashable, arguments: Arguments, stale: Place | None) -> PastTrace:
         """The record that a trace of this call would get."""
         number = self.traces[-1].number + 1 if self.traces else 1
-        return PastTrace(number, signature, _facts(arguments), users_line(), self.drop)
+        return PastTrace(number, signature, _facts(arguments), users_line(), self.drop, stale)
 
-    def note_trace(self, signature: Hashable, arguments: Arguments) -> PastTrace:
+    def note_trace(self, signature: Hashable, arguments: Arguments, stale: Place | None) -> PastTrace:
         """A trace starts."""
-        trace = self.next_trace(signature, arguments)
+        trace = self.next_trace(signature, arguments, stale)
         self.traces.append(trace)
         self.drop = None
         return trace

@@ -14,7 +14,7 @@ from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import put_back
 from autodiff.engine.array import Array
-from autodiff.engine.flattening import same_items
+from autodiff.engine.flattening import refill
 from autodiff.engine.tape import Leaf
 from autodiff.engine.tape_walks import leaves_behind
 from autodiff.tracing.reachable_state import ReachableState
@@ -73,9 +73,9 @@ class Snapshot:
         if isinstance(item, np.ndarray):
             self._keep_data(item)
         elif isinstance(item, dict):
-            self._undo.append(functools.partial(_refill, item, dict(item)))
+            self._undo.append(functools.partial(refill, item, dict(item)))
         elif isinstance(item, list | set | collections.deque):
-            self._undo.append(functools.partial(_refill, item, list(item)))
+            self._undo.append(functools.partial(refill, item, list(item)))
 
     def _keep_data(self, data: Any) -> None:
         if isinstance(data, DeviceArray) or (data.flags.writeable and not data.dtype.hasobject):
@@ -99,13 +99,3 @@ class Snapshot:
             self._undo.append(functools.partial(generator.setstate, generator.getstate()))
         else:
             self._undo.append(functools.partial(generator.set_state, generator.get_state()))
-
-
-def _refill(container: Any, items: Any) -> None:
-    if same_items(container, items):
-        return
-    container.clear()
-    if isinstance(container, dict | set):
-        container.update(items)
-    else:
-        container.extend(items)

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from autodiff.engine.array import Array
+
+if TYPE_CHECKING:
+    from autodiff.tracing.watchers import Watchers
 
 
 class Variable:
     """Holds arrays that it may make late, or replace."""
+
+    _watchers: Watchers  # which it tells when it does
+
+    def _settings(self) -> Mapping[str, object]:
+        """Its public attributes that can change without that."""
+        raise NotImplementedError
 
     def _current_arrays(self) -> Sequence[Array]:
         """The arrays that it has by now."""
@@ -17,6 +27,8 @@ class Variable:
 
 class Stateful:
     """A callable that has attributes, variables, and others of its kind as children."""
+
+    _watchers: Watchers  # which it tells when one is set
 
     @property
     def name(self) -> str:

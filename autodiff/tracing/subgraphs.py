@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NoReturn, TypeAlias
 
@@ -22,6 +23,7 @@ from autodiff.ir.value import Spec, Value
 from autodiff.primitives.randomness import derive_key
 from autodiff.tracing.deferred import Deferred, Memory
 from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.state import Stateful
 from autodiff.tracing.tracer import GraphTracer
 
 Body: TypeAlias = Callable[[list[Any]], list[Any]]
@@ -66,6 +68,10 @@ class _BodyTracer(GraphTracer):
 
     def __init__(self, outer: GraphTracer) -> None:
         super().__init__(outer.title, strict=True, dependent=outer.dependent)
+        self._outer = outer
+        self.minds_effects = True
+        self.token = outer.token
+        self.monitor = outer.monitor
         self.path = outer.path
         self._recording = outer._recording
 
@@ -91,22 +97,68 @@ class _BodyTracer(GraphTracer):
                 self.materialize(f"lets {operator.title} update an array")
         return super().record(operator, inputs, attrs, device, name)
 
+    def write(self, target: Array, value: Array) -> bool:
+        if self.deferred(target).memory.owner is not None:
+            self.materialize("writes to an array from outside it")
+        return super().write(target, value)
+
+    def watch(self, owner: Stateful) -> None:
+        super().watch(owner)
+        self._outer.watch(owner)
+
+    @contextlib.contextmanager
+    def watching(self, functions: Sequence[object]) -> Iterator[None]:
+        """Refuse an effect of the code in the block. Python state is then as it was before it."""
+        monitor = self.monitor
+        outer_doubt = monitor.doubt
+        is_first = not monitor.is_on
+        monitor.doubt = self._doubt
+        monitor.recorders.append(self.recorder)
+        try:
+            with monitor.paused():
+                for function in functions:
+                    self.recorder.start_from(function, "the function")
+            if is_first:
+                monitor.start()
+            yield
+            with monitor.paused():
+                self._require_no_effect()
+        except BaseException:
+            with monitor.paused():
+                self.recorder.undo()
+            raise
+        finally:
+            monitor.recorders.pop()
+            monitor.doubt = outer_doubt
+            if is_first:
+                monitor.stop()
+            monitor.resume()
+
+    def _require_no_effect(self) -> None:
+        if obstacle := self.unguarded():
+            self.materialize(*obstacle)
+        guards = self.recorder.finish()
+        if guards and (changed := guards.changed()):
+            self.materialize(f"changes {changed.title}")
+
     def materialize(self, reason: str, source: Source | None = None) -> NoReturn:
         raise Irregular(reason)
 
 
-def trace_bodies(bodies: Sequence[Body], arguments: Sequence[tuple[Array, Spec]]) -> tuple[list[Graph], list[Array]]:
+def trace_bodies(
+    bodies: Sequence[Body], functions: Sequence[object], arguments: Sequence[tuple[Array, Spec]]
+) -> tuple[list[Graph], list[Array]]:
     """Trace functions of the same arguments, each given as an array of its kind and its shape and dtype.
 
-    Gives their graphs, whose variables are the arguments and then the arrays that any of them
-    captured, and those arrays. Raises `Irregular` if running the graph would not do what the function does.
+    `functions` are the user's, which they call. Gives their graphs, whose variables are the arguments and then the
+    arrays that any of them captured, and those arrays. Raises `Irregular` if a graph would not do what they do.
     """
     outer = modes.tracer
     assert isinstance(outer, GraphTracer)
     graphs = []
     tracer = _BodyTracer(outer)
     try:
-        with switched(tracer=tracer):
+        with switched(tracer=tracer), tracer.watching(functions):
             stand_ins = [tracer.stand_in(*argument) for argument in arguments]
             for body in bodies:
                 first = len(tracer.nodes)
@@ -114,8 +166,6 @@ def trace_bodies(bodies: Sequence[Body], arguments: Sequence[tuple[Array, Spec]]
                 graphs.append((outputs, tracer.nodes[first:]))
     finally:
         outer.change = outer.change or tracer.change
-    if tracer.guards.generators_moved():
-        raise Irregular("draws from Python's or NumPy's random generator")
     return [Graph(outputs, tracer.variables, nodes) for outputs, nodes in graphs], tracer.externals
 
 

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
 from autodiff.core.modes import switched
 from autodiff.core.sources import Source
 from autodiff.engine.array import Array
-from autodiff.engine.flattening import Description, Opaque, flatten, mutable_containers, same_items, unflatten
+from autodiff.engine.flattening import (
+    Description,
+    Opaque,
+    constants_in,
+    contents_of,
+    flatten,
+    mutable_containers,
+    refill,
+    same_items,
+    unflatten,
+)
 from autodiff.tracing.compiled_trace import CompiledTrace
-from autodiff.tracing.tracer import GraphTracer
+from autodiff.tracing.guards import Guards, Place
+from autodiff.tracing.stores import Store, make, outline_of
+from autodiff.tracing.tracer import Blame, GraphTracer, current_switches
 
 Function = Callable[..., Any]
 
@@ -23,44 +35,57 @@ class Arguments(NamedTuple):
     named: dict[str, Any]
 
 
-def trace(function: Function, arguments: Arguments, tracer: GraphTracer, source: Source | None = None) -> Trace:
-    """Call `function` under `tracer`. `source` is where it starts, for what no single line of it is to blame."""
+def trace(
+    function: Function,
+    arguments: Arguments,
+    tracer: GraphTracer,
+    source: Source | None = None,
+    held: Set[int] = frozenset(),
+) -> Trace:
+    """Call `function` under `tracer`. `source` is where it starts, for what no single line of it is to blame.
+
+    It gets stand-ins for its arrays, but for those whose ids are `held`, which it may compare with its own.
+    """
     arrays: list[Array] = []
     description = flatten(arguments, arrays)
     links = [array._link for array in arrays]
     first: dict[int, Array] = {}  # an array that is given twice has one stand-in
     stand_ins = [first.setdefault(id(array), tracer.input(array)) for array in arrays]
+    stand_ins = [array if id(array) in held else stand_in for array, stand_in in zip(arrays, stand_ins, strict=True)]
     given: Arguments = unflatten(description, iter(stand_ins))
     pairs = zip(mutable_containers(arguments), mutable_containers(given), strict=True)
-    containers = [(callers, ours, ours.copy()) for callers, ours in pairs]
+    containers = [(callers, ours, contents_of(ours)) for callers, ours in pairs]
     with switched(tracer=tracer):
-        result = function(*given.positional, **given.named)
+        for item in [function, *constants_in(description)]:
+            tracer.recorder.start_from(getattr(item, "__self__", item), getattr(item, "__name__", "an argument"))
+        tracer.monitor.start()
+        try:
+            result = function(*given.positional, **given.named)
+        finally:
+            was_watched = tracer.monitor.stop()
         for callers, ours, before in containers:
-            if same_items(before, ours):
+            if same_items(before, contents_of(ours)):
                 continue
             if not tracer.escape:
-                tracer.materialize("changes a list or dict that it was given", source)
-            _overwrite(callers, ours)
+                tracer.materialize(f"changes a {type(ours).__name__} that it was given", source)
+            refill(callers, contents_of(ours))
     if tracer.escape:  # eager code went on with the stand-ins, and what it did to them belongs to the caller's arrays
         for array, stand_in, link in zip(arrays, stand_ins, links, strict=True):
             if stand_in._link is not link:
                 array._link = stand_in._link
             array._aliased |= stand_in._aliased
-    return Trace(tracer, len(arrays), result, source)
-
-
-def _overwrite(container: Any, contents: Any) -> None:
-    container.clear()
-    if isinstance(container, list):
-        container.extend(contents)
-    else:
-        container.update(contents)
+    return Trace(tracer, len(arrays), result, source, was_watched)
 
 
 class Trace:
     """A finished call. Its `result` holds deferred arrays, unless the tracer had to run eagerly."""
 
-    def __init__(self, tracer: GraphTracer, argument_count: int, result: object, source: Source | None) -> None:
+    def __init__(
+        self, tracer: GraphTracer, argument_count: int, result: object, source: Source | None, was_watched: bool
+    ) -> None:
+        self.was_watched = was_watched  # if not, its guards are incomplete
+        self.guards: Guards | None = None
+        self.changed: Place | None = None  # the first guarded state that the call changed
         self.tracer = tracer
         self.result = result
         self._argument_count = argument_count
@@ -81,47 +106,92 @@ class Trace:
         except Opaque as opaque:
             tracer.materialize(f"returns a {opaque}", self._source)
             return None
-        if not tracer.change and (changed := tracer.guards.changed_contents()):
-            tracer.note_change(f"changes the contents of {changed}", self._source)
+        stores, stored = self._stores(results)
+        self._check_guards(stores)
+        if self.changed and tracer.minds_effects:
+            tracer.note_change(f"changes {self.changed.title}", self.changed.source or self._source)
+        elif tracer.monitor.has_imported and not is_retry:  # so the module was not there to be guarded
+            tracer.note_change("imports a module", self._source)
         if tracer.change and is_retry:
             tracer.materialize(*tracer.change)
             return None
-        if obstacle := self._obstacle(results):
-            tracer.materialize(obstacle, self._source)
+        if obstacle := self._obstacle():
+            tracer.materialize(obstacle.action, obstacle.source or self._source)
             return None
-        compiled = CompiledTrace(tracer, self._argument_count, description, results)
+        tracer.note_written_variables()
+        compiled = CompiledTrace(tracer, self._argument_count, description, results, stores, stored)
         if compiled.updates_shared_memory(tracer.externals[: self._argument_count]):
             tracer.materialize("updates an array in place that shares its memory with another", self._source)
             return None
-        if self._keeps_an_array(description, results):
+        if self._keeps_an_array(description, results, stores, len(results) - stored):
             return None
         return compiled
 
-    def _obstacle(self, results: Sequence[Array]) -> str | None:
+    def _stores(self, results: list[Array]) -> tuple[list[Store], int]:
+        """The attributes that a replay can set, and how many arrays they add to `results`."""
+        tracer, recorder = self.tracer, self.tracer.recorder
+        used = {*map(id, tracer.externals)}
+        older = set(recorder.found)
+        stores: list[Store] = []
+        arrays: list[Array] = []
+        for attribute, (old, _) in recorder.outlined.items():
+            if attribute not in tracer.stored:
+                recorder.guard_whole(attribute)
+                continue
+            before: list[Array] = []
+            try:
+                old_outline = outline_of(old, before, parts := set[int]())
+                older |= parts
+                outline = outline_of(attribute.value(), arrays, older)
+                is_steady = outline == old_outline and used.union(map(id, arrays)).isdisjoint(map(id, before))
+            except Opaque:
+                is_steady = False
+            if not is_steady:
+                owner = type(attribute.owner()).__name__
+                tracer.note_change(f"sets the attribute {attribute.name!r} of {owner}", tracer.stored[attribute])
+                return [], 0
+            stores.append(Store(attribute, outline))
+        results += arrays
+        return stores, len(arrays)
+
+    def _check_guards(self, stores: list[Store]) -> None:
+        """See whether the call changed what it read, other than by these `stores`."""
+        recorder = self.tracer.recorder
+        self.guards = recorder.finish()
+        new = [(attribute, attribute.value()) for attribute, _ in stores]
+        for attribute, _ in stores:
+            attribute.put(recorder.outlined[attribute][0])
+        self.changed = self.guards.changed() if self.guards else None
+        for attribute, value in new:
+            attribute.put(value)
+
+    def _obstacle(self) -> Blame | None:
         """What the function did that a replay would not."""
         tracer = self.tracer
-        if tracer.guards.generators_moved():
-            return "draws from Python's or NumPy's random generator"
-        if tracer.guards.modes_changed():
-            return "leaves a mode switched"
-        if any(map(tracer.is_view_of_external, results)):
-            return "returns a view of an input or a captured array"
+        if obstacle := tracer.unguarded():
+            return obstacle
+        if tracer.switches != current_switches():
+            return Blame("leaves a mode switched", None)
         if len(tracer.memories) > 1:
-            return f"uses arrays on {' and '.join(map(str, tracer.memories.values()))}"
+            return Blame(f"uses arrays on {' and '.join(map(str, tracer.memories.values()))}", None)
         return None
 
-    def _keeps_an_array(self, description: Description, results: list[Array]) -> bool:
+    def _keeps_an_array(self, description: Description, results: list[Array], stores: list[Store], count: int) -> bool:
         """Whether something holds a deferred array, which is then computed. To see that, let go of the results."""
         tracer = self.tracer
         regain = tracer.let_go(results)
         self.result = None
         results.clear()
+        for attribute, _ in stores:
+            attribute.put(tracer.recorder.outlined[attribute][0])
         if tracer.survivors():
             gc.collect()
         survivors = tracer.survivors()
         if not survivors:
             return False
-        self.result = unflatten(description, iter(regain()))
+        arrays = regain()
+        self.result = unflatten(description, iter(arrays))
+        make(stores, arrays[count:])
         if tracer.change:  # as when a first call fills in a table: the next trace decides
             tracer.run_eagerly()
         else:

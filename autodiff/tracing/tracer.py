@@ -10,7 +10,7 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from autodiff.core.device_arrays import HOST, Backend
 from autodiff.core.devices import Device, require_same_memory
@@ -24,10 +24,13 @@ from autodiff.engine.operator import Inputs, Operator, device_of_call
 from autodiff.engine.operator_call import OperatorCall, Results
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, is_live
-from autodiff.tracing.deferred import IDENTITIES, Deferred, Memory, identity, read_window, write_window
+from autodiff.tracing.call_monitor import DRAWS, CallMonitor
+from autodiff.tracing.deferred import IDENTITIES, Deferred, Memory, identity, read_window, write_back, write_window
 from autodiff.tracing.graph import Node, Output
-from autodiff.tracing.guards import Guards
-from autodiff.tracing.state import Stateful
+from autodiff.tracing.state import Stateful, Variable
+from autodiff.tracing.state_recorder import StateRecorder
+from autodiff.tracing.stores import Attribute
+from autodiff.tracing.watchers import Dependent
 
 _RECORDED = (Entry(Label("deferred", NUMPY), {}, (), ()), 0)  # the link of a deferred array that eager would record
 
@@ -39,13 +42,6 @@ class Blame(NamedTuple):
     source: Source | None
 
 
-class Dependent(Protocol):
-    """What keeps traces, and must hear when something that they used has changed."""
-
-    def invalidate(self, change: str) -> None:
-        """Drop every trace."""
-
-
 class _Step(NamedTuple):
     """A call as eager code would make it."""
 
@@ -55,8 +51,15 @@ class _Step(NamedTuple):
     modes: dict[str, bool]
 
 
+def current_switches() -> tuple[bool, ...]:
+    """The modes that a function must leave as it found them."""
+    return modes.recording, modes.training, modes.np_shape, modes.np_array
+
+
 class GraphTracer:
     """The `Tracer` that makes a Graph of one call. With `strict`, leaving it raises instead."""
+
+    minds_effects = True  # an export does not, since a file never has them
 
     def __init__(self, title: str, strict: bool, dependent: Dependent | None = None) -> None:
         self.title = title
@@ -67,7 +70,13 @@ class GraphTracer:
         self.externals: list[Array] = []  # the array behind each variable: inputs first, then captured ones
         self.nodes: list[Node] = []
         self.keys: list[Data] = []
-        self.guards = Guards()
+        self.stored: dict[Attribute, Source | None] = {}  # the attributes that the traced code set, and where
+        self.token = object()
+        self.switches = current_switches()
+        proxy = weakref.proxy(self)  # a cycle would keep the arguments and the block until the next collection
+        self.recorder = StateRecorder(lambda *blame: proxy._doubt(*blame), lambda owner: proxy._depend(owner))
+        self.monitor = CallMonitor(self.recorder, lambda *blame: proxy._doubt(*blame))
+        self.doubted: Blame | None = None  # the first thing that the traced code did that no guard can stand for
         self.memories: dict[Backend, Device] = {}  # those that its arrays lie in, each with a device
         self.change: Blame | None = None  # the traced code's first change to something that the trace used
         self.escape: Blame | None = None  # why and where it was materialised
@@ -95,7 +104,7 @@ class GraphTracer:
 
     def _variable(self, array: Array) -> Deferred:
         node = Node(None, recorded=array._link is not None)
-        memory = Memory(Output(node), array._spec, array)
+        memory = Memory(Output(node), array._spec, array, len(self.variables))
         deferred = Deferred(self, array._spec, Output(node), memory)
         self.variables.append(node)
         self.externals.append(array)
@@ -119,9 +128,12 @@ class GraphTracer:
         """What the trace knows of `array`, which is captured if it is real. Its `output` is up to date."""
         data = array._data
         if not isinstance(data, StandIn):
-            return self._capture(array)
+            return self._refreshed(self._capture(array))
         if not isinstance(data, Deferred) or data.tracer() is not self:
             raise data.unavailable()
+        return self._refreshed(data)
+
+    def _refreshed(self, data: Deferred) -> Deferred:
         if data.writes != data.memory.writes:
             data.output = self._unrecorded(read_window, [data.memory.contents], offset=data.offset, shape=data.shape)
             data.writes = data.memory.writes
@@ -145,6 +157,10 @@ class GraphTracer:
 
     def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
         """Note an operator call, and give deferred results."""
+        with self.monitor.paused():
+            return self._record(operator, inputs, attrs, device, name)
+
+    def _record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
         arrays = [x for x in inputs if x is not None]
         device = device_of_call(arrays, device)
         for array in arrays:
@@ -171,7 +187,10 @@ class GraphTracer:
         key = self._draw_key() if call.random else None
         made = self._results(call, node, present)
         self._note(lambda *real: operator.execute(real, attrs, device, key), given, made)
-        results = [self._array(operator.dialect, deferred, device, recorded) for deferred in made]
+        results = []
+        for position, deferred in enumerate(made):
+            linked = recorded and any(arrays[at]._link for at in node.linked_inputs(position))
+            results.append(self._array(operator.dialect, deferred, device, linked))
         if call.offset is not None:
             results[0]._aliased = arrays[0]._aliased = True
         return results if call.listed else results[0]
@@ -190,7 +209,7 @@ class GraphTracer:
     def _is_whole_external(self, deferred: Deferred) -> bool:
         """Whether it is an input or a captured array of which the trace holds no view."""
         views = (x for x in self._deferred if x.memory is deferred.memory and x is not deferred)
-        return deferred in self._real and all(view.array() is None for view in views)
+        return deferred in self._real and not deferred.memory.writes and all(view.array() is None for view in views)
 
     def constant(self, array: Array) -> Any:
         """An array made from plain data: each call gets a copy of its own."""
@@ -213,14 +232,16 @@ class GraphTracer:
         new = self.deferred(value)
         memory = old.memory
         if memory.owner is not None:
-            self.materialize("writes to an input or a captured array")
+            if (self._recording or modes.recording) and (memory.owner._link or (modes.recording and value._link)):
+                self.materialize("writes to an input or a captured array, and a gradient would pass through that")
         elif memory.contents.node.recorded and not modes.recording:
             self.materialize("writes to a recorded array while recording is paused")
         if self.escape:
             return False
         old.output = new.output
-        if value._link is not None and not modes.recording:
-            old.output = self._unrecorded(identity, [new.output])
+        recorded = modes.recording and value._link is not None
+        if new.output.node.operator is None or new.output.node.recorded != recorded:  # a variable may be written later
+            old.output = Output(self._node(identity, [new.output], {}, recorded))
         if old.spec == memory.spec:
             memory.contents = old.output
         else:
@@ -230,9 +251,44 @@ class GraphTracer:
         self._note(Array._assign, [old, new], [])
         return True
 
+    def written_variables(self) -> list[Memory]:
+        """The memory of each input and captured array that was written to."""
+        return [deferred.memory for deferred in self._real if deferred.memory.writes]
+
+    def note_written_variables(self) -> None:
+        """End the graph with those writes."""
+        for memory in self.written_variables():
+            self._unrecorded(write_back, [Output(self.variables[memory.position]), memory.contents])
+
     def watch(self, owner: Stateful) -> None:
         """Guard the Python state of an object that the traced code uses."""
-        self.guards.watch(owner)
+        with self.monitor.paused():
+            self.recorder.start_from(owner, type(owner).__name__)
+
+    def _depend(self, owner: Stateful | Variable) -> bool:
+        if isinstance(owner, Stateful) or owner._current_arrays():  # or its first values would count as a change
+            owner._watchers.add(self.dependent)
+        return owner._watchers.made_in is not self.token
+
+    def _doubt(self, action: str, source: Source | None) -> None:
+        if not self.minds_effects and action != DRAWS:
+            return
+        self.doubted = self.doubted or Blame(action, source or users_line())
+        if modes.tracer is self:
+            self.materialize(action, source)
+
+    def unguarded(self) -> Blame | None:
+        """What the traced code has done so far that no guard can stand for."""
+        if place := self.recorder.generators.used():
+            return self.doubted or Blame(DRAWS, place.source)
+        return self.doubted
+
+    def note_store(self, owner: Stateful, name: str) -> bool:
+        """Note that the traced code sets an attribute. True if it was expected to."""
+        attribute = Attribute(weakref.ref(owner), name)
+        if owner._watchers.made_in is not self.token:
+            self.stored[attribute] = users_line()
+        return attribute in self.recorder.outlined
 
     def note_change(self, action: str, source: Source | None = None) -> None:
         """The traced code itself changes something that this trace, or an earlier one, used."""
@@ -240,10 +296,9 @@ class GraphTracer:
         if self.dependent is not None:
             self.dependent.invalidate(action)
 
-    def is_view_of_external(self, array: Array) -> bool:
-        """Whether `array` shares the memory of an input or a captured array without being that array."""
-        deferred = self.deferred(array)
-        return deferred.memory.owner is not None and deferred not in self._real
+    def is_external(self, deferred: Deferred) -> bool:
+        """Whether it is an input or a captured array, and not just a view of one."""
+        return deferred in self._real
 
     def source_of(self, array: Array) -> Source | None:
         """The line that made `array`."""
@@ -268,11 +323,8 @@ class GraphTracer:
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
         """Run one-off work, such as initialising a parameter, eagerly and outside the trace."""
-        moved = self.guards.generators_moved()
-        with switched(tracer=None):
+        with self.monitor.paused(), switched(tracer=None):
             yield
-        if not moved:
-            self.guards.forgive_draws()
 
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """End the trace because the traced function does what `reason` says."""
@@ -289,6 +341,7 @@ class GraphTracer:
 
     def run_eagerly(self) -> None:
         """Make the noted calls for real, and turn every surviving deferred array into its result."""
+        self.monitor.stop()
         modes.tracer = None
         externals = set(self._real)
         steps = self._steps
@@ -315,6 +368,13 @@ class GraphTracer:
             self._real.update(zip(step.outputs, made if isinstance(made, list) else [made], strict=False))
 
 
+class _ShapeTracer(GraphTracer):
+    """Its graph is never replayed, so it needs no guards."""
+
+    def watch(self, owner: Stateful) -> None:
+        pass
+
+
 @contextlib.contextmanager
 def outside_trace() -> Iterator[None]:
     """Run a block of one-off work eagerly and unrecorded, whether or not a trace is under way."""
@@ -325,5 +385,5 @@ def outside_trace() -> Iterator[None]:
 @contextlib.contextmanager
 def dry_run() -> Iterator[None]:
     """Work out shapes inside the block, computing nothing unless a value is read."""
-    with switched(tracer=GraphTracer("", strict=False), recording=False, training=False):
+    with switched(tracer=_ShapeTracer("", strict=False), recording=False, training=False):
         yield

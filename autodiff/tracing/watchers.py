@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import weakref
+from typing import Protocol
 
 from autodiff.core.modes import modes
-from autodiff.tracing.tracer import Dependent, GraphTracer
+
+
+class Dependent(Protocol):
+    """What keeps traces, and must hear when something that they used has changed."""
+
+    def invalidate(self, change: str) -> None:
+        """Drop every trace."""
 
 
 class Watchers:
@@ -13,18 +20,23 @@ class Watchers:
 
     def __init__(self) -> None:
         self._dependents: weakref.WeakSet[Dependent] = weakref.WeakSet()
+        self.made_in = modes.tracer.token if modes.tracer else None  # the trace that made the object, if one did
+
+    def add(self, dependent: Dependent | None) -> None:
+        """Make `dependent` hear of changes."""
+        if dependent is not None:
+            self._dependents.add(dependent)
 
     def note_use(self) -> None:
         """If a trace is under way, make it depend on the object."""
-        tracer = modes.tracer
-        if isinstance(tracer, GraphTracer) and tracer.dependent is not None:
-            self._dependents.add(tracer.dependent)
+        if modes.tracer is not None:
+            self.add(modes.tracer.dependent)
 
     def notify(self, change: str) -> None:
         """Drop the dependent traces, because the running code does what `change` says."""
         tracer = modes.tracer
         for dependent in list(self._dependents):
-            if isinstance(tracer, GraphTracer) and tracer.dependent is dependent:
+            if tracer is not None and tracer.dependent is dependent:
                 tracer.note_change(change)
             else:
                 dependent.invalidate(change)

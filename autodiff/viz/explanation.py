@@ -132,6 +132,9 @@ def _cause(trace: PastTrace, earlier: Sequence[PastTrace]) -> str:
     if trace.drop:
         change, source = trace.drop
         return f"{_place(source) or 'the program'} {change}, which dropped the earlier traces"
+    if trace.stale:
+        title, source = trace.stale
+        return f"{title} has changed" + (f", which {_place(source)} reads" if source else "")
     if not earlier:
         return "the first call" if trace.number <= 1 else "the earlier traces are forgotten"
 

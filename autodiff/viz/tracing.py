@@ -38,7 +38,9 @@ def trace_block(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any], calle
     with Snapshot(ReachableState(block), variables=False):
         outcome = preview(cache, block._run_forward, arguments)
         boxes = _boxes(block, outcome.compiled) if outcome.compiled else []
-    fresh = cache.history.next_trace(outcome.signature, arguments) if outcome.is_new else None
+    fresh = None
+    if outcome.is_new and outcome.signature:
+        fresh = cache.history.next_trace(outcome.signature, arguments, cache.changed_place(outcome.signature))
     return Traced(outcome, boxes, fresh)
 
 

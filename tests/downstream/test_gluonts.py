@@ -1,7 +1,7 @@
 """GluonTS's `gluonts.mx` estimators, unedited. A fall-back to eager is an error unless it is listed here."""
 
-import contextlib
 import subprocess
+import warnings
 
 import numpy as np
 import pytest
@@ -17,14 +17,8 @@ pytestmark = [
 ]
 
 QUICK = ["feed_forward", "deepar"]
-READS_VALUES, KEEPS_DISTRIBUTION = "reads an array's value", "sets the attribute 'distribution'"
-KEEPS_OUTPUT = "sets the attribute '_prev_output'"
-EAGER_TRAINING = {
-    "deepar_own_cell": KEEPS_OUTPUT,
-    "gaussian_process": READS_VALUES,
-    "deepvar": KEEPS_DISTRIBUTION,
-    "gpvar": KEEPS_DISTRIBUTION,
-}
+READS_VALUES = "reads an array's value"
+EAGER_TRAINING = {"gaussian_process": READS_VALUES}
 EAGER_PREDICTION = {"gaussian_process": READS_VALUES}
 # What GluonTS cannot do on MXNet either.
 NOT_SERIALIZABLE = {"canonical_mlp"}
@@ -36,7 +30,11 @@ COMPARED = [name for name in CASES if name not in NO_HYBRID_NETWORK | SAMPLED_LO
 
 
 def falling_back(reason):
-    return pytest.warns(HybridizeWarning, match=reason) if reason else contextlib.nullcontext()
+    return (
+        pytest.warns(HybridizeWarning, match=reason)
+        if reason
+        else warnings.catch_warnings(action="error", category=HybridizeWarning)
+    )
 
 
 def reloaded(predictor, folder):

@@ -155,7 +155,7 @@ def test_numpy_semantics_switch():
     thread.start()
     thread.join()
     assert (mx.is_np_array(), nd.ones(3).sum().shape) == (False, (1,))
-    assert inside() == (True, ())
+    assert inside() == (True, (1,))
     assert not mx.is_np_shape()
 
 

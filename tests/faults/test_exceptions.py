@@ -54,7 +54,9 @@ def test_an_exception_inside_a_nested_forward(wrap, failure):
 @FAILURES
 @EITHER_WAY
 @pytest.mark.parametrize(
-    "differentiate", [lambda y, x: y.backward() or x.grad, autograd.grad], ids=["backward", "grad"]
+    "differentiate",
+    [lambda y, x: y.backward() or x.grad, lambda y, x: autograd.grad(y, x)[0]],
+    ids=["backward", "grad"],
 )
 @pytest.mark.parametrize("kind", ["Function", "CustomOp"])
 def test_an_exception_inside_a_custom_backward(kind, differentiate, wrap, failure):

@@ -9,6 +9,7 @@ import autodiff as mx
 from autodiff.engine.operator import OPERATORS, Operator
 from autodiff.symbol.namespaces import symbolic
 from autodiff.tracing.graph import Graph
+from autodiff.tracing.tracer import GraphTracer
 from tests.operators.record import RECORDS
 from tests.support import assert_close, compiled, refuses, values
 from tests.support.operator_calls import applying, is_real, listed, only, run, slopes, widened
@@ -103,13 +104,11 @@ def test_bad_calls_raise_the_same_error_eagerly_and_compiled(record):
 
 
 def test_every_operator_has_a_record(monkeypatch):
-    called, apply = set(), Operator.apply
-
-    def noting(operator, *args, **kwargs):
-        called.add(operator)
-        return apply(operator, *args, **kwargs)
-
-    monkeypatch.setattr(Operator, "apply", noting)
+    called, record_call, execute = set(), GraphTracer._record, Operator.execute
+    monkeypatch.setattr(
+        GraphTracer, "_record", lambda tracer, op, *rest: called.add(op) or record_call(tracer, op, *rest)
+    )
+    monkeypatch.setattr(Operator, "execute", lambda op, *rest: called.add(op) or execute(op, *rest))
     for operator in OPERATORS.values():  # a dynamic call ends the dry run, and the next may be spelled like an old one
         operator._spellings.clear()
     for record in RECORDS:

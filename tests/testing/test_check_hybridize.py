@@ -13,6 +13,7 @@ from autodiff.gluon import nn, rnn
 from autodiff.gluon.model_zoo import vision
 from autodiff.testing import CheckFailed, check_hybridize
 from autodiff.tracing.graph import Graph
+from autodiff.tracing.guards import GuardWriter
 from tests.support import Apply, compiled, values, variable
 from tests.testing import faults
 from tests.testing.faults import Host, Legacy, batch, line_of
@@ -168,6 +169,13 @@ def test_the_eager_side_is_eager_even_for_a_block_that_is_no_child():
     assert failure(lambda x: hidden(x) + 1, batch()).culprit.operator == "bad_forward"
 
 
+@pytest.fixture
+def unguarded(monkeypatch):
+    """As if the guards had a hole, which is what these checks are there to find."""
+    monkeypatch.setattr(GuardWriter, "guards", lambda self: None)
+
+
+@pytest.mark.usefixtures("unguarded")
 def test_a_frozen_global_is_located(monkeypatch):
     net = Host(lambda x: np.tanh(x) / TEMPERATURE)
     net.hybridize()
@@ -191,6 +199,7 @@ def test_a_frozen_global_is_located(monkeypatch):
         (lambda x, items: [np.sin(x), np.cos(x)][items[0]], [0], [1], "np.cos", "returns another"),
     ],
 )
+@pytest.mark.usefixtures("unguarded")
 def test_the_frozen_contents_of_a_list_are_located(function, before, after, operator, cause):
     items = list(before)
     block = compiled(lambda x: function(x, items))
@@ -203,7 +212,7 @@ def test_the_frozen_contents_of_a_list_are_located(function, before, after, oper
 
 def test_state_that_forward_itself_moves_is_found_without_earlier_calls():
     steps = itertools.count(1)
-    assert "next(steps)" in line_of(failure(lambda x: x + next(steps), batch()).culprit)
+    assert "uses steps, a count" in str(failure(lambda x: x + next(steps), batch()))
 
 
 def test_a_block_that_changes_itself_starts_each_run_afresh():
@@ -224,6 +233,7 @@ def test_a_block_that_changes_itself_starts_each_run_afresh():
     assert (block.history, block.calls, block.schedule.rate) == ([], 0, 1)
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_a_frozen_result_that_is_no_array_is_found():
     label = ["old"]
     block = compiled(lambda x: (x * 2, label[0]))

@@ -73,15 +73,14 @@ def test_deferred_parameters_stay_deferred(check):
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_traces_are_neither_dropped_nor_added(check):
-    runs = []
-    block = compiled(lambda x: runs.append(None) or x * 2)
+    block = compiled(lambda x: x * 2)
+    traces = block._trace_cache.history.traces
     block(np.ones(3))
     check(block, np.ones(4))
-    runs.clear()
     block(np.ones(3))
-    assert not runs
+    assert len(traces) == 1
     block(np.ones(4))
-    assert len(runs) == 1
+    assert len(traces) == 2
 
 
 @pytest.mark.parametrize("check", [check_hybridize, check_gradients])

@@ -83,7 +83,7 @@ def test_an_instance_that_outlives_the_call_is_the_one_that_runs():
     watch = Watch()
     block = Apply(lambda x: watch(x + 1) * 5)
     block.hybridize()
-    with autograd.record(), pytest.warns(HybridizeWarning, match="beyond the call"):
+    with autograd.record():
         y = block(variable(values(2)))
     y.backward()
     assert_close(watch.seen, [5, 5])

@@ -61,11 +61,11 @@ def make_a_layer(self, x):
 
 
 EFFECTS = {
-    "contents of the attribute 'log'": lambda self, x: self.log.append(1) or x * len(self.log),
-    "contents of the attribute 'seen'": lambda self, x: self.seen.add(len(self.seen)) or x * len(self.seen),
-    "contents of the attribute 'table'": count,
-    "contents of the attribute 'weights'": write_to_a_numpy_array,
-    "contents of the attribute 'schedule'": anneal,
+    "changes Stateful.log": lambda self, x: self.log.append(1) or x * len(self.log),
+    "changes Stateful.seen": lambda self, x: self.seen.add(len(self.seen)) or x * len(self.seen),
+    "changes Stateful.table": count,
+    "changes Stateful.weights": write_to_a_numpy_array,
+    "changes Stateful.schedule": anneal,
     "sets a parameter": set_after_use,
     "initialises the parameter 'scale'": initialise_again,
     "initialises the parameter": make_a_layer,
@@ -96,10 +96,7 @@ def test_an_effect_that_replay_would_drop_runs_eagerly(reason, monkeypatch):
 
 
 def test_a_table_that_is_filled_once_for_each_shape_compiles():
-    runs = []
-
     def masked(self, x):
-        runs.append(None)
         self.table["rank"] = (x.ndim, 1.5)
         if len(x) not in self.table:
             self.table[len(x)] = np.arange(len(x))
@@ -109,16 +106,18 @@ def test_a_table_that_is_filled_once_for_each_shape_compiles():
     block.hybridize(strict=True)
     for size in (2, 3) * 2:
         block(np.ones(size))
-    runs.clear()
+    for size in (2, 3):
+        block(np.ones(size))
+    traces = len(block._trace_cache.history.traces)
     assert [block(np.ones(size)).tolist() for size in (2, 3)] == [[0, 1], [0, 1, 2]]
-    assert not runs
+    assert len(block._trace_cache.history.traces) == traces
 
 
 def test_a_parent_that_changes_a_childs_list_is_noticed():
     net = Stateful(lambda self, x: self.child.log.append(1) or self.child(x))
     net.child = Stateful(lambda self, x: x * 2)
     net.hybridize()
-    with pytest.warns(mx.HybridizeWarning, match="'log'"):
+    with pytest.warns(mx.HybridizeWarning, match=r"Stateful\.log"):
         assert [net(np.ones(())).item() for _ in range(4)] == [2] * 4
     assert len(net.child.log) == 4
 

@@ -11,9 +11,9 @@ from tests.support import assert_close, compiled, gradients, values
 
 
 def counted(function):
-    """A compiled block, and the list that grows each time its Python code runs."""
-    runs = []
-    return compiled(lambda *args: runs.append(None) or function(*args)), runs
+    """A compiled block, and the record of its traces."""
+    block = compiled(function)
+    return block, block._trace_cache.history.traces
 
 
 def test_each_signature_is_traced_once():

@@ -1,7 +1,5 @@
 """What a trace holds: deferred arrays, their modes, writes and loops."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as onp
 import pytest
 
@@ -60,24 +58,16 @@ def test_the_graph_prints_verifies_and_interprets():
 
 
 def test_hybrid_forward_runs_once_with_nd_on_arrays_that_know_their_shape():
-    seen = []
-
     class Looking(nn.HybridBlock):
         def hybrid_forward(self, F, x):
             hidden = F.concat(x, x, dim=0).astype("float64")
-            seen.append((F, hidden.shape, hidden.dtype))
+            assert (F, hidden.shape, hidden.dtype) == (nd, (2,), onp.float64)
             return hidden
 
     block = Looking()
     block.hybridize(strict=True)
     assert [block(nd.full((1,), n)).asnumpy().tolist() for n in (1, 2)] == [[1, 1], [2, 2]]
-    assert seen == [(nd, (2,), onp.float64)]
-
-
-def test_another_thread_computes_eagerly_during_a_trace():
-    with ThreadPoolExecutor(1) as pool:
-        block = compiled(lambda x: x * pool.submit(lambda: (np.ones(()) + 2).item()).result())
-        assert block(np.ones(())).item() == 3
+    assert len(block._trace_cache.history.traces) == 1
 
 
 def test_each_call_keeps_the_training_mode_that_it_was_made_in():

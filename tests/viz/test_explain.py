@@ -104,10 +104,10 @@ def test_why_it_stays_eager(called):
         mx.viz.plot_block(block, np.ones(2))
 
 
-def test_a_mutable_argument_and_a_write_to_an_input():
+def test_a_mutable_argument_and_a_write_that_is_not_made():
     x = np.ones(2)
     assert "is given a set" in hybridized(lambda x, other: x).explain(x, set()).reason
-    assert "writes to an input" in hybridized(lambda x: x.__iadd__(1)).explain(x).reason
+    assert hybridized(lambda x: x.__iadd__(1)).explain(x).compiled
     assert x.tolist() == [1, 1]
 
 

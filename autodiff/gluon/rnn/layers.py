@@ -52,11 +52,11 @@ class _RNNLayer(HybridBlock):
         self._projection_size = options.count(self, "projection_size", projection_size) if projection_size else None
         self._layout = options.choice(self, "layout", layout, ["TNC", "NTC"])
         self._dropout, self._use_sequence_length = options.share(self, "dropout", dropout), use_sequence_length
-        self._clipping = {
-            "lstm_state_clip_min": state_clip_min,
-            "lstm_state_clip_max": state_clip_max,
-            "lstm_state_clip_nan": state_clip_nan,
-        }
+        self._clipping = self._new_settings(
+            lstm_state_clip_min=state_clip_min,
+            lstm_state_clip_max=state_clip_max,
+            lstm_state_clip_nan=state_clip_nan,
+        )
         rows, width = self._gates * hidden_size, projection_size or hidden_size
         for layer in range(num_layers):
             roles = {

@@ -87,7 +87,7 @@ def _item_spec(sequence: Array) -> Spec:
 
 
 def _as_node(
-    node: Operator, bodies: dict[str, Body], inputs: list[Any], sequences: int = 0, **attrs: Any
+    node: Operator, bodies: dict[str, Body], functions: list[Any], inputs: list[Any], sequences: int = 0, **attrs: Any
 ) -> list[Any] | None:
     """The results of one node for the whole construct, or None if it is to run as Python."""
 
@@ -103,7 +103,7 @@ def _as_node(
         return None
     specs = [*map(_item_spec, inputs[:sequences]), *map(_spec, inputs[sequences:])]
     try:
-        return call(*trace_bodies(list(bodies.values()), list(zip(inputs, specs, strict=True))))
+        return call(*trace_bodies(list(bodies.values()), functions, list(zip(inputs, specs, strict=True))))
     except Exception as obstacle:  # Python may never reach it, and raises it again if it does
         if not sequences:
             what = obstacle if isinstance(obstacle, Irregular) else f"fails on one way through it ({obstacle})"
@@ -114,6 +114,8 @@ def _as_node(
 def _stacked(step: _Step, rows: list[list[Any]], length: int, example: Callable[[], list[Any]]) -> list[Any]:
     """Each output of the steps that ran, stacked and padded with zeros to `length`."""
     if not rows:
+        if modes.tracer:
+            modes.tracer.materialize(f"calls {step.title} for no steps, with a body that has effects")
         with dry_run():
             kinds = [(_spec(x), x.dialect, x._device) for x in step.parted(step(example()))[0]]
         return [from_data(np.zeros((length, *spec.shape)), spec.dtype, *where) for spec, *where in kinds]
@@ -145,7 +147,7 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
         raise ShapeError(f"foreach: data has shapes {shapes}. Give arrays whose first axes have one length.")
     step = _Step(body, (data, init_states), "foreach", len(states))
     counts = {"num_data": len(sequences), "num_states": len(states)}
-    results = _as_node(foreach_node, {"body": step}, [*sequences, *states], len(sequences), **counts, name=name)
+    results = _as_node(foreach_node, {"body": step}, [body], [*sequences, *states], len(sequences), **counts, name=name)
     if results is None:
         rows = []
         for items in zip(*sequences, strict=True):
@@ -187,7 +189,9 @@ def while_loop(
         )
     step = _Step(func, arguments, "while_loop", len(states))
     bodies: dict[str, Body] = {"test": _OnLeaves(cond, arguments, "while_loop"), "body": step}
-    results = _as_node(while_loop_node, bodies, states, num_states=len(states), max_iterations=most, name=name)
+    results = _as_node(
+        while_loop_node, bodies, [cond, func], states, num_states=len(states), max_iterations=most, name=name
+    )
     if results is None:
         rows: list[list[Any]] = []
         while len(rows) < most and _holds(cond(*_filled(_outline(arguments), iter(states))), "while_loop"):
@@ -218,7 +222,9 @@ def cond(
                 raise ArgumentError("cond: the two functions nest their results differently. Make them agree.")
             return results
 
-        results = _as_node(cond_node, {"test": list, "body": then, "otherwise": checked}, [verdict], name=name)
+        results = _as_node(
+            cond_node, {"test": list, "body": then, "otherwise": checked}, [then_func, else_func], [verdict], name=name
+        )
         if results is not None:
             return _filled(then.outline, iter(results))
     result = (then_func if _holds(verdict, "cond") else else_func)(*arguments)

@@ -47,7 +47,27 @@ def _output_count(body: Subgraph, **_: Any) -> int:
     return len(body.graph.outputs)
 
 
-@operator("_foreach", LEGACY, title="nd.contrib.foreach", outputs=_output_count, is_loss=_holds_a_loss)
+def _loop_links(position: int, verdict: None, body: Subgraph, num_states: int, num_data: int = 0, **_: Any) -> set[int]:
+    """The inputs that a result is computed from, in its own step or through the states."""
+    graph = body.graph
+    new_states = dict(enumerate(graph.outputs[len(graph.outputs) - num_states :], num_data))
+    reached = graph.reached([graph.outputs[position]])
+    if not num_data and position >= len(graph.outputs) - num_states:  # a `while_loop` may make no step
+        reached.add(position - len(graph.outputs) + num_states)
+    while more := graph.reached([new_states[at] for at in reached & new_states.keys()]) - reached:
+        reached |= more
+    return reached
+
+
+def _branch_links(position: int, verdict: bool | None, body: Subgraph, otherwise: Subgraph, **_: Any) -> set[int]:
+    ways = {True: [body], False: [otherwise], None: [body, otherwise]}[verdict]
+    return set().union(*[way.graph.reached([way.graph.outputs[position]]) for way in ways])
+
+
+_FLOW: dict[str, Any] = {"outputs": _output_count, "is_loss": _holds_a_loss}
+
+
+@operator("_foreach", LEGACY, title="nd.contrib.foreach", links=_loop_links, **_FLOW)
 def foreach_node(*data: Value, body: Held, num_data: int, num_states: int, training: Training, key: Key) -> list[Value]:
     """Run `body` from (items, states) to (outputs, states) along the first inputs: stacked outputs, last states."""
     sequences, first, captured = data[:num_data], data[num_data : num_data + num_states], data[num_data + num_states :]
@@ -57,11 +77,19 @@ def foreach_node(*data: Value, body: Held, num_data: int, num_states: int, train
         results = _results(body, [*rows, *states, *captured], training, P.derive_key(key, items[-1]))
         return results[len(results) - num_states :], results[: len(results) - num_states]
 
-    last, stacked = P.scan(step, first, [*sequences, P.iota(sequences[0].shape[0] if sequences[0].ndim else 0)])
-    return [*stacked, *last]
+    length = sequences[0].shape[0] if sequences[0].ndim else 0
+    streams = [*sequences, P.iota(length)]
+    is_recorded = any(node.recorded and node.training is not None for node in body.graph.nodes)
+    if not (is_recorded and num_states and length > 1):
+        last, stacked = P.scan(step, first, streams)
+        return [*stacked, *last]
+    # The last step stands apart, or zeros would be pulled through a last state that is unused and may be infinite.
+    states, stacked = P.scan(step, first, [P.slice_axis(x, 0, 0, length - 1) for x in streams])
+    last, rows = step(states, [P.reshape(P.slice_axis(x, 0, length - 1, length), x.shape[1:]) for x in streams])
+    return [*[P.concatenate([x, P.expand_dims(row, [0])], 0) for x, row in zip(stacked, rows, strict=True)], *last]
 
 
-@operator("_while_loop", LEGACY, title="nd.contrib.while_loop", outputs=_output_count, is_loss=_holds_a_loss)
+@operator("_while_loop", LEGACY, title="nd.contrib.while_loop", links=_loop_links, **_FLOW)
 def while_loop_node(
     *data: Value, test: Held, body: Held, num_states: int, max_iterations: int, training: Training, key: Key
 ) -> list[Value]:
@@ -78,7 +106,7 @@ def while_loop_node(
     return [*stacked, *last[1:]]
 
 
-@operator("_cond", LEGACY, title="nd.contrib.cond", outputs=_output_count, is_loss=_holds_a_loss)
+@operator("_cond", LEGACY, title="nd.contrib.cond", links=_branch_links, **_FLOW)
 def cond_node(*data: Value, test: Held, body: Held, otherwise: Held, training: Training, key: Key) -> list[Value]:
     """The results of `body` if `test` holds, else those of `otherwise`."""
     flag = _verdict(test, list(data), training, key)

@@ -1,0 +1,528 @@
+"""`StateRecorder`: notes the Python state that running code can read or change, before it does, and writes its guards.
+
+Code gets at state only through names. So when a function first runs, each global and closure variable that it names is
+noted, and each attribute of that name on any object that was found so far. Containers and arrays are noted whole.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.sources import PACKAGE, Source, is_users
+from autodiff.engine.array import Array
+from autodiff.engine.flattening import refill
+from autodiff.tracing import purity
+from autodiff.tracing.bytecode import mentions, nested_code
+from autodiff.tracing.generators import NUMPY_GENERATORS, Generators
+from autodiff.tracing.guards import MISSING, Guards, GuardWriter, Place
+from autodiff.tracing.state import Stateful, Variable
+from autodiff.tracing.stores import Attribute, classes_in, facts_of
+from autodiff.tracing.undo import contents_of, put_attribute, put_entry, put_numbers, put_slot
+
+_MOST_GUARDS = 20_000
+_MOST_ITEMS = 2**16  # in one container
+_MOST_BYTES = 2**24  # in one NumPy array
+_CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
+_ALWAYS_NAMED = ("__call__", "forward", "hybrid_forward")  # which our own code looks up
+_STATELESS = tuple(f"{PACKAGE}.{name}" for name in ("core", "engine", "ndarray", "numpy", "symbol", "tracing"))
+_MEMOIZED = type(functools.cache(len))
+# Objects that only wrap others, and the attributes that hold those.
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset"),
+    functools.partial: ("func", "args", "keywords"),
+    slice: ("start", "stop", "step"),
+}
+
+
+@dataclass(eq=False)
+class _Namespace:
+    """The attributes of one object, and an expression for that table."""
+
+    owner: object
+    table: Mapping[str, object]
+    expression: str
+    place: Place
+    unread: set[str]  # the names that it had when it was found, and that have no guard yet
+    had: frozenset[str]
+    is_computed: bool = False  # whether the table is made anew for each check
+
+
+class StateRecorder:
+    """`doubt(action, source)` is told of what cannot be guarded.
+
+    `depend(owner)` is told of each block and parameter that is found, and says whether it is older than the trace.
+    """
+
+    def __init__(
+        self, doubt: Callable[[str, Source | None], None], depend: Callable[[Stateful | Variable], bool]
+    ) -> None:
+        self._doubt = doubt
+        self._depend = depend
+        self._writer = GuardWriter()
+        self.generators = Generators()
+        self.arrays: set[int] = set()  # the ids of those that a guard finds
+        self.settable: Set[Attribute] = frozenset()  # those that an earlier trace set
+        self.outlined: dict[Attribute, tuple[object, _Namespace]] = {}  # those of them that were met, with their values
+        self.may_catch = False
+        self._pending: collections.deque[Callable[[], None]] = collections.deque()
+        self._undo: list[Callable[[], object]] = []
+        self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
+        self._names: dict[str, Source | None] = dict.fromkeys(_ALWAYS_NAMED)
+        self._reads_all = False
+        self._namespaces: list[_Namespace] = []
+        self._waiting: dict[str, list[_Namespace]] = collections.defaultdict(list)
+        self._globals: dict[int, tuple[dict[str, object], dict[str, Source]]] = {}
+        self._absent_globals: dict[int, set[str]] = collections.defaultdict(set)
+        self._ran: dict[tuple[int, int], types.CodeType] = {}
+        self._ran_code: set[int] = set()
+        self._defined: set[int] = set()  # the code of functions that the running code makes
+        self._functions: dict[int, list[tuple[types.FunctionType, Place]]] = collections.defaultdict(list)
+
+    # What it is told
+
+    def start_from(self, item: object, title: str) -> None:
+        """Note an object that the running code is given."""
+        self._start(item, Place(title, None))
+        self._work_off()
+
+    def enter(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
+        """Note what `code` names. It is about to run, with these globals."""
+        if (id(code), id(namespace)) in self._ran:
+            return
+        self._ran[id(code), id(namespace)] = code
+        named = mentions(code)
+        start = Source(code.co_filename, code.co_firstlineno)
+        self.may_catch |= bool(code.co_exceptiontable)
+        self._name({code.co_name: start} | named.attributes)
+        self._read_globals(namespace, named.globals)
+        for name in named.imports:
+            self._read_import(name, str(namespace.get("__package__")))
+        if not purity.REFLECTION.isdisjoint([*named.globals, *named.attributes]):
+            self.read_all()
+        self._work_off()
+        if id(code) in self._ran_code:
+            return
+        self._ran_code.add(id(code))
+        functions = self._functions.pop(id(code), [])
+        if set(code.co_freevars) - {"__class__"} and not functions and id(code) not in self._defined:
+            self._doubt(f"calls {code.co_name}, whose closure cannot be guarded", start)
+        self._defined.update(map(id, nested_code(code)[1:]))
+        for function, place in functions:
+            self._read_closure(function, place)
+        self._work_off()
+
+    def read_all(self) -> None:
+        """From now on, take every attribute as named."""
+        if not self._reads_all:
+            self._reads_all = True
+            for namespace in list(self._namespaces):
+                self._read_unnamed(namespace)
+            self._work_off()
+
+    # What it gives
+
+    def finish(self) -> Guards | None:
+        """The guards of all that was noted. They also require that what was named and absent stays so."""
+        writer = self._writer
+        for namespace in self._namespaces:
+            if isinstance(namespace.owner, Stateful):  # which tells of new attributes itself
+                continue
+            place = namespace.place.within("'s attributes")
+            if self._is_read_whole(namespace):
+                writer.require(f"len({namespace.expression}) == {len(namespace.had)}", place)
+            self._require_absent(namespace.expression, self._names.keys() - namespace.had, place)
+        for key, names in self._absent_globals.items():
+            table, sources = self._globals[key]
+            name = min(names & table.keys() or names)
+            self._require_absent(writer.constant(table), names, Place(name, sources[name]))
+        return writer.guards()
+
+    def _require_absent(self, table: str, names: Iterable[str], place: Place) -> None:
+        self._writer.require(f"{table}.keys().isdisjoint({self._writer.constant(frozenset(names))})", place)
+
+    def undo(self) -> None:
+        """Put back all that was noted."""
+        for undo in reversed(self._undo):
+            undo()
+        for namespace in self._namespaces:
+            for name in namespace.table.keys() - namespace.had:
+                if name in self._names or self._is_read_whole(namespace):
+                    put_attribute(namespace.owner, name, MISSING)
+        self.generators.rewind()
+
+    # Names
+
+    def _work_off(self) -> None:
+        while self._pending:
+            self._pending.popleft()()
+            if len(self._writer) > _MOST_GUARDS:
+                self._pending.clear()
+                self._doubt("reads more Python state than can be checked at each call", None)
+
+    def _name(self, names: dict[str, Source]) -> None:
+        for name, source in names.items():
+            self._names[name] = self._names.get(name) or source
+            for namespace in self._waiting.pop(name, ()):
+                self._read_attribute(namespace, name)
+
+    def _read_globals(self, table: dict[str, Any], names: dict[str, Source]) -> None:
+        _, known = self._globals.setdefault(id(table), (table, {}))
+        for name in names.keys() - known.keys():
+            known[name] = names[name]
+            value = table.get(name, MISSING)
+            self._undo.append(functools.partial(put_entry, table, name, value))
+            if value is MISSING:
+                self._absent_globals[id(table)].add(name)
+            else:
+                self._expect(self._item(self._writer.constant(table), name), value, Place(name, names[name]))
+
+    def _read_import(self, imported: str, package: str) -> None:
+        """Find the modules that an `import` in a function may mean, whether it is relative or not."""
+        parts = package.split(".")
+        parents = [".".join(parts[:count]) for count in range(len(parts) + 1)]
+        for name in [imported.partition(".")[0], *[f"{parent}.{imported}".strip(".") for parent in parents]]:
+            if name in sys.modules:
+                self._expect(self._item(self._writer.constant(sys.modules), name), sys.modules[name], Place(name, None))
+
+    def _item(self, table: str, key: object) -> str:
+        return f"{table}.get({self._writer.constant(key)}, missing)"
+
+    def _add_namespace(self, owner: object, expression: str, place: Place, implied: Iterable[str] = ()) -> None:
+        table = vars(owner)
+        had = frozenset(table)
+        unread = set(had)
+        if isinstance(owner, Stateful):
+            unread -= _bookkeeping(type(owner))
+        namespace = _Namespace(owner, table, f"{expression}.__dict__", place, unread, had)
+        self._namespaces.append(namespace)
+        for name in list(unread):
+            if name in self._names or (name in implied and not purity.is_value(table[name])):
+                self._read_attribute(namespace, name)
+            else:
+                self._waiting[name].append(namespace)
+        self._read_unnamed(namespace)
+
+    def _is_read_whole(self, namespace: _Namespace) -> bool:
+        owner = namespace.owner
+        if isinstance(owner, types.ModuleType):
+            return self._reads_all and _is_the_users_own(owner)
+        if isinstance(owner, Stateful | Variable):
+            return self._reads_all and is_users(type(owner)) and not isinstance(owner, Variable)
+        if isinstance(owner, type | types.FunctionType):
+            return self._reads_all
+        return self._reads_all or any(map(_is_opaque_code, type(owner).__mro__))
+
+    def _read_unnamed(self, namespace: _Namespace) -> None:
+        if self._is_read_whole(namespace):
+            for name in list(namespace.unread):
+                if not (name.startswith("__") or name == "_abc_impl"):
+                    self._read_attribute(namespace, name)
+
+    def _read_attribute(self, namespace: _Namespace, name: str) -> None:
+        if name not in namespace.unread:
+            return
+        namespace.unread.remove(name)
+        value = namespace.table.get(name, MISSING)
+        place = namespace.place.within(f".{name}", self._names.get(name))
+        if isinstance(namespace.owner, Stateful) and _tells_of_changes(value):
+            if isinstance(value, Stateful | Variable):
+                self._visit_later(value, place)
+            return
+        if isinstance(namespace.owner, Stateful) and self._outline(namespace, name, value, place):
+            return
+        if not namespace.is_computed:
+            self._undo.append(functools.partial(put_attribute, namespace.owner, name, value))
+        self._expect(self._item(namespace.expression, name), value, place)
+
+    def _outline(self, namespace: _Namespace, name: str, value: object, place: Place) -> bool:
+        """Guard only the outline of an attribute that is expected to be set anew."""
+        attribute = Attribute(weakref.ref(namespace.owner), name)  # type: ignore[arg-type]
+        facts: Any = facts_of(value) if attribute in self.settable else None
+        if facts is None:
+            return False
+        writer = self._writer
+        self.outlined[attribute] = (value, namespace)
+        writer.require(
+            f"{writer.constant(facts_of)}({self._item(namespace.expression, name)}) == {writer.constant(facts)}", place
+        )
+        for item in classes_in(facts[0]):
+            self._start(item, place)
+        return True
+
+    def guard_whole(self, attribute: Attribute) -> None:
+        """An attribute that was expected to be set was not, so its arrays are to stay the same too."""
+        value, namespace = self.outlined[attribute]
+        place = namespace.place.within(f".{attribute.name}", self._names.get(attribute.name))
+        self._expect(self._item(namespace.expression, attribute.name), value, place)
+        self._work_off()
+
+    @property
+    def found(self) -> Set[int]:
+        """The ids of the objects that were noted."""
+        return self._found.keys()
+
+    # Objects
+
+    def _expect(self, expression: str, item: Any, place: Place) -> None:
+        """Require that `expression` gives what `item` is now, and go on to what that holds."""
+        writer = self._writer
+        if item is MISSING or item is None or isinstance(item, bool):
+            writer.require(f"{expression} is {writer.constant(item)}", place)
+        elif purity.is_value(item):
+            value = writer.constant(item)
+            writer.require(f"(x := {expression}) is {value} or same(x, {value})", place)
+        elif _is_known_by_identity(item):
+            writer.require(f"{expression} is {writer.weakly(item)} is not None", place)
+            self._visit_later(item, place)
+        elif id(item) in self._found:
+            writer.require(f"{expression} is {self._found[id(item)][1]}", place)
+        else:
+            variable = writer.variable(expression)
+            self._found[id(item)] = (item, variable)
+            writer.require(f"type({variable}) is {writer.weakly(type(item))}", place)
+            self._pending.append(functools.partial(self._read_contents, variable, item, place))
+
+    def _start(self, item: object, place: Place) -> None:
+        if _is_known_by_identity(item):
+            self._visit_later(item, place)
+        elif id(item) not in self._found:
+            self._expect(self._writer.weakly(item), item, place)
+
+    def _visit_later(self, item: object, place: Place) -> None:
+        if id(item) not in self._found:
+            self._found[id(item)] = (item, self._writer.weakly(item))
+            self._pending.append(functools.partial(self._visit, item, place))
+
+    def _visit(self, item: Any, place: Place) -> None:
+        """Look into an object that is known by its identity."""
+        expression = self._found[id(item)][1]
+        if isinstance(item, Array):
+            self.arrays.add(id(item))
+        elif isinstance(item, Stateful):
+            self._visit_owner(item, expression, place)
+        elif isinstance(item, Variable):
+            self._visit_variable(item, expression, place)
+        elif isinstance(item, type):
+            self._visit_class(item, expression, place)
+        elif isinstance(item, types.ModuleType):
+            if item is np.random:
+                self.generators.add(np.random, place)
+            if not purity.is_within(item.__name__, (PACKAGE,)):
+                self._add_namespace(item, expression, place)
+        elif isinstance(item, types.FunctionType):
+            self._visit_function(item, place)
+        elif isinstance(item, types.BuiltinFunctionType) and not isinstance(item.__self__, types.ModuleType | None):
+            self._expect(f"{expression}.__self__", item.__self__, place)
+
+    def _visit_owner(self, owner: Stateful, expression: str, place: Place) -> None:
+        place = Place(type(owner).__name__, place.source)
+        self._visit_later(type(owner), place)
+        if not self._depend(owner):
+            return
+        self._add_namespace(owner, expression, place, _used_by_our_code(type(owner)))
+        for child in owner._named_children().values():
+            self._visit_later(child, place)
+
+    def _visit_variable(self, variable: Variable, expression: str, place: Place) -> None:
+        self._visit_later(type(variable), place)
+        if not self._depend(variable):
+            return
+        table = {name: value for name, value in variable._settings().items() if purity.is_value(value)}
+        settings = _Namespace(variable, table, f"{expression}._settings()", place, set(table), frozenset(table), True)
+        for name in table:
+            if name in self._names or self._reads_all:
+                self._read_attribute(settings, name)
+            else:
+                self._waiting[name].append(settings)
+        if is_users(type(variable)):
+            self._add_namespace(variable, expression, place)
+
+    def _visit_class(self, kind: type, expression: str, place: Place) -> None:
+        if purity.is_written_in_c(kind) or purity.is_trusted(kind.__module__):
+            return
+        place = Place(kind.__name__, place.source)
+        self._add_namespace(kind, expression, place)
+        special = [x for name, x in vars(kind).items() if name.startswith("__") and isinstance(x, types.FunctionType)]
+        for item in (*kind.__bases__, type(kind), *special):  # which Python calls without naming them
+            self._visit_later(item, place)
+
+    def _visit_function(self, function: types.FunctionType, place: Place) -> None:
+        if purity.is_trusted(function.__globals__.get("__name__")):  # it may wrap one of the user's
+            for cell in function.__closure__ or ():
+                value = contents_of(cell)
+                if callable(value) and not isinstance(value, type):
+                    self._start(value, place)
+            return
+        if vars(function).keys() - {"__wrapped__"}:
+            self._add_namespace(function, self._found[id(function)][1], place)
+        if id(function.__code__) in self._ran_code:
+            self._read_closure(function, place)
+        else:
+            self._functions[id(function.__code__)].append((function, place))
+
+    def _read_closure(self, function: types.FunctionType, place: Place) -> None:
+        """Guard a function that runs: its code, its defaults and the variables that it shares."""
+        writer, code = self._writer, function.__code__
+        variable = writer.variable(self._found[id(function)][1])
+        writer.require(f"{variable}.__code__ is {writer.constant(code)}", place)
+        for name in ("__defaults__", "__kwdefaults__"):
+            if defaults := getattr(function, name):
+                self._expect(f"{variable}.{name}", defaults, place.within("'s defaults"))
+        for position, cell in enumerate(function.__closure__ or ()):
+            name, value = code.co_freevars[position], contents_of(cell)
+            if id(cell) in self._found or name == "__class__":
+                continue
+            self._found[id(cell)] = (cell, "")
+            self._undo.append(functools.partial(put_slot, cell, "cell_contents", value))
+            expression = f"{variable}.__closure__[{position}]"
+            if value is MISSING:
+                expression = f"{writer.constant(contents_of)}({expression})"
+            else:
+                expression += ".cell_contents"
+            self._expect(expression, value, Place(name, mentions(code).cells.get(name)))
+
+    def _read_contents(self, variable: str, item: Any, place: Place) -> None:
+        """Guard an object that is known by what it holds."""
+        kind = type(item)
+        if kind in _WRAPPERS:
+            self._read_wrapped(variable, item, place)
+        elif isinstance(item, np.ndarray):
+            self._read_numbers(variable, item, place)
+        elif isinstance(item, NUMPY_GENERATORS):
+            self.generators.add(item, place)
+        elif kind is weakref.ref:
+            self._expect(f"{variable}()", item(), place)
+        elif kind is _MEMOIZED:  # what it remembers was guarded when it was computed
+            self._writer.require(f"{variable}.cache_info().misses == {item.cache_info().misses}", place)
+            self._expect(f"{variable}.__wrapped__", item.__wrapped__, place)
+        elif kind is not types.MappingProxyType and purity.has_hidden_state(kind):
+            if not (callable(item) and purity.is_pure(item)):
+                self._doubt(f"uses {place.title}, a {kind.__name__}, whose state cannot be guarded", place.source)
+        else:
+            if isinstance(item, _CONTAINERS):
+                self._read_items(variable, item, place)
+            if not purity.is_written_in_c(kind) or not isinstance(item, _CONTAINERS):
+                self._read_instance(variable, item, place)
+
+    def _read_wrapped(self, variable: str, item: Any, place: Place) -> None:
+        called = getattr(item, "func", None)  # by C code, which shows no call
+        if isinstance(called, types.BuiltinFunctionType) and not purity.is_pure(called):
+            self._doubt(f"uses {place.title}, which calls {called.__name__}", place.source)
+        for name in _WRAPPERS[type(item)]:
+            self._expect(f"{variable}.{name}", getattr(item, name), place)
+
+    def _read_numbers(self, variable: str, array: np.ndarray[Any, Any], place: Place) -> None:
+        if array.nbytes > _MOST_BYTES or array.dtype.hasobject or isinstance(array, np.ma.MaskedArray):
+            self._doubt(f"uses {place.title}, a NumPy array that cannot be checked at each call", place.source)
+            return
+        contents = array.tobytes()
+        form = self._writer.constant((array.shape, array.dtype))
+        self._writer.require(f"({variable}.shape, {variable}.dtype) == {form}", place)
+        self._writer.require(f"{variable}.tobytes() == {self._writer.constant(contents)}", place)
+        self._undo.append(functools.partial(put_numbers, array, contents))
+
+    def _read_items(self, variable: str, container: Any, place: Place) -> None:
+        if len(container) > _MOST_ITEMS:
+            self._doubt(f"uses {place.title}, which has too many items to check at each call", place.source)
+            return
+        if isinstance(container, dict | types.MappingProxyType):
+            items = dict(container.items())  # a copy, since another thread may change it
+            self._read_sequence(variable, list(items), place, [""] * len(items))
+            self._read_sequence(f"{variable}.values()", list(items.values()), place, [*map(_subscript, items)])
+            if isinstance(container, dict):
+                self._undo.append(functools.partial(refill, container, items))
+            return
+        values = list(container)
+        self._read_sequence(variable, values, place, map(_subscript, range(len(values))))
+        if isinstance(container, list | set | collections.deque):
+            self._undo.append(functools.partial(refill, container, values))
+
+    def _read_sequence(self, expression: str, items: list[object], place: Place, suffixes: Iterable[str]) -> None:
+        writer = self._writer
+        if all(map(purity.is_value, items)):
+            writer.require(f"all_same({expression}, {writer.constant(items)})", place)
+            return
+        variable = writer.variable(f"[*{expression}]")
+        writer.require(f"len({variable}) == {len(items)}", place)
+        for position, (item, suffix) in enumerate(zip(items, suffixes, strict=True)):
+            self._expect(f"{variable}[{position}]", item, place.within(suffix))
+
+    def _read_instance(self, variable: str, item: object, place: Place) -> None:
+        kind = type(item)
+        self._visit_later(kind, place)
+        if not isinstance(item, tuple):
+            self._writer.require(f"id({variable}) == {id(item)}", place)
+        if issubclass(kind, functools.partial):
+            for name in _WRAPPERS[functools.partial]:
+                self._expect(f"{variable}.{name}", getattr(item, name), place)
+        if isinstance(getattr(item, "__dict__", None), dict):
+            self._add_namespace(item, variable, place)
+        for base in kind.__mro__:
+            for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+                if isinstance(slot, types.MemberDescriptorType):
+                    value = getattr(item, name, MISSING)
+                    self._undo.append(functools.partial(put_slot, item, name, value))
+                    expression = f"getattr({variable}, {self._writer.constant(name)}, missing)"
+                    self._expect(expression, value, place.within(f".{name}", self._names.get(name)))
+
+
+def _is_known_by_identity(item: object) -> bool:
+    kinds = (Stateful, Variable, Array, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+    kind = type(item)
+    return (
+        issubclass(kind, kinds) or purity.is_fixed(item) or purity.is_within(kind.__module__, (*_STATELESS, "typing"))
+    )
+
+
+def _tells_of_changes(value: object) -> bool:
+    """Whether it is a block, a parameter or a table of theirs, which need no guard as a block's attribute."""
+    return isinstance(value, Stateful | Variable) or (isinstance(value, dict) and "_watchers" in dir(value))
+
+
+def _is_opaque_code(kind: type) -> bool:
+    """Whether the methods of this class are not looked into, so that they may read any attribute."""
+    return purity.is_trusted(kind.__module__) and kind.__module__ not in ("abc", "numbers", "typing")
+
+
+def _is_the_users_own(module: types.ModuleType) -> bool:
+    """Whether it is a script or a file of settings, and no library with thousands of names."""
+    name = module.__name__.partition(".")[0]
+    return name not in sys.stdlib_module_names and "-packages" not in str(vars(module).get("__file__"))
+
+
+_class_facts: weakref.WeakKeyDictionary[type, tuple[frozenset[str], frozenset[str]]] = weakref.WeakKeyDictionary()
+
+
+def _facts_of(kind: type) -> tuple[frozenset[str], frozenset[str]]:
+    if kind not in _class_facts:
+        bases = [base for base in kind.__mro__ if not is_users(base)]
+        declared = {name for base in bases for name in [*vars(base), *getattr(base, "__annotations__", ())]}
+        codes = [x.__code__ for base in bases for x in vars(base).values() if isinstance(x, types.FunctionType)]
+        used = {name for code in codes for inner in nested_code(code) for name in inner.co_names}
+        _class_facts[kind] = (frozenset(declared - set(_ALWAYS_NAMED)), frozenset(used))
+    return _class_facts[kind]
+
+
+def _bookkeeping(kind: type) -> frozenset[str]:
+    """The attributes that our classes declare, as they do their tables and caches."""
+    return _facts_of(kind)[0]
+
+
+def _used_by_our_code(kind: type) -> frozenset[str]:
+    return _facts_of(kind)[1]
+
+
+def _subscript(key: object) -> str:
+    return f"[{key!r}]" if isinstance(key, int | str) else "[...]"

@@ -1,0 +1,54 @@
+"""Putting Python state back, without running any of the user's code."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from typing import Any
+
+import numpy as np
+
+from autodiff.tracing.guards import MISSING
+
+
+def contents_of(cell: types.CellType) -> object:
+    """What a variable of a closure holds, or `MISSING`."""
+    try:
+        return cell.cell_contents
+    except ValueError:  # not assigned yet
+        return MISSING
+
+
+def put_entry(table: dict[str, object], name: str, value: object) -> None:
+    """Give an entry this value, or remove it for `MISSING`."""
+    if value is MISSING:
+        table.pop(name, None)
+    else:
+        table[name] = value
+
+
+def put_slot(owner: object, name: str, value: object) -> None:
+    """The same for a slot, or for the contents of a cell."""
+    if value is MISSING:
+        with contextlib.suppress(AttributeError):
+            object.__delattr__(owner, name)
+    else:
+        object.__setattr__(owner, name, value)
+
+
+def put_attribute(owner: object, name: str, value: object) -> None:
+    """The same for an attribute of an instance, a module or a class."""
+    if not isinstance(owner, type):
+        put_entry(vars(owner), name, value)
+    elif vars(owner).get(name, MISSING) is value:
+        return
+    elif value is MISSING:
+        type.__delattr__(owner, name)
+    else:
+        type.__setattr__(owner, name, value)
+
+
+def put_numbers(array: np.ndarray[Any, Any], contents: bytes) -> None:
+    """Give a NumPy array the elements that it had."""
+    if array.tobytes() != contents:
+        array[...] = np.frombuffer(contents, array.dtype).reshape(array.shape)

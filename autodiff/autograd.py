@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterator, Sequence, Set
+from collections.abc import Collection, Sequence, Set
 from typing import Any
 
 from autodiff.core.device_arrays import moved_to
@@ -11,6 +11,7 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.engine import array as arrays
 from autodiff.engine.array import Array, Operand
+from autodiff.engine.flattening import leaves, replaced
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
 from autodiff.tracing.custom_gradients import checked_gradients, traced_call, wanted_specs
 from autodiff.tracing.state import Variable
@@ -204,11 +205,14 @@ class Function:
 
 
 class _FunctionEntry(Entry):
-    __slots__ = ("devices", "function", "inputs", "outputs")
+    __slots__ = ("devices", "function", "inputs", "kept", "outputs")
 
     def __init__(self, function: Function, label: Label, inputs: Any, outputs: Any) -> None:
         sources = [x._link if isinstance(x, Array) else None for x in inputs]
-        super().__init__(label, {}, sources, [x._buffer() for x in function.saved_tensors if isinstance(x, Array)])
+        # Other attributes may be meant to change, as a shared counter does.
+        operands = {*map(id, [*inputs, *outputs, *function.saved_tensors])}
+        self.kept = [x for x in leaves(vars(function)) if isinstance(x, Array) and id(x) in operands]
+        super().__init__(label, {}, sources, [x._buffer() for x in self.kept])
         self.function: Any = function
         self.inputs = wanted_specs(inputs)
         self.devices = {position: x._device for position, x in enumerate(inputs) if isinstance(x, Array)}
@@ -218,7 +222,7 @@ class _FunctionEntry(Entry):
         title = self.operator.title
         if create_graph:
             raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")
-        self.function.saved_tensors = tuple(self._saved_tensors())
+        self._restore_kept()
         seeds = []
         for position, (kind, device, shape, dtype) in enumerate(self.outputs):
             given = cotangents.get(position, ZERO)
@@ -229,14 +233,19 @@ class _FunctionEntry(Entry):
             for position, grad in enumerate(grads)
         }
 
-    def _saved_tensors(self) -> Iterator[Any]:
-        """As they were when they were saved."""
-        saved = iter(self.saved)
-        for x in self.function.saved_tensors:
-            if isinstance(x, Array) and (data := next(saved)) is not x._data:
-                x = type(x)(data, x._device)
-            yield x
+    def _restore_kept(self) -> None:
+        """Give the function, for each array that was overwritten since, one with the old values."""
+        pairs = zip(self.kept, self.saved, strict=True)
+        copies = {id(x): type(x)(data, x._device) for x, data in pairs if data is not x._data}
+        attributes = vars(self.function)
+        for name, value in attributes.items() if copies else ():
+            if name == "saved_tensors":  # which may hold anything beside arrays
+                attributes[name] = tuple([copies.get(id(x), x) for x in value])
+            else:
+                attributes[name] = replaced(value, copies)
+        self.kept = [copies.get(id(x), x) for x in self.kept]
 
     def release(self, used: Collection[int]) -> None:
         super().release(used)
         self.function = None
+        self.kept = []

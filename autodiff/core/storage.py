@@ -113,8 +113,10 @@ def _stamp(storages: Iterable[Storage]) -> None:
 
 def is_unread(owners: Iterable[Data], storages: Iterable[Storage]) -> bool:
     """Whether no reader has saved these arrays, which have no views. It costs less than what `write_all` does."""
-    readers = [reference() for reference in list(new_readers)]
-    saved = {*map(id, itertools.chain.from_iterable([reader.saved for reader in readers if reader]))}
+    saved: set[int] = set()
+    for reference in list(new_readers):
+        if reader := reference():
+            saved.update(map(id, reader.saved))
     return saved.isdisjoint(map(id, owners)) and not any(map(_READERS, storages))
 
 

@@ -10,7 +10,7 @@ from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import switched
-from autodiff.core.storage import write_unread
+from autodiff.core.storage import Storage, write_unread
 from autodiff.engine.differentiable_program import DifferentiableProgram, Flags, Positions, seeded_gradients, wanted_by
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangents, Entry, Label, Leaf, Link, Saved
@@ -128,11 +128,13 @@ def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], o
     positions = [*plan.gradients]
     written: list[Leaf] = []
     grouped: list[Data] = []
+    storages: list[Storage] = []
     group = entry.group
     if group and group.leaves <= own and positions[-len(group.positions) :] == group.positions:
         del positions[-len(group.positions) :]
         written += group.leaves
         grouped = group.buffers
+        storages += group.storages
 
     pulled: Cotangents = {}
     grads: list[Data] = []
@@ -140,15 +142,19 @@ def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], o
         source = entry.sources[position]
         if source and isinstance(leaf := source[0], Leaf) and leaf in own:
             written.append(leaf)
+            storages.append(leaf.storage)
             grads.append(leaf.grad._data)
         else:
             grads.append(plan.empty(*plan.gradients[position]))
             pulled[position] = (grads[-1], None)
 
+    if not written:
+        plan.backward(saved, lease, seeds, grads)
+        return pulled
     for leaf in written:
         leaf.fresh = True
     try:
-        write_unread([leaf.storage for leaf in written], plan.backward, saved, lease, seeds, grads + grouped)
+        write_unread(storages, plan.backward, saved, lease, seeds, grads + grouped)
     except BaseException:
         for leaf in written:
             leaf.fresh = False  # perhaps half written, so no optimizer may use it

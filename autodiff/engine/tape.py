@@ -65,13 +65,14 @@ class LeafGroup:
     A backward pass handles them as one, which spares a small model most of its time in Python.
     """
 
-    __slots__ = ("buffers", "leaves", "links", "positions", "start")
+    __slots__ = ("buffers", "leaves", "links", "positions", "start", "storages")
 
     def __init__(self, start: int, links: list[Link | None], leaves: list[Leaf]) -> None:
         self.start = start
         self.links = links
         self.positions = [position for position, link in enumerate(links, start) if link]
         self.leaves = frozenset(leaves)
+        self.storages = [leaf.storage for leaf in leaves]
         self.buffers = [leaf.grad._data for leaf in leaves]
 
     @classmethod
@@ -141,6 +142,7 @@ class Entry:
         self.sources = self.saved = ()
         self.lease = self.group = None
         self.keepsakes = []
+        _drop_reader(weakref.ref(self))
         if self.retained:
             self._make_variables(self.retained)
         self.released_at = tick()

@@ -164,9 +164,8 @@ class Block(BlockFiles, Stateful):
         elif isinstance(value, Parameter):
             self._reg_params[name] = value
         is_plain = not any(isinstance(x, Block | Parameter) for x in (old, value))
-        if is_plain and modes.tracer is not None and modes.tracer.note_store(self, name):
-            return
-        self._watchers.notify(f"sets the attribute {name!r} of {type(self).__name__}")
+        is_replayed = is_plain and modes.tracer is not None and modes.tracer.note_store(self, name)
+        self._watchers.notify(f"sets the attribute {name!r} of {type(self).__name__}", is_replayed)
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         """Make `block` a child without assigning it to an attribute."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from autodiff.core.sources import Source
 
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
+_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__", "cell_contents")
 _LOAD = r"LOAD_(?:FAST|FAST_BORROW|DEREF|GLOBAL) "
 _PLAIN_LOOKUP = rf"({_LOAD}(?:LOAD_ATTR )*)LOAD_CONST (?:{_LOAD}|LOAD_CONST |LOAD_SMALL_INT )?(?:PRECALL|CALL) "
 
@@ -23,6 +24,7 @@ class Mentions(NamedTuple):
     cells: dict[str, Source]
     imports: list[str]
     compares_identities: bool  # by `id`, or with `is` to something other than a constant
+    rewires_functions: bool
 
 
 _known: dict[int, tuple[Mentions, object]] = {}  # by id, since equal code may lie in another file
@@ -36,7 +38,7 @@ def mentions(code: types.CodeType) -> Mentions:
 
 
 def _read(code: types.CodeType) -> Mentions:
-    found = Mentions({}, {}, {}, [], False)
+    found = Mentions({}, {}, {}, [], False, False)
     previous = ""
     instructions = list(dis.get_instructions(code))
     for position, instruction in enumerate(instructions):
@@ -54,10 +56,15 @@ def _read(code: types.CodeType) -> Mentions:
             table = found.attributes
         elif instruction.opcode in dis.hasfree:
             table = found.cells
+        elif isinstance(name, str) and action == "LOAD_CONST":  # which may be a template, as in "{0.name}".format(x)
+            for field in re.findall(r"\{[^{}]*\}", name):
+                found.attributes.update(dict.fromkeys(re.findall(r"\.([A-Za-z_]\w*)", field), source))
         elif action == "MATCH_CLASS":  # which reads attributes that its names do not show
             found.attributes["__match_args__"] = source
         elif action == "IS_OP" and previous != "LOAD_CONST":
             found = found._replace(compares_identities=True)
+        if action == "STORE_ATTR" and name in _OF_FUNCTIONS:
+            found = found._replace(rewires_functions=True)
         if table is found.globals and name == "id":
             found = found._replace(compares_identities=True)
         if table is not None and (name not in table or action.startswith(("STORE", "DELETE"))):

@@ -108,6 +108,8 @@ class CallMonitor:
                 for recorder in self.recorders:
                     recorder.read_all()
         elif purity.is_within(module, purity.ONCE):
+            if code.co_name == "import_module" and not _is_trusted(frame):
+                self.doubt("calls import_module, whose result cannot be guarded", _line_of(frame))
             self._skipped = frame
             self.has_imported |= code.co_name == "_find_and_load" and not _is_trusted(frame.f_back or frame)
         elif purity.is_within(module, purity.CONCURRENT) and not _is_trusted(frame):

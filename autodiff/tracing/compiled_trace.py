@@ -193,7 +193,7 @@ class CompiledTrace:
 
     def fits(self) -> bool:
         """Whether the same captured arrays want gradients as when it was traced."""
-        links = [*map(_LINK, self.captured)]
+        links = [*map(_LINK, self._captured or self.captured)]
         if not links or (self._group and links == self._group.links):
             return True
         if [link is None for link in links] != self._untracked:
@@ -208,7 +208,7 @@ class CompiledTrace:
 
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> object:
         """Replay, with new random keys unless the trace has `drawn` them. If a check fails, nothing has changed."""
-        arrays = arguments + self.captured
+        arrays = arguments + (self._captured or self.captured)
         values = [*map(_DATA, arrays)]
         if self._key_count:
             new_keys = np.array(drawn) if drawn else keys.draw(self._key_count)

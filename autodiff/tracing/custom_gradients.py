@@ -104,6 +104,14 @@ _run_backward = host(
 )
 
 
+def _values_of(array: Array) -> Array:
+    """`array` without its gradient. Only its present values are used, so it does not count as a view."""
+    aliased = array._aliased
+    detached: Array = array.detach()
+    array._aliased = aliased
+    return detached
+
+
 def traced_call(function: Function, inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array] | None:
     """The deferred `outputs` of `function.forward`, linked to its `backward`; None if a replay could differ."""
     arrays = list(outputs)
@@ -125,6 +133,6 @@ def traced_call(function: Function, inputs: Sequence[Any], outputs: Sequence[Arr
 
     traits = Traits(outputs=len(outputs), is_loss=True, registered=False)
     operator = Operator("_CustomFunction", outputs[0].dialect, body, repr(recipe), traits)
-    given = [*[x.detach() for x in arrays], *[x for x, spec in zip(inputs, wanted, strict=True) if spec]]
+    given = [*map(_values_of, arrays), *[x for x, spec in zip(inputs, wanted, strict=True) if spec]]
     vars(function)["_traced"] = given[0]  # so that the tracer notices an instance that is kept beyond the call
     return list(operator.apply(given, {}))

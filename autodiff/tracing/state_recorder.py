@@ -7,7 +7,11 @@ noted, and each attribute of that name on any object that was found so far. Cont
 from __future__ import annotations
 
 import collections
+import enum
 import functools
+import gc
+import io
+import itertools
 import sys
 import types
 import weakref
@@ -34,6 +38,7 @@ _MOST_BYTES = 2**24  # in one NumPy array
 _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
 _ALWAYS_NAMED = ("__call__", "forward", "hybrid_forward")  # which our own code looks up
 _STATELESS = tuple(f"{PACKAGE}.{name}" for name in ("core", "engine", "ndarray", "numpy", "symbol", "tracing"))
+_STREAMS = (io.TextIOWrapper, io.BufferedWriter)
 _MEMOIZED = type(functools.cache(len))
 # Objects that only wrap others, and the attributes that hold those.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
@@ -104,6 +109,8 @@ class StateRecorder:
         self._ran[id(code), id(namespace)] = code
         named = mentions(code)
         start = Source(code.co_filename, code.co_firstlineno)
+        if named.rewires_functions:  # which are noted only once they run
+            self._doubt("changes a function", start)
         self.may_catch |= bool(code.co_exceptiontable)
         self._name({code.co_name: start} | named.attributes)
         self._read_globals(namespace, named.globals)
@@ -137,10 +144,10 @@ class StateRecorder:
         """The guards of all that was noted. They also require that what was named and absent stays so."""
         writer = self._writer
         for namespace in self._namespaces:
-            if isinstance(namespace.owner, Stateful):  # which tells of new attributes itself
-                continue
+            if isinstance(namespace.owner, Stateful) and not is_users(type(namespace.owner)):
+                continue  # it tells of new attributes itself
             place = namespace.place.within("'s attributes")
-            if self._is_read_whole(namespace):
+            if self._is_read_whole(namespace) and not isinstance(namespace.owner, Stateful):
                 writer.require(f"len({namespace.expression}) == {len(namespace.had)}", place)
             self._require_absent(namespace.expression, self._names.keys() - namespace.had, place)
         for key, names in self._absent_globals.items():
@@ -205,10 +212,13 @@ class StateRecorder:
         unread = set(had)
         if isinstance(owner, Stateful):
             unread -= _bookkeeping(type(owner))
+        elif isinstance(owner, Variable):
+            unread -= _used_by_our_code(type(owner))
         namespace = _Namespace(owner, table, f"{expression}.__dict__", place, unread, had)
         self._namespaces.append(namespace)
         for name in list(unread):
-            if name in self._names or (name in implied and not purity.is_value(table[name])):
+            is_implied = name in implied and not (purity.is_value(table[name]) or _tells_of_changes(table[name]))
+            if name in self._names or is_implied:
                 self._read_attribute(namespace, name)
             else:
                 self._waiting[name].append(namespace)
@@ -216,6 +226,8 @@ class StateRecorder:
 
     def _is_read_whole(self, namespace: _Namespace) -> bool:
         owner = namespace.owner
+        if isinstance(owner, enum.Enum):
+            return self._reads_all
         if isinstance(owner, types.ModuleType):
             return self._reads_all and _is_the_users_own(owner)
         if isinstance(owner, Stateful | Variable):
@@ -314,6 +326,10 @@ class StateRecorder:
             self._visit_owner(item, expression, place)
         elif isinstance(item, Variable):
             self._visit_variable(item, expression, place)
+        elif isinstance(item, enum.Enum):
+            self._visit_later(type(item), place)
+            if not purity.is_trusted(type(item).__module__):
+                self._add_namespace(item, expression, place, ["_value_"])
         elif isinstance(item, type):
             self._visit_class(item, expression, place)
         elif isinstance(item, types.ModuleType):
@@ -346,8 +362,7 @@ class StateRecorder:
                 self._read_attribute(settings, name)
             else:
                 self._waiting[name].append(settings)
-        if is_users(type(variable)):
-            self._add_namespace(variable, expression, place)
+        self._add_namespace(variable, expression, place)
 
     def _visit_class(self, kind: type, expression: str, place: Place) -> None:
         if purity.is_written_in_c(kind) or purity.is_trusted(kind.__module__):
@@ -364,9 +379,10 @@ class StateRecorder:
                 value = contents_of(cell)
                 if callable(value) and not isinstance(value, type):
                     self._start(value, place)
+            if "registry" in vars(function):  # as `singledispatch` has
+                self._expect(f"{self._found[id(function)][1]}.registry", vars(function)["registry"], place)
             return
-        if vars(function).keys() - {"__wrapped__"}:
-            self._add_namespace(function, self._found[id(function)][1], place)
+        self._add_namespace(function, self._found[id(function)][1], place)
         if id(function.__code__) in self._ran_code:
             self._read_closure(function, place)
         else:
@@ -404,9 +420,10 @@ class StateRecorder:
             self.generators.add(item, place)
         elif kind is weakref.ref:
             self._expect(f"{variable}()", item(), place)
-        elif kind is _MEMOIZED:  # what it remembers was guarded when it was computed
-            self._writer.require(f"{variable}.cache_info().misses == {item.cache_info().misses}", place)
-            self._expect(f"{variable}.__wrapped__", item.__wrapped__, place)
+        elif kind is _MEMOIZED:
+            self._expect(f"{self._writer.constant(_remembered)}({variable})", _remembered(item), place)
+        elif kind in _STREAMS and not item.closed and not item.readable():  # a write to it is seen as a call
+            self._writer.require(f"id({variable}) == {id(item)}", place)
         elif kind is not types.MappingProxyType and purity.has_hidden_state(kind):
             if not (callable(item) and purity.is_pure(item)):
                 self._doubt(f"uses {place.title}, a {kind.__name__}, whose state cannot be guarded", place.source)
@@ -522,6 +539,16 @@ def _bookkeeping(kind: type) -> frozenset[str]:
 
 def _used_by_our_code(kind: type) -> frozenset[str]:
     return _facts_of(kind)[1]
+
+
+def _remembered(memoized: object) -> list[object]:
+    """The function behind an `lru_cache`, and the arguments and results that it holds, in a lasting order."""
+
+    def is_bookkeeping(part: object) -> bool:
+        links = part.values() if type(part) is dict else [part]
+        return part is vars(memoized) or isinstance(part, type) or any(type(x).__module__ == "functools" for x in links)
+
+    return sorted(itertools.filterfalse(is_bookkeeping, gc.get_referents(memoized)), key=id)
 
 
 def _subscript(key: object) -> str:

@@ -137,6 +137,8 @@ class _BodyTracer(GraphTracer):
     def _require_no_effect(self) -> None:
         if obstacle := self.unguarded():
             self.materialize(*obstacle)
+        for attribute in self.stored:
+            self.materialize(f"sets the attribute {attribute.name!r}")
         guards = self.recorder.finish()
         if guards and (changed := guards.changed()):
             self.materialize(f"changes {changed.title}")

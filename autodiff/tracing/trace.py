@@ -22,7 +22,7 @@ from autodiff.engine.flattening import (
 )
 from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.guards import Guards, Place
-from autodiff.tracing.stores import Store, make, outline_of
+from autodiff.tracing.stores import Attribute, Store, make, outline_of
 from autodiff.tracing.tracer import Blame, GraphTracer, current_switches
 
 Function = Callable[..., Any]
@@ -130,29 +130,33 @@ class Trace:
     def _stores(self, results: list[Array]) -> tuple[list[Store], int]:
         """The attributes that a replay can set, and how many arrays they add to `results`."""
         tracer, recorder = self.tracer, self.tracer.recorder
-        used = {*map(id, tracer.externals)}
         older = set(recorder.found)
         stores: list[Store] = []
         arrays: list[Array] = []
+        old_arrays: dict[Attribute, list[Array]] = {}
         for attribute, (old, _) in recorder.outlined.items():
             if attribute not in tracer.stored:
                 recorder.guard_whole(attribute)
                 continue
-            before: list[Array] = []
             try:
-                old_outline = outline_of(old, before, parts := set[int]())
+                old_outline = outline_of(old, old_arrays.setdefault(attribute, []), parts := set[int]())
                 older |= parts
-                outline = outline_of(attribute.value(), arrays, older)
-                is_steady = outline == old_outline and used.union(map(id, arrays)).isdisjoint(map(id, before))
+                stores.append(Store(attribute, outline_of(attribute.value(), arrays, older)))
             except Opaque:
-                is_steady = False
-            if not is_steady:
-                owner = type(attribute.owner()).__name__
-                tracer.note_change(f"sets the attribute {attribute.name!r} of {owner}", tracer.stored[attribute])
-                return [], 0
-            stores.append(Store(attribute, outline))
+                return self._refuse_store(attribute)
+            if stores[-1].outline != old_outline:
+                return self._refuse_store(attribute)
+        used = {*map(id, [*tracer.externals[self._argument_count :], *results, *arrays])}
+        for attribute, before in old_arrays.items():
+            if not used.isdisjoint(map(id, before)):
+                return self._refuse_store(attribute)
         results += arrays
         return stores, len(arrays)
+
+    def _refuse_store(self, attribute: Attribute) -> tuple[list[Store], int]:
+        action = f"sets the attribute {attribute.name!r} of {type(attribute.owner()).__name__}"
+        self.tracer.note_change(action, self.tracer.stored[attribute])
+        return [], 0
 
     def _check_guards(self, stores: list[Store]) -> None:
         """See whether the call changed what it read, other than by these `stores`."""

@@ -117,6 +117,8 @@ class TraceCache:
                     return compiled.replay(arrays)
                 except MXNetError as error:
                     return self._after_failure(error, compiled, function, Arguments(args, kwargs))
+        if self._replays:  # then an earlier change was not one of two in a row
+            self._retried.clear()
         self._calls_under_way += 1
         try:
             if signature in self.eager:

@@ -32,14 +32,17 @@ class Watchers:
         if modes.tracer is not None:
             self.add(modes.tracer.dependent)
 
-    def notify(self, change: str) -> None:
-        """Drop the dependent traces, because the running code does what `change` says."""
+    def notify(self, change: str, is_replayed: bool = False) -> None:
+        """Drop the dependent traces, because the running code does what `change` says.
+
+        If it `is_replayed`, the trace that is under way stands.
+        """
         tracer = modes.tracer
         for dependent in list(self._dependents):
-            if tracer is not None and tracer.dependent is dependent:
-                tracer.note_change(change)
-            else:
+            if tracer is None or tracer.dependent is not dependent:
                 dependent.invalidate(change)
+            elif not is_replayed:
+                tracer.note_change(change)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Watchers, ()

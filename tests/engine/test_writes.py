@@ -212,3 +212,25 @@ def test_descending_into_a_legacy_array_ends():
     with pytest.raises(mx.MXNetError, match="contains itself"):
         for _ in itertools.repeat(None, 100):
             item = item[0]
+
+
+@eager_and_compiled
+def test_a_function_may_keep_an_input_that_is_then_changed(wrap):
+    class Square(autograd.Function):
+        def forward(self, x):
+            self.x = x
+            return x * x
+
+        def backward(self, grad):
+            return grad * self.x * 2
+
+    def function(x):
+        hidden = x * 1
+        hidden += Square()(hidden)
+        return hidden
+
+    x = variable(onp.array([1, 2], "float32"))
+    with autograd.record():
+        y = wrap(function)(x)
+    y.backward()
+    assert x.grad.tolist() == [3, 5]

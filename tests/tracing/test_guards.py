@@ -2,6 +2,8 @@
 
 import cProfile
 import dataclasses
+import enum
+import functools
 import gc
 import itertools
 import os
@@ -239,6 +241,80 @@ def test_a_state_that_is_carried_in_an_attribute_is_never_stale():
     block = block_of(forward, strict=False, total=np.zeros(1))
     with pytest.warns(mx.HybridizeWarning, match="sets the attribute 'total'"):
         assert [block(np.ones(1)).item() for _ in range(5)] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.filterwarnings("ignore::autodiff.HybridizeWarning")
+def test_a_stored_result_may_be_returned_or_shifted_later():
+    def forward(self, x):
+        before = self.earlier
+        self.earlier, self.latest = self.latest, x * 2
+        return before
+
+    block = block_of(forward, strict=False, earlier=np.zeros(1), latest=np.zeros(1))
+    assert [block(np.full(1, n)).item() for n in range(1, 8)] == [0, 0, 2, 4, 6, 8, 10]
+
+
+def test_a_stored_size_and_a_result_that_is_fed_back_compile():
+    def forward(self, x):
+        self.size, self.last = len(x), x * 2
+        return self.last
+
+    block = block_of(forward)
+    for size in (4, 4, 4, 3) * 3:
+        assert (block(np.ones(size)).sum().item(), block.size) == (2 * size, size)
+    assert block(block(block(np.ones(3)))).tolist() == [8] * 3
+
+
+def test_a_store_reaches_the_other_traces_of_a_layer():
+    def forward(self, x, slope):
+        self.layer._alpha = slope
+        return self.layer(x)
+
+    block, x = block_of(forward, layer=nn.LeakyReLU(0.1)), -np.ones(1)
+    for slope in (0.5, 0.5, 0.5, 0.25):
+        assert block(x, slope).item() == block.layer(x).item() == -slope
+
+
+def test_a_body_may_give_the_block_a_new_attribute():
+    def forward(self, x):
+        def body(row, states):
+            self.count = getattr(self, "count", 0) + 1
+            return row * self.count, states
+
+        return npx.foreach(body, x, [])[0]
+
+    assert block_of(forward)(np.ones((3, 1))).ravel().tolist() == [1, 2, 3]
+
+
+def hidden_places():
+    class Kind(enum.Enum):
+        ONLY = types.SimpleNamespace(scale=1)
+
+    def switch():
+        return getattr(switch, "scale", 1)
+
+    parameter, settings = gluon.Parameter("w"), types.SimpleNamespace(scale=1)
+    cached = functools.lru_cache(lambda: types.SimpleNamespace(scale=1))
+    unbounded = functools.cache(lambda: [1])
+    dispatched = functools.singledispatch(lambda _: 1)
+    return [
+        (lambda: Kind.ONLY.value.scale, lambda: setattr(Kind.ONLY.value, "scale", 2)),
+        (switch, lambda: setattr(switch, "scale", 2)),
+        (lambda: getattr(parameter, "scale", 1), lambda: setattr(parameter, "scale", 2)),
+        (lambda: cached().scale, lambda: setattr(cached(), "scale", 2)),
+        (lambda: len(unbounded()), lambda: unbounded().append(1)),
+        (lambda: dispatched(0), lambda: dispatched.register(int, lambda _: 2)),
+        (lambda: int("{0.scale}".format(settings)), lambda: setattr(settings, "scale", 2)),  # noqa: UP030, UP032
+    ]
+
+
+@pytest.mark.parametrize("number", range(7))
+def test_state_in_less_usual_places(number):
+    read, change = hidden_places()[number]
+    block = compiled(lambda x: x * read())
+    assert [block(np.ones(1)).item() for _ in range(3)] == [1, 1, 1]
+    change()
+    assert block(np.ones(1)).item() == 2
 
 
 def test_forward_can_tell_that_an_argument_is_its_own_array():

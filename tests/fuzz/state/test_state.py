@@ -2,6 +2,7 @@
 
 import pytest
 
+from autodiff.core.errors import HybridizeError
 from autodiff.tracing import guards, purity
 from autodiff.tracing.generators import Generators
 from autodiff.tracing.state_recorder import StateRecorder
@@ -34,6 +35,6 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_found(fault, monkeypatch):
     monkeypatch.setattr(*FAULTS[fault])
-    with pytest.raises(AssertionError, match="seed"):
+    with pytest.raises((AssertionError, HybridizeError), match=r"seed|belongs to a hybridized forward"):
         for seed in range(1000):
             check(seed)

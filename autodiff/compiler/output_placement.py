@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import collections
 import math
-from collections.abc import Sequence
 
 from autodiff import primitives as P
 from autodiff.compiler.loop_ir import Access, fresh
 from autodiff.core.dtypes import Shape
+from autodiff.ir.program import Program
 from autodiff.primitives import Kind, Value
 
 
-def find_destinations(steps: Sequence[Value], results: dict[Value, Access]) -> dict[Value, Access]:
+def find_destinations(program: Program, results: dict[Value, Access]) -> dict[Value, Access]:
     """A place for each value that ends up, unchanged, in one of `results` or in an array of prescribed layout."""
     destinations = dict(results)
-    for step in reversed(steps):
+    overwritten = _overwritten_placements(program)
+    for step in reversed(program.steps):
         kind = step.primitive.kind
         destination = destinations.get(step)
         if kind is Kind.LAYOUT and step.params["reach"] is None:
             if destination is None or not is_in_order(destination, step.shape):
                 destination = destinations[step] = fresh(step.shape, step.dtype)
             destinations.setdefault(step.inputs[0], destination)
-        elif destination is None:
+        elif kind is Kind.PLACEMENT and step.inputs[0] in overwritten:
+            destinations[step.inputs[0]] = destinations.setdefault(step, fresh(step.shape, step.dtype))
+        elif destination is None or step in overwritten:
             continue
         elif step.primitive is P.RESHAPE:
             if moved := destination.viewed(step.shape, P.RESHAPE, shape=step.inputs[0].shape):
@@ -33,6 +37,17 @@ def find_destinations(steps: Sequence[Value], results: dict[Value, Access]) -> d
             for part, region in zip(step.inputs[1:], step.params["regions"], strict=True):
                 destinations.setdefault(part, within(destination, step.shape, region))
     return destinations
+
+
+def _overwritten_placements(program: Program) -> set[Value]:
+    """The placements that only the next one reads, as when a buffer is filled row by row. They can share its memory."""
+
+    def is_write(value: Value) -> bool:
+        return value.primitive.kind is Kind.PLACEMENT and not value.params["accumulate"] and value not in program.inputs
+
+    readers = collections.Counter([*program.outputs, *[x for step in program.steps for x in step.inputs]])
+    bases = [step.inputs[0] for step in program.steps if is_write(step)]
+    return {base for base in bases if is_write(base) and readers[base] == 1}
 
 
 def is_in_order(access: Access, shape: Shape) -> bool:

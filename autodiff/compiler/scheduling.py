@@ -40,7 +40,7 @@ class Scheduler:
             self._results.setdefault(value, []).append(target)
         self._result_buffers = {target.buffer for targets in self._results.values() for target in targets}
         first_targets = {value: targets[0] for value, targets in self._results.items()}
-        self._all_destinations = find_destinations(program.steps, first_targets)
+        self._all_destinations = find_destinations(program, first_targets)
         self._destinations: dict[Value, Access] = {}
         self._demand = _demand(program)
         self._origin: object = None

@@ -5,7 +5,7 @@ from collections import Counter
 from autodiff import autograd, np, npx
 from autodiff.backends.cpu.runtime.table import KernelCall
 from autodiff.gluon import nn, rnn
-from tests.support import compiled, values
+from tests.support import assert_close, compiled, values
 
 
 def plan_of(block, *shapes, record=False):
@@ -94,3 +94,16 @@ def test_memory_is_reused():
         return plan_of(compiled(function), (32, 32)).arena_size
 
     assert chain(12) == chain(4)
+
+
+def test_a_buffer_that_is_filled_row_by_row_is_written_in_place():
+    def function(x):
+        rows = np.zeros((20, 64))
+        for step in [*range(20), 0]:
+            rows[step] = x = np.tanh(x)
+        return rows
+
+    block = compiled(function)
+    plan = plan_of(block, (64,))
+    assert sum(step.note.bytes for step in plan.forward_table.steps) < 10 * 20 * 64 * 4
+    assert_close(block(np.array(values(64))), function(np.array(values(64))))

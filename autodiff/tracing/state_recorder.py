@@ -9,9 +9,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-import gc
 import io
-import itertools
 import sys
 import types
 import weakref
@@ -28,6 +26,16 @@ from autodiff.tracing import purity
 from autodiff.tracing.bytecode import mentions, nested_code
 from autodiff.tracing.generators import NUMPY_GENERATORS, Generators
 from autodiff.tracing.guards import MISSING, Guards, GuardWriter, Place
+from autodiff.tracing.object_kinds import (
+    ALWAYS_NAMED,
+    bookkeeping,
+    is_known_by_identity,
+    is_opaque_code,
+    is_the_users_own,
+    remembered,
+    tells_of_changes,
+    used_by_our_code,
+)
 from autodiff.tracing.state import Stateful, Variable
 from autodiff.tracing.stores import Attribute, classes_in, facts_of
 from autodiff.tracing.undo import contents_of, put_attribute, put_entry, put_numbers, put_slot
@@ -36,8 +44,6 @@ _MOST_GUARDS = 20_000
 _MOST_ITEMS = 2**16  # in one container
 _MOST_BYTES = 2**24  # in one NumPy array
 _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
-_ALWAYS_NAMED = ("__call__", "forward", "hybrid_forward")  # which our own code looks up
-_STATELESS = tuple(f"{PACKAGE}.{name}" for name in ("core", "engine", "ndarray", "numpy", "symbol", "tracing"))
 _STREAMS = (io.TextIOWrapper, io.BufferedWriter)
 _MEMOIZED = type(functools.cache(len))
 # Objects that only wrap others, and the attributes that hold those.
@@ -84,7 +90,7 @@ class StateRecorder:
         self._pending: collections.deque[Callable[[], None]] = collections.deque()
         self._undo: list[Callable[[], object]] = []
         self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
-        self._names: dict[str, Source | None] = dict.fromkeys(_ALWAYS_NAMED)
+        self._names: dict[str, Source | None] = dict.fromkeys(ALWAYS_NAMED)
         self._reads_all = False
         self._namespaces: list[_Namespace] = []
         self._waiting: dict[str, list[_Namespace]] = collections.defaultdict(list)
@@ -211,13 +217,13 @@ class StateRecorder:
         had = frozenset(table)
         unread = set(had)
         if isinstance(owner, Stateful):
-            unread -= _bookkeeping(type(owner))
+            unread -= bookkeeping(type(owner))
         elif isinstance(owner, Variable):
-            unread -= _used_by_our_code(type(owner))
+            unread -= used_by_our_code(type(owner))
         namespace = _Namespace(owner, table, f"{expression}.__dict__", place, unread, had)
         self._namespaces.append(namespace)
         for name in list(unread):
-            is_implied = name in implied and not (purity.is_value(table[name]) or _tells_of_changes(table[name]))
+            is_implied = name in implied and not (purity.is_value(table[name]) or tells_of_changes(table[name]))
             if name in self._names or is_implied:
                 self._read_attribute(namespace, name)
             else:
@@ -229,12 +235,12 @@ class StateRecorder:
         if isinstance(owner, enum.Enum):
             return self._reads_all
         if isinstance(owner, types.ModuleType):
-            return self._reads_all and _is_the_users_own(owner)
+            return self._reads_all and is_the_users_own(owner)
         if isinstance(owner, Stateful | Variable):
             return self._reads_all and is_users(type(owner)) and not isinstance(owner, Variable)
         if isinstance(owner, type | types.FunctionType):
             return self._reads_all
-        return self._reads_all or any(map(_is_opaque_code, type(owner).__mro__))
+        return self._reads_all or any(map(is_opaque_code, type(owner).__mro__))
 
     def _read_unnamed(self, namespace: _Namespace) -> None:
         if self._is_read_whole(namespace):
@@ -248,7 +254,7 @@ class StateRecorder:
         namespace.unread.remove(name)
         value = namespace.table.get(name, MISSING)
         place = namespace.place.within(f".{name}", self._names.get(name))
-        if isinstance(namespace.owner, Stateful) and _tells_of_changes(value):
+        if isinstance(namespace.owner, Stateful) and tells_of_changes(value):
             if isinstance(value, Stateful | Variable):
                 self._visit_later(value, place)
             return
@@ -295,7 +301,7 @@ class StateRecorder:
         elif purity.is_value(item):
             value = writer.constant(item)
             writer.require(f"(x := {expression}) is {value} or same(x, {value})", place)
-        elif _is_known_by_identity(item):
+        elif is_known_by_identity(item):
             writer.require(f"{expression} is {writer.weakly(item)} is not None", place)
             self._visit_later(item, place)
         elif id(item) in self._found:
@@ -307,7 +313,7 @@ class StateRecorder:
             self._pending.append(functools.partial(self._read_contents, variable, item, place))
 
     def _start(self, item: object, place: Place) -> None:
-        if _is_known_by_identity(item):
+        if is_known_by_identity(item):
             self._visit_later(item, place)
         elif id(item) not in self._found:
             self._expect(self._writer.weakly(item), item, place)
@@ -347,7 +353,7 @@ class StateRecorder:
         self._visit_later(type(owner), place)
         if not self._depend(owner):
             return
-        self._add_namespace(owner, expression, place, _used_by_our_code(type(owner)))
+        self._add_namespace(owner, expression, place, used_by_our_code(type(owner)))
         for child in owner._named_children().values():
             self._visit_later(child, place)
 
@@ -421,7 +427,7 @@ class StateRecorder:
         elif kind is weakref.ref:
             self._expect(f"{variable}()", item(), place)
         elif kind is _MEMOIZED:
-            self._expect(f"{self._writer.constant(_remembered)}({variable})", _remembered(item), place)
+            self._expect(f"{self._writer.constant(remembered)}({variable})", remembered(item), place)
         elif kind in _STREAMS and not item.closed and not item.readable():  # a write to it is seen as a call
             self._writer.require(f"id({variable}) == {id(item)}", place)
         elif kind is not types.MappingProxyType and purity.has_hidden_state(kind):
@@ -493,62 +499,6 @@ class StateRecorder:
                     self._undo.append(functools.partial(put_slot, item, name, value))
                     expression = f"getattr({variable}, {self._writer.constant(name)}, missing)"
                     self._expect(expression, value, place.within(f".{name}", self._names.get(name)))
-
-
-def _is_known_by_identity(item: object) -> bool:
-    kinds = (Stateful, Variable, Array, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
-    kind = type(item)
-    return (
-        issubclass(kind, kinds) or purity.is_fixed(item) or purity.is_within(kind.__module__, (*_STATELESS, "typing"))
-    )
-
-
-def _tells_of_changes(value: object) -> bool:
-    """Whether it is a block, a parameter or a table of theirs, which need no guard as a block's attribute."""
-    return isinstance(value, Stateful | Variable) or (isinstance(value, dict) and "_watchers" in dir(value))
-
-
-def _is_opaque_code(kind: type) -> bool:
-    """Whether the methods of this class are not looked into, so that they may read any attribute."""
-    return purity.is_trusted(kind.__module__) and kind.__module__ not in ("abc", "numbers", "typing")
-
-
-def _is_the_users_own(module: types.ModuleType) -> bool:
-    """Whether it is a script or a file of settings, and no library with thousands of names."""
-    name = module.__name__.partition(".")[0]
-    return name not in sys.stdlib_module_names and "-packages" not in str(vars(module).get("__file__"))
-
-
-_class_facts: weakref.WeakKeyDictionary[type, tuple[frozenset[str], frozenset[str]]] = weakref.WeakKeyDictionary()
-
-
-def _facts_of(kind: type) -> tuple[frozenset[str], frozenset[str]]:
-    if kind not in _class_facts:
-        bases = [base for base in kind.__mro__ if not is_users(base)]
-        declared = {name for base in bases for name in [*vars(base), *getattr(base, "__annotations__", ())]}
-        codes = [x.__code__ for base in bases for x in vars(base).values() if isinstance(x, types.FunctionType)]
-        used = {name for code in codes for inner in nested_code(code) for name in inner.co_names}
-        _class_facts[kind] = (frozenset(declared - set(_ALWAYS_NAMED)), frozenset(used))
-    return _class_facts[kind]
-
-
-def _bookkeeping(kind: type) -> frozenset[str]:
-    """The attributes that our classes declare, as they do their tables and caches."""
-    return _facts_of(kind)[0]
-
-
-def _used_by_our_code(kind: type) -> frozenset[str]:
-    return _facts_of(kind)[1]
-
-
-def _remembered(memoized: object) -> list[object]:
-    """The function behind an `lru_cache`, and the arguments and results that it holds, in a lasting order."""
-
-    def is_bookkeeping(part: object) -> bool:
-        links = part.values() if type(part) is dict else [part]
-        return part is vars(memoized) or isinstance(part, type) or any(type(x).__module__ == "functools" for x in links)
-
-    return sorted(itertools.filterfalse(is_bookkeeping, gc.get_referents(memoized)), key=id)
 
 
 def _subscript(key: object) -> str:

@@ -188,7 +188,7 @@ class Trace:
         results.clear()
         for attribute, _ in stores:
             attribute.put(tracer.recorder.outlined[attribute][0])
-        if tracer.survivors():
+        if tracer.survivors() and not tracer.change:  # after a change the trace is not kept, whatever holds them
             gc.collect()
         survivors = tracer.survivors()
         if not survivors:

@@ -124,7 +124,7 @@ def program(seed):
         elif chance < 0.16:
             lines.append(choose.choice(["net.last = x * 2", "net.last = types.SimpleNamespace(rows=[x + 1])"]))
         elif chance < 0.18:
-            lines += ["x = x + (net.last if isinstance(net.last, np.ndarray) else 0)", "net.last = x.sum()"]
+            lines += ["x = x + (net.last.sum() if isinstance(net.last, np.ndarray) else 0)", "net.last = x.sum()"]
         if choose.random() < 0.2:
             lines.append(f"if {choose.choice(_NUMERIC)} > 1.5: x = x - 1")
         declared = [part for line in lines for part in line.split("; ") if part.startswith("global")]

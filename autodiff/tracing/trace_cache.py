@@ -124,10 +124,11 @@ class TraceCache:
             if signature in self.eager:
                 self.example = self.eager[signature]
                 return function(*args, **kwargs)
-            if self._is_restless(signature):
+            place = self.changed_place(signature)
+            if self._is_restless(place):
                 self.example = _example(Arguments(args, kwargs), arrays)
                 return function(*args, **kwargs)
-            return self._trace(signature, function, Arguments(args, kwargs), arrays)
+            return self._trace(signature, function, Arguments(args, kwargs), arrays, place)
         finally:
             self._calls_under_way -= 1
 
@@ -147,9 +148,8 @@ class TraceCache:
         variants = self.traces.get(signature)
         return variants[0].guards.changed() if variants and variants[0].guards else None
 
-    def _is_restless(self, signature: Signature) -> bool:
+    def _is_restless(self, place: Place | None) -> bool:
         """Whether what the function reads changes too often for a trace to be worth making just now."""
-        place = self.changed_place(signature)
         change = Blame(f"{place.title} has changed", place.source) if place else self.history.drop
         if change is None or self._replays >= _WORTH_A_TRACE:
             self._wasted = 0
@@ -165,9 +165,11 @@ class TraceCache:
         )
         return True
 
-    def _trace(self, signature: Signature, function: Function, arguments: Arguments, arrays: list[Array]) -> object:
+    def _trace(
+        self, signature: Signature, function: Function, arguments: Arguments, arrays: list[Array], changed: Place | None
+    ) -> object:
         self.example = example = _example(arguments, arrays)
-        noted = self.history.note_trace(signature, arguments, self.changed_place(signature))
+        noted = self.history.note_trace(signature, arguments, changed)
         epoch = self._epoch
         tracer = GraphTracer(self.title, self.strict and not self.yields_to_inner, self)
         tracer.recorder.settable = self.settable

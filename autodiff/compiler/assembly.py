@@ -1,4 +1,4 @@
-"""The last pass: launches get their machine code and their addresses, and loops are written out step by step."""
+"""The last pass: launches get their machine code and their addresses, and loops of a fixed length are written out."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Repeat, Slab
 from autodiff.compiler.steps import NO_SLOT, Frame, HostCall, Operand, Work
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
+from autodiff.core.formulas import is_free
 from autodiff.core.modes import quiet, switched
 from autodiff.primitives import Kind, Value
 
@@ -32,7 +33,9 @@ class Assembler(abc.ABC):
 
     def _unrolled(self, steps: Iterable[Any], iterations: dict[Repeat, int]) -> Iterator[Any]:
         for step in steps:
-            if isinstance(step, Repeat):
+            if isinstance(step, Repeat) and is_free(step.count):
+                yield from self._loop(step, iterations)
+            elif isinstance(step, Repeat):
                 for iteration in range(step.count):
                     yield from self._unrolled(step.body, iterations | {step: iteration})
             elif isinstance(step, HostCall):
@@ -43,9 +46,11 @@ class Assembler(abc.ABC):
                 yield self._kernel(step, iterations)
 
     def _locate(self, buffer: Buffer, offset: int, iterations: dict[Repeat, int]) -> tuple[int, int]:
-        """A slot, and a byte offset in it."""
+        """A slot, and a byte offset in it. That leaves out how far the loops that are not written out have walked."""
         while isinstance(buffer, Slab):
-            offset += buffer.start(iterations[buffer.repeat])
+            offset += buffer.start
+            if buffer.repeat in iterations:
+                offset += buffer.walk.distance(iterations[buffer.repeat])
             buffer = buffer.parent
         if buffer is NOWHERE:
             return NO_SLOT, offset
@@ -53,6 +58,10 @@ class Assembler(abc.ABC):
             self._places[buffer] = (NO_SLOT, self._constant_address(buffer.data))
         slot, start = self._places[buffer] if buffer.slot is None else (buffer.slot, 0)
         return slot, start + offset * buffer.dtype.itemsize
+
+    def _loop(self, repeat: Repeat, iterations: dict[Repeat, int]) -> Iterable[Any]:
+        """The steps of a loop whose count is a formula, for a back end that takes those."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def _constant_address(self, data: Data) -> int:

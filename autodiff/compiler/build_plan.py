@@ -13,8 +13,10 @@ from autodiff.compiler.expansion import Products
 from autodiff.compiler.fusion import drop_unread, fuse
 from autodiff.compiler.loop_ir import Buffer, Statement
 from autodiff.compiler.memory import Layout, Step, plan_memory, side_by_side
-from autodiff.compiler.plan import FIRST_ARRAY, KEPT, SCRATCH, Allocator, Plan, Runnable
-from autodiff.compiler.steps import Frame
+from autodiff.compiler.plan import FIRST_ARRAY, KEPT, SCRATCH, Allocator, Plan
+from autodiff.compiler.packings import Packing
+from autodiff.compiler.weight_precompute import describe
+from autodiff.compiler.steps import Frame, Runnable
 from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
@@ -39,7 +41,7 @@ class Lowering(Allocator, Protocol):
 class Sections(NamedTuple):
     """The statements of each of a Plan's tables."""
 
-    steady: list[Statement]
+    steady: list[list[Statement]]  # in independent groups
     forward: list[Statement]
     backward: list[Statement]
 
@@ -48,40 +50,70 @@ def build_plan(sections: Sections, program: Program, lowering: Lowering, is_upda
     """Fuse, tile, place and assemble the statements of `program`. The caller says what the Plan gives."""
     progress.begin("fusing")
     read: set[Buffer] = set()
-    backward, forward, constant = (
-        lowering.tile(drop_unread(fuse(section), read), is_update) for section in reversed(sections)
-    )
-    guard = memory_checks.GUARD if memory_checks.is_checking() else 0
-    steady = plan_memory(constant, lasting=_used(forward), guard=guard)
+    later = [drop_unread(fuse(section), read) for section in (sections.backward, sections.forward)]
+    backward, forward = (lowering.tile(section, is_update) for section in later)
+    steady = [kept for group in sections.steady if (kept := drop_unread(fuse(group), read))]
+    builder = _TableBuilder(program, lowering, is_update)
     needed = _used(backward)
     written = dict.fromkeys(x.root for step in forward for x in step.writes())
-    saved = side_by_side([x for x in written if x.is_scratch and x in needed], guard)
-    kept = steady if constant else saved  # steady work is split off only when there is no backward half
-    scratch = plan_memory(forward + backward, elsewhere=kept.offsets, guard=guard)
-    layouts = {SCRATCH: scratch, KEPT: kept}
-    places = {x: (slot, at) for slot, layout in layouts.items() for x, at in layout.offsets.items()}
-    assembler = lowering.assembler(places, functools.partial(_explain_check, program))
-    progress.begin("generating kernels", len(constant + forward + backward))
+    saved = side_by_side([x for x in written if x.is_scratch and x in needed], builder.guard)
+    progress.begin("generating kernels", len(forward + backward) + sum(map(len, steady)))
 
-    def table(steps: list[Step], layouts: Mapping[int, Layout], filled: bool) -> Runnable:
+    wanted = _used(forward)
+    packed = [builder.packing(group, wanted) for group in steady]  # there are some only without a backward half
+    first_slot = FIRST_ARRAY + len(program.inputs) + len(program.outputs)
+    lasting = {KEPT: saved} | {slot: layout for slot, (_, layout) in enumerate(packed, first_slot)}
+    scratch = plan_memory(forward + backward, elsewhere=_places(lasting), guard=builder.guard)
+    layouts = {SCRATCH: scratch, KEPT: saved}
+    assembler = builder.assembler(layouts | lasting)
+    return Plan(
+        forward_table=builder.table(forward, assembler, layouts, filled=False),
+        backward_table=builder.table(backward, assembler, layouts, filled=True),
+        packings=[packing for packing, _ in packed],
+        scratch_size=scratch.size,
+        saved_size=saved.size,
+        reads=_slots(needed),
+        constants=[x for each in builder.assemblers for x in each.constants],
+        allocator=lowering,
+    )
+
+
+class _TableBuilder:
+    """Assembles the tables of one Plan."""
+
+    def __init__(self, program: Program, lowering: Lowering, is_update: bool) -> None:
+        self._explain = functools.partial(_explain_check, program)
+        self._lowering = lowering
+        self._is_update = is_update
+        self.guard = memory_checks.GUARD if memory_checks.is_checking() else 0
+        self.assemblers: list[Assembler] = []
+
+    def assembler(self, layouts: Mapping[int, Layout]) -> Assembler:
+        self.assemblers.append(self._lowering.assembler(_places(layouts), self._explain))
+        return self.assemblers[-1]
+
+    def table(self, steps: list[Step], assembler: Assembler, layouts: Mapping[int, Layout], filled: bool) -> Runnable:
+        lowering, is_update = self._lowering, self._is_update
         arrays = _slots({x.root for step in steps for x in step.writes()})
-        if not guard:
+        if not self.guard:
             return lowering.table(assembler.assemble(progress.counted(steps)), arrays, is_update)
         calls = assembler.assemble(memory_checks.audited(steps, layouts, filled))
         return memory_checks.GuardedTable(lowering.table(calls, arrays, is_update), lowering, arrays, is_update)
 
-    return Plan(
-        forward_table=table(forward, layouts, filled=bool(constant)),
-        backward_table=table(backward, layouts, filled=True),
-        steady_table=table(constant, {KEPT: steady}, filled=False) if constant else None,
-        scratch_size=scratch.size,
-        saved_size=saved.size,
-        steady_size=steady.size,
-        steady=_slots(_used(constant)),
-        reads=_slots(needed),
-        constants=assembler.constants,
-        allocator=lowering,
-    )
+    def packing(self, statements: list[Statement], wanted: set[Buffer]) -> tuple[Packing, Layout]:
+        """A group of steady statements, and where it leaves those of its results that are `wanted`."""
+        work, buffers = describe(statements)
+        steps = self._lowering.tile(statements, False)
+        results = side_by_side([x for x in buffers if x.is_scratch and x in wanted], self.guard)
+        layouts = {SCRATCH: plan_memory(steps, elsewhere=results.offsets, guard=self.guard), KEPT: results}
+        table = self.table(steps, self.assembler(layouts), layouts, filled=False)
+        form = (self._lowering, work, *map(results.offsets.get, buffers))
+        inputs = [x.slot - FIRST_ARRAY for x in buffers if x.slot is not None and x is not S.NOWHERE]
+        return Packing(form, table, inputs, results.size, layouts[SCRATCH].size, self._lowering.arena), results
+
+
+def _places(layouts: Mapping[int, Layout]) -> dict[Buffer, tuple[int, int]]:
+    return {x: (slot, at) for slot, layout in layouts.items() for x, at in layout.offsets.items()}
 
 
 def _used(steps: list[Step]) -> set[Buffer]:

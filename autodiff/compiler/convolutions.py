@@ -92,17 +92,17 @@ def backward_weight(x: Value, y: Value, moves: Moves, groups: int, contract: Con
     return P.reshape(arranged(w, out, wanted), (y.shape[1], x.shape[1] // groups, *[move.size for move in moves]))
 
 
-def _phases(move: Window, length: int, outputs: int) -> list[tuple[range, slice, Window]]:
+def _phases(move: Window, length: int, outputs: int) -> list[tuple[P.Span, slice, Window]]:
     """Inputs that are a stride apart see the same taps: for each such set, its taps reversed and their window."""
     phases = []
     for phase in range(min(move.stride, length)):
         taps = [tap for tap in range(move.size) if (phase + move.before - tap * move.dilation) % move.stride == 0]
         if taps:
-            inputs = range(phase, length, move.stride)
+            inputs = P.Span.of(length, slice(phase, None, move.stride))
             gap = move.stride // math.gcd(move.stride, move.dilation)
             before = (taps[-1] * move.dilation - move.before - phase) // move.stride
             window = Window(len(taps), 1, before, 0, gap * move.dilation // move.stride)
-            after = len(inputs) + window.reach - 1 - before - outputs
+            after = inputs.length + window.reach - 1 - before - outputs
             phases.append((inputs, slice(taps[-1], None, -gap), window._replace(after=after)))
     return phases
 
@@ -125,7 +125,7 @@ def _backward_data(y: Value, w: Value, moves: Moves, groups: int, space: Shape, 
                 x._replace(before=x.before - a, after=x.after - b) for x, (a, b) in zip(windows, widths, strict=True)
             )
         part = device.forward(source, P.sliced(swapped, dict(enumerate(taps, 2))), windows, groups)
-        parts.append((part, P.region([range(shape[0]), range(shape[1]), *inputs])))
+        parts.append((part, P.region([P.whole(shape[0]), P.whole(shape[1]), *inputs])))
     if parts[0][0].shape == shape:
         return parts[0][0]
     return _channels_last(P.place(P.full(shape, 0, y.dtype), parts))

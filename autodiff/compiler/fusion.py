@@ -9,6 +9,7 @@ from dataclasses import replace
 from autodiff import primitives as P
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler.loop_ir import Buffer, Expr, Host, Loop, Repeat, Statement
+from autodiff.core.formulas import is_free, typical, typical_size
 
 _MOST_NODES = 160
 _MOST_STREAMS = 14
@@ -34,7 +35,7 @@ def fuse(statements: Iterable[Statement], most_streams: int = _MOST_STREAMS) -> 
             after_writes = [last_write.get(x, 0) for x in reads + writes]
             after_reads = [last_read.get(x, 0) for x in writes]
             earliest = max(barrier, *after_writes, *after_reads)
-            large = [x for x in reads if x.size * 4 >= math.prod(statement.shape)]
+            large = [x for x in reads if typical(x.size) * 4 >= typical_size(statement.shape)]
             neighbours = {table[x] for x in large for table in (last_write, last_read) if x in table}
             for candidate in sorted((at for at in neighbours if at >= earliest), reverse=True):
                 host = fused[candidate]
@@ -109,6 +110,8 @@ def _apart(first: S.Access, second: S.Access, shape: tuple[int, ...]) -> bool:
     if first.strides != second.strides or len(shape) > 2 or first.strides[-1:] != (1,):
         return False
     gap = abs(first.offset - second.offset)
+    if is_free((gap, shape[-1], first.strides[0] if len(shape) > 1 else 0)):
+        return False
     return gap >= shape[-1] and (len(shape) == 1 or gap + shape[-1] <= first.strides[0])
 
 

@@ -10,6 +10,8 @@ from autodiff.compiler import loop_ir as S
 from autodiff.compiler.codegen.descriptions import Line, Op, Place, Result
 from autodiff.compiler.loop_ir import Access, Buffer, Expr, Store
 from autodiff.core.dtypes import DType, Scalar
+from autodiff.core.formulas import derived, is_free, same
+from autodiff.core.modes import quiet
 
 _LITERALS = (0, 1, -1, 2, 0.5)
 
@@ -43,12 +45,13 @@ class Body:
         unit = address_unit(access.buffer)
         shift = (access.offset - self.streams.setdefault(key, access.offset)) * unit
         scale = lookup and self._argument(lookup.stride * unit, lookup.size - 1)
-        return Place(list(self.streams).index(key), self._argument(shift) if shift else None, index, scale)
+        return Place(list(self.streams).index(key), None if same(shift, 0) else self._argument(shift), index, scale)
 
     def _line(self, expr: Expr) -> int:
         if expr not in self._known:
             inputs = tuple(map(self._line, expr.inputs))
-            key = (expr.op, expr.dtype, inputs, expr.access, repr(expr.detail) if expr.op is Op.NUMBER else expr.detail)
+            detail = repr(expr.detail) if expr.op is Op.NUMBER and not is_free(expr.detail) else expr.detail
+            key = (expr.op, expr.dtype, inputs, expr.access, detail)
             if key not in self._known:
                 self._known[key] = len(self.lines)
                 self.lines.append(self._described(expr, inputs))
@@ -60,6 +63,8 @@ class Body:
             return Line(Op.APPLY, expr.dtype, inputs, expr.detail)
         if expr.op is not Op.NUMBER:
             return Line(expr.op, expr.dtype, (), self._place(expr.access, inputs[0] if inputs else None, expr.detail))
+        if is_free(expr.detail):
+            return Line(Op.NUMBER, expr.dtype, (), self._argument(derived(_bits, expr.detail, expr.dtype)))
         # Integers are shifts and multipliers that the code generator should see, unless they may be sizes.
         if (expr.detail in _LITERALS and repr(expr.detail) != "-0.0") or expr.dtype.kind in "bu":
             return Line(Op.LITERAL, expr.dtype, (), expr.detail)
@@ -67,4 +72,4 @@ class Body:
 
 
 def _bits(number: Scalar, dtype: DType) -> int:
-    return int(np.array(number, dtype).view(f"i{dtype.itemsize}"))
+    return int(quiet().run(np.array, number, dtype).view(f"i{dtype.itemsize}"))

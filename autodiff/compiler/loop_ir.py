@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from autodiff.compiler.codegen.descriptions import Op
 from autodiff.core.axes import dense_strides
 from autodiff.core.dtypes import INT64, Data, DType, Scalar, Shape
+from autodiff.core.formulas import always_divides, typical, typical_size
 from autodiff.core.lazy import cached_property
 from autodiff.primitives import Fold, Primitive, Value
 
@@ -39,13 +40,27 @@ class Buffer:
         return self.slot is None and self.data is None and self.root is self
 
 
+class Walk(NamedTuple):
+    """Steps of `stride`, in a `direction` of 1 or -1, from the `first` of `period` places that lie in a ring."""
+
+    stride: int
+    first: int
+    direction: int
+    period: int
+
+    def distance(self, iteration: int) -> int:
+        """How far from place 0 an iteration is."""
+        return (self.first + self.direction * iteration) % self.period * self.stride
+
+
 @dataclass(eq=False, kw_only=True)
 class Slab(Buffer):
-    """The part of another buffer that one iteration of `repeat` uses, which starts at `start(iteration)`."""
+    """The part of another buffer that one iteration of `repeat` uses, which takes a `walk` from `start`."""
 
     parent: Buffer
     repeat: Repeat
-    start: Callable[[int], int]
+    start: int
+    walk: Walk
 
     @property
     def root(self) -> Buffer:
@@ -70,7 +85,7 @@ class Access(NamedTuple):
 
     def extent(self, shape: Shape) -> int:
         """Roughly how many distinct elements it touches."""
-        return math.prod(itertools.compress(shape, self.strides))
+        return typical_size(itertools.compress(shape, typical(self.strides)))
 
 
 def fresh(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Access:
@@ -81,7 +96,8 @@ def fresh(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Acc
 def roomy(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Access:
     """As `fresh`, but with a gap after long rows whose length would put them all in the same few cache sets."""
     axes = [axis for axis in (range(len(shape)) if order is None else order) if shape[axis] > 1]
-    if len(axes) < 2 or shape[axes[-1]] * dtype.itemsize % _CACHE_PERIOD or math.prod(shape) < 32 * shape[axes[-1]]:
+    is_periodic = len(axes) > 1 and always_divides(_CACHE_PERIOD, shape[axes[-1]] * dtype.itemsize)
+    if not is_periodic or typical_size(shape[axis] for axis in axes[:-1]) < 32:
         return fresh(shape, dtype, order)
     wider = tuple(size + (axis == axes[-1]) * CACHE_LINE // dtype.itemsize for axis, size in enumerate(shape))
     return fresh(wider, dtype, order)
@@ -327,7 +343,7 @@ def memory_order(shape: Shape, accesses: Iterable[Access]) -> list[int]:
     """The axes from outermost to innermost, as most of the largest accesses have them."""
     votes: dict[tuple[int, ...], int] = {}
     for access in accesses if len(shape) > 1 else ():
-        order = _order_of(shape, access.strides)
+        order = _order_of(typical(shape), typical(access.strides))
         votes[order] = votes.get(order, 0) + access.extent(shape)
     return list(max(votes, key=votes.__getitem__, default=range(len(shape))))
 

@@ -8,6 +8,7 @@ from autodiff import primitives as P
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler.loop_ir import Buffer, Loop
 from autodiff.core.dtypes import FLOAT32, FLOAT64, is_float
+from autodiff.core.formulas import derived, same
 
 
 class Axis(NamedTuple):
@@ -19,7 +20,11 @@ class Axis(NamedTuple):
     @property
     def count(self) -> int:
         """The number of tiles."""
-        return -(-self.size // self.tile)
+        return 1 if same(self.size, self.tile) else derived(_tile_count, self.size, self.tile)
+
+
+def _tile_count(size: int, tile: int) -> int:
+    return -(-size // tile)
 
 
 def coalesced(loop: Loop) -> Loop:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from autodiff.compiler.loop_ir import CACHE_LINE, Buffer
+from autodiff.core.formulas import derived, is_free, typical
 
 
 class Step(Protocol):
@@ -38,6 +39,8 @@ def plan_memory(
     """Places for the scratch buffers that are not `elsewhere`, each with `guard` more bytes free on both sides."""
     used = [[x for x in scratch_buffers(step) if x not in elsewhere] for step in steps]
     last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
+    if any(is_free(buffer.size) for buffer in last_use):
+        return _in_bins(used, last_use, lasting, guard)
     offsets: dict[Buffer, int] = {}
     gaps: list[tuple[int, int]] = []  # the start and end of each, in order
     top = 0
@@ -55,18 +58,51 @@ def plan_memory(
     return Layout(offsets, top, lasting)
 
 
+def _in_bins(used: list[list[Buffer]], last_use: dict[Buffer, int], lasting: Collection[Buffer], guard: int) -> Layout:
+    """Places that suit any sizes: buffers take turns in bins, each of which is as large as its largest."""
+    bins: list[list[Buffer]] = []
+    bin_of: dict[Buffer, int] = {}
+    room: list[int] = []  # the typical bytes of each
+    idle: set[int] = set()
+    for position, buffers in enumerate(used):
+        for buffer in buffers:
+            if buffer in bin_of:
+                continue
+            need = typical(buffer.size) * buffer.dtype.itemsize
+            choices = [(room[at] < need, abs(room[at] - need), at) for at in idle]
+            *_, chosen = min(choices, default=(len(bins),))
+            if not choices:
+                bins.append([])
+                room.append(0)
+            idle.discard(chosen)
+            bin_of[buffer] = chosen
+            bins[chosen].append(buffer)
+            room[chosen] = max(room[chosen], need)
+        idle.update(bin_of[x] for x in buffers if last_use[x] == position and x not in lasting)
+    return _in_a_row(bins, guard)._replace(lasting=lasting)
+
+
 def side_by_side(buffers: Iterable[Buffer], guard: int = 0) -> Layout:
     """Places for buffers that all last."""
+    return _in_a_row([[buffer] for buffer in buffers], guard)
+
+
+def _in_a_row(bins: Iterable[list[Buffer]], guard: int) -> Layout:
     offsets = {}
     top = 0
-    for buffer in buffers:
-        offsets[buffer], top = top + guard, top + _size(buffer) + 2 * guard
+    for buffers in bins:
+        offsets |= dict.fromkeys(buffers, top + guard)
+        top = derived(_end_of_bin, top + 2 * guard, *{x.size * x.dtype.itemsize: None for x in buffers})
     return Layout(offsets, top, offsets.keys())
 
 
-def _size(buffer: Buffer) -> int:
+def _end_of_bin(start: int, *sizes: int) -> int:
     """One more cache line than it needs, so that large arrays do not all start in the same cache set."""
-    return (-(-buffer.size * buffer.dtype.itemsize // CACHE_LINE) + 1) * CACHE_LINE
+    return start + (-(-max(sizes) // CACHE_LINE) + 1) * CACHE_LINE
+
+
+def _size(buffer: Buffer) -> int:
+    return _end_of_bin(0, buffer.size * buffer.dtype.itemsize)
 
 
 def _take(gaps: list[tuple[int, int]], size: int, top: int) -> int:

@@ -9,15 +9,18 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from autodiff.compiler.memory import Layout, Step, scratch_buffers
-from autodiff.compiler.plan import FIRST_ARRAY, Allocator, Runnable
-from autodiff.compiler.steps import Frame, HostCall, Work
+from autodiff.compiler.plan import FIRST_ARRAY, Allocator
+from autodiff.compiler.steps import Frame, HostCall, Runnable, Work
+from autodiff.core.bindings import Binding
 from autodiff.core.device_arrays import window
 from autodiff.core.dtypes import UINT8, Data
 
 GUARD = 256  # bytes on each side; four of the widest vectors
 _POISON = 0xFF
+Extents = list[tuple[int, int]]  # the start and the length of each buffer, in bytes
 
 
 class StrayWriteError(AssertionError):
@@ -34,7 +37,7 @@ def audited(steps: Sequence[Step], layouts: Mapping[int, Layout], filled: bool) 
 
     `layouts` are by slot. `filled` says that an earlier table wrote the lasting buffers.
     """
-    audits = [_audits(steps, slot, layout, filled) for slot, layout in layouts.items() if layout.size]
+    audits = [_audits(steps, slot, layout, filled) for slot, layout in layouts.items() if layout.offsets]
     yield from map(next, audits)
     for step in steps:
         yield step
@@ -47,27 +50,32 @@ def _audits(steps: Sequence[Step], slot: int, layout: Layout, filled: bool) -> I
     last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
     live = {x for x in offsets if filled and x in lasting}
 
-    def free_spans() -> list[slice]:
-        edges = sorted(offsets[x] + end * x.size * x.dtype.itemsize for x in live for end in (0, 1))
-        return list(map(slice, [0, *edges[1::2]], [*edges[::2], layout.size]))
+    def in_use() -> Extents:
+        return [(offsets[x], x.size * x.dtype.itemsize) for x in live]
 
-    def call(intact: list[slice], culprit: str) -> HostCall:
-        return HostCall(functools.partial(_audit, slot, intact, free_spans(), culprit), None, Work("audit", 0, 0, []))
+    def call(before: Extents | None, culprit: str) -> HostCall:
+        audit = functools.partial(_audit, slot, layout.size, before, in_use(), culprit)
+        return HostCall(audit, None, Work("audit", 0, 0, []))
 
-    yield call([], "")
+    yield call(None, "")
     for position, step in enumerate(steps):
         live.update(used[position])
-        intact = free_spans()
+        before = in_use()
         live.difference_update(x for x in used[position] if last_use[x] == position and x not in lasting)
-        yield call(intact, step.work.summary if hasattr(step, "work") else type(step).__name__)
+        yield call(before, step.work.summary if hasattr(step, "work") else type(step).__name__)
 
 
-def _audit(slot: int, intact: list[slice], free: list[slice], culprit: str, frame: Frame) -> None:
+def _audit(slot: int, size: int, before: Extents | None, after: Extents, culprit: str, frame: Frame) -> None:
     arena = frame[slot]
-    for span in intact:
+    for span in () if before is None else _between(before, size):
         _require_poison(_zone(arena, span), f"{culprit} wrote to free memory after byte {span.start} of its arena")
-    for span in free:
+    for span in _between(after, size):
         _zone(arena, span)[...] = _POISON
+
+
+def _between(extents: Extents, size: int) -> list[slice]:
+    edges = sorted(start + end * length for start, length in extents for end in (0, 1))
+    return list(map(slice, [0, *edges[1::2]], [*edges[::2], size]))
 
 
 def _zone(memory: Data, span: slice) -> Data:
@@ -83,12 +91,25 @@ def _require_poison(zone: Data, message: str) -> None:
 class GuardedTable:
     """Runs a table on guarded copies of the call's arrays, of which it may write only those in `written`."""
 
-    def __init__(self, table: Runnable, allocator: Allocator, written: Collection[int], in_place: bool) -> None:
-        self.steps = table.steps
+    def __init__(self, table: Any, allocator: Allocator, written: Collection[int], in_place: bool) -> None:
         self._table = table
         self._allocator = allocator
         self._written = written
         self._in_place = in_place
+
+    @property
+    def steps(self) -> Sequence[Any]:
+        """Those of the table."""
+        return self._table.steps
+
+    @property
+    def formulas(self) -> Sequence[Any]:
+        """Those of the table."""
+        return self._table.formulas
+
+    def refilled(self, values: Sequence[Any], binding: Binding) -> GuardedTable:
+        """The same for a refilled table."""
+        return GuardedTable(self._table.refilled(values, binding), self._allocator, self._written, self._in_place)
 
     def run(self, frame: Frame) -> None:
         """Run every step, and check the guards."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 
 from autodiff import primitives as P
@@ -53,7 +54,7 @@ def _overwritten_placements(program: Program) -> set[Value]:
 def is_in_order(access: Access, shape: Shape) -> bool:
     """Whether the axes lie in C order with the last one contiguous, though perhaps with gaps between rows."""
     strides = [stride for size, stride in zip(shape, access.strides, strict=True) if size > 1]
-    return strides[-1:] in ([], [1]) and strides == sorted(strides, reverse=True)
+    return strides[-1:] in ([], [1]) and all(a >= b for a, b in itertools.pairwise(strides))
 
 
 def within(access: Access, shape: Shape, region: P.Region) -> Access:
@@ -72,10 +73,10 @@ def uncovered(placement: Value) -> list[P.Region] | None:
     if sum(part.size for part in placement.inputs[1:]) == math.prod(shape):
         return []
     spans = dict(regions[0].params).get("spans")
-    if len(regions) > 1 or not spans or any(span.step != 1 or not span for span in spans):
+    if len(regions) > 1 or not spans or any(span.step != 1 or not span.length for span in spans):
         return None
     borders = []
     for axis, (span, size) in enumerate(zip(spans, shape, strict=True)):
-        sides = [side for side in (range(span.start), range(span.stop, size)) if side]
-        borders += [P.region([*spans[:axis], side, *map(range, shape[axis + 1 :])]) for side in sides]
+        sides = [side for side in (P.whole(span.start), P.Span(span.stop, size - span.stop)) if side.length]
+        borders += [P.region([*spans[:axis], side, *map(P.whole, shape[axis + 1 :])]) for side in sides]
     return borders

@@ -19,6 +19,7 @@ from autodiff.compiler.scans import optimize_scans
 from autodiff.compiler.scheduling import Scheduler
 from autodiff.compiler.simplification import simplify
 from autodiff.compiler.weight_precompute import split_weight_work
+from autodiff.core.formulas import optimizing
 from autodiff.core.modes import observation
 from autodiff.ir.program import Program, ancestors
 from autodiff.primitives import Value
@@ -52,8 +53,12 @@ class CompilingBackend(abc.ABC):
 @contextlib.contextmanager
 def _compiling() -> Iterator[None]:
     observed = observation.observer.compilation() if observation.observer else contextlib.nullcontext()
-    with observed, without_cycle_collection(), progress.shown():
-        yield
+    was_on, optimizing.is_on = optimizing.is_on, True
+    try:
+        with observed, without_cycle_collection(), progress.shown():
+            yield
+    finally:
+        optimizing.is_on = was_on
 
 
 def passes(products: Products) -> list[Callable[[Program], Program]]:

@@ -9,26 +9,15 @@ from itertools import starmap
 from operator import attrgetter
 from typing import Any, Protocol
 
-from autodiff.compiler.steps import Frame
-from autodiff.core import storage
+from autodiff.compiler.packings import Packing
+from autodiff.compiler.steps import Runnable
+from autodiff.core.lazy import cached_property
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.primitives import Spec
 
-# A frame is: scratch memory; what outlasts a table, which is steady work or saved activations; inputs; outputs; and in
-# a backward pass cotangents and gradients.
+# A frame is: scratch memory; what outlasts a table, such as saved activations; inputs; outputs; and then the arenas of
+# its packings, or in a backward pass cotangents and gradients.
 SCRATCH, KEPT, FIRST_ARRAY = range(3)
-
-_WRITTEN_AT = attrgetter("written_at")
-
-
-class Runnable(Protocol):
-    """Assembled steps."""
-
-    steps: Sequence[Any]
-
-    def run(self, frame: Frame) -> None:
-        """Run every step on the arrays in `frame`."""
-
 
 class ArenaSource(Protocol):
     """Lends arenas of one size. Append a borrowed one to `idle` when done."""
@@ -83,57 +72,48 @@ class Lease:
 
 @dataclass(eq=False)
 class Plan:
-    """Tables for the forward pass, for the backward pass, and for the work that depends on steady inputs alone.
+    """Tables for the forward pass and for the backward pass, and the work that depends on steady inputs alone.
 
-    Callers must give C-contiguous arrays of exactly the shapes and dtypes it was compiled for.
+    Callers must give C-contiguous arrays of exactly the shapes and dtypes it was compiled for. A Plan that holds
+    formulas does not run: a `FreePlan` refills it.
     """
 
     forward_table: Runnable
     backward_table: Runnable
     allocator: Allocator
-    steady_table: Runnable | None = None
+    packings: Sequence[Packing] = ()
     scratch_size: int = 0
     saved_size: int = 0
-    steady_size: int = 0
-    steady: list[int] = field(default_factory=list)  # the inputs that the steady table reads
     reads: list[int] = field(default_factory=list)  # the inputs and outputs that the backward pass needs
     constants: list[Data] = field(default_factory=list)
     outputs: list[Spec] = field(default_factory=list)
     gradients: dict[int, Spec] = field(default_factory=dict)  # by the position of their input
     unread_outputs: list[int] = field(default_factory=list)  # counted after the inputs, as in `reads`
-    _steady_state: tuple[Any, ...] = field(default=((), None, None), init=False)
 
     def __post_init__(self) -> None:
         self.empty = self.allocator.empty
-        self.scratch = self.allocator.arena_pool(self.scratch_size, scratch=True)
-        self.saved = self.allocator.arena_pool(self.saved_size, scratch=False)
+
+    @cached_property
+    def scratch(self) -> ArenaSource:
+        """What lends the memory for one table's run."""
+        return self.allocator.arena_pool(self.scratch_size, scratch=True)
+
+    @cached_property
+    def saved(self) -> ArenaSource:
+        """What lends the memory for one call's activations."""
+        return self.allocator.arena_pool(self.saved_size, scratch=False)
 
     @property
     def arena_size(self) -> int:
         """The bytes that one call works in."""
         return self.scratch_size + self.saved_size
 
-    def _steady_arena(self, values: Sequence[Data], table: Runnable) -> Data:
-        """Packed weights and the like, made again whenever a steady input was written. Calls may share it."""
-        storages, clock, arena = self._steady_state
-        if clock == sum(map(_WRITTEN_AT, storages)) and not (storage.exposed and self._any_exposed(values)):
-            return arena
-        storages = [storage.storage_of(values[position]) for position in self.steady]
-        clock = sum(map(_WRITTEN_AT, storages))
-        arena = self.allocator.arena(self.steady_size)
-        table.run((None, arena, *values))
-        self._steady_state = (storages, clock, arena)
-        return arena
-
-    def _any_exposed(self, values: Sequence[Data]) -> bool:
-        return any(storage.is_exposed(values[position]) for position in self.steady)
-
     def run(self, values: Sequence[Data]) -> list[Data]:
         """The outputs, in new arrays."""
         outputs = [*starmap(self.empty, self.outputs)]
-        steady = self.steady_table and self._steady_arena(values, self.steady_table)
+        packed = [packing.arena(values) for packing in self.packings]
         scratch = self.scratch.borrow()
-        self.forward_table.run((scratch, steady, *values, *outputs))
+        self.forward_table.run((scratch, None, *values, *outputs, *packed))
         self.scratch.idle.append(scratch)
         return outputs
 

@@ -24,7 +24,6 @@ class ScanBuffers:
         self.targets: list[tuple[Value, Access]] = []  # where the body's outputs go
         self.results: list[Expr] = []
         self._loop = loop
-        self._times = range(loop.length)[:: -1 if loop.reverse else 1]
         self._stacks: dict[Value, Access] = {}
         for old, new in zip(loop.body.inputs[: loop.states], loop.body.outputs, strict=False):
             self._add_state(old, new)
@@ -37,24 +36,27 @@ class ScanBuffers:
         assert items
         return items[0]
 
-    def _slab(self, whole: Access, position: Callable[[int], int] = lambda time: time) -> Access:
-        def start(iteration: int) -> int:
-            return whole.offset + position(self._times[iteration]) * whole.strides[0]
-
-        window = Slab(whole.buffer.size, whole.buffer.dtype, parent=whole.buffer, repeat=self.repeat, start=start)
+    def _slab(self, whole: Access, ahead: int = 0, period: int | None = None) -> Access:
+        """Each step's part of `whole`, which is `ahead` of its time, among `period` that are used in turn."""
+        length = self._loop.length
+        first, direction = (length - 1, -1) if self._loop.reverse else (0, 1)
+        walk = S.Walk(whole.strides[0], first + ahead, direction, period or length + 1)
+        buffer = whole.buffer
+        window = Slab(buffer.size, buffer.dtype, parent=buffer, repeat=self.repeat, start=whole.offset, walk=walk)
         return Access(window, 0, whole.strides[1:])
 
     def _add_state(self, old: Value, new: Value) -> None:
         loop = self._loop
         before, after = (1, 0) if loop.reverse else (0, 1)  # where in its history a step finds and leaves it
-        kept = loop.length + 1 if {old, new}.intersection(loop.body.outputs[loop.states :]) else 2
+        is_emitted = {old, new}.intersection(loop.body.outputs[loop.states :])
+        kept, end = (loop.length + 1, loop.length) if is_emitted else (2, loop.length % 2)
         history = S.roomy((kept, *old.shape), old.dtype)
         self._stacks[old] = history._replace(offset=before * history.strides[0])
         self._stacks[new] = history._replace(offset=after * history.strides[0])
-        self.first_states.append(_step_of(history, before * loop.length % kept))
-        self.old_states.append(S.load(self._slab(history, lambda time: (time + before) % kept)))
-        self.targets.append((new, self._slab(history, lambda time: (time + after) % kept)))
-        self.results.append(S.load(_step_of(history, after * loop.length % kept)))
+        self.first_states.append(_step_of(history, before * end))
+        self.old_states.append(S.load(self._slab(history, before, kept)))
+        self.targets.append((new, self._slab(history, after, kept)))
+        self.results.append(S.load(_step_of(history, after * end)))
 
     def _add_emitted(self, emitted: Value) -> None:
         if emitted not in self._stacks:

@@ -20,6 +20,7 @@ from autodiff.compiler.loop_ir import Access, Buffer, Expr, Placed, Statement, S
 from autodiff.compiler.output_placement import find_destinations, is_in_order, uncovered, within
 from autodiff.compiler.scan_buffers import ScanBuffers
 from autodiff.core.dtypes import BOOL, INT64, Shape
+from autodiff.core.formulas import same, typical, typical_size
 from autodiff.ir.program import Program
 from autodiff.primitives import Kind, Value
 
@@ -92,7 +93,7 @@ class Scheduler:
         expr = self.expr(value)
         source = value
         if not expr.is_load:
-            while source not in self._exprs and source.inputs[0].size <= source.size:
+            while source not in self._exprs and typical(source.inputs[0].size) <= typical(source.size):
                 source = source.inputs[0]
             inner = self.expr(source)
             target = self._destinations.get(source) or _laid_like(source.shape, source, [inner])
@@ -127,7 +128,7 @@ class Scheduler:
             self.statements.append(S.Loop(shape, stores, list(dict.fromkeys([*inlined, self._origin]))))
 
     def _spread(self, value: Value, shape: Shape) -> Expr:
-        if value.shape == shape:
+        if same(value.shape, shape):
             return self.expr(value)
         expr = _viewed(self.expr(value), value.shape, P.BROADCAST, shape=shape)
         assert expr
@@ -150,6 +151,8 @@ class Scheduler:
     def _source(self, value: Value) -> Expr:
         if value.primitive is P.IOTA:
             return Expr(Op.POSITION, INT64, access=S.dense(S.NOWHERE, value.shape))
+        if value.primitive is P.NUMBER:
+            return S.number(value.params["number"], value.dtype)
         data = value.params["data"]
         if value.size == 1:
             return S.number(data.item(), value.dtype)
@@ -190,7 +193,7 @@ class Scheduler:
         else:
             target = _laid_like(shape, value, [self.expr(base)])
         if showing is None:
-            showing = [P.region(map(range, shape))]
+            showing = [P.region(map(P.whole, shape))]
         for region in showing:
             shown = _viewed(self.expr(base), shape, region.view, **dict(region.params))
             assert shown
@@ -308,7 +311,7 @@ def _same_place(shape: Shape, first: Access, second: Access) -> bool:
 
 
 def _rows_are_near(expr: Expr, shape: Shape, reach: int) -> bool:
-    return expr.is_load and expr.access.strides[-1] == 1 and (shape[-2] == 1 or abs(expr.access.strides[-2]) <= reach)
+    return expr.is_load and expr.access.strides[-1] == 1 and (shape[-2] == 1 or abs(typical(expr.access.strides[-2])) <= reach)
 
 
 def _demand(program: Program) -> dict[Value, float]:
@@ -319,7 +322,7 @@ def _demand(program: Program) -> dict[Value, float]:
     for step in reversed(program.steps):
         kind = step.primitive.kind
         for x in step.inputs:
-            growth = step.size / (x.size or 1)
+            growth = typical(step.size) / (typical(x.size) or 1)
             if kind is Kind.VIEW:
                 reads[x] += reads[step] * growth
             elif kind is Kind.ELEMENTWISE:
@@ -337,6 +340,7 @@ def _worth_storing(expr: Expr, shape: Shape, demand: float) -> bool:
     if len(nodes) > _MOST_NODES:
         return True
     cost = sum(node.detail[0].cost if node.op is Op.APPLY else 8 * len(node.inputs) for node in nodes)
-    streams = {node.access for node in nodes if node.op is Op.LOAD and 2 * node.access.extent(shape) > math.prod(shape)}
+    elements = typical_size(shape)
+    streams = {node.access for node in nodes if node.op is Op.LOAD and 2 * node.access.extent(shape) > elements}
     affordable = _CHEAP if demand < 8 else 0
     return is_reread and (len(streams) > 1 or cost > affordable)

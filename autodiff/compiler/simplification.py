@@ -12,6 +12,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from autodiff import primitives as P
+from autodiff.core.formulas import example
 from autodiff.core.modes import quiet
 from autodiff.ir.program import Program, is_repeatable
 from autodiff.primitives import Kind, Value
@@ -109,7 +110,8 @@ def _placement(value: Value) -> Value:
     if not value.params["accumulate"] or P.uniform_value(base) != 0 or any(r.view is not P.SLICE for r in regions):
         return value
     for spans in zip(*[dict(region.params)["spans"] for region in regions], strict=True):
-        bounds = sorted(sorted((span[0], span[-1])) for span in spans if span)
-        if all(first[1] < second[0] for first, second in itertools.pairwise(bounds)):
+        ends = [(x.start, x.last) if x.step > 0 else (x.last, x.start) for x in spans if x.length]
+        pairs = list(itertools.pairwise(sorted(ends, key=example)))
+        if all(first[1] < second[0] for first, second in [*example(pairs), *pairs]):  # guards only if it may hold
             return P.place(base, list(zip(parts, regions, strict=True)))
     return value

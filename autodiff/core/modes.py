@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
-    from autodiff.compiler.plan import Runnable
-    from autodiff.compiler.steps import Frame
+    from autodiff.compiler.steps import Frame, Runnable
     from autodiff.core.devices import Device
     from autodiff.core.sources import Source
     from autodiff.engine.array import Array, Dialect

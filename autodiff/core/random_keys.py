@@ -37,10 +37,21 @@ class KeySource:
 
     def draw(self, count: int) -> Data:
         """The next `count` keys; drawing them one by one gives the same series."""
+        start = self.reserve(count)
+        return np.array([_mix(start + step * INCREMENT & _MASK) for step in range(1, count + 1)], np.uint64)
+
+    def reserve(self, count: int) -> int:
+        """The state from which a program derives up to `count` keys itself."""
         with self._lock:
             start = self.state
             self.state = start + count * INCREMENT & _MASK
-        return np.array([_mix(start + step * INCREMENT & _MASK) for step in range(1, count + 1)], np.uint64)
+        return start
+
+    def settle(self, start: int, count: int, used: int) -> None:
+        """Give back the rest of a reservation, unless another thread has drawn since."""
+        with self._lock:
+            if self.state == start + count * INCREMENT & _MASK:
+                self.state = start + used * INCREMENT & _MASK
 
     def take_back(self, count: int) -> None:
         """Undo a draw whose keys were not used."""

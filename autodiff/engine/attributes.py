@@ -14,6 +14,7 @@ import numpy as np
 
 from autodiff.core import dtypes
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
+from autodiff.core.formulas import Formula, as_float
 
 Converter: TypeAlias = Callable[[Any], Any]
 _LONGEST_TEXT = 100_000
@@ -44,6 +45,8 @@ def is_number(value: object) -> bool:
 
 
 def _integer(value: Any) -> int:
+    if type(value) is Formula and isinstance(value, int) and -(2**63) <= value < 2**64:
+        return value
     number = int(value) if isinstance(value, str | np.bool_) else operator.index(value)
     if not -(2**63) <= number < 2**64:
         raise ValueError(value)
@@ -53,7 +56,7 @@ def _integer(value: Any) -> int:
 def _real(value: Any) -> float:
     if not isinstance(value, numbers.Real | str | np.bool_) and getattr(value, "size", None) != 1:
         raise TypeError(value)
-    return float(value)
+    return as_float(value)
 
 
 def _flag(value: Any) -> bool:
@@ -69,6 +72,8 @@ def _text(value: object) -> str:
 
 
 def _number(value: Any) -> dtypes.Scalar:
+    if type(value) is Formula:
+        return value  # type: ignore[return-value]
     if isinstance(value, str):
         if value in ("True", "False"):
             return value == "True"

@@ -49,18 +49,28 @@ class CompiledProgram(DifferentiableProgram):
 
     def training_plan(self, wanted: Flags, present: Positions) -> Plan:
         """The Plan with a backward half from the cotangents of the `present` results."""
-        if (wanted, present) in self._training_plans:
-            return self._training_plans[wanted, present]
+        if (wanted, present) not in self._training_plans:
+            self._keep_training_plan(wanted, present, self._compile_training(wanted, present))
+        return self._training_plans[wanted, present]
+
+    def _compile_training(self, wanted: Flags, present: Positions) -> Plan:
         try:
             seeds, grads = seeded_gradients(self.recorded, wanted, present)
         except MXNetError:
             seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
-        plan = self._training_plans[wanted, present] = self.backend.compile(self.recorded, seeds, grads)
+        return self.backend.compile(self.recorded, seeds, grads)
+
+    def _keep_training_plan(self, wanted: Flags, present: Positions, plan: Plan) -> None:
+        self._training_plans[wanted, present] = plan
+        grads = plan.gradients
         if len(present) == 1 and grads:
             linked = self.linked_inputs[present[0]] if self.linked_inputs else range(len(wanted))
             if all(position in grads for position in linked if wanted[position]):
                 self._sole_results[plan] = present[0]
-        return plan
+
+    def _expect(self, present: Positions) -> None:
+        if not is_collective(self.program):  # or a rank with a new batch size would redo a forward half alone
+            self._usual = present
 
     def run(self, values: Sequence[Data]) -> list[Data]:
         """The outputs, each in contiguous memory of its own."""
@@ -113,8 +123,7 @@ class CompiledProgram(DifferentiableProgram):
         if entry.lease and entry.lease.plan is plan:
             return entry.saved, entry.lease
         # Other results got cotangents than the forward half expected: redo it, and expect these from now on.
-        if not is_collective(self.program):  # or a rank with a new batch size would redo it alone
-            self._usual = present
+        self._expect(present)
         inputs = entry.saved[: len(entry.sources)]
         if self._kept:  # then only what the gradients need may run
             return None

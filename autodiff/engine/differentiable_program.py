@@ -9,6 +9,7 @@ from typing import NamedTuple
 from autodiff.core.device_arrays import HOST, Backend
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
+from autodiff.core.formulas import typical
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import switched
 from autodiff.engine.signature import Attrs
@@ -60,7 +61,7 @@ class DifferentiableProgram:
         # A recorded run also gives, for its entry alone, what a backward pass could not compute again.
         self._kept = program.unrepeatable_results()
         self.recorded = program.with_outputs(self._kept)
-        self._large = not self._kept and any(x.size > _WORTH_FREEING for x in program.inputs + program.outputs)
+        self._large = not self._kept and any(typical(x.size) > _WORTH_FREEING for x in program.inputs + program.outputs)
         self._pullbacks: dict[tuple[Flags, Positions], Pullback] = {}
         self._elsewhere: dict[Backend, DifferentiableProgram] = {}
 

@@ -252,5 +252,5 @@ def on_number(call: Callable[[Array], Any], number: Any, dialect: Dialect) -> An
 
 def _typed(scalar: dtypes.Scalar, is_int: bool | None, data: Value, dialect: Dialect) -> dtypes.Scalar:
     """Files spell every scalar as a float. A whole one leaves legacy integers as they are."""
-    whole = isinstance(scalar, float) and scalar.is_integer() and not is_float(data.dtype)
+    whole = isinstance(scalar, float) and not is_float(data.dtype) and scalar.is_integer()
     return int(scalar) if whole and (is_int or dialect is LEGACY) else scalar

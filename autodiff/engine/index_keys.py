@@ -18,12 +18,17 @@ from autodiff.engine.attributes import Parsed, literal
 from autodiff.primitives import Value
 
 
+def is_index(item: object) -> bool:
+    """Whether it is an integer or a formula for one, and no bool."""
+    return item.__class__ is int
+
+
 def _parse_key(key: Any) -> tuple[Any, ...]:
     items = tuple(literal(key))
     for item in items:
-        mask = type(item) is tuple and item[:1] == ("mask",) and all(type(size) is int for size in item[1:])
-        span = type(item) is tuple and len(item) == 3 and all(x is None or type(x) is int for x in item)
-        if not (mask or span or type(item) is int or item in (None, "...", "array")):
+        mask = type(item) is tuple and item[:1] == ("mask",) and all(map(is_index, item[1:]))
+        span = type(item) is tuple and len(item) == 3 and all(x is None or is_index(x) for x in item)
+        if not (mask or span or is_index(item) or item in (None, "...", "array")):
             raise ValueError(item)
     return items
 
@@ -80,7 +85,7 @@ def _resolve(shape: Shape, key: tuple[Any, ...], indexes: Sequence[Value]) -> _S
         elif item == "...":
             sizes += shape[axis : axis + len(shape) - used]
             axis += len(shape) - used
-        elif type(item) is int:
+        elif is_index(item):
             if not -shape[axis] <= item < shape[axis]:
                 raise OutOfRangeError(f"index {item} is out of range for axis {axis} of shape {shape}.")
             advanced.append((place, len(sizes)))
@@ -99,7 +104,7 @@ def _resolve(shape: Shape, key: tuple[Any, ...], indexes: Sequence[Value]) -> _S
             if item[2] == 0:
                 raise ArgumentError("a slice's step cannot be 0.")
             slices[axis] = slice(*item)
-            sizes.append(len(range(shape[axis])[slices[axis]]))
+            sizes.append(P.Span.of(shape[axis], slices[axis]).length)
             axis += 1
     adjacent = advanced and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
     return _Selection(slices, sizes, gathered, advanced[0][1] if adjacent else 0)

@@ -14,7 +14,7 @@ from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError
 from autodiff.core.modes import modes, quiet, switched
 from autodiff.core.storage import overwrite, write
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
-from autodiff.engine.index_keys import filled, mask_positions, replaced, selected
+from autodiff.engine.index_keys import filled, is_index, mask_positions, replaced, selected
 from autodiff.engine.operator import Operator, Traits
 from autodiff.engine.signature import Attrs
 
@@ -75,7 +75,7 @@ class Indexing:
             elif isinstance(item, slice):
                 items.append(tuple(None if x is None else _integer(x) for x in (item.start, item.stop, item.step)))
             elif isinstance(item, int | np.integer) and not isinstance(item, bool):
-                items.append(int(item))
+                items.append(_integer(item))
             elif isinstance(item, Array) and item._data.dtype == BOOL:
                 items.append(("mask", *item.shape))
                 arrays += self.positions(item)
@@ -197,6 +197,8 @@ def _write_directly(data: Data, key: Any, value: Data) -> bool:
 
 
 def _integer(bound: Any) -> int:
+    if is_index(bound):
+        return bound  # type: ignore[no-any-return]
     try:
         return int(bound) if isinstance(bound, Array) else operator.index(bound)
     except TypeError:

@@ -28,6 +28,7 @@ from autodiff.core.errors import (
     ShapeError,
     UnsupportedError,
 )
+from autodiff.core.formulas import is_free
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, observation, quiet, switched
 from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
@@ -35,7 +36,7 @@ from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.flattening import same_items
 from autodiff.engine.nested_arrays import needs_stacking, nested_dtypes
-from autodiff.engine.operator_call import OperatorCall, Results, is_worth_compiling
+from autodiff.engine.operator_call import Effects, OperatorCall, Results, is_worth_compiling
 from autodiff.engine.signature import Attrs, Signature
 from autodiff.engine.tape import Label, Saved
 from autodiff.engine.unshaped import Unshaped, give_shape
@@ -265,7 +266,7 @@ class Operator(Label):
     def specialize(self, specs: Specs, attrs: Attrs, training: bool, np_shape: bool) -> OperatorCall:
         """Check a call and build its program, unless that was done before."""
         # Equal numbers such as 1, 1.0 and True, or 0.0 and -0.0, mean different things.
-        settings = [repr(value) if isinstance(value, int | float) else value for value in attrs.values()]
+        settings = [repr(value) if issubclass(type(value), int | float) else value for value in attrs.values()]
         key = (specs, training and self.signature.training, np_shape, *settings)
         call = self._specializations.get(key)
         if call is None:
@@ -285,6 +286,9 @@ class Operator(Label):
         supplied = {name: value for name, value in ((signature.key, key), (signature.training, training)) if name}
         returned = signature.call(self.body, slots, attrs | supplied)
 
+        effects = returned if isinstance(returned, Effects) else Effects([], {}, None, 0)
+        if effects is returned:
+            returned = effects.results
         outputs = [returned] if isinstance(returned, Value) else list(returned)
         visible = len(outputs) - len(traits.updates)
         listed = not isinstance(returned, Value) and not (traits.updates and visible == 1)
@@ -294,23 +298,25 @@ class Operator(Label):
 
         inputs = [x for x in slots if x is not None]
         updated = []
-        for name, new in zip(traits.updates, outputs[visible:], strict=True):
-            old = named[name]
+        declared = zip([named[name] for name in traits.updates], outputs[visible:], strict=True)
+        for old, new in [*declared, *effects.updates.items()]:
             if old is not None and new is not old:
                 updated.append(inputs.index(old))
                 results.append(broadcast_to(cast(new, old.dtype), old.shape))
 
-        program = Program([*inputs, key], results)
-        random = bool(signature.key) and program.used_inputs()[-1]
+        program = Program([*inputs, key], results if effects.draws is None else [*results, effects.draws])
+        random = effects.draws is not None or (bool(signature.key) and program.used_inputs()[-1])
         if not random:
             program.inputs = program.inputs[:-1]
         offset = _view_offset(program) if traits.view else None
-        compiles = offset is None and is_worth_compiling(program, traits.heavy)
+        compiles = offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
         kind = CompiledProgram if compiles else DifferentiableProgram
         differentiable = kind(program, visible)
+        if isinstance(differentiable, CompiledProgram) and traits.weights and not updated:
+            differentiable.steady = tuple(range(1, len(inputs)))
         if self.is_loss(attrs):
             differentiable.losses = {at for at in range(visible) if is_float(results[at].dtype)}
-        return OperatorCall(self, attrs, differentiable, listed, random, tuple(updated), offset)
+        return OperatorCall(self, attrs, differentiable, listed, random, tuple(updated), offset, effects.most_draws)
 
     def is_loss(self, attrs: Attrs) -> bool:
         """Whether a call may pass on a gradient of its own."""

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from autodiff.core.device_arrays import HOST, moved_to, window
 from autodiff.core.devices import Device, require_same_memory
@@ -51,6 +53,18 @@ def write_back(inputs: Sequence[Data], updated: Sequence[int], outputs: list[Dat
         overwrite(inputs[position], outputs.pop())
 
 
+class Effects(NamedTuple):
+    """What the body of a loop or a branch returns, whose effects its declaration cannot list.
+
+    If it may draw, its `Key` is the state of the source of keys, and it says how many `draws` it made.
+    """
+
+    results: list[Value]
+    updates: dict[Value, Value]  # the new value of each input that it changes in place
+    draws: Value | None
+    most_draws: int
+
+
 @dataclass(frozen=True, slots=True)
 class OperatorCall:
     """A program, and how arrays go into it and come out of it."""
@@ -62,6 +76,7 @@ class OperatorCall:
     random: bool  # whether the program's last input is a key
     updated: tuple[int, ...]  # the input that each output past the visible ones replaces
     offset: int | None  # where in the first input the result starts, if it is a view
+    most_draws: int = 0  # if any, the key is the source's state instead, and the last output counts the draws
 
     def viewed(self, data: Data) -> Data:
         """The piece of the first input's `data` that is the result, if that is a view."""
@@ -79,7 +94,9 @@ class OperatorCall:
             values.append(array._data)
             sources.append(array._link)
         if self.random:
-            if key is None:
+            if self.most_draws:
+                key = np.array(keys.reserve(self.most_draws), np.uint64)
+            elif key is None:
                 key = keys.draw(1).reshape(())
             values.append(moved_to(device._backend, key))
             sources.append(None)
@@ -101,6 +118,8 @@ class OperatorCall:
             outputs, entry = differentiable.record(self.operator, self.attrs, values, sources)
         else:
             outputs = differentiable.run(values)
+        if self.most_draws and key is not None:
+            keys.settle(int(key), self.most_draws, int(moved_to(HOST, outputs.pop())))
         if self.updated:
             write_back(values, self.updated, outputs)
         if self.listed:

@@ -34,6 +34,8 @@ from autodiff.gluon.watched_tables import WatchedTable
 from autodiff.public_paths import submodule_importer as _submodule_importer
 from autodiff.symbol import Symbol
 from autodiff.tracing.call_paths import CallPath
+from autodiff.tracing.free_axes import Declared, checked
+from autodiff.tracing.object_kinds import used_by_our_code
 from autodiff.tracing.state import Stateful
 from autodiff.tracing.trace_cache import TraceCache
 from autodiff.tracing.tracer import dry_run
@@ -121,7 +123,13 @@ class Block(BlockFiles, Stateful):
             is_immutable(value) and is_immutable(old) and repr(old) == repr(value)
         ):
             return
-        self._register_attribute(name, old, value)
+        if not self._is_guarded_number(name, old, value):
+            self._register_attribute(name, old, value)
+
+    def _is_guarded_number(self, name: str, old: object, value: object) -> bool:
+        """Whether only the user's code can read this number. Guards see it change, and it may then become free."""
+        is_number = type(old) is type(value) and type(value) in (int, float)
+        return is_number and modes.tracer is None and is_users(type(self)) and name not in used_by_our_code(type(self))
 
     def _check_replacement(self, name: str, old: Any, value: Any) -> None:
         """Refuse a value that would take a parameter or a child out of training by mistake."""
@@ -394,6 +402,7 @@ class HybridBlock(Block):
         active: bool = True,
         *,
         strict: bool = False,
+        free_axes: Mapping[str, Mapping[int, str]] | None = None,
         static_alloc: bool = False,
         static_shape: bool = False,
         inline_limit: int = 2,
@@ -406,18 +415,20 @@ class HybridBlock(Block):
         """From now on, trace `forward` once for each kind of call and replay it as compiled code.
 
         A `forward` that cannot be replayed faithfully runs eagerly, with a warning; with `strict` it raises.
+        An axis that changes becomes free by itself, so that one trace serves all its sizes. `free_axes` says so in
+        advance, as in `{"data": {1: "time"}}`; the array arguments are `data`, or `data0`, `data1` and so on.
         The other options are MXNet's requests for static memory and fused CPU kernels, which always apply here.
         """
         if backend not in (None, "MKLDNN", "ONEDNN"):
             raise UnsupportedError(f"hybridize: there is no backend {backend!r}. Leave it out to use the compiler.")
-        self._trace_cache = self._new_cache(strict) if active else None
+        self._trace_cache = self._new_cache(strict, checked(free_axes, "hybridize")) if active else None
         super().hybridize(active, strict=strict)
 
-    def _new_cache(self, strict: bool) -> TraceCache:
+    def _new_cache(self, strict: bool, free_axes: Declared | None = None) -> TraceCache:
         code = getattr(inspect.unwrap(type(self).forward), "__code__", None)
         has_inner = type(self).hybrid_forward is not HybridBlock.hybrid_forward
         wraps_inner = has_inner and is_users(type(self).forward) and code is not None and "forward" in code.co_names
-        return TraceCache(type(self).__name__, strict, self._forward_source(), wraps_inner)
+        return TraceCache(type(self).__name__, strict, self._forward_source(), wraps_inner, free_axes)
 
     def optimize_for(self, x: Any, *args: Any, **options: Any) -> None:
         """Hybridize with `options`, and compile the call for these inputs now by making it once."""

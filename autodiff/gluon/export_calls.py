@@ -34,11 +34,6 @@ def made_up_inputs(kinds: Sequence[Any], more_rows: int = 0) -> list[Array]:
     return arrays
 
 
-def numbered(stem: str, count: int) -> list[str]:
-    """`data` for one, and `data0`, `data1` and so on for several."""
-    return [stem] if count == 1 else [f"{stem}{number}" for number in range(count)]
-
-
 def why_not_exported(error: HybridizeError) -> str:
     """What ended a dry trace, as said of an export."""
     return str(error).removesuffix(".").replace("cannot be compiled", "cannot be exported")

@@ -23,7 +23,8 @@ from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
 from autodiff.engine.flattening import leaves, unflatten
 from autodiff.formats.atomic import Path
-from autodiff.gluon.export_calls import made_up_inputs, numbered, predicting, why_not_exported
+from autodiff.tracing.free_axes import numbered
+from autodiff.gluon.export_calls import made_up_inputs, predicting, why_not_exported
 from autodiff.gluon.on_symbols import BlockComposer, new_variable
 from autodiff.gluon.parameter import Parameter
 from autodiff.ir.value import Spec

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.bindings import Binding
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import quiet
@@ -18,9 +19,10 @@ from autodiff.ir.sources import CONSTANT
 class Interpreter:
     """A Program prepared for repeated runs. Its results may be views of its inputs or constants."""
 
-    __slots__ = ("_initial", "_outputs", "_steps")
+    __slots__ = ("_initial", "_outputs", "_program", "_steps")
 
     def __init__(self, program: Program) -> None:
+        self._program = program
         slot = {value: number for number, value in enumerate([*program.inputs, *program.steps])}
         last_reader = {x: step for step in program.steps for x in step.inputs}
         self._outputs = [slot[output] for output in program.outputs]
@@ -40,6 +42,9 @@ class Interpreter:
     def __call__(self, inputs: Sequence[Data | None]) -> list[Data]:
         """The program's outputs. An input that nothing reads may be None."""
         return quiet().run(self._run, [*inputs, *self._initial])
+
+    def _bound(self, binding: Binding) -> Interpreter:
+        return Interpreter(binding(self._program))
 
     def _run(self, slots: list[Any]) -> list[Data]:
         read = slots.__getitem__

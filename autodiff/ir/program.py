@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from autodiff.core.bindings import Binding
 from autodiff.ir.sources import INPUT, placeholder
 from autodiff.ir.value import Kind, Spec, Value
 
@@ -107,6 +108,12 @@ class Program:
             kept = all(map(operator.is_, inputs, step.inputs)) and step.primitive.kind is not Kind.HOST
             new[step] = rule(step if kept else step.with_inputs(inputs))
         return Program(self.inputs, [new[x] for x in self.outputs], [new[x] for x in checks_among(self.steps)])
+
+    def _bound(self, binding: Binding) -> Program:
+        copies = {x: placeholder(*binding(x.spec)) for x in self.inputs}
+        for step in self.steps:
+            copies[step] = binding(step).with_inputs([copies[x] for x in step.inputs])
+        return Program(*[map(copies.__getitem__, group) for group in (self.inputs, self.outputs, self.checks)])
 
     def verify(self) -> None:
         """Raise ValueError unless every value is defined once and has the shape and dtype its rule gives."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import INT64, Data, DType, Scalar, Shape, as_dtype
+from autodiff.core.dtypes import BOOL, INT64, Data, DType, Scalar, Shape, as_dtype, is_float, limits
+from autodiff.core.formulas import Formula
 from autodiff.core.errors import ArgumentError
 from autodiff.core.modes import quiet
 from autodiff.ir.value import Kind, Primitive, Spec, Value
@@ -18,6 +19,9 @@ def _unbound(spec: Spec) -> Data:
 
 INPUT = Primitive("input", Kind.SOURCE, _unbound, lambda spec: spec)
 CONSTANT = Primitive("constant", Kind.SOURCE, lambda data: data, lambda data: Spec(data.shape, data.dtype))
+NUMBER = Primitive(
+    "number", Kind.SOURCE, lambda number, dtype: np.array(number, dtype), lambda number, dtype: Spec((), dtype)
+)
 IOTA = Primitive("iota", Kind.SOURCE, lambda size: np.arange(size, dtype=INT64), lambda size: Spec((size,), INT64))
 
 
@@ -27,7 +31,9 @@ def placeholder(shape: Shape, dtype: DType) -> Value:
 
 
 def constant(data: Any, dtype: DType | None = None) -> Value:
-    """A number or NumPy array that is fixed in the program."""
+    """A number or NumPy array that is fixed in the program, or a formula that each call works out."""
+    if type(data) is Formula:
+        return _free_number(data, dtype or np.dtype(type(data.value)))
     try:
         frozen = quiet().run(np.array, data, dtype, order="C")
     except (OverflowError, ValueError):
@@ -35,6 +41,13 @@ def constant(data: Any, dtype: DType | None = None) -> Value:
     as_dtype(frozen.dtype)
     frozen.flags.writeable = False
     return CONSTANT(data=frozen)
+
+
+def _free_number(number: Any, dtype: DType) -> Value:
+    low, high = limits(dtype)
+    if is_float(dtype) or (type(number.value) is int and dtype != BOOL and low <= number <= high):
+        return NUMBER(number=number, dtype=dtype)
+    return constant(number.fixed(), dtype)
 
 
 def iota(size: int) -> Value:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from autodiff.core.bindings import Binding
 from autodiff.core.dtypes import DType, Scalar, Shape
 from autodiff.core.errors import ShapeError
 
@@ -135,6 +136,12 @@ class Value:
     def with_inputs(self, inputs: Sequence[Value]) -> Value:
         """The same operation on other inputs of the same shapes and dtypes."""
         value = Value(self.primitive, tuple(inputs), self.params, self.spec, self.results)
+        value.origin = self.origin
+        return value
+
+    def _bound(self, binding: Binding) -> Value:
+        """The same operation without formulas. Its inputs still have theirs."""
+        value = Value(self.primitive, self.inputs, binding(self.params), binding(self.spec), binding(self.results))
         value.origin = self.origin
         return value
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.dtypes import is_float, limits
+from autodiff.core.formulas import all_equal
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Number
@@ -122,7 +123,7 @@ def clip(data: Value, a_min: Number, a_max: Number) -> Value:
 
 
 def _require_one_shape(arrays: Sequence[Value], remedy: str) -> None:
-    if len({x.shape for x in arrays}) > 1:
+    if not all_equal([x.shape for x in arrays]):
         raise ShapeError(f"shapes {' and '.join(str(x.shape) for x in arrays)} differ. Make them equal, or {remedy}.")
 
 

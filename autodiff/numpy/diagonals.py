@@ -163,8 +163,8 @@ def _fill_diagonal(a: Value, val: Numbers, wrap: bool = False) -> Value:
     if val == ():
         raise ArgumentError("there are no values to fill with. Give at least one.")
     step = sum(a.shape[-1] ** power for power in range(a.ndim))
-    span = range(0, a.size if wrap else min(a.size, a.shape[-1] ** a.ndim), step)
-    fill = P.constant(onp.resize(onp.array(val), len(span)), a.dtype)
+    span = P.Span.of(a.size, slice(0, None if wrap else a.shape[-1] ** a.ndim, step))
+    fill = P.constant(onp.resize(onp.array(val), span.length), a.dtype)
     return P.reshape(P.place(flat(a), [(fill, P.region([span]))]), a.shape)
 
 

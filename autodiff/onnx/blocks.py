@@ -12,7 +12,7 @@ from autodiff.engine.array import Array
 from autodiff.engine.flattening import Opaque, flatten
 from autodiff.formats.atomic import Path
 from autodiff.gluon import Block
-from autodiff.gluon.export_calls import numbered
+from autodiff.tracing.free_axes import numbered
 from autodiff.onnx.free_axes import batch_axes
 from autodiff.onnx.model_files import onnx_library, write_model
 from autodiff.onnx.networks import Network

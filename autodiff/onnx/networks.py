@@ -16,14 +16,15 @@ from autodiff.engine.array import Array
 from autodiff.engine.flattening import is_immutable, leaves, unflatten
 from autodiff.gluon.block import Block
 from autodiff.gluon.eager import eagerly
-from autodiff.gluon.export_calls import made_up_inputs, numbered, predicting, why_not_exported
+from autodiff.tracing.free_axes import numbered
+from autodiff.gluon.export_calls import made_up_inputs, predicting, why_not_exported
 from autodiff.ir.program import Program
 from autodiff.onnx.drafts import Draft, describe, translate
 from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
 from autodiff.onnx.layers import for_export
 from autodiff.onnx.size_laws import Sizes
 from autodiff.primitives import Spec, Value
-from autodiff.tracing.dry_trace import DryTracer
+from autodiff.tracing.dry_tracer import DryTracer
 from autodiff.tracing.graph import Graph
 from autodiff.tracing.reachable_state import ReachableState
 from autodiff.tracing.snapshot import Snapshot

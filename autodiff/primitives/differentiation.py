@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import is_float
+from autodiff.core.formulas import same
 from autodiff.ir.program import ancestors
 from autodiff.ir.sources import uniform_value
 from autodiff.ir.value import Kind, Value
@@ -36,7 +37,7 @@ def _total(terms: list[Value]) -> Value:
 
 def _fitted(grad: Value, like: Value) -> Value:
     """Undo the broadcasting and promotion of `like`."""
-    if grad.shape != like.shape:
+    if not same(grad.shape, like.shape):
         grad = sum_to(broadcast_to(grad, broadcast_shapes(grad.shape, like.shape)), like.shape)
     return cast(grad, like.dtype)
 

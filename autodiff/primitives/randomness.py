@@ -25,6 +25,17 @@ def _mix(bits: Any) -> Any:
     return bits
 
 
+def state_after(state: Value, draws: Value) -> Value:
+    """The state of the source of keys after some more draws."""
+    return state + draws * INCREMENT
+
+
+def latest_key(state: Value) -> Value:
+    """The key whose draw left the source in this state."""
+    key: Value = _mix(state)
+    return key
+
+
 def derive_key(key: Value, stream: Value | int) -> Value:
     """A key independent of `key`, one for each `stream`."""
     return _mix(_mix(~key) + cast(stream, UINT64))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
+from autodiff.core.bindings import Binding
+from autodiff.core.formulas import all_equal
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ShapeError
 from autodiff.core.lazy import cached_property
@@ -45,6 +47,9 @@ class Loop:
     def interpreter(self) -> Interpreter:
         """The body, ready to run in NumPy."""
         return Interpreter(self.body)
+
+    def _bound(self, binding: Binding) -> Loop:
+        return replace(self, body=binding(self.body), length=binding(self.length))
 
     def __str__(self) -> str:
         return f"{self.length} steps of {len(self.body.steps)} primitives"
@@ -196,7 +201,7 @@ def scan(
     Gives the last states and each emitted value stacked in the order of the sequences.
     `step` may use outer values; whatever does not change between steps is computed once, outside.
     """
-    if len({x.shape[:1] for x in sequences}) != 1 or not sequences[0].ndim:
+    if not sequences or not all_equal([x.shape[:1] for x in sequences]) or not sequences[0].ndim:
         raise ShapeError(f"sequences of shapes {[x.shape for x in sequences]} have no common first axis to loop over.")
     before = [placeholder(*x.spec) for x in states]
     items = [placeholder(x.shape[1:], x.dtype) for x in sequences]

@@ -17,6 +17,8 @@ import numpy as np
 from autodiff.core.axes import normalize_axes, normalize_axis
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.core.errors import ShapeError
+from autodiff.core.formulas import all_equal, divides, same
+from autodiff.core.spans import Span, whole
 from autodiff.ir.sources import iota
 from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
 from autodiff.primitives.promotion import cast, common_dtype
@@ -35,7 +37,7 @@ def _restride_reshape(old: Shape, strides: Shape, shape: Shape) -> tuple[int, Sh
         if size == 1 or 0 in shape:
             result.append(0)
             continue
-        if runs[0][0] % size:
+        if not divides(size, runs[0][0]):
             return None
         result.append(runs[0][1])
         runs[0] = [runs[0][0] // size, runs[0][1] * size]
@@ -47,10 +49,6 @@ def _restride_reshape(old: Shape, strides: Shape, shape: Shape) -> tuple[int, Sh
 def _restride_broadcast(old: Shape, strides: Shape, shape: Shape) -> tuple[int, Shape]:
     kept = tuple(stride if size != 1 else 0 for size, stride in zip(old, strides, strict=True))
     return 0, (0,) * (len(shape) - len(old)) + kept
-
-
-def _as_slice(span: range) -> slice:
-    return slice(span.start, span.stop if span.stop >= 0 else None, span.step) if span else slice(0, 0)
 
 
 RESHAPE = Primitive(
@@ -80,8 +78,8 @@ BROADCAST = Primitive(
 SLICE = Primitive(
     "slice",
     Kind.VIEW,
-    evaluate=lambda x, spans: x[(*map(_as_slice, spans), ...)],
-    infer=lambda x, spans: Spec(tuple(map(len, spans)), x.dtype),
+    evaluate=lambda x, spans: x[(*map(Span.as_slice, spans), ...)],
+    infer=lambda x, spans: Spec(tuple([span.length for span in spans]), x.dtype),
     vjp=lambda grad, out, x, spans: [place(full(x.shape, 0, grad.dtype), [(grad, region(spans))])],
     kernel=lambda old, strides, spans: (
         sum(span.start * stride for span, stride in zip(spans, strides, strict=True)),
@@ -96,11 +94,11 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
     known = math.prod(size for size in wanted if size != -1)
     if wanted.count(-1) == 1 and known > 0:
         sizes = tuple(x.size // known if size == -1 else size for size in wanted)
-    if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
+    if math.prod(sizes) != x.size or any(size < 0 for size in sizes):
         raise ShapeError(
             f"cannot reshape {x.shape} into {wanted}. The sizes must multiply to {x.size}, with at most one -1."
         )
-    return x if sizes == x.shape else RESHAPE(x, shape=sizes)
+    return x if same(sizes, x.shape) else RESHAPE(x, shape=sizes)
 
 
 def transpose(x: Value, axes: Iterable[int] | None = None) -> Value:
@@ -130,9 +128,9 @@ def broadcast_to(x: Value, shape: Iterable[int]) -> Value:
     """`x` repeated along new leading axes and along its axes of size 1."""
     sizes = tuple(shape)
     pairs = zip(reversed(x.shape), reversed(sizes), strict=False)
-    if len(sizes) < x.ndim or min(sizes, default=0) < 0 or any(old not in (1, new) for old, new in pairs):
+    if len(sizes) < x.ndim or any(size < 0 for size in sizes) or any(old not in (new, 1) for old, new in pairs):
         raise ShapeError(f"cannot broadcast {x.shape} to {sizes}. Only sizes of 1 stretch, and none is negative.")
-    return x if sizes == x.shape else BROADCAST(x, shape=sizes)
+    return x if same(sizes, x.shape) else BROADCAST(x, shape=sizes)
 
 
 def full(shape: Iterable[int], fill: Term, dtype: DType) -> Value:
@@ -176,19 +174,18 @@ def positions(shape: Shape, axis: int) -> Value:
     return along(iota(shape[normalize_axis(axis, len(shape))]), axis, len(shape))
 
 
-def spans_of(shape: Shape, slices: dict[int, slice]) -> tuple[range, ...]:
+def spans_of(shape: Shape, slices: dict[int, slice]) -> tuple[Span, ...]:
     """The indexes that Python slices select on some axes; the other axes are whole."""
-    spans = [range(size) for size in shape]
+    spans = list(map(whole, shape))
     for axis, chosen in slices.items():
-        span = spans[normalize_axis(axis, len(shape))][chosen]
-        spans[axis] = span if len(span) > 1 else range(span.start, span.start + 1) if span else range(0)
+        spans[axis] = Span.of(shape[normalize_axis(axis, len(shape))], chosen)
     return tuple(spans)
 
 
 def sliced(x: Value, slices: dict[int, slice]) -> Value:
     """`x` under Python slices on some axes."""
     spans = spans_of(x.shape, slices)
-    return x if spans == tuple(map(range, x.shape)) else SLICE(x, spans=spans)
+    return x if same(spans, tuple(map(whole, x.shape))) else SLICE(x, spans=spans)
 
 
 def slice_axis(x: Value, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Value:
@@ -237,7 +234,7 @@ class Region(NamedTuple):
         return self.view(x, **dict(self.params))
 
 
-def region(spans: Iterable[range]) -> Region:
+def region(spans: Iterable[Span]) -> Region:
     """The region that a slice reads."""
     return Region(SLICE, (("spans", tuple(spans)),))
 
@@ -273,7 +270,7 @@ def pad(x: Value, widths: Sequence[tuple[int, int]], fill: Term = 0) -> Value:
     if not any(map(any, widths)):
         return x
     shape = [before + size + after for size, (before, after) in zip(x.shape, widths, strict=True)]
-    inside = region(range(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True))
+    inside = region(Span(before, size) for size, (before, _) in zip(x.shape, widths, strict=True))
     return place(full(shape, fill, x.dtype), [(x, inside)])
 
 
@@ -282,7 +279,7 @@ def concatenate(values: Sequence[Value], axis: int) -> Value:
     if not values:
         raise ShapeError("there is nothing to join. Give at least one array.")
     axis = normalize_axis(axis, values[0].ndim)
-    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in values}) > 1:
+    if not all_equal([(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in values]):
         shapes = ", ".join(str(x.shape) for x in values)
         raise ShapeError(f"cannot join shapes {shapes} along axis {axis}. They must agree on every other axis.")
     if len(values) == 1:
@@ -295,6 +292,6 @@ def concatenate(values: Sequence[Value], axis: int) -> Value:
 
 def stack(values: Sequence[Value], axis: int = 0) -> Value:
     """Arrays of one shape joined along a new axis."""
-    if len({x.shape for x in values}) > 1:
+    if not all_equal([x.shape for x in values]):
         raise ShapeError(f"cannot stack shapes {', '.join(str(x.shape) for x in values)}. They must be equal.")
     return concatenate([expand_dims(x, axis) for x in values], axis)

@@ -13,7 +13,7 @@ from typing import Any
 
 from autodiff.backends.cpu.runtime.table import Table, TimedTable
 from autodiff.backends.cuda.table import DeviceTable, TimedDeviceTable
-from autodiff.compiler.plan import Runnable
+from autodiff.compiler.steps import Runnable
 from autodiff.compiler.steps import Frame
 from autodiff.core.devices import synchronize
 from autodiff.core.modes import modes, observation
@@ -167,7 +167,8 @@ class Instruments:
         shares: dict[Any, float] = collections.defaultdict(float)
         loose = 0.0
         for name, work, nodes, times in kernels.steps:
-            seconds = times.pop()
+            seconds = sum(times)  # over the iterations of a loop
+            times.clear()
             if name:
                 timing = measurements.timing(Key(KERNEL, name, at.phase))
                 timing.seconds.append(seconds)

@@ -16,7 +16,7 @@ from autodiff.tracing.graph import Graph, Node, Output
 
 
 def _call(entry: Entry, given: list[Output]) -> list[Output]:
-    operator, graph = entry.operator, entry.attrs.get("graph")
+    operator, graph = entry.operator, entry.attrs["graph"]() if "graph" in entry.attrs else None
     if isinstance(graph, Graph):
         return substituted(graph.outputs, dict(zip(graph.variables, given, strict=False)))
     if not isinstance(operator, Operator):

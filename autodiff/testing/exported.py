@@ -12,7 +12,7 @@ from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.eager import eagerly
-from autodiff.gluon.export_calls import numbered
+from autodiff.tracing.free_axes import numbered
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.testing.differences import (
     Difference,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import contextlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -25,7 +26,8 @@ from autodiff.testing.examples import Example, arrays_in, holds_floats, like, ma
 from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.reachable_state import ReachableState
 from autodiff.tracing.snapshot import Snapshot
-from autodiff.tracing.trace_cache import TraceCache
+from autodiff.tracing.trace_cache import TraceCache, signature_of
+from autodiff.engine.flattening import Opaque
 
 KINDS = OUTPUTS, STATISTICS, INPUT_GRADIENTS, PARAMETER_GRADIENTS = (
     "outputs",
@@ -65,7 +67,7 @@ class Replay:
     example: Example
     switches: dict[str, Any]
     key_state: int
-    traces: dict[Any, list[CompiledTrace]]
+    trace: CompiledTrace | None  # the one that serves such a call
 
 
 class _LoggedCache(TraceCache):
@@ -85,7 +87,10 @@ class _LoggedCache(TraceCache):
                 array.attach_grad()
         switches = {name: getattr(modes, name) for name in ("recording", "training", "np_shape", "np_array", "device")}
         result = super().call(function, args, kwargs)
-        self._log.append(Replay(function, example, switches, key_state, dict(self.traces)))
+        trace = None
+        with contextlib.suppress(Opaque):
+            trace = self.find(*signature_of(args, kwargs))
+        self._log.append(Replay(function, example, switches, key_state, trace))
         return result
 
 

@@ -48,6 +48,10 @@ class CallMonitor:
         self.is_on = True
         self.resume()
 
+    def is_watching(self) -> bool:
+        """Whether the traced code is running in this thread, and not our own work for it."""
+        return self.is_on and sys.getprofile() is self._hook
+
     def resume(self) -> None:
         """Watch again after an exception from `doubt`, at which Python drops the hook."""
         if self.is_on:
@@ -69,7 +73,7 @@ class CallMonitor:
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """A `with` block for our own work, which would be several times slower if it were watched."""
-        if not self.is_on or sys.getprofile() is not self._hook:
+        if not self.is_watching():
             yield
             return
         sys.setprofile(self._outer if callable(self._outer) else None)

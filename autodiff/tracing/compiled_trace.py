@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence, Set
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from autodiff.core.device_arrays import HOST, moved_to, window
 from autodiff.core.devices import CPU, Device
 from autodiff.core.dtypes import Data, Shape
 from autodiff.core.errors import MXNetError
+from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import owner_of
 from autodiff.engine.array import Array, default_dialect
@@ -31,9 +32,12 @@ from autodiff.tracing.guards import Guards
 from autodiff.tracing.stores import Store, make
 from autodiff.tracing.tracer import GraphTracer
 
+T = TypeVar("T")
+
 _DATA = operator.attrgetter("_data")
 _LINK = operator.attrgetter("_link")
 _MOST_VERDICTS = 64
+_SMALL = 4096  # elements
 _UNKNOWN_LINEAGE = (0, -1)  # of an output that is no result: anything may lie behind it
 
 
@@ -85,8 +89,10 @@ class CompiledTrace:
         self._is_one_array = description is None and self._picks == [0] and not stores and not self._made[0].window
         self._verdicts = {node: self._add_hidden(outputs, node.inputs[0]) for node in _uneven_branches(tracer.nodes)}
         self._unreached: dict[tuple[bool, ...], set[int]] = {}  # the variables of the branches not taken
-        self.graph = Graph(outputs, tracer.variables, tracer.nodes)
-        self.specs = [array._spec for array in tracer.externals]
+        self.graph = self._traced_graph = Graph(outputs, tracer.variables, tracer.nodes)
+        self.specs = tracer.specs
+        self._argument_count = argument_count
+        self.used_at = 0  # a cache's count of calls
         self._captured: list[Array] | None = tracer.externals[argument_count:]
         self._references: list[Callable[[], Any]] = []  # to those, once some are held only weakly
         self.guards: Guards | None = None
@@ -97,11 +103,12 @@ class CompiledTrace:
         self._group: LeafGroup | None = None  # `fits` keeps it true
         dialect = results[0].dialect if results else default_dialect()
         self._label = Label("CachedOp", dialect, tracer.title)
-        self._attrs: Attrs = {"graph": self.graph}
+        self._attrs: Attrs = {"graph": _holder(self.graph)}
 
         lowered = self.graph.lower(self.specs)
         self.updated = lowered.updated
         self._key_count = lowered.keys
+        self._most_draws = lowered.most_draws
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(lowered.keys)
         steady = () if lowered.updated else tuple(range(argument_count, len(self.specs)))
         self.differentiable = CompiledProgram(lowered.program, len(self._made), lowered.links, tracer.backend, steady)
@@ -170,7 +177,7 @@ class CompiledTrace:
     def guard_identities(self, arguments: Sequence[Array], held: Set[int]) -> None:
         """Serve only calls in which the same arguments are among the arrays that the function holds."""
         self._held = held
-        self._own_arguments = self._held_among(arguments)
+        self._own_arguments = self._held_among(arguments) if held else None
 
     def _held_among(self, arguments: Sequence[Array]) -> list[int | None]:
         return [key if key in self._held else None for key in map(id, arguments)]
@@ -181,13 +188,32 @@ class CompiledTrace:
             return self.differentiable.usual_plan(self._wanted)
         return self.differentiable.plan
 
-    def serves(self, arguments: list[Array], recording: bool) -> bool:
+    @property
+    def wanted(self) -> tuple[bool, ...] | None:
+        """Which inputs of its program get gradients; None if it records nothing."""
+        return self._wanted if self._records else None
+
+    def free_parts(self) -> tuple[list[_Made], Description, int]:
+        """What a replay needs, beside its Plan, that may hold formulas."""
+        return self._made, self._description, self._most_draws
+
+    def outline(self) -> object:
+        """All that it does, in a form that is equal for equal traces. Each makes its own small constants."""
+        held = [x._data.tobytes() if x.size <= _SMALL else x._spec for x in self.captured]
+        returned = (self._made, self._picks, self._description, [store.attribute for store in self._stores])
+        return self.graph.outline(), self.specs, returned, held, self._wanted
+
+    def serves(self, arguments: list[Array]) -> bool:
         """Whether it may be replayed on arrays that have its signature."""
         if self.guards is not None and self.guards.failure():
             return False
+        return self.fits_arrays(arguments)
+
+    def fits_arrays(self, arguments: list[Array]) -> bool:
+        """`serves`, once its guards have passed."""
         if self._own_arguments is not None and self._own_arguments != self._held_among(arguments):
             return False
-        if recording and not self.fits():
+        if modes.recording and not self.fits():
             return False
         return not (self.updated and self.updates_shared_memory(arguments))
 
@@ -198,7 +224,7 @@ class CompiledTrace:
             return True
         if [link is None for link in links] != self._untracked:
             return False
-        self._group = LeafGroup.of(len(self.specs) - len(links), links)
+        self._group = LeafGroup.of(self._argument_count, links)
         return True
 
     def updates_shared_memory(self, arguments: list[Array]) -> bool:
@@ -211,7 +237,7 @@ class CompiledTrace:
         arrays = arguments + (self._captured or self.captured)
         values = [*map(_DATA, arrays)]
         if self._key_count:
-            new_keys = np.array(drawn) if drawn else keys.draw(self._key_count)
+            new_keys = self._new_keys(drawn)
             values.append(moved_to(self.differentiable.backend, new_keys))
         entry = None
         try:
@@ -221,8 +247,10 @@ class CompiledTrace:
                 outputs = self.differentiable.plan.run(values)
         except MXNetError:
             if self._key_count and self.is_repeatable:
-                keys.take_back(self._key_count)
+                keys.take_back(self._key_count + self._most_draws - bool(self._most_draws))
             raise
+        if self._most_draws:
+            keys.settle(int(new_keys[-1]), self._most_draws, int(moved_to(HOST, outputs.pop())))
         if self.updated:
             write_back(values, self.updated, outputs)
         if self._is_one_array:  # which is the commonest case
@@ -231,6 +259,10 @@ class CompiledTrace:
         picked = [results[at] if at >= 0 else arrays[~at] for at in self._picks]
         make(self._stores, picked[self._returned :])
         return unflatten(self._description, iter(picked))
+
+    def _new_keys(self, drawn: list[Data] | None) -> Data:
+        new = np.array(drawn) if drawn else keys.draw(self._key_count - bool(self._most_draws))
+        return np.append(new, np.uint64(keys.reserve(self._most_draws))) if self._most_draws else new
 
     def _result(self, position: int, outputs: list[Data], arrays: list[Array], entry: Entry | None) -> Array:
         made = self._made[position]
@@ -259,16 +291,17 @@ class CompiledTrace:
         verdicts = tuple([bool(moved_to(HOST, outputs[position]).item()) for position in self._verdicts.values()])
         unreached = self._unreached.get(verdicts)
         if unreached is None:
-            results = self.graph.outputs[: min(self._verdicts.values())]
-            reached = self.graph.reached(results, dict(zip(self._verdicts, verdicts, strict=True)))
-            unreached = remember(self._unreached, verdicts, self.graph.reached(results) - reached, _MOST_VERDICTS)
+            graph = self._traced_graph
+            results = graph.outputs[: min(self._verdicts.values())]
+            reached = graph.reached(results, dict(zip(self._verdicts, verdicts, strict=True)))
+            unreached = remember(self._unreached, verdicts, graph.reached(results) - reached, _MOST_VERDICTS)
         if unreached:
             entry.sources = [None if at in unreached else source for at, source in enumerate(entry.sources)]
             entry.group = None
 
 
-def _holder(array: Array) -> Callable[[], Array]:
-    return lambda: array
+def _holder(item: T) -> Callable[[], T]:
+    return lambda: item
 
 
 def _uneven_branches(nodes: Sequence[Node]) -> Iterator[Node]:

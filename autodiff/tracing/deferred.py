@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from autodiff.core.errors import HybridizeError, MXNetError
+from autodiff.core.spans import Span
 from autodiff.engine.array import LEGACY, NUMPY, Array, StandIn
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
@@ -35,7 +36,7 @@ def read_window(data: Value, offset: int, shape: Ints) -> Value:
 @operator("_write_window", NUMPY, title="view")
 def write_window(data: Value, view: Value, offset: int) -> Value:
     """`data` after a write to a view of it."""
-    region = views.region([range(offset, offset + view.size)])
+    region = views.region([Span(offset, view.size)])
     written = views.place(views.reshape(data, [-1]), [(views.reshape(view, [-1]), region)])
     return views.reshape(written, data.shape)
 

@@ -9,41 +9,12 @@ from autodiff.core.sources import Source, users_line
 from autodiff.core.storage import put_back
 from autodiff.engine.flattening import Opaque
 from autodiff.tracing.compiled_trace import CompiledTrace
+from autodiff.tracing.dry_tracer import DryTracer, Untraceable
 from autodiff.tracing.stores import Attribute
 from autodiff.tracing.trace import Arguments, Function, trace
 from autodiff.tracing.trace_cache import Signature, TraceCache, signature_of
 from autodiff.tracing.tracer import Blame, GraphTracer
 from autodiff.tracing.watchers import Dependent
-
-
-class Untraceable(HybridizeError):
-    """Ends a dry trace where a real call would go on eagerly."""
-
-    blame: Blame
-
-
-class DryTracer(GraphTracer):
-    """A tracer that gives up where another would compute."""
-
-    def __init__(self, title: str, dependent: Dependent | None = None, minds_effects: bool = True) -> None:
-        super().__init__(title, strict=True, dependent=dependent)
-        self.minds_effects = minds_effects
-
-    def materialize(self, reason: str, source: Source | None = None) -> None:
-        """Raise `Untraceable`, for the first reason if the traced code caught an earlier one."""
-        self.escape = self.escape or Blame(reason, source or users_line())
-        error = Untraceable(self.explain(self.escape))
-        error.blame = self.escape
-        raise error
-
-    def run_eagerly(self) -> None:
-        """A block that fills in an attribute on its first call needs real values. Statistics are put back."""
-        before = [(array._data, array._data.copy()) for array in self.externals]
-        try:
-            super().run_eagerly()
-        finally:
-            for data, copy in before:
-                put_back(data, copy)
 
 
 class _KeepsNothing:
@@ -82,14 +53,13 @@ class Outcome(NamedTuple):
 
 
 def preview(cache: TraceCache, function: Function, arguments: Arguments) -> Outcome:
-    """What `cache` would do with this call. Nothing is stored there."""
+    """What `cache` would do with this call. No trace is added to it."""
     try:
         signature, arrays = signature_of(*arguments)
     except Opaque as opaque:
         return Outcome(None, None, Blame(f"is given a {opaque}, which may change unseen", users_line()))
-    for compiled in cache.traces.get(signature, ()):
-        if compiled.serves(arrays, recording=True):
-            return Outcome(signature, compiled, None)
+    if compiled := cache.find(signature, arrays):
+        return Outcome(signature, compiled, None)
     if signature in cache.eager and (obstacle := cache.history.latest_escape(signature)):
         return Outcome(signature, None, obstacle)
     try:

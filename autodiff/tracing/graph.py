@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from autodiff.core.bindings import Binding
 from autodiff.core.dtypes import UINT64, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
@@ -15,7 +16,8 @@ from autodiff.engine.operator import Operator
 from autodiff.engine.operator_call import OperatorCall
 from autodiff.engine.signature import Attrs
 from autodiff.ir.program import Program, checks_among
-from autodiff.ir.sources import placeholder
+from autodiff.ir.sources import constant, placeholder
+from autodiff.primitives.randomness import latest_key, state_after
 from autodiff.ir.value import Spec, Value
 from autodiff.primitives.checks import stop_gradient, with_gradient
 from autodiff.primitives.views import reshape, slice_axis, zeros_like
@@ -74,10 +76,13 @@ class Lowered(NamedTuple):
 
     The program takes the variables, then `keys` random keys as one array, if there are any. It gives
     the graph's outputs, then a new value for each variable in `updated`.
+    From a loop or a branch that draws on, it derives up to `most_draws` keys itself. The last of its `keys` is then the
+    state of their source, and its last output is how many it used.
     """
 
     program: Program
     keys: int
+    most_draws: int
     updated: tuple[int, ...]
     links: list[set[int]]  # for each output, the variables that recorded calls link it to
     losses: set[int]  # the outputs that are linked to a loss, which passes on a gradient even if it gets zeros
@@ -124,10 +129,13 @@ class Graph:
             results[node] = node.apply([x and results[x.node][x.position] for x in node.inputs])
         return [results[output.node][output.position] for output in self.outputs]
 
-    def lower(self, specs: Sequence[Spec], training: bool = False, np_shape: bool = False) -> Lowered:
-        """Replace each operator by its primitives. The modes serve the nodes that kept none."""
+    def lower(self, specs: Sequence[Spec], training: bool = False, np_shape: bool = False, is_body: bool = False) -> Lowered:
+        """Replace each operator by its primitives. The modes serve the nodes that kept none.
+
+        One that `is_body` of a loop or a branch derives all its keys.
+        """
         inputs = [placeholder(*spec) for spec in specs]
-        lowering = _Lowering(self.variables, inputs, training, np_shape)
+        lowering = _Lowering(self.variables, inputs, training, np_shape, is_body)
         # Of several outputs, each is a value of its own, so that it can have a gradient of its own.
         distinct = {output.node for output in self.outputs} if len(self.outputs) > 1 else set()
         for node in self.nodes:
@@ -139,7 +147,7 @@ class Graph:
         losses = {
             at for at, output in enumerate(self.outputs) if lowering.losses[output.node] and is_float(outputs[at].dtype)
         }
-        return Lowered(lowering.program(outputs), len(lowering.keys), updated, links, losses)
+        return Lowered(lowering.program(outputs), len(lowering.keys), lowering.most_draws, updated, links, losses)
 
     def reached(self, outputs: Iterable[Output], verdicts: Mapping[Node, bool] | None = None) -> set[int]:
         """The positions of the variables that recorded calls link these values to."""
@@ -169,6 +177,29 @@ class Graph:
             bits[node] = (own, behind)
         return [bits[output.node] for output in self.outputs]
 
+    def outline(self) -> object:
+        """Its calls and how they are joined, in a form that is equal for equal graphs."""
+        numbers = {node: number for number, node in enumerate([*self.variables, *self.nodes])}
+
+        def places(outputs: Iterable[Output | None]) -> object:
+            return [x and (numbers[x.node], x.position) for x in outputs]
+
+        def call(node: Node) -> object:
+            attrs = [x.graph.outline() if hasattr(x, "graph") else repr(x) for x in node.attrs.values()]
+            return node.operator, places(node.inputs), attrs, node.recorded, node.training, node.np_shape
+
+        return [*map(call, self.nodes)], places(self.outputs)
+
+    def _bound(self, binding: Binding) -> Graph:
+        copies = {variable: variable for variable in self.variables}
+
+        def moved(output: Output) -> Output:
+            return Output(copies[output.node], output.position)
+
+        for node in self.nodes:
+            copies[node] = replace(node, inputs=[x and moved(x) for x in node.inputs], attrs=binding(node.attrs))
+        return Graph(map(moved, self.outputs), self.variables, [copies[node] for node in self.nodes])
+
     def __str__(self) -> str:
         names = {node: f"%{number}" for number, node in enumerate([*self.variables, *self.nodes])}
         names |= {variable: variable.name for variable in self.variables if variable.name}
@@ -192,7 +223,7 @@ class Graph:
 class _Lowering:
     """The primitives' values for the nodes that were added so far."""
 
-    def __init__(self, variables: Sequence[Node], inputs: list[Value], training: bool, np_shape: bool) -> None:
+    def __init__(self, variables: Sequence[Node], inputs: list[Value], training: bool, np_shape: bool, is_body: bool) -> None:
         self._inputs = inputs
         self._training = training
         self._np_shape = np_shape
@@ -200,6 +231,9 @@ class _Lowering:
         self._checks: list[Value] = []
         self.losses: dict[Node, dict[Value, None]] = {variable: {} for variable in variables}  # those behind it
         self.keys: list[Value] = []
+        self.most_draws = 0
+        self._is_body = is_body
+        self._draws: Value | None = None  # how many keys were derived so far
 
     def value(self, output: Output) -> Value:
         return self._values[output.node][output.position]
@@ -217,12 +251,13 @@ class _Lowering:
         given = [x for x in node.inputs if x is not None]
         arguments = [self.value(x) for x in given]
         if call.random:
-            self.keys.append(placeholder((), UINT64))
-            arguments.append(self.keys[-1])
+            arguments.append(self._key(call))
         body = call.differentiable.program
         copies = body.substitute(arguments, origin=node)
         self._checks += [copies[step] for step in checks_among(body.steps)]
         results = [copies[output] for output in body.outputs]
+        if call.most_draws and self._draws is not None:
+            self._draws += results.pop()
         for position in reversed(call.updated):
             target = given[position]
             self._values[target.node][target.position] = stop_gradient(results.pop())
@@ -236,6 +271,18 @@ class _Lowering:
             self._values[node] = list(map(stop_gradient, results))
             self.losses[node] = {}
 
+    def _key(self, call: OperatorCall) -> Value:
+        if self._draws is None:
+            self.keys.append(placeholder((), UINT64))
+            if not (self._is_body or call.most_draws):
+                return self.keys[-1]
+            self._draws = constant(0, UINT64)
+        self.most_draws += call.most_draws or 1
+        if call.most_draws:
+            return state_after(self.keys[-1], self._draws)
+        self._draws += 1
+        return latest_key(state_after(self.keys[-1], self._draws))
+
     def _specialize(self, node: Node) -> OperatorCall:
         assert node.operator
         specs = tuple([self.value(x).spec if x else None for x in node.inputs])
@@ -248,6 +295,8 @@ class _Lowering:
 
     def program(self, outputs: list[Value]) -> Program:
         """The program that gives `outputs`, with all the keys as one input."""
+        if self._draws is not None:
+            outputs = [*outputs, self._draws]
         program = Program([*self._inputs, *self.keys], outputs, self._checks)
         if not self.keys:
             return program

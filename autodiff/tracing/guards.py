@@ -6,6 +6,7 @@ holds only our own words and numbered names.
 
 from __future__ import annotations
 
+import collections
 import operator
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -21,6 +22,7 @@ class Place(NamedTuple):
 
     title: str
     source: Source | None
+    is_number: bool = False
 
     def within(self, suffix: str, source: Source | None = None) -> Place:
         """The place of a part of it."""
@@ -28,9 +30,12 @@ class Place(NamedTuple):
 
 
 class Guards:
-    """`failure()` is 0 if all is as it was, and otherwise the number of a place."""
+    """`failure()` is 0 if all is as it was, and otherwise the number of a place.
 
-    def __init__(self, failure: Callable[[], int], places: Sequence[Place]) -> None:
+    `failure(found)` also appends the numbers that may change to a list.
+    """
+
+    def __init__(self, failure: Callable[..., int], places: Sequence[Place]) -> None:
         self.failure = failure
         self._places = places
 
@@ -54,6 +59,7 @@ class GuardWriter:
         self._constants: dict[str, object] = {
             "__name__": __name__,
             "missing": MISSING,
+            "nowhere": collections.deque(maxlen=0),
             "same": is_same,
             "all_same": are_same,
         }
@@ -85,13 +91,18 @@ class GuardWriter:
         self._places.append(place)
         self._lines.append(f"if not ({condition}): return {len(self._places)}")
 
+    def give(self, expression: str, kind: type, place: Place) -> None:
+        """Require a number of this `kind`, and hand it to the caller."""
+        self.require(f"type(x := {expression}) is {self.constant(kind)}", place)
+        self._lines.append("found.append(x)")
+
     def guards(self) -> Guards | None:
         """The function so far; None if there is nothing to check."""
         if not self._places:
             return None
         body = "".join(f"  {line}\n" for line in self._lines)
         namespace: dict[str, Any] = dict(self._constants)
-        exec(f"def failure():\n try:\n{body} except Exception: return -1\n return 0", namespace)
+        exec(f"def failure(found=nowhere):\n try:\n{body} except Exception: return -1\n return 0", namespace)
         return Guards(namespace.pop("failure"), list(self._places))
 
 

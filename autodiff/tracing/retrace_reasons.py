@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from autodiff.core.modes import modes
 from autodiff.core.sources import Source, users_line
 from autodiff.engine.array import Array
+from autodiff.engine.flattening import contents_of
+from autodiff.tracing.families import may_be_free
 from autodiff.tracing.guards import Place
 from autodiff.tracing.trace import Arguments
 from autodiff.tracing.tracer import Blame
@@ -27,6 +30,9 @@ class PastTrace:
     drop: Blame | None  # the change that dropped the traces before it
     stale: Place | None  # the guard that failed, of an earlier trace of this signature
     escape: Blame | None = None  # why it was not compiled
+    free: Sequence[str] = ()  # the sizes and numbers that it serves any value of
+    fixed: dict[str, Source | None] = field(default_factory=dict)  # those that change too, and the lines that fix them
+    not_free: Blame | None = None  # why nothing could be free
 
 
 class TraceHistory:
@@ -35,6 +41,7 @@ class TraceHistory:
     def __init__(self) -> None:
         self.traces: collections.deque[PastTrace] = collections.deque(maxlen=_MOST_REMEMBERED)
         self.drop: Blame | None = None
+        self.put_off: Blame | None = None  # why the latest call that had no trace was not worth one
 
     def note_drop(self, change: str) -> None:
         """The traces are dropped, because the running code does what `change` says."""
@@ -50,13 +57,30 @@ class TraceHistory:
         """A trace starts."""
         trace = self.next_trace(signature, arguments, stale)
         self.traces.append(trace)
-        self.drop = None
+        self.drop = self.put_off = None
         return trace
 
     def latest_escape(self, signature: Hashable) -> Blame | None:
         """Why a trace of this signature last ran eagerly, if that is remembered."""
         escapes = (trace.escape for trace in reversed(self.traces) if trace.signature == signature)
         return next(filter(None, escapes), None)
+
+
+def titles_of_measures(arguments: Arguments) -> list[str]:
+    """Words for each number among the arguments, and then for each size."""
+
+    def parts(name: str, value: object) -> Iterator[tuple[str, object]]:
+        contents = contents_of(value) if dataclasses.is_dataclass(type(value)) else value
+        if isinstance(contents, dict | list | tuple):
+            for key, item in contents.items() if isinstance(contents, dict) else enumerate(contents):
+                yield from parts(f"{name}[{key!r}]", item)
+        else:
+            yield name, value
+
+    named = [*enumerate(arguments.positional), *arguments.named.items()]
+    found = [part for name, value in named for part in parts(f"argument {name}", value)]
+    sizes = [f"axis {axis} of {name}" for name, x in found if isinstance(x, Array) for axis in range(x.ndim)]
+    return [name for name, value in found if may_be_free(value)] + sizes
 
 
 def _facts(arguments: Arguments) -> dict[str, str]:

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.formulas import Formula
 from autodiff.core.sources import PACKAGE, Source, is_users
 from autodiff.engine.array import Array
 from autodiff.engine.flattening import refill
@@ -37,11 +38,12 @@ from autodiff.tracing.object_kinds import (
     used_by_our_code,
 )
 from autodiff.tracing.state import Stateful, Variable
-from autodiff.tracing.stores import Attribute, classes_in, facts_of
-from autodiff.tracing.undo import contents_of, put_attribute, put_entry, put_numbers, put_slot
+from autodiff.tracing.stores import Attribute, classes_in, facts_of, without_arrays
+from autodiff.tracing.undo import Slot, attribute_slot, cell_slot, entry_slot, item_slot, member_slot, contents_of, put_attribute, put_entry, put_numbers, put_slot
 
 _MOST_GUARDS = 20_000
 _MOST_ITEMS = 2**16  # in one container
+_FEW_ITEMS = 16
 _MOST_BYTES = 2**24  # in one NumPy array
 _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
 _STREAMS = (io.TextIOWrapper, io.BufferedWriter)
@@ -87,6 +89,9 @@ class StateRecorder:
         self.settable: Set[Attribute] = frozenset()  # those that an earlier trace set
         self.outlined: dict[Attribute, tuple[object, _Namespace]] = {}  # those of them that were met, with their values
         self.may_catch = False
+        self.uses_formulas = False
+        self.formula_for: Callable[[Place, Any], Formula | None] = lambda place, number: None  # if it is to be free
+        self._lent: list[Callable[[], object]] = []  # each takes one of our stand-ins out of the user's state
         self._pending: collections.deque[Callable[[], None]] = collections.deque()
         self._undo: list[Callable[[], object]] = []
         self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
@@ -165,6 +170,16 @@ class StateRecorder:
     def _require_absent(self, table: str, names: Iterable[str], place: Place) -> None:
         self._writer.require(f"{table}.keys().isdisjoint({self._writer.constant(frozenset(names))})", place)
 
+    def remove_formulas(self) -> None:
+        """Put back what formulas and other stand-ins took the place of."""
+        while self._lent:
+            self._lent.pop()()
+
+    def _lend(self, slot: Slot, stand_in: object) -> None:
+        original = slot.get()
+        slot.put(stand_in)
+        self._lent.append(lambda: slot.get() is stand_in and slot.put(original))
+
     def undo(self) -> None:
         """Put back all that was noted."""
         for undo in reversed(self._undo):
@@ -196,10 +211,13 @@ class StateRecorder:
             known[name] = names[name]
             value = table.get(name, MISSING)
             self._undo.append(functools.partial(put_entry, table, name, value))
-            if value is MISSING:
-                self._absent_globals[id(table)].add(name)
-            else:
-                self._expect(self._item(self._writer.constant(table), name), value, Place(name, names[name]))
+            if value is not MISSING:
+                place = Place(name, names[name])
+                self._expect(self._item(self._writer.constant(table), name), value, place, entry_slot(table, name))
+                continue
+            self._absent_globals[id(table)].add(name)
+            if name == "len" and self.uses_formulas:  # which must otherwise give a plain integer
+                self._lend(entry_slot(table, name), free_len)
 
     def _read_import(self, imported: str, package: str) -> None:
         """Find the modules that an `import` in a function may mean, whether it is relative or not."""
@@ -260,9 +278,10 @@ class StateRecorder:
             return
         if isinstance(namespace.owner, Stateful) and self._outline(namespace, name, value, place):
             return
-        if not namespace.is_computed:
-            self._undo.append(functools.partial(put_attribute, namespace.owner, name, value))
-        self._expect(self._item(namespace.expression, name), value, place)
+        slot = None if namespace.is_computed else attribute_slot(namespace.owner, name)
+        if slot:
+            self._undo.append(functools.partial(slot.put, value))
+        self._expect(self._item(namespace.expression, name), value, place, slot)
 
     def _outline(self, namespace: _Namespace, name: str, value: object, place: Place) -> bool:
         """Guard only the outline of an attribute that is expected to be set anew."""
@@ -272,9 +291,12 @@ class StateRecorder:
             return False
         writer = self._writer
         self.outlined[attribute] = (value, namespace)
-        writer.require(
-            f"{writer.constant(facts_of)}({self._item(namespace.expression, name)}) == {writer.constant(facts)}", place
-        )
+        found = f"{writer.constant(facts_of)}({self._item(namespace.expression, name)})"
+        if self.uses_formulas:  # the old arrays have other sizes in each call, so the code must not look at them
+            writer.require(f"{found}[0] == {writer.constant(facts[0])}", place)
+            self._lend(attribute_slot(namespace.owner, name), without_arrays(facts[0]))
+        else:
+            writer.require(f"{found} == {writer.constant(facts)}", place)
         for item in classes_in(facts[0]):
             self._start(item, place)
         return True
@@ -293,9 +315,18 @@ class StateRecorder:
 
     # Objects
 
-    def _expect(self, expression: str, item: Any, place: Place) -> None:
-        """Require that `expression` gives what `item` is now, and go on to what that holds."""
+    def _expect(self, expression: str, item: Any, place: Place, slot: Slot | None = None) -> None:
+        """Require that `expression` gives what `item` is now, and go on to what that holds.
+
+        A number that lies in a `slot` may be replaced by a formula instead.
+        """
         writer = self._writer
+        if slot and type(item) in (int, float):
+            place = place._replace(is_number=True)
+            if (formula := self.formula_for(place, item)) is not None:
+                self._lend(slot, formula)
+                writer.give(expression, type(item), place)
+                return
         if item is MISSING or item is None or isinstance(item, bool):
             writer.require(f"{expression} is {writer.constant(item)}", place)
         elif purity.is_value(item):
@@ -413,7 +444,7 @@ class StateRecorder:
                 expression = f"{writer.constant(contents_of)}({expression})"
             else:
                 expression += ".cell_contents"
-            self._expect(expression, value, Place(name, mentions(code).cells.get(name)))
+            self._expect(expression, value, Place(name, mentions(code).cells.get(name)), cell_slot(cell))
 
     def _read_contents(self, variable: str, item: Any, place: Place) -> None:
         """Guard an object that is known by what it holds."""
@@ -463,24 +494,27 @@ class StateRecorder:
         if isinstance(container, dict | types.MappingProxyType):
             items = dict(container.items())  # a copy, since another thread may change it
             self._read_sequence(variable, list(items), place, [""] * len(items))
-            self._read_sequence(f"{variable}.values()", list(items.values()), place, [*map(_subscript, items)])
+            slots = [item_slot(container, key) for key in items] if _has_slots(container) else None
+            self._read_sequence(f"{variable}.values()", list(items.values()), place, [*map(_subscript, items)], slots)
             if isinstance(container, dict):
                 self._undo.append(functools.partial(refill, container, items))
             return
         values = list(container)
-        self._read_sequence(variable, values, place, map(_subscript, range(len(values))))
+        slots = [item_slot(container, at) for at in range(len(values))] if _has_slots(container) else None
+        self._read_sequence(variable, values, place, map(_subscript, range(len(values))), slots)
         if isinstance(container, list | set | collections.deque):
             self._undo.append(functools.partial(refill, container, values))
 
-    def _read_sequence(self, expression: str, items: list[object], place: Place, suffixes: Iterable[str]) -> None:
+    def _read_sequence(self, expression: str, items: list[object], place: Place, suffixes: Iterable[str], slots: list[Slot] | None = None) -> None:
         writer = self._writer
-        if all(map(purity.is_value, items)):
+        has_numbers = slots and any(type(item) in (int, float) for item in items)
+        if all(map(purity.is_value, items)) and not has_numbers:
             writer.require(f"all_same({expression}, {writer.constant(items)})", place)
             return
         variable = writer.variable(f"[*{expression}]")
         writer.require(f"len({variable}) == {len(items)}", place)
         for position, (item, suffix) in enumerate(zip(items, suffixes, strict=True)):
-            self._expect(f"{variable}[{position}]", item, place.within(suffix))
+            self._expect(f"{variable}[{position}]", item, place.within(suffix), slots[position] if slots else None)
 
     def _read_instance(self, variable: str, item: object, place: Place) -> None:
         kind = type(item)
@@ -498,7 +532,17 @@ class StateRecorder:
                     value = getattr(item, name, MISSING)
                     self._undo.append(functools.partial(put_slot, item, name, value))
                     expression = f"getattr({variable}, {self._writer.constant(name)}, missing)"
-                    self._expect(expression, value, place.within(f".{name}", self._names.get(name)))
+                    self._expect(expression, value, place.within(f".{name}", self._names.get(name)), member_slot(item, name))
+
+
+def _has_slots(container: Any) -> bool:
+    """Whether it is worth a guard for each item, by which a number in it can become free."""
+    return type(container) in (list, dict, collections.OrderedDict) and len(container) <= _FEW_ITEMS
+
+
+def free_len(item: Any) -> int:
+    """`len`, which leaves the size of an array a formula."""
+    return item.shape[0] if isinstance(item, Array) and item.shape else len(item)  # type: ignore[no-any-return]
 
 
 def _subscript(key: object) -> str:

@@ -10,10 +10,12 @@ import collections
 import types
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from autodiff.core.sources import is_users
-from autodiff.engine.array import Array
+from autodiff.engine.array import ARRAY_TYPES, Array, StandIn
+from autodiff.core.devices import CPU
+from autodiff.core.errors import HybridizeError, MXNetError
 from autodiff.engine.flattening import Opaque
 from autodiff.tracing import purity
 from autodiff.tracing.guards import MISSING
@@ -119,6 +121,22 @@ def rebuilt(outline: Outline, arrays: Iterator[Array]) -> object:
         return item
 
     return build(outline)
+
+
+class _Unknown(StandIn):
+    """The data of an array of which nothing may be asked."""
+
+    def unavailable(self) -> MXNetError:
+        return HybridizeError("it reads an array that an earlier call stored")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise self.unavailable()
+
+
+def without_arrays(outline: Outline) -> object:
+    """A new value of this outline, whose arrays raise when they are looked at."""
+    kinds = [kind for kind in classes_in(outline) if kind in ARRAY_TYPES]
+    return rebuilt(outline, (kind(_Unknown(), CPU) for kind in kinds))  # type: ignore[operator]
 
 
 def classes_in(outline: Outline) -> Iterator[object]:

@@ -8,8 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NoReturn, TypeAlias
 
+import numpy as np
+
+from autodiff.core.bindings import Binding
 from autodiff.core.devices import Device
-from autodiff.core.dtypes import is_float
+from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.modes import modes, switched
 from autodiff.core.sources import Source
@@ -22,7 +25,7 @@ from autodiff.ir.sources import iota
 from autodiff.ir.value import Spec, Value
 from autodiff.primitives.randomness import derive_key
 from autodiff.tracing.deferred import Deferred, Memory
-from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.graph import Graph, Lowered, Node, Output
 from autodiff.tracing.state import Stateful
 from autodiff.tracing.tracer import GraphTracer
 
@@ -36,15 +39,12 @@ class Subgraph:
     graph: Graph
     np_shape: bool
 
-    def bound(self, inputs: Sequence[Value], training: bool, key: Value) -> tuple[Program, list[Value]]:
-        """Its program for these inputs, and the arguments to run that on."""
-        lowered = self.graph.lower([x.spec for x in inputs], training, self.np_shape)
-        if lowered.updated:
-            raise UnsupportedError("the body updates running statistics. Move that layer out of it, or run on arrays.")
-        arguments = list(inputs)
-        if lowered.keys:
-            arguments.append(derive_key(key, iota(lowered.keys)))
-        return lowered.program, arguments
+    def lowered(self, specs: Sequence[Spec], training: bool) -> Lowered:
+        """Its program for such inputs."""
+        return self.graph.lower(specs, training, self.np_shape, is_body=True)
+
+    def _bound(self, binding: Binding) -> Subgraph:
+        return replace(self, graph=binding(self.graph))
 
     def __str__(self) -> str:
         return f"<{len(self.graph.nodes)} operators>"
@@ -63,6 +63,10 @@ class Irregular(Exception):
     """A body that one graph cannot stand for. The message says what it does."""
 
 
+class TooEarly(Exception):
+    """A body initialises a parameter after a draw, so only a later call can be traced."""
+
+
 class _BodyTracer(GraphTracer):
     """Traces bodies inside another trace, whose arrays it captures. It runs nothing, so giving up leaves no mark."""
 
@@ -74,6 +78,7 @@ class _BodyTracer(GraphTracer):
         self.monitor = outer.monitor
         self.path = outer.path
         self._recording = outer._recording
+        self.derives_keys = outer.derives_keys
 
     def stand_in(self, like: Array, spec: Spec) -> Array:
         """A variable. A state may come to need gradients in a later step, so each float counts as recorded."""
@@ -88,14 +93,12 @@ class _BodyTracer(GraphTracer):
             return self._capture(array)
         return super().deferred(array)
 
-    def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
-        if not operator.traits.dynamic:
-            call = operator.specialize_call(inputs, attrs)
-            if call.random:
-                self.materialize(f"lets {operator.title} draw random numbers")
-            if call.updated:
-                self.materialize(f"lets {operator.title} update an array")
-        return super().record(operator, inputs, attrs, device, name)
+    def _draw_key(self) -> Data:
+        self.derives_keys = True
+        return np.zeros((), np.uint64)
+
+    def abandon(self) -> None:
+        raise TooEarly
 
     def write(self, target: Array, value: Array) -> bool:
         if self.deferred(target).memory.owner is not None:

@@ -66,10 +66,10 @@ def trace(
         for callers, ours, before in containers:
             if same_items(before, contents_of(ours)):
                 continue
-            if not tracer.escape:
+            if not tracer.has_ended:
                 tracer.materialize(f"changes a {type(ours).__name__} that it was given", source)
             refill(callers, contents_of(ours))
-    if tracer.escape:  # eager code went on with the stand-ins, and what it did to them belongs to the caller's arrays
+    if tracer.has_ended:  # eager code went on with the stand-ins, and what it did to them belongs to the caller's arrays
         for array, stand_in, link in zip(arrays, stand_ins, links, strict=True):
             if stand_in._link is not link:
                 array._link = stand_in._link

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import Any, TypeAlias
 
-from autodiff.core.caches import remember
+from autodiff.core.caches import forget_stalest, remember
+from autodiff.core.device_arrays import HOST
+from autodiff.core.dtypes import Shape
+from autodiff.core.formulas import Scope
+from autodiff.tracing.budget import Budget
+from autodiff.tracing.free_axes import Declared
+from autodiff.tracing.free_traces import BoundTrace, FreeTracer
+from autodiff.tracing.generalizing import Generalizer
 from autodiff.core.errors import HybridizeError, HybridizeWarning, MXNetError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
@@ -25,9 +32,9 @@ Signature: TypeAlias = tuple[object, ...]  # everything about a call that a trac
 
 MOST_SIGNATURES = 128
 _MOST_VARIANTS = 4  # traces of one signature, for other Python state or other captured arrays that want gradients
-_WORTH_A_TRACE = 4  # replays
-_MOST_WASTED = 8
-_BETWEEN_TRIES = 256  # calls
+_MOST_OPERATORS = 2**14  # in all the traces of one function, each of which takes some 16 kB with its Program and Plan
+_LEAST_SIGNATURES = 8
+_MOST_PUT_OFF = 4096  # signatures
 
 
 def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signature, list[Array]]:
@@ -56,12 +63,19 @@ def _example(arguments: Arguments, arrays: list[Array]) -> ExampleCall:
 
 
 class TraceCache:
-    """The compiled calls of one function, by signature; the oldest go when there are too many.
+    """The compiled calls of one function, by signature; the least recently used go when there are too many.
 
     One that `yields_to_inner` runs eagerly without a word, since its function only wraps the part that matters.
     """
 
-    def __init__(self, title: str, strict: bool, source: Source | None = None, yields_to_inner: bool = False) -> None:
+    def __init__(
+        self,
+        title: str,
+        strict: bool,
+        source: Source | None = None,
+        yields_to_inner: bool = False,
+        free_axes: Declared | None = None,
+    ) -> None:
         self.yields_to_inner = yields_to_inner
         self.title = title
         self.strict = strict
@@ -73,30 +87,39 @@ class TraceCache:
         self.history = TraceHistory()
         self._epoch = 0  # counts the times that every trace was dropped
         self._calls_under_way = 0  # that run the function itself
-        self._replays = 0  # since the latest call that had no trace
-        self._wasted = 0  # such calls in a row that followed a change, and few replays
+        self.free = Generalizer(free_axes or {})
+        self._calls = 0
+        self._budget = Budget()
+        self._most_signatures = MOST_SIGNATURES
+        self._put_off: dict[Signature, None] = {}  # those that were not worth a trace at first sight
+        self._replayed_at = -1  # the latest call that had a trace
         self.settable: Set[Attribute] = frozenset()  # those that a trace has set
         self._retried: dict[Signature, None] = {}
         self._warned: set[str] = set()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return TraceCache, (self.title, self.strict, self.source, self.yields_to_inner)
+        return TraceCache, (self.title, self.strict, self.source, self.yields_to_inner, self.free.declared)
 
     @cached_property
     def inner(self) -> TraceCache:
         """For a part of the function that is compiled by itself, when the whole is not."""
-        return TraceCache(self.title, self.strict, self.source)
+        return TraceCache(self.title, self.strict, self.source, free_axes=self.free.declared)
 
     def tables(self) -> list[object]:
         """The containers that hold all it knows, for a snapshot."""
-        own = [self.traces, self.eager, self._retried, self._warned]
-        return [vars(self), *own, vars(self.history), self.history.traces]
+        free = self.free
+        own = [self.traces, self.eager, self._retried, self._warned, self._put_off, vars(self._budget)]
+        inner = self.inner.tables() if "inner" in vars(self) else []
+        learnt = [table for x in free.families.values() for table in (vars(x), x.changing, x.fixed)]
+        history = [vars(self.history), self.history.traces]
+        return [vars(self), *own, *history, free.families, free.traces, free.bound, *learnt, *inner]
 
     def invalidate(self, change: str) -> None:
         """Drop every trace. A change from outside also gives the eager signatures another chance."""
         self._epoch += 1
         self.history.note_drop(change)
         self.traces.clear()
+        self.free.clear()
         self.latest = None
         if not self._calls_under_way:
             self.eager.clear()
@@ -109,15 +132,19 @@ class TraceCache:
         except Opaque as opaque:
             self._give_up(f"{self.title} cannot be compiled: an argument is a {opaque}, which may change unseen.")
             return function(*args, **kwargs)
-        for compiled in self.traces.get(signature, ()):
-            if compiled.serves(arrays, modes.recording):
-                self.example = compiled.example
-                self._replays += 1
-                try:
-                    return compiled.replay(arrays)
-                except MXNetError as error:
-                    return self._after_failure(error, compiled, function, Arguments(args, kwargs))
-        if self._replays:  # then an earlier change was not one of two in a row
+        self._calls += 1
+        compiled = self.find(signature, arrays)
+        if compiled is not None:
+            compiled.used_at = self._replayed_at = self._calls
+            if compiled.example is None:
+                compiled.example = _example(Arguments(args, kwargs), arrays)
+            self.example = compiled.example
+            try:
+                return compiled.replay(arrays)
+            except MXNetError as error:
+                failure = error
+            return self._after_failure(failure, compiled, function, Arguments(args, kwargs))
+        if self._replayed_at == self._calls - 1:  # then an earlier change was not one of two in a row
             self._retried.clear()
         self._calls_under_way += 1
         try:
@@ -125,12 +152,22 @@ class TraceCache:
                 self.example = self.eager[signature]
                 return function(*args, **kwargs)
             place = self.changed_place(signature)
-            if self._is_restless(place):
+            if not self._is_worth_tracing(signature, place):
                 self.example = _example(Arguments(args, kwargs), arrays)
                 return function(*args, **kwargs)
             return self._trace(signature, function, Arguments(args, kwargs), arrays, place)
         finally:
             self._calls_under_way -= 1
+
+    def find(self, signature: Signature, arrays: list[Array]) -> CompiledTrace | None:
+        """A trace that serves this call, without tracing."""
+        for compiled in self.traces.get(signature, ()):
+            if compiled.serves(arrays):
+                return compiled
+        if not self.free.traces:
+            return None
+        bound = self.free.bound.get(signature)
+        return bound if bound is not None and bound.serves(arrays) else self.free.find(signature, arrays)
 
     def _after_failure(
         self, error: MXNetError, compiled: CompiledTrace, function: Function, arguments: Arguments
@@ -144,31 +181,27 @@ class TraceCache:
         return result
 
     def changed_place(self, signature: Signature) -> Place | None:
-        """The state whose guard fails, in the latest trace of this signature."""
-        variants = self.traces.get(signature)
-        return variants[0].guards.changed() if variants and variants[0].guards else None
+        """The state whose guard fails, in the latest trace that is for this signature."""
+        latest = [*self.free.templates(signature)[::-1], *self.traces.get(signature, ())]
+        return latest[0].guards.changed() if latest and latest[0].guards else None
 
-    def _is_restless(self, place: Place | None) -> bool:
-        """Whether what the function reads changes too often for a trace to be worth making just now."""
+    def _is_worth_tracing(self, signature: Signature, place: Place | None) -> bool:
+        """Whether to trace a call. A trace that may well be useless soon must be paid for."""
         change = Blame(f"{place.title} has changed", place.source) if place else self.history.drop
-        if change is None or self._replays >= _WORTH_A_TRACE:
-            self._wasted = 0
-        else:
-            self._wasted += 1
-        self._replays = 0
-        if self.strict or not change or self._wasted <= _MOST_WASTED or not self._wasted % _BETWEEN_TRIES:
-            return False
-        self._give_up(
-            f"{self.title} would be traced again at nearly every call ({change.action}). "
-            "Keep a number that changes so often in an array, and write to that.",
-            change.source,
-        )
-        return True
+        will_stay = change is None and signature in self._put_off and len(self.traces) < self._most_signatures
+        if self.strict or will_stay or not self.history.traces or self._budget.pays(self._calls):
+            return True
+        self.history.put_off = change or Blame("its sizes or its arguments keep changing", None)
+        remember(self._put_off, signature, None, _MOST_PUT_OFF)
+        if change:
+            self._give_up(f"{self.title} would be traced again too often to gain by it ({change.action}).", change.source)
+        return False
 
     def _trace(
         self, signature: Signature, function: Function, arguments: Arguments, arrays: list[Array], changed: Place | None
     ) -> object:
         self.example = example = _example(arguments, arrays)
+        self.free.check_declared(arrays, self.title)
         noted = self.history.note_trace(signature, arguments, changed)
         epoch = self._epoch
         tracer = GraphTracer(self.title, self.strict and not self.yields_to_inner, self)
@@ -176,7 +209,7 @@ class TraceCache:
         held = arrays_compared_by(getattr(function, "__self__", None))
         try:
             traced = trace(function, arguments, tracer, self.source, held)
-            if not traced.was_watched and not tracer.escape and not tracer.doubted:
+            if tracer.is_abandoned or not (traced.was_watched or tracer.escape or tracer.doubted):
                 tracer.run_eagerly()
                 return replaced(traced.result, tracer.originals)
             compiled = traced.compiled(is_retry=signature in self._retried)
@@ -195,21 +228,37 @@ class TraceCache:
             self._retried.pop(signature, None)
         if compiled is None:
             return replaced(traced.result, tracer.originals)
+        self._budget.learn_from(compiled)
+        is_plain = not tracer.change and held.isdisjoint(map(id, arrays)) and tracer.backend is HOST
+        if is_plain and (bound := self.free.generalize(function, arguments, arrays, compiled, held, noted, self._free_tracer)):
+            compiled = bound
         compiled.example = example
+        compiled.used_at = self._calls
         self.latest = compiled
         try:
             return compiled.replay(arrays, tracer.keys)
         except MXNetError as error:
             if traced.changed:  # which must not happen twice
                 raise
-            return self._after_failure(error, compiled, function, arguments)
+            failure = error
         finally:
-            if self._epoch == epoch:
+            if self._epoch == epoch and not isinstance(compiled, BoundTrace):
                 compiled.guard(traced.guards, tracer.recorder.arrays)
-                if held:
-                    compiled.guard_identities(arrays, held)
-                variants = [compiled, *self.traces.get(signature, ())]
-                remember(self.traces, signature, variants[:_MOST_VARIANTS], MOST_SIGNATURES)
+                compiled.guard_identities(arrays, held)
+                self._keep(signature, compiled)
+        return self._after_failure(failure, compiled, function, arguments)
+
+    def _free_tracer(self, scope: Scope, shapes: Sequence[Shape]) -> FreeTracer:
+        tracer = FreeTracer(self.title, scope, shapes, self)
+        tracer.recorder.settable = self.settable
+        return tracer
+
+    def _keep(self, signature: Signature, compiled: CompiledTrace) -> None:
+        variants = [compiled, *self.traces.pop(signature, ())]
+        fitting = _MOST_OPERATORS // (len(compiled.graph.nodes) + 1)
+        self._most_signatures = min(max(fitting, _LEAST_SIGNATURES), MOST_SIGNATURES)
+        forget_stalest(self.traces, self._most_signatures, lambda kept: max(x.used_at for x in kept))
+        self.traces[signature] = variants[:_MOST_VARIANTS]
 
     def _give_up(self, explanation: str, source: Source | None = None) -> None:
         if self.strict:

@@ -24,6 +24,7 @@ from autodiff.engine.operator import Inputs, Operator, device_of_call
 from autodiff.engine.operator_call import OperatorCall, Results
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Entry, Label, is_live
+from autodiff.ir.value import Spec
 from autodiff.tracing.call_monitor import DRAWS, CallMonitor
 from autodiff.tracing.deferred import IDENTITIES, Deferred, Memory, identity, read_window, write_back, write_window
 from autodiff.tracing.graph import Node, Output
@@ -68,8 +69,11 @@ class GraphTracer:
         self.path = ""
         self.variables: list[Node] = []
         self.externals: list[Array] = []  # the array behind each variable: inputs first, then captured ones
+        self.specs: list[Spec] = []  # of those
         self.nodes: list[Node] = []
         self.keys: list[Data] = []
+        self.derives_keys = False  # whether the number of its draws depends on values, so that no more are made now
+        self.is_abandoned = False
         self.stored: dict[Attribute, Source | None] = {}  # the attributes that the traced code set, and where
         self.token = object()
         self.switches = current_switches()
@@ -104,13 +108,17 @@ class GraphTracer:
 
     def _variable(self, array: Array) -> Deferred:
         node = Node(None, recorded=array._link is not None)
-        memory = Memory(Output(node), array._spec, array, len(self.variables))
-        deferred = Deferred(self, array._spec, Output(node), memory)
+        spec = self._spec_of(array)
+        deferred = Deferred(self, spec, Output(node), Memory(Output(node), spec, array, len(self.variables)))
+        self.specs.append(spec)
         self.variables.append(node)
         self.externals.append(array)
         self.memories.setdefault(array._device._backend, array._device)
         self._real[deferred] = array
         return deferred
+
+    def _spec_of(self, array: Array) -> Spec:
+        return array._spec
 
     def _capture(self, array: Array) -> Deferred:
         if id(array) not in self._captured:
@@ -184,7 +192,8 @@ class GraphTracer:
 
         node = self._node(operator, [x.output if x else None for x in given], attrs, recorded)
         node.name = name
-        key = self._draw_key() if call.random else None
+        self.derives_keys |= bool(call.most_draws)
+        key = self._draw_key() if call.random and not self.derives_keys else None
         made = self._results(call, node, present)
         self._note(lambda *real: operator.execute(real, attrs, device, key), given, made)
         results = []
@@ -323,8 +332,20 @@ class GraphTracer:
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
         """Run one-off work, such as initialising a parameter, eagerly and outside the trace."""
+        if self.derives_keys:  # whose draws come before this work's
+            self.abandon()
         with self.monitor.paused(), switched(tracer=None):
             yield
+
+    def abandon(self) -> None:
+        """Go on eagerly, for a reason that the next call will not have."""
+        self.is_abandoned = True
+        self.run_eagerly()
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the traced code went on eagerly."""
+        return self.is_abandoned or self.escape is not None
 
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """End the trace because the traced function does what `reason` says."""

@@ -1,10 +1,12 @@
-"""Putting Python state back, without running any of the user's code."""
+"""Replacing Python state and putting it back, without running any of the user's code."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import types
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,3 +54,42 @@ def put_numbers(array: np.ndarray[Any, Any], contents: bytes) -> None:
     """Give a NumPy array the elements that it had."""
     if array.tobytes() != contents:
         array[...] = np.frombuffer(contents, array.dtype).reshape(array.shape)
+
+
+class Slot(NamedTuple):
+    """One place in Python state."""
+
+    get: Callable[[], object]
+    put: Callable[[object], object]
+
+
+def entry_slot(table: dict[str, object], name: str) -> Slot:
+    """A global variable."""
+    return Slot(functools.partial(table.get, name, MISSING), functools.partial(put_entry, table, name))
+
+
+def attribute_slot(owner: object, name: str) -> Slot:
+    """An attribute that lies in a `__dict__`."""
+    return Slot(lambda: vars(owner).get(name, MISSING), functools.partial(put_attribute, owner, name))
+
+
+def member_slot(owner: object, name: str) -> Slot:
+    """An attribute that a class declares in `__slots__`."""
+    return Slot(functools.partial(getattr, owner, name, MISSING), functools.partial(put_slot, owner, name))
+
+
+def cell_slot(cell: types.CellType) -> Slot:
+    """A variable of a closure."""
+    return Slot(functools.partial(contents_of, cell), functools.partial(put_slot, cell, "cell_contents"))
+
+
+def item_slot(container: Any, key: object) -> Slot:
+    """An item of a list or a dict."""
+
+    def get() -> object:
+        try:
+            return container[key]
+        except LookupError:
+            return MISSING
+
+    return Slot(get, functools.partial(container.__setitem__, key))

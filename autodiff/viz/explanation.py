@@ -43,6 +43,8 @@ class Explanation:
             self._headline = f"{name} is a plain Block, so it stays eager. If it were a HybridBlock: {self._headline}"
         elif cache is None:
             self._headline = f"{name} is not hybridized yet. After hybridize(): {self._headline}"
+        if cache and cache.history.put_off:
+            self._facts.append(f"Calls that have no trace run eagerly for now: {cache.history.put_off.action}.")
         traces = [*cache.history.traces] if cache else []
         if cache and fresh:
             fresh = dataclasses.replace(fresh, number=0, escape=obstacle)
@@ -70,7 +72,7 @@ class Explanation:
             + (f" ({split})" if len(set(phases)) > 1 else "")
             + f" and {_counted(len(host_steps), 'host step') if host_steps else 'no host steps'}.",
             f"Arena: {byte_size(plan.arena_size)} of scratch memory for each call"
-            + (f", and {byte_size(plan.steady_size)} kept between calls." if once else "."),
+            + (f", and {byte_size(sum(x.size for x in plan.packings))} kept between calls." if once else "."),
         ]
 
     def _tables(self) -> list[Table]:
@@ -123,9 +125,19 @@ def _traces_table(traces: Sequence[PastTrace], signature: object) -> Table:
     for at, trace in enumerate(traces):
         start = at if trace.drop else start
         number = f"{trace.number or 'next'}{' (this call)' if trace is current else ''}"
-        result = f"eager: {trace.escape.action}" if trace.escape else "compiled"
+        result = _result(trace)
         rows.append([number, _cause(trace, traces[start:at]), result, _place(trace.source)])
     return Table(["trace", "why", "result", "called at"], rows, "Traces")
+
+
+def _result(trace: PastTrace) -> str:
+    if trace.escape:
+        return f"eager: {trace.escape.action}"
+    parts = [f"compiled for any {', '.join(trace.free)}" if trace.free else "compiled"]
+    parts += [f"{_place(source) or 'an operator'} needs {title} as a plain number" for title, source in trace.fixed.items()]
+    if trace.not_free:
+        parts.append(f"nothing is free, since its forward {trace.not_free.action}")
+    return "; ".join(parts)
 
 
 def _cause(trace: PastTrace, earlier: Sequence[PastTrace]) -> str:
@@ -133,7 +145,7 @@ def _cause(trace: PastTrace, earlier: Sequence[PastTrace]) -> str:
         change, source = trace.drop
         return f"{_place(source) or 'the program'} {change}, which dropped the earlier traces"
     if trace.stale:
-        title, source = trace.stale
+        title, source, _ = trace.stale
         return f"{title} has changed" + (f", which {_place(source)} reads" if source else "")
     if not earlier:
         return "the first call" if trace.number <= 1 else "the earlier traces are forgotten"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from autodiff.compiler.plan import Plan
-from autodiff.compiler.steps import HostCall, Work
+from autodiff.compiler.steps import HostCall, Work, with_runs
 from autodiff.tracing.call_paths import calls_of
 from autodiff.tracing.graph import Node
 
@@ -25,14 +25,15 @@ class Instruction(NamedTuple):
 
 def instructions(plan: Plan) -> Iterator[Instruction]:
     """What a Plan runs, in order. Checks, which do nothing unless they fail, are left out."""
-    tables = {"once": plan.steady_table, "forward": plan.forward_table, "backward": plan.backward_table}
-    for phase, table in tables.items():
-        steps: list[Any] = [x for x in (table.steps if table else ()) if x.note and not is_check(x)]
-        # A host step in a loop gets a new note each time.
-        keys = [(x.note.summary, *x.note.origins) if isinstance(x, HostCall) else id(x.note) for x in steps]
-        counts = collections.Counter(keys)
-        for key, step in dict(zip(keys, steps, strict=True)).items():
-            yield Instruction(phase, step.note, counts[key], isinstance(step, HostCall))
+    once = [("once", packing.table) for packing in plan.packings]
+    for phase, table in [*once, ("forward", plan.forward_table), ("backward", plan.backward_table)]:
+        found: dict[object, Instruction] = {}
+        for step, runs in with_runs(table.steps):
+            if step.note and not is_check(step):
+                on_host = isinstance(step, HostCall)  # which gets a new note in each step of a loop
+                key = (step.note.summary, *step.note.origins) if on_host else id(step.note)
+                found[key] = Instruction(phase, step.note, runs + (found[key].runs if key in found else 0), on_host)
+        yield from found.values()
 
 
 def is_check(step: Any) -> bool:

@@ -59,7 +59,8 @@ class _TapeReader:
 
     def add(self, entry: Entry) -> None:
         """Add the boxes of an entry, after those of its sources."""
-        operator, differentiable, graph = entry.operator, entry.differentiable, entry.attrs.get("graph")
+        operator, differentiable = entry.operator, entry.differentiable
+        graph = entry.attrs["graph"]() if "graph" in entry.attrs else None
         if differentiable and isinstance(graph, Graph):
             self._add_hybridized(entry, graph, [x.spec for x in differentiable.program.inputs])
             return

@@ -69,7 +69,7 @@ def test_a_convolution_becomes_a_product_whose_weights_are_packed_once():
     plan = plan_of(nn.Conv2D(8, 3, use_bias=False), (2, 4, 6, 6))
     assert len(plan.forward_table.steps) == 3
     assert kernels(plan.forward_table) == ["loop", "product", "loop"]
-    assert kernels(plan.steady_table) == ["loop"]
+    assert kernels(plan.packings[0].table) == ["loop"]
 
 
 def test_results_are_written_in_their_places():

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.formulas import all_equal
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import LEGACY, NUMPY, Array, Operand, from_data
@@ -18,7 +19,7 @@ from autodiff.engine.operator import Operator
 from autodiff.ir.value import Spec
 from autodiff.ndarray.contrib.flow_operators import cond_node, foreach_node, while_loop_node
 from autodiff.ndarray.slicing import Concat, stack
-from autodiff.tracing.subgraphs import Body, Irregular, Subgraph, compose_bodies, trace_bodies
+from autodiff.tracing.subgraphs import Body, Irregular, Subgraph, TooEarly, compose_bodies, trace_bodies
 from autodiff.tracing.tracer import GraphTracer, dry_run
 
 __all__ = ["cond", "foreach", "while_loop"]
@@ -104,6 +105,9 @@ def _as_node(
     specs = [*map(_item_spec, inputs[:sequences]), *map(_spec, inputs[sequences:])]
     try:
         return call(*trace_bodies(list(bodies.values()), functions, list(zip(inputs, specs, strict=True))))
+    except TooEarly:
+        modes.tracer.abandon()
+        return None
     except Exception as obstacle:  # Python may never reach it, and raises it again if it does
         if not sequences:
             what = obstacle if isinstance(obstacle, Irregular) else f"fails on one way through it ({obstacle})"
@@ -143,7 +147,7 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
     """
     sequences, states = _leaves(data, "foreach: data"), _leaves(init_states, "foreach: init_states")
     shapes = [x.shape for x in sequences if isinstance(x, Array)]
-    if not sequences or () in shapes or len({shape[0] for shape in shapes}) > 1:
+    if not sequences or () in shapes or not all_equal([shape[0] for shape in shapes]):
         raise ShapeError(f"foreach: data has shapes {shapes}. Give arrays whose first axes have one length.")
     step = _Step(body, (data, init_states), "foreach", len(states))
     counts = {"num_data": len(sequences), "num_states": len(states)}

@@ -16,6 +16,7 @@ from autodiff.engine.differentiable_program import seeded_gradients
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
 from autodiff.ir.sources import CONSTANT
+from autodiff.tracing.trace_cache import signature_of
 from tests.fuzz.programs.cases import Input
 from tests.fuzz.programs.rounding import Rounding, assert_explained
 from tests.support import Apply
@@ -60,7 +61,10 @@ class Model:
         mx.random.seed(seed)
         try:
             with mx.autograd.pause() if predict else mx.autograd.record():
-                results = self.block(*[self.arrays[at] for at, x in enumerate(self.inputs) if not x.captured])
+                arguments = [self.arrays[at] for at, x in enumerate(self.inputs) if not x.captured]
+                results = self.block(*arguments)
+                if cache := self.block._trace_cache:
+                    self.trace = cache.find(*signature_of(arguments, {})) or cache.latest
         except HybridizeError:
             raise
         except mx.MXNetError as error:
@@ -81,7 +85,7 @@ class Primitives:
     """The latest trace of a hybridized model and its gradients, as one program, with the inputs of its latest run."""
 
     def __init__(self, model, data, seed):
-        call = model.block._trace_cache.latest
+        call = model.trace
         self.products = getattr(call.differentiable.backend, "lowering", CPU_BACKEND).products
         program, count = call.differentiable.program, call.differentiable.visible
         number = {id(x): at for at, x in model.arrays.items()}
@@ -159,11 +163,13 @@ def check(function, inputs, *, legacy=False, seed=0, predict=False, first_only=F
     """Raise unless hybridizing `function` changes nothing but rounding. Gives whether it ran, or was refused alike.
 
     With `first_only`, other results get no cotangent. The further checks are `again`, a second call with new values;
-    `resize=(old, new)`, a call with those sizes changed; `widen`, against float64; and `passes`, of each pass.
+    `resize=(old, *new)`, a call for each new size in place of the old, which makes it free; `widen`, against float64;
+    and `passes`, of each pass.
     """
     space, random, how = mx.nd if legacy else mx.np, np.random.default_rng(seed), (seed, predict, first_only)
+    old, *sizes = more.get("resize", [None])
     calls = [inputs] * (2 if more.get("again") else 1)
-    calls += [[x.resized(*more["resize"]) for x in inputs]] if more.get("resize") else []
+    calls += [[x.resized(old, new) for x in inputs] for new in sizes]
     ran = False
     with switched(np_shape=not legacy, np_array=not legacy):
         eager, hybrid = Model(function, inputs, space), Model(function, inputs, space, hybridize=True)

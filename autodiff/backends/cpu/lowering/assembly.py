@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from autodiff.backends.cpu.runtime import instruction_format, linker
 from autodiff.backends.cpu.runtime.table import KernelCall
 from autodiff.compiler.assembly import Assembler, run_on_host
 from autodiff.compiler.codegen.descriptions import LoopForm
-from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Placed, Repeat
-from autodiff.compiler.steps import Frame, HostCall, Operand
-from autodiff.core.dtypes import Data
+from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Placed, Repeat, Slab
+from autodiff.compiler.loop_bodies import address_unit
+from autodiff.compiler.steps import Cursor, Frame, HostCall, LoopEnd, LoopStart, Operand, with_runs
+from autodiff.core.dtypes import Data, DType, Shape
+from autodiff.core.formulas import derived
 from autodiff.primitives import Value
 
 _WORTH_SHARING = 8e-6  # seconds for one kernel
@@ -39,19 +42,41 @@ class CpuAssembler(Assembler):
     def __init__(self, places: dict[Buffer, tuple[int, int]], on_failed_check: Callable[[Value, Frame], None]) -> None:
         super().__init__(places, on_failed_check)
         self._libraries: dict[Launch, linker.Library] = {}
+        self._cursor_numbers = itertools.count(1)  # cursor 0 stays at zero
+        self._open_loops: dict[Repeat, dict[Slab, Cursor]] = {}
 
     def assemble(self, steps: Iterable[Any]) -> list[KernelCall | HostCall]:
         """The steps, ready for a Table."""
         calls = super().assemble(steps)
-        shareable = [
-            isinstance(x, KernelCall) and x.seconds > _WORTH_SHARING and any(s > t for s, t in x.grid) for x in calls
-        ]
-        large = sum(x.seconds for x, flag in zip(calls, shareable, strict=True) if flag) > _WORTH_WAKING
-        return [x._replace(shared=True) if large and flag else x for x, flag in zip(calls, shareable, strict=True)]
+        kernels = [x for x in calls if isinstance(x, KernelCall)]
+        each = {id(x): derived(_shareable_seconds, x.seconds, tuple(x.grid)) for x in kernels}
+        is_large = derived(_is_worth_waking, *[each[id(x)] * runs for x, runs in with_runs(calls) if id(x) in each])
+        return [x._replace(shared=derived(_both, is_large, each[id(x)])) if id(x) in each else x for x in calls]
+
+    def _loop(self, repeat: Repeat, iterations: dict[Repeat, int]) -> list[Any]:
+        if not repeat.count:
+            return []
+        cursors = self._open_loops[repeat] = {}
+        body = list(self._unrolled(repeat.body, iterations))
+        del self._open_loops[repeat]
+        return [LoopStart(repeat.count, next(self._cursor_numbers), list(cursors.values())), *body, LoopEnd()]
+
+    def _cursor(self, buffer: Buffer) -> int:
+        """The cursor that says how far the open loops have walked in a buffer."""
+        if not isinstance(buffer, Slab):
+            return 0
+        outer = self._cursor(buffer.parent)
+        cursors = self._open_loops.get(buffer.repeat)
+        if cursors is None:
+            return outer
+        if buffer not in cursors:
+            walk = buffer.walk._replace(stride=buffer.walk.stride * address_unit(buffer.root))
+            cursors[buffer] = Cursor(next(self._cursor_numbers), outer, walk)
+        return cursors[buffer].number
 
     def _constant_address(self, data: Data) -> int:
         self.constants.append(data)
-        return data.ctypes.data
+        return derived(_address, data)
 
     def _kernel(self, launch: Launch, iterations: dict[Repeat, int]) -> KernelCall:
         if launch not in self._libraries:
@@ -61,25 +86,61 @@ class CpuAssembler(Assembler):
             Operand(
                 *self._locate(buffer, offset, iterations),
                 steps if buffer is NOWHERE else [x * buffer.dtype.itemsize for x in steps],
+                self._cursor(buffer),
             )
             for buffer, offset, steps in launch.streams
         ]
-        moved = launch.work.bytes
-        seconds = max(launch.seconds, moved / _SLOWEST_MEMORY if moved > _UNCACHED_BYTES else 0)
+        seconds = derived(_seconds, launch.seconds, launch.work.bytes)
         return KernelCall(self._libraries[launch], launch.grid, operands, launch.arguments, seconds, launch.work)
 
-    def _viewer(self, placed: Placed, iterations: dict[Repeat, int]) -> Callable[[Frame], Data]:
-        """A function that finds an array in a frame."""
+    def _view(self, placed: Placed, iterations: dict[Repeat, int]) -> _View:
         (buffer, offset, strides), shape = placed
         dtype, constant = buffer.dtype, buffer.root.data
         slot, start = self._locate(buffer, offset, iterations)
-        if 0 in shape:
-            return lambda frame: np.empty(shape, dtype)
-        start -= 0 if constant is None else constant.ctypes.data
-        steps = [stride * dtype.itemsize for stride in strides]
-        return lambda frame: np.ndarray(shape, dtype, frame[slot] if constant is None else constant, start, steps)
+        start -= 0 if constant is None else _address(constant)
+        operand = Operand(slot, start, [stride * dtype.itemsize for stride in strides], self._cursor(buffer))
+        return _View(shape, dtype, operand, constant)
 
     def _host_step(self, host: Host, iterations: dict[Repeat, int]) -> Callable[[Frame], None]:
-        inputs, outputs = ([self._viewer(x, iterations) for x in group] for group in (host.inputs, host.outputs))
-        value = host.value
-        return lambda frame: run_on_host(value, [view(frame) for view in inputs], [view(frame) for view in outputs])
+        inputs, outputs = ([self._view(x, iterations) for x in group] for group in (host.inputs, host.outputs))
+        return functools.partial(_run_host_step, host.value, inputs, outputs)
+
+
+class _View(NamedTuple):
+    """An array in a frame, or in a constant."""
+
+    shape: Shape
+    dtype: DType
+    operand: Operand
+    constant: Data | None
+
+    def within(self, frame: Frame) -> Data:
+        slot, start, steps, cursor = self.operand
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
+        start += int(frame[-1][cursor]) if cursor else 0
+        return np.ndarray(self.shape, self.dtype, frame[slot] if self.constant is None else self.constant, start, steps)
+
+
+def _run_host_step(value: Value, inputs: list[_View], outputs: list[_View], frame: Frame) -> None:
+    run_on_host(value, [x.within(frame) for x in inputs], [x.within(frame) for x in outputs])
+
+
+def _address(data: Data) -> int:
+    return data.ctypes.data
+
+
+def _seconds(computing: float, moved: int) -> float:
+    return max(computing, moved / _SLOWEST_MEMORY if moved > _UNCACHED_BYTES else 0.0)
+
+
+def _shareable_seconds(seconds: float, grid: Iterable[tuple[int, int]]) -> float:
+    return seconds if seconds > _WORTH_SHARING and any(size > tile for size, tile in grid) else 0.0
+
+
+def _is_worth_waking(*seconds: float) -> bool:
+    return sum(seconds) > _WORTH_WAKING
+
+
+def _both(is_large: bool, seconds: float) -> bool:
+    return is_large and seconds > 0

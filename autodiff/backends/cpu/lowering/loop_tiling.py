@@ -6,7 +6,10 @@ cut into tiles whose partial results a second loop combines, in float64 if they 
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
+from typing import NamedTuple
 
 from autodiff import primitives as P
 from autodiff.backends.cpu.lowering.launches import CYCLE, Launch, Stream, even_tile
@@ -18,6 +21,8 @@ from autodiff.compiler.loop_bodies import Body, address_unit
 from autodiff.compiler.loop_ir import Access, Buffer, Loop
 from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages
 from autodiff.compiler.steps import Work
+from autodiff.core.dtypes import Shape
+from autodiff.core.formulas import always_divides, derived, is_free, typical, typical_size
 
 _TILE_CYCLES = 30_000
 _LONGEST_SUM = 256  # float32 additions into one lane before a wider total takes over
@@ -28,8 +33,23 @@ _MOST_SCATTERS = 2**12  # launches that one is cut into
 _MISSES = 8  # how many times longer it takes than its instructions, writing all over memory
 
 
+class _Walk(NamedTuple):
+    """What tiles depend on, beside sizes and strides."""
+
+    vector: int
+    width: int
+    across: int | None
+    reduced: Shape
+    serial: Shape
+    volume: int  # the elements that a tile should have
+    narrow: bool  # whether it sums in less than float64
+
+
 def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Launch]:
-    """The launches that run `loop`; with `flush`, denormals may count as zero. A `whole` scatter is not cut."""
+    """The launches that run `loop`; with `flush`, denormals may count as zero.
+
+    If it is to stay `whole`, a scatter is not cut, nor is a reduction along a free size.
+    """
     loop = coalesced(loop)
     shape = loop.shape
     accesses = list(dict.fromkeys(loop.accesses()))
@@ -39,12 +59,12 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     reduced, serial = (fixed, []) if folds else ([], fixed)
 
     vector, width, tail, cycles, across = choose_vectors(loop, serial)
-    tiles = _tiles(loop, accesses, vector, width, reduced, serial, int(_TILE_CYCLES / cycles) + 1)
-    if serial and math.prod(tiles) > 2 * _LONGEST_SCATTER and not whole:
-        return _in_turn(loop, serial[0], min(math.prod(tiles) // _LONGEST_SCATTER, _MOST_SCATTERS), flush)
+    narrow = any(store.fold and store.fold.rounds and store.value.dtype.itemsize < 8 for store in loop.stores)
+    walk = _Walk(vector, width, across, tuple(reduced), tuple(serial), int(_TILE_CYCLES / cycles) + 1, narrow)
+    tiles = _chosen_tiles(shape, tuple(dict.fromkeys(x.strides for x in accesses)), walk, whole)
+    if serial and not whole and not is_free(shape) and typical_size(tiles) > 2 * _LONGEST_SCATTER:
+        return _in_turn(loop, serial[0], min(typical_size(tiles) // _LONGEST_SCATTER, _MOST_SCATTERS), flush)
 
-    if across is not None:
-        tiles[across] = even_tile(shape[across], tiles[across], width)
     order = sorted(range(len(shape)), key=lambda axis: (axis in reduced, axis == vector, axis == across))
     grid = [Axis(shape[axis], tiles[axis]) for axis in order]
     loop = loop.permuted(order)
@@ -74,10 +94,19 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     arguments = [
         stride * address_unit(buffer) for buffer, strides in body.streams for stride in strides
     ] + body.arguments
-    moved = sum(min(x.extent(shape), x.buffer.size) * x.buffer.dtype.itemsize for x in accesses)
-    work = Work(f"{'reduce' if folds else 'loop'} {list(shape)}", 0, moved, loop.origins)
+    moved = sum(_touched(x, shape) * x.buffer.dtype.itemsize for x in accesses)
+    work = Work(derived(_summary, bool(folds), shape), 0, moved, loop.origins)
     launch = Launch(form, grid[::-1], streams, arguments, loop.writes(), math.prod(shape) * cycles * CYCLE, work)
-    return [launch, *[x for second in later for x in tile_loop(in_memory_order(second))]]
+    return [launch, *[x for second in later for x in tile_loop(in_memory_order(second), whole=True)]]
+
+
+def _touched(access: Access, shape: Shape) -> int:
+    reached = math.prod(itertools.compress(shape, typical(access.strides)))
+    return min(reached, access.buffer.size, key=typical)
+
+
+def _summary(reduces: bool, shape: Shape) -> str:
+    return f"{'reduce' if reduces else 'loop'} {list(shape)}"
 
 
 def _in_turn(loop: Loop, axis: int, count: int, flush: bool) -> list[Launch]:
@@ -86,7 +115,7 @@ def _in_turn(loop: Loop, axis: int, count: int, flush: bool) -> list[Launch]:
     step = -(-loop.shape[axis] // count)
     for start in range(0, loop.shape[axis], step):
         spans = P.spans_of(loop.shape, {axis: slice(start, start + step)})
-        part = loop.remapped(tuple(map(len, spans)), lambda x: x.viewed(loop.shape, P.SLICE, spans=spans))  # noqa: B023
+        part = loop.remapped(tuple(x.length for x in spans), lambda x: x.viewed(loop.shape, P.SLICE, spans=spans))  # noqa: B023
         assert part
         launches += tile_loop(part, flush, whole=True)
     for launch in launches:
@@ -98,17 +127,47 @@ def _step(stride: int) -> Step:
     return {0: Step.NONE, 1: Step.UNIT}.get(stride, Step.ANY)
 
 
-def _tiles(
-    loop: Loop, accesses: list[Access], vector: int, width: int, reduced: list[int], serial: list[int], volume: int
-) -> list[int]:
-    shape = loop.shape
+def _chosen_tiles(shape: Shape, patterns: tuple[Shape, ...], walk: _Walk, whole: bool) -> list[int]:
+    """Tiles for these sizes. Whether a reduction has two stages must not change with them, or it would need guards."""
+    if not is_free((shape, patterns)):
+        return list(_tiles(shape, patterns, walk))
+    usual = _tiles(typical(shape), typical(patterns), walk)
+    tiles = list(derived(_refitted_tiles, shape, typical(patterns), walk) if is_free(shape) else usual)
+    is_along_rows = walk.reduced == (walk.vector,) and len(shape) > 1  # which are seldom long enough for two stages
+    for axis in walk.reduced:
+        if not is_free(shape[axis]):
+            tiles[axis] = usual[axis]
+        elif whole:
+            tiles[axis] = shape[axis]
+        elif not is_along_rows:
+            is_ragged = axis != walk.vector or not always_divides(walk.width, shape[axis])
+            tiles[axis] = derived(_at_most_half, shape[axis], tiles[axis], 1 if is_ragged else walk.width)
+    return tiles
+
+
+def _refitted_tiles(shape: Shape, patterns: tuple[Shape, ...], walk: _Walk) -> Shape:
+    """Those of the next round shape, which are mostly known already, evened out for this one."""
+    rounded = tuple([-(-size >> (shift := max(size.bit_length() - 3, 0))) << shift for size in shape])
+    tiles = list(_tiles(rounded, patterns, walk))
+    for axis, size in enumerate(shape):
+        if size != rounded[axis]:
+            tiles[axis] = even_tile(size, tiles[axis], walk.width if axis in (walk.vector, walk.across) else 1)
+    return tuple(tiles)
+
+
+def _at_most_half(size: int, tile: int, unit: int) -> int:
+    return tile if tile < size else -(-size // (2 * unit)) * unit
+
+
+@functools.lru_cache(maxsize=4096)
+def _tiles(shape: Shape, patterns: tuple[Shape, ...], walk: _Walk) -> Shape:
+    vector, width, across, reduced, serial, volume, narrow = walk
     tiles = [size if axis in serial else 1 for axis, size in enumerate(shape)]
 
     def grow(axis: int, wanted: int) -> None:
         tiles[axis] = max(tiles[axis], even_tile(shape[axis], wanted, width if axis == vector else 1))
 
     if reduced:
-        narrow = any(store.fold and store.fold.rounds and store.value.dtype.itemsize < 8 for store in loop.stores)
         room = (_LONGEST_SUM if narrow else 16 * _LONGEST_SUM) * (width if vector in reduced else 1)
         count = math.prod(shape[axis] for axis in reduced)
         if vector not in reduced and math.prod(shape) > 2 * volume and count > 2 * _STRIDED_ROWS:
@@ -117,10 +176,10 @@ def _tiles(
             grow(axis, room)
             room = max(room // tiles[axis], 1)
     grow(vector, _RUN)
-    for access in accesses:  # a transposing loop works in blocks
+    for strides in patterns:  # a transposing loop works in blocks
         run = 1
-        for axis in sorted(range(len(shape)), key=lambda axis: abs(access.strides[axis])):
-            if abs(access.strides[axis]) == run and run < _RUN and axis not in reduced:
+        for axis in sorted(range(len(shape)), key=lambda axis: abs(strides[axis])):
+            if abs(strides[axis]) == run and run < _RUN and axis not in reduced:
                 grow(axis, _RUN // run)
                 run *= tiles[axis]
     for axis in reversed(range(len(shape))):
@@ -130,4 +189,6 @@ def _tiles(
     if math.prod(counts) in (3, 5, 7):  # an even number shares out better
         axis = counts.index(max(counts))
         tiles[axis] = even_tile(shape[axis], -(-shape[axis] // (counts[axis] + 1)), width if axis == vector else 1)
-    return tiles
+    if across is not None:
+        tiles[across] = even_tile(shape[across], tiles[across], width)
+    return tuple(tiles)

@@ -17,6 +17,7 @@ from autodiff.compiler.loop_ir import Access, Placed
 from autodiff.compiler.scheduling import Scheduler
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import FLOAT32, FLOAT64, Data, DType
+from autodiff.core.formulas import always_divides, is_free, typical, typical_size
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
@@ -40,7 +41,10 @@ def _evaluate(a: Data, b: Data, batch: int, rows: int, columns: int, form: Produ
 
 
 def _schedule(scheduler: Scheduler, value: Value) -> Access:
-    a, b = map(scheduler.placed, value.inputs)
+    a = scheduler.placed(value.inputs[0])
+    b = scheduler.placed(value.inputs[1])
+    if value.primitive is ROW_PRODUCT:
+        b = _as_panels(b, value.params["form"].panel)
     target = scheduler.destination(value)
     if target is None or target.strides[-1] != 1:
         target = S.roomy(value.shape, value.dtype)
@@ -59,9 +63,40 @@ PANEL_PRODUCT = Primitive(
 )
 
 
+def _as_panels(b: Placed, panel: int) -> Placed:
+    """Padded rows, seen as panels that lie side by side."""
+    (buffer, offset, (*lead, down, _)), (*batch, depth, columns) = b
+    return Placed(Access(buffer, offset, (*lead, panel, down, 1)), (*batch, -(-columns // panel), depth, panel))
+
+
+def _pad_rows(scheduler: Scheduler, value: Value) -> Access:
+    """Memory after each row is zero up to a whole panel. Rows are an odd number of panels apart, to spread in caches."""
+    (source,), panel = value.inputs, value.params["panel"]
+    *lead, columns = value.shape
+    whole = (columns + panel - 1) // panel
+    width = (whole // 2 * 2 + 1) * panel
+    target = S.dense(S.Buffer(math.prod(lead) * width, value.dtype), (*lead, 2))
+    target = target._replace(strides=(*[stride // 2 * width for stride in target.strides[:-1]], 1))
+    last = target._replace(offset=(whole - 1) * panel)
+    scheduler.add_loop((*lead, panel), [S.Store(last, S.number(0, value.dtype))])
+    scheduler.add_loop(value.shape, [S.Store(target, scheduler.expr(source))])
+    return target
+
+
+# For a free number of columns, where the shape of whole panels would need guards: B is (*batch, depth, columns).
+PADDED_ROWS = Primitive("padded_rows", Kind.BACKEND, lambda x, panel: x, lambda x, panel: x.spec, kernel=_pad_rows)
+ROW_PRODUCT = Primitive(
+    "row_product",
+    Kind.BACKEND,
+    lambda a, b, **params: _evaluate(a, b[..., None, :, :], **params),
+    PANEL_PRODUCT.infer,
+    kernel=_schedule,
+)
+
+
 def choose_form(rows: int, columns: int, dtype: DType) -> ProductForm:
     """The register tile that wastes least on this shape."""
-    return _best_form(rows, columns, dtype, current_target())
+    return _best_form(typical(rows), typical(columns), dtype, current_target())
 
 
 @functools.lru_cache(maxsize=1024)
@@ -94,9 +129,9 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
     row_count, total_depth = (math.prod(size[label] for label in group) for group in (rows, depth))
 
     # Too few tiles to share among threads: make parts of the sum a batch axis, and add them afterwards.
-    tiles = math.prod(size[label] for label in batch) * -(-row_count // 48) * -(-size[column] // 64)
-    most_parts = min(16 // tiles, total_depth // _PART_DEPTH) if tiles < 8 else 1
-    parts = max(count for count in range(1, max(most_parts, 1) + 1) if size[depth[0]] % count == 0)
+    tiles = typical_size(size[x] for x in batch) * -(-typical(row_count) // 48) * -(-typical(size[column]) // 64)
+    most_parts = min(16 // tiles, typical(total_depth) // _PART_DEPTH) if tiles < 8 else 1
+    parts = max(count for count in range(1, max(most_parts, 1) + 1) if always_divides(count, size[depth[0]]))
     if parts == 1:
         return arranged(_panel_product(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)
     a = _split_off(a, len(batch) + len(rows), parts)
@@ -120,9 +155,14 @@ def in_panels(b: Value, batch: int, form: ProductForm) -> Value:
 def _panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
     columns = b.shape[-1]
     form = choose_form(row_count, columns, a.dtype)
-    near = _NEAR_WIDE_ROWS if form.panel * a.dtype.itemsize >= 256 else _NEAR_ROWS
-    b = laid_out(in_panels(b, batch, form), reach=near if row_count > 2 * form.rows else 2**62)
-    b = P.reshape(b, (*b.shape[: batch + 1], -1, form.panel))
+    if is_free(columns):
+        multiply = ROW_PRODUCT
+        b = P.reshape(PADDED_ROWS(b, panel=form.panel), (*b.shape[:batch], -1, columns))
+    else:
+        multiply = PANEL_PRODUCT
+        near = _NEAR_WIDE_ROWS if form.panel * a.dtype.itemsize >= 256 else _NEAR_ROWS
+        b = laid_out(in_panels(b, batch, form), reach=near if typical(row_count) > 2 * form.rows else 2**62)
+        b = P.reshape(b, (*b.shape[: batch + 1], -1, form.panel))
     lead = broadcast_shapes(a.shape[:batch], b.shape[:batch])
     a, b = (P.broadcast_to(x, lead + x.shape[batch:]) for x in (a, b))
-    return PANEL_PRODUCT(a, b, batch=batch, rows=rows, columns=columns, form=form)
+    return multiply(a, b, batch=batch, rows=rows, columns=columns, form=form)

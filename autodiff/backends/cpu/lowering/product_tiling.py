@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from autodiff.backends.cpu.kernels.descriptions import (
     PRODUCT_MOST_ROWS,
     PRODUCT_ROW_AXES,
     ProductArguments,
+    ProductForm,
 )
 from autodiff.backends.cpu.lowering.launches import CYCLE, Launch, Stream, even_tile
 from autodiff.compiler.loop_ir import CACHE_LINE, Buffer, Product
 from autodiff.compiler.loop_stages import Axis
 from autodiff.compiler.steps import Work
-from autodiff.core.dtypes import INT64, Data
+from autodiff.core.dtypes import INT64, Data, Shape
+from autodiff.core.formulas import derived
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
 _CACHED_BYTES = 1 << 19  # operands up to this size are not worth prefetching
@@ -30,25 +33,33 @@ _SPLITS = ((8, 12_000), (32, 600_000), (math.inf, 30_000_000))
 _UNEVEN = range(3, 16, 2)  # numbers of tiles that share out badly
 
 
-def _merged(shape: Sequence[int], *patterns: Sequence[int]) -> list[list[int]]:
-    """[size, stride in each pattern] for each axis, with neighbours merged where all patterns allow."""
-    axes: list[list[int]] = []
+Axes = tuple[Shape, ...]  # for each, its size and then its stride in some operands
+
+
+def _merged(shape: Sequence[int], *patterns: Sequence[int]) -> Axes:
+    """The axes, with neighbours merged where all patterns allow."""
+    axes: list[Shape] = []
     for size, *strides in zip(shape, *patterns, strict=True):
-        if axes and axes[-1][1:] == [size * stride for stride in strides]:
-            axes[-1] = [axes[-1][0] * size, *strides]
+        if axes and axes[-1][1:] == tuple([size * stride for stride in strides]):
+            axes[-1] = (axes[-1][0] * size, *strides)
         elif size > 1:
-            axes.append([size, *strides])
-    return axes
+            axes.append((size, *strides))
+    return tuple(axes)
 
 
-def _depth_table(axes: list[list[int]]) -> tuple[Data, int]:
-    """A's offsets along the depth for as many steps of its outermost axis as fit one pass, and the stride of that."""
-    (size, stride), *inner = axes or [[1, 0]]
-    steps = even_tile(size, max(PRODUCT_MOST_DEPTH // math.prod(count for count, _ in inner), 1))
-    offsets = np.zeros(1, INT64)
-    for count, step in [(steps, stride), *inner]:
-        offsets = (offsets[:, None] + step * np.arange(count)).reshape(-1)
-    return offsets, steps * stride
+def _period(axes: Axes) -> int:
+    """As many steps of the outermost axis of the depth as fit one pass."""
+    (size, _), *inner = axes
+    return even_tile(size, max(PRODUCT_MOST_DEPTH // math.prod(count for count, _ in inner), 1))
+
+
+def _depth_table(axes: Axes, unit: int) -> Data:
+    """A's offsets in bytes along the depth, for one period."""
+    (_, stride), *inner = axes
+    offsets = np.arange(_period(axes), dtype=INT64) * (stride * unit)
+    for count, step in inner:
+        offsets = (offsets[:, None] + step * unit * np.arange(count)).reshape(-1)
+    return offsets
 
 
 @functools.lru_cache(maxsize=1024)
@@ -69,28 +80,30 @@ def _row_tiles(sizes: tuple[int, ...], most: int, strip: int) -> list[int]:
     return tiles
 
 
-def tile_product(product: Product) -> Launch:
-    """The launch that runs `product`."""
-    (a, a_shape) = product.a
-    (b, _) = product.b
-    (c, c_shape) = product.c
-    batch = product.batch
-    form = product.form
-    edge = len(c_shape) - 1
-    columns = c_shape[-1]
-    unit = form.dtype.itemsize
-    batches = _merged(c_shape[:batch], a.strides[:batch], b.strides[:batch], c.strides[:batch])[::-1]
-    rows = _merged(c_shape[batch:edge], a.strides[batch:edge], c.strides[batch:edge])[::-1]
-    rows += [[1, 0, 0]] * (PRODUCT_ROW_AXES - len(rows))
-    offsets, period_stride = _depth_table(_merged(a_shape[edge:], a.strides[edge:]))
-    depth = math.prod(a_shape[edge:])
-    block = even_tile(len(offsets), PRODUCT_MOST_DEPTH)
+class _Problem(NamedTuple):
+    """The numbers that a product's tiles depend on."""
 
-    row_count = math.prod(c_shape[batch:edge])
-    batch_count = math.prod(c_shape[:batch])
-    cycles = batch_count * max(row_count, 4) * max(columns, form.panel) * (depth + 16) / (2 * form.lanes)
+    form: ProductForm
+    batch_count: int
+    row_sizes: Shape  # innermost first
+    columns: int
+    depth_axes: Axes
+    a_row_stride: int
+    b_strides: Shape  # along the depth, and from panel to panel
+    a_size: int
+    b_size: int
+
+    @property
+    def depth(self) -> int:
+        return math.prod(size for size, _ in self.depth_axes)
+
+
+def _cut(problem: _Problem, block: int, cycles: float) -> tuple[int, int]:
+    """The rows and the columns of a tile."""
+    form, batch_count, row_sizes, columns, *_ = problem
+    row_count = math.prod(row_sizes)
     tall = even_tile(row_count, _ROWS, form.rows)
-    wide = even_tile(columns, _BLOCK_BYTES // (block * unit), form.panel)
+    wide = even_tile(columns, _BLOCK_BYTES // (block * form.dtype.itemsize), form.panel)
 
     def count() -> int:
         return batch_count * -(-row_count // tall) * -(-columns // wide)
@@ -105,29 +118,75 @@ def tile_product(product: Product) -> Launch:
                 break
     while count() in _UNEVEN and wide > form.panel:
         wide = (wide - 1) // form.panel * form.panel
+    return tall, wide
 
-    row_tiles = _row_tiles(tuple(size for size, *_ in rows), tall, form.rows)
-    grid = [Axis(columns, wide), *map(Axis, [x[0] for x in rows], row_tiles), *[Axis(x[0], 1) for x in batches]]
+
+@functools.lru_cache(maxsize=1024)
+def _solved(problem: _Problem) -> tuple[Any, ...]:
+    """The seconds that it takes, how far B moves to the next tile, the tile's sizes, and the kernel's arguments."""
+    form, batch_count, row_sizes, columns, depth_axes, a_row_stride, b_strides, a_size, b_size = problem
+    unit, depth, row_count = form.dtype.itemsize, problem.depth, math.prod(row_sizes)
+    steps = _period(depth_axes)
+    period = steps * depth // depth_axes[0][0]
+    block = even_tile(period, PRODUCT_MOST_DEPTH)
+    cycles = batch_count * max(row_count, 4) * max(columns, form.panel) * (depth + 16) / (2 * form.lanes)
+    tall, wide = _cut(problem, block, cycles)
+    row_tiles = _row_tiles(row_sizes, tall, form.rows)
+
+    scattered = a_row_stride == 1 and period > 1 and abs(depth_axes[-1][1]) * unit > CACHE_LINE
+    gather = int(scattered and wide > form.panel and form.panel * unit <= CACHE_LINE)  # a wider panel hides the misses
+    down, along = (stride * unit for stride in b_strides)
+    b_step = wide // form.panel * b_strides[1]
+    ahead = block * down if depth > block else b_step * unit
+    strips = -(-math.prod(row_tiles) // form.rows)
+    streamed = b_size * unit > _CACHED_BYTES
+    share = -(-block * down // strips) if streamed and strips > 3 and b_strides[0] == form.panel else 0
+    distant = int(a_size * unit > _CACHED_BYTES and 2 * a_size > batch_count * row_count * depth)
+    distant *= _ROWS_AHEAD if a_row_stride == 1 else form.rows
+    period_stride = steps * depth_axes[0][1] * unit
+    given = ProductArguments(depth, period, period_stride, block, down, along, ahead, share, distant, gather)
+    return cycles * CYCLE, b_step, wide, *row_tiles, *given
+
+
+def _summary(problem: _Problem) -> str:
+    depth = problem.depth
+    return f"product {problem.batch_count} x [{math.prod(problem.row_sizes)}, {depth}] @ [{depth}, {problem.columns}]"
+
+
+def tile_product(product: Product) -> Launch:
+    """The launch that runs `product`."""
+    (a, a_shape) = product.a
+    (b, _) = product.b
+    (c, c_shape) = product.c
+    batch = product.batch
+    edge = len(c_shape) - 1
+    unit = product.form.dtype.itemsize
+    batches = _merged(c_shape[:batch], a.strides[:batch], b.strides[:batch], c.strides[:batch])[::-1]
+    rows = _merged(c_shape[batch:edge], a.strides[batch:edge], c.strides[batch:edge])[::-1]
+    rows += ((1, 0, 0),) * (PRODUCT_ROW_AXES - len(rows))
+    problem = _Problem(
+        form=product.form,
+        batch_count=math.prod(c_shape[:batch]),
+        row_sizes=tuple(size for size, *_ in rows),
+        columns=c_shape[-1],
+        depth_axes=_merged(a_shape[edge:], a.strides[edge:]) or ((1, 0),),
+        a_row_stride=rows[0][1],
+        b_strides=(b.strides[-2], b.strides[-3]),
+        a_size=a.buffer.size,
+        b_size=b.buffer.size,
+    )
+    seconds, b_step, wide, *rest = derived(_solved, problem)
+    row_tiles, given = rest[:PRODUCT_ROW_AXES], ProductArguments(*rest[PRODUCT_ROW_AXES:])
+
+    grid = [Axis(problem.columns, wide), *map(Axis, problem.row_sizes, row_tiles), *[Axis(x[0], 1) for x in batches]]
     a_steps, c_steps = ([axis[k] * tile for axis, tile in zip(rows, row_tiles, strict=True)] for k in (1, 2))
+    offsets = Buffer(given.period, INT64, data=derived(_depth_table, problem.depth_axes, unit))
     streams = [
         Stream(a.buffer, a.offset, [0, *a_steps, *[x[1] for x in batches]]),
-        Stream(b.buffer, b.offset, [wide // form.panel * b.strides[-3], *[0] * len(rows), *[x[2] for x in batches]]),
+        Stream(b.buffer, b.offset, [b_step, *[0] * len(rows), *[x[2] for x in batches]]),
         Stream(c.buffer, c.offset, [wide, *c_steps, *[x[3] for x in batches]]),
-        Stream(Buffer(len(offsets), INT64, data=offsets * unit), 0, [0] * len(grid)),
+        Stream(offsets, 0, [0] * len(grid)),
     ]
-    scattered = rows[0][1] == 1 and len(offsets) > 1 and abs(offsets[1]) * unit > CACHE_LINE
-    gather = int(scattered and wide > form.panel and form.panel * unit <= CACHE_LINE)  # a wider panel hides the misses
-    b_strides = (b.strides[-2] * unit, b.strides[-3] * unit)
-    ahead = block * b_strides[0] if depth > block else streams[1].steps[0] * unit
-    strips = -(-math.prod(row_tiles) // form.rows)
-    streamed = b.buffer.size * unit > _CACHED_BYTES
-    share = -(-block * b_strides[0] // strips) if streamed and strips > 3 and b.strides[-2] == form.panel else 0
-    distant = int(a.buffer.size * unit > _CACHED_BYTES and 2 * a.buffer.size > batch_count * row_count * depth)
-    distant *= _ROWS_AHEAD if rows[0][1] == 1 else form.rows
-    given = ProductArguments(
-        depth, len(offsets), period_stride * unit, block, *b_strides, ahead, share, distant, gather
-    )
     arguments = [*given, *[axis[k] * unit for k in (1, 2) for axis in rows]]
-    summary = f"product {batch_count} x [{row_count}, {depth}] @ [{depth}, {columns}]"
-    work = Work(summary, 2 * batch_count * row_count * columns * depth, 0, product.origins)
-    return Launch(form, grid, streams, arguments, [c.buffer], cycles * CYCLE, work)
+    work = Work(derived(_summary, problem), 2 * math.prod(c_shape) * problem.depth, 0, product.origins)
+    return Launch(product.form, grid, streams, arguments, [c.buffer], seconds, work)

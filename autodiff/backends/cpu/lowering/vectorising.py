@@ -10,6 +10,7 @@ from autodiff.compiler import loop_ir as S
 from autodiff.compiler.codegen.descriptions import Op, Tail
 from autodiff.compiler.loop_ir import Buffer, Loop
 from autodiff.core.dtypes import FLOAT64, Shape
+from autodiff.core.formulas import always_divides, typical
 
 _ACCESS_CYCLES = 3  # to load or store a vector that is seldom in the nearest cache
 _LEAST_TRANSPOSED = 2048  # elements; for fewer, the longer kernel is not worth compiling
@@ -28,7 +29,7 @@ class Vectors(NamedTuple):
 
 def choose_vectors(loop: Loop, serial: list[int]) -> Vectors:
     """The cheapest way to vectorise `loop`, whose `serial` axes must run one element after another."""
-    shape = loop.shape
+    shape = typical(loop.shape)
     accesses = list(dict.fromkeys(loop.accesses()))
     nodes = loop.nodes
     folds = sum(bool(store.fold) for store in loop.stores)
@@ -51,9 +52,11 @@ def choose_vectors(loop: Loop, serial: list[int]) -> Vectors:
         return (operations / 2 + _ACCESS_CYCLES * len(accesses)) / lanes + len(strided) + stores / 2 + 8 / shape[axis]
 
     axis = min(reversed(range(len(shape))), key=cycles_per_element)
-    width = 1 if axis in serial else 2 * lanes if 0 < folds < 3 and shape[axis] % (2 * lanes) == 0 else lanes
+    width = 2 * lanes if 0 < folds < 3 and always_divides(2 * lanes, loop.shape[axis]) else lanes
+    if axis in serial:
+        width = 1
     across = None if folds or indexed else _crosswise_axis(loop, axis, width)
-    ragged = across is None and shape[axis] % width != 0
+    ragged = across is None and not always_divides(width, loop.shape[axis])
     tail = Tail.NONE if not ragged else Tail.MASKED if takes_a_mask(axis) else Tail.LANES
     return Vectors(axis, width, tail, cycles_per_element(axis), across)
 
@@ -69,7 +72,7 @@ def _crosswise_axis(loop: Loop, vector: int, width: int) -> int | None:
     Squares may overlap, so the loop must not read what it writes.
     """
     loads = loop.loads()
-    shape = loop.shape
+    shape = typical(loop.shape)
     if shape[vector] < width or math.prod(shape) < _LEAST_TRANSPOSED:
         return None
     if not {x.root for x in loop.reads()}.isdisjoint(x.root for x in loop.writes()):
@@ -77,5 +80,5 @@ def _crosswise_axis(loop: Loop, vector: int, width: int) -> int | None:
     for axis in range(len(shape)):
         found = {x.access for x in loads if is_crosswise(x.access.buffer, x.access.strides, axis, vector)}
         if shape[axis] >= width and 0 < len(found) == len({x.buffer for x in found}) <= 2:
-            return axis
+            return axis if loop.shape[vector] >= width and loop.shape[axis] >= width else None
     return None

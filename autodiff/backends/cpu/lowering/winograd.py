@@ -15,6 +15,7 @@ from autodiff.backends.cpu.lowering.panel_products import PANEL_PRODUCT, choose_
 from autodiff.backends.cpu.lowering.winograd_transforms import MIX, Matrix
 from autodiff.compiler.layout import laid_out
 from autodiff.core.dtypes import Shape
+from autodiff.core.formulas import is_free
 from autodiff.primitives import Value, Window
 from autodiff.primitives.convolution import Moves
 
@@ -41,7 +42,7 @@ _LEAST_ELEMENTS = 2**15  # below this an eager call runs in NumPy, and must get 
 
 def best_tile(image: Shape, filters: int, moves: Moves) -> int | None:
     """The output tile with which this convolution is fastest, or None if the direct sum is."""
-    if os.environ.get("AUTODIFF_WINOGRAD") != "1" or math.prod(image) < _LEAST_ELEMENTS:
+    if os.environ.get("AUTODIFF_WINOGRAD") != "1" or is_free(image) or math.prod(image) < _LEAST_ELEMENTS:
         return None
     if [(move.size, move.stride, move.dilation) for move in moves] != [(3, 1, 1)] * 2:
         return None

@@ -7,6 +7,7 @@ adds to the first start, so the small helpers are intrinsics.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -63,17 +64,32 @@ def _operand_address(builder: Any, pool: Any, frame: Any, operand: Any) -> Any:
 
     The buffer protocol would need the GIL, and add several microseconds to a small model's training step.
     """
-
-    def field(base: Any, index: int) -> Any:
-        return builder.load(_word(builder, base, _WORD(index)))
-
+    field = functools.partial(_field, builder)
     slot = field(operand, L.SLOT)
     start = _on_stack(builder, _WORD)
     builder.store(_WORD(0), start)
     with builder.if_then(builder.icmp_signed("!=", slot, _WORD(L.NO_SLOT))):
-        array = builder.load(_word(builder, builder.add(frame, field(pool, L.ITEMS_OFFSET)), slot))
-        builder.store(field(builder.add(array, field(pool, L.DATA_OFFSET)), 0), start)
+        builder.store(_data(builder, pool, frame, slot), start)
+    cursor = field(operand, L.CURSOR)
+    with builder.if_then(builder.icmp_signed("!=", cursor, _WORD(0)), likely=False):
+        walked = builder.load(_word(builder, _cursors(builder, pool, frame), cursor))
+        builder.store(builder.add(builder.load(start), walked), start)
     return builder.add(builder.load(start), field(operand, L.OFFSET))
+
+
+def _field(builder: Any, base: Any, index: int) -> Any:
+    return builder.load(_word(builder, base, _WORD(index)))
+
+
+def _data(builder: Any, pool: Any, frame: Any, slot: Any) -> Any:
+    array = builder.load(_word(builder, builder.add(frame, _field(builder, pool, L.ITEMS_OFFSET)), slot))
+    return _field(builder, builder.add(array, _field(builder, pool, L.DATA_OFFSET)), 0)
+
+
+def _cursors(builder: Any, pool: Any, frame: Any) -> Any:
+    """The last array's data. A tuple has its length where an array has its address."""
+    length = _field(builder, builder.add(frame, _field(builder, pool, L.DATA_OFFSET)), 0)
+    return _data(builder, pool, frame, builder.sub(length, _WORD(1)))
 
 
 def _stack_words(builder: Any) -> Any:
@@ -88,7 +104,8 @@ exchange = _native(lambda b, base, index, value: b.atomic_rmw("xchg", _word(b, b
 fetch_add = _native(lambda b, base, index, value: b.atomic_rmw("add", _word(b, base, index), value, "seq_cst"))
 quotient = _native(lambda b, dividend, divisor: b.udiv(dividend, divisor))
 smaller = _native(lambda b, x, y: b.select(b.icmp_signed("<", x, y), x, y))
-swap_if, call = _native(_swap_if), _native(_call)
+remainder = _native(lambda b, dividend, divisor: b.urem(dividend, divisor))
+swap_if, call, cursors_of = _native(_swap_if), _native(_call), _native(_cursors)
 stack_words, operand_address = _native(_stack_words), _native(_operand_address)
 jitted = register_jitable(**_OPTIONS)
 
@@ -172,6 +189,20 @@ def replay(pool: int, frame: int, instruction: int) -> int:
         if action == L.RETURN_UNLESS:
             if not read_byte(operand_address(pool, frame, instruction + 8 * L.HEADER)):
                 return instruction
+        elif action == L.POINT:
+            cursors = cursors_of(pool, frame)
+            place = read(instruction, L.FIRST) + read(instruction, L.DIRECTION) * read(cursors, read(instruction, L.COUNTER))
+            walked = remainder(place, read(instruction, L.PERIOD)) * read(instruction, L.STRIDE)
+            store(cursors, read(instruction, L.TARGET), read(cursors, read(instruction, L.OUTER)) + walked)
+        elif action == L.REPEAT:
+            cursors = cursors_of(pool, frame)
+            done = remainder(read(cursors, read(instruction, L.COUNTER)) + 1, read(instruction, L.ITERATIONS))
+            store(cursors, read(instruction, L.COUNTER), done)
+            if done:
+                if not remainder(done, read(instruction, L.BETWEEN_PAUSES)):
+                    return instruction
+                instruction -= 8 * read(instruction, L.BODY)
+                continue
         elif action == L.SHARE and read(pool, L.WORKERS) and swap_if(pool + 8 * L.BUSY, 0, 1):
             share(pool, frame, instruction, scratch)
             exchange(pool, L.BUSY, 0)

@@ -13,10 +13,10 @@ from autodiff.compiler.expansion import Products
 from autodiff.compiler.fusion import drop_unread, fuse
 from autodiff.compiler.loop_ir import Buffer, Statement
 from autodiff.compiler.memory import Layout, Step, plan_memory, side_by_side
-from autodiff.compiler.plan import FIRST_ARRAY, KEPT, SCRATCH, Allocator, Plan
 from autodiff.compiler.packings import Packing
-from autodiff.compiler.weight_precompute import describe
+from autodiff.compiler.plan import FIRST_ARRAY, KEPT, SCRATCH, Allocator, Plan
 from autodiff.compiler.steps import Frame, Runnable
+from autodiff.compiler.weight_precompute import describe
 from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
@@ -107,7 +107,7 @@ class _TableBuilder:
         results = side_by_side([x for x in buffers if x.is_scratch and x in wanted], self.guard)
         layouts = {SCRATCH: plan_memory(steps, elsewhere=results.offsets, guard=self.guard), KEPT: results}
         table = self.table(steps, self.assembler(layouts), layouts, filled=False)
-        form = (self._lowering, work, *map(results.offsets.get, buffers))
+        form: Any = (self._lowering, work, *map(results.offsets.get, buffers))
         inputs = [x.slot - FIRST_ARRAY for x in buffers if x.slot is not None and x is not S.NOWHERE]
         return Packing(form, table, inputs, results.size, layouts[SCRATCH].size, self._lowering.arena), results
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 
 from autodiff import primitives as P
+from autodiff.core.formulas import is_long
 from autodiff.primitives import Value
 
 Labels = Sequence[Hashable]
@@ -23,6 +24,6 @@ def arranged(x: Value, labels: Labels, order: Labels) -> Value:
 
 def as_reduction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
     """`contract(a, left, b, right, out)` as a sum of elementwise products, for what is no matrix product of floats."""
-    depth = [label for label, size in zip(left, a.shape, strict=True) if label not in out and size > 1]
+    depth = [label for label, size in zip(left, a.shape, strict=True) if label not in out and is_long(size)]
     terms = arranged(a, left, [*out, *depth]) * arranged(b, right, [*out, *depth])
     return P.cast(P.reduce_sum(terms, range(len(out), terms.ndim)), a.dtype)

@@ -11,6 +11,7 @@ from autodiff import primitives as P
 from autodiff.compiler.contractions import Contract, arranged
 from autodiff.compiler.layout import laid_out
 from autodiff.core.dtypes import Shape
+from autodiff.core.formulas import is_free
 from autodiff.primitives import Value, Window
 from autodiff.primitives.convolution import Moves
 
@@ -102,7 +103,10 @@ def _phases(move: Window, length: int, outputs: int) -> list[tuple[P.Span, slice
             gap = move.stride // math.gcd(move.stride, move.dilation)
             before = (taps[-1] * move.dilation - move.before - phase) // move.stride
             window = Window(len(taps), 1, before, 0, gap * move.dilation // move.stride)
-            after = inputs.length + window.reach - 1 - before - outputs
+            surplus = inputs.length - outputs
+            if is_free(surplus):  # it depends on what the stride leaves over, so take its bound, and crop later
+                surplus = (move.stride - 2 + move.reach - move.before - move.after) // move.stride
+            after = surplus + window.reach - 1 - before
             phases.append((inputs, slice(taps[-1], None, -gap), window._replace(after=after)))
     return phases
 
@@ -125,6 +129,7 @@ def _backward_data(y: Value, w: Value, moves: Moves, groups: int, space: Shape, 
                 x._replace(before=x.before - a, after=x.after - b) for x, (a, b) in zip(windows, widths, strict=True)
             )
         part = device.forward(source, P.sliced(swapped, dict(enumerate(taps, 2))), windows, groups)
+        part = P.sliced(part, {axis: slice(span.length) for axis, span in enumerate(inputs, 2)})
         parts.append((part, P.region([P.whole(shape[0]), P.whole(shape[1]), *inputs])))
     if parts[0][0].shape == shape:
         return parts[0][0]

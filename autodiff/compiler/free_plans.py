@@ -14,7 +14,7 @@ class FreePlan:
 
     def __init__(self, template: Plan, scope: Scope) -> None:
         self._template = template
-        self._tables: Any = (template.forward_table, template.backward_table)
+        self._tables: list[Any] = [template.forward_table, template.backward_table]
         sizes = (template.scratch_size, template.saved_size, template.outputs, [*template.gradients.values()])
         constants = [*filter(is_free, template.constants)]
         self._evaluate = evaluator(scope, (*sizes, constants, *[table.formulas for table in self._tables]))

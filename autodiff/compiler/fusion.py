@@ -9,7 +9,7 @@ from dataclasses import replace
 from autodiff import primitives as P
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler.loop_ir import Buffer, Expr, Host, Loop, Repeat, Statement
-from autodiff.core.formulas import is_free, typical, typical_size
+from autodiff.core.formulas import is_free, is_long, typical, typical_size
 
 _MOST_NODES = 160
 _MOST_STREAMS = 14
@@ -55,7 +55,7 @@ def fuse(statements: Iterable[Statement], most_streams: int = _MOST_STREAMS) -> 
 def in_memory_order(loop: Loop) -> Loop:
     """The loop with its axes in the order in which its data lies, and without those of size 1."""
     order = S.memory_order(loop.shape, [x for x in loop.accesses() if x.buffer is not S.NOWHERE])
-    return loop.permuted([axis for axis in order if loop.shape[axis] > 1])
+    return loop.permuted([axis for axis in order if is_long(loop.shape[axis])])
 
 
 def _reshaped(loop: Loop, like: Loop) -> Loop | None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from autodiff.compiler.codegen.descriptions import Op
 from autodiff.core.axes import dense_strides
 from autodiff.core.dtypes import INT64, Data, DType, Scalar, Shape
-from autodiff.core.formulas import always_divides, typical, typical_size
+from autodiff.core.formulas import always_divides, is_long, typical, typical_size
 from autodiff.core.lazy import cached_property
 from autodiff.primitives import Fold, Primitive, Value
 
@@ -95,7 +95,7 @@ def fresh(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Acc
 
 def roomy(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Access:
     """As `fresh`, but with a gap after long rows whose length would put them all in the same few cache sets."""
-    axes = [axis for axis in (range(len(shape)) if order is None else order) if shape[axis] > 1]
+    axes = [axis for axis in (range(len(shape)) if order is None else order) if is_long(shape[axis])]
     is_periodic = len(axes) > 1 and always_divides(_CACHE_PERIOD, shape[axes[-1]] * dtype.itemsize)
     if not is_periodic or typical_size(shape[axis] for axis in axes[:-1]) < 32:
         return fresh(shape, dtype, order)
@@ -106,7 +106,7 @@ def roomy(shape: Shape, dtype: DType, order: Iterable[int] | None = None) -> Acc
 def dense(buffer: Buffer, shape: Shape, order: Iterable[int] | None = None) -> Access:
     """A gapless array that fills `buffer`. Axes of size 1 get stride 0, so equal arrays have equal accesses."""
     strides = dense_strides(shape, order)
-    return Access(buffer, 0, tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True)))
+    return Access(buffer, 0, tuple(stride if is_long(size) else 0 for size, stride in zip(shape, strides, strict=True)))
 
 
 class Lookup(NamedTuple):
@@ -350,6 +350,6 @@ def memory_order(shape: Shape, accesses: Iterable[Access]) -> list[int]:
 
 @functools.lru_cache(maxsize=1024)
 def _order_of(shape: Shape, strides: Shape) -> Shape:
-    moving = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
+    moving = [axis for axis, size in enumerate(shape) if is_long(size) and strides[axis]]
     ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
     return tuple(next(ranked) if axis in moving else axis for axis in range(len(shape)))

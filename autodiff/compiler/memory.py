@@ -88,7 +88,7 @@ def side_by_side(buffers: Iterable[Buffer], guard: int = 0) -> Layout:
 
 
 def _in_a_row(bins: Iterable[list[Buffer]], guard: int) -> Layout:
-    offsets = {}
+    offsets: dict[Buffer, int] = {}
     top = 0
     for buffers in bins:
         offsets |= dict.fromkeys(buffers, top + guard)

@@ -13,7 +13,7 @@ from typing import Any
 
 from autodiff.compiler.memory import Layout, Step, scratch_buffers
 from autodiff.compiler.plan import FIRST_ARRAY, Allocator
-from autodiff.compiler.steps import Frame, HostCall, Runnable, Work
+from autodiff.compiler.steps import Frame, HostCall, Work
 from autodiff.core.bindings import Binding
 from autodiff.core.device_arrays import window
 from autodiff.core.dtypes import UINT8, Data

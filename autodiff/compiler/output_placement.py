@@ -9,6 +9,7 @@ import math
 from autodiff import primitives as P
 from autodiff.compiler.loop_ir import Access, fresh
 from autodiff.core.dtypes import Shape
+from autodiff.core.formulas import is_long
 from autodiff.ir.program import Program
 from autodiff.primitives import Kind, Value
 
@@ -53,7 +54,7 @@ def _overwritten_placements(program: Program) -> set[Value]:
 
 def is_in_order(access: Access, shape: Shape) -> bool:
     """Whether the axes lie in C order with the last one contiguous, though perhaps with gaps between rows."""
-    strides = [stride for size, stride in zip(shape, access.strides, strict=True) if size > 1]
+    strides = [stride for size, stride in zip(shape, access.strides, strict=True) if is_long(size)]
     return strides[-1:] in ([], [1]) and all(a >= b for a, b in itertools.pairwise(strides))
 
 

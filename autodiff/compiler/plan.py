@@ -6,18 +6,18 @@ import collections
 from collections.abc import MutableSequence, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
-from operator import attrgetter
 from typing import Any, Protocol
 
 from autodiff.compiler.packings import Packing
 from autodiff.compiler.steps import Runnable
-from autodiff.core.lazy import cached_property
 from autodiff.core.dtypes import Data, DType, Shape
+from autodiff.core.lazy import cached_property
 from autodiff.primitives import Spec
 
 # A frame is: scratch memory; what outlasts a table, such as saved activations; inputs; outputs; and then the arenas of
 # its packings, or in a backward pass cotangents and gradients.
 SCRATCH, KEPT, FIRST_ARRAY = range(3)
+
 
 class ArenaSource(Protocol):
     """Lends arenas of one size. Append a borrowed one to `idle` when done."""

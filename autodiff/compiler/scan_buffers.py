@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from autodiff import primitives as P
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler.loop_ir import Access, Expr, Slab

@@ -20,7 +20,7 @@ from autodiff.compiler.loop_ir import Access, Buffer, Expr, Placed, Statement, S
 from autodiff.compiler.output_placement import find_destinations, is_in_order, uncovered, within
 from autodiff.compiler.scan_buffers import ScanBuffers
 from autodiff.core.dtypes import BOOL, INT64, Shape
-from autodiff.core.formulas import same, typical, typical_size
+from autodiff.core.formulas import is_long, same, typical, typical_size
 from autodiff.ir.program import Program
 from autodiff.primitives import Kind, Value
 
@@ -166,7 +166,9 @@ class Scheduler:
         (source,) = value.inputs
         terms = self.expr(value.inputs[0])
         target = self._destinations.get(value) or _laid_like(source.shape, value, [terms])
-        strides = tuple(stride if size > 1 else 0 for size, stride in zip(value.shape, target.strides, strict=True))
+        strides = tuple(
+            stride if is_long(size) else 0 for size, stride in zip(value.shape, target.strides, strict=True)
+        )
         self.add_loop(source.shape, [Store(target._replace(strides=strides), terms, value.primitive.kernel)])
         return S.load(target)
 
@@ -311,7 +313,11 @@ def _same_place(shape: Shape, first: Access, second: Access) -> bool:
 
 
 def _rows_are_near(expr: Expr, shape: Shape, reach: int) -> bool:
-    return expr.is_load and expr.access.strides[-1] == 1 and (shape[-2] == 1 or abs(typical(expr.access.strides[-2])) <= reach)
+    return (
+        expr.is_load
+        and expr.access.strides[-1] == 1
+        and (shape[-2] == 1 or abs(typical(expr.access.strides[-2])) <= reach)
+    )
 
 
 def _demand(program: Program) -> dict[Value, float]:

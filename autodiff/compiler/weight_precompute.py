@@ -21,9 +21,8 @@ def split_weight_work(
     while True:
         before = len(varying)
         for statement, reads, writes in uses:
-            if not isinstance(statement, S.Loop | S.Product) or not varying.isdisjoint(reads + writes):
-                varying.update(writes)
-            elif statement not in checked and is_free(describe([statement])[0]):
+            is_steady = isinstance(statement, S.Loop | S.Product) and varying.isdisjoint(reads + writes)
+            if not is_steady or (statement not in checked and is_free(describe([statement])[0])):
                 varying.update(writes)
             checked.add(statement)
         if len(varying) == before:

@@ -13,10 +13,10 @@ T = TypeVar("T")
 Evaluator = Callable[..., Any]
 
 
-def evaluator(scope: Scope, wanted: object) -> Evaluator:
+def evaluator(scope: Scope, wanted: object, guarded: bool = True) -> Evaluator:
     """A function from the symbols' values to those of `wanted`, in nested tuples and lists; None if a guard fails.
 
-    It knows the guards that the scope has by now. Its text holds only numbers and numbered names.
+    If `guarded`, it knows the guards that the scope has by now. Its text holds only numbers and numbered names.
     """
     constants: dict[str, object] = {}
     written = {symbol.serial for symbol in scope.symbols}
@@ -43,7 +43,7 @@ def evaluator(scope: Scope, wanted: object) -> Evaluator:
                 text = " + ".join("*".join([str(x), *[f"x{at}" for at in part]]) for part, x in formula.terms.items())
             lines.append(f"x{formula.serial} = {text}")
 
-    for guard in list(scope.guards.values()):
+    for guard in list(scope.guards.values()) if guarded else ():
         write([guard.formula])
         lines.append(f"if not x{guard.formula.serial} {guard.relation} 0: return None")
     write(formulas_in(wanted))
@@ -80,12 +80,12 @@ class Binding:
         """`item` without formulas. It looks into containers and partials, and asks whatever has a `_bound` method."""
         kind = type(item)
         if kind is Formula:
-            return self._number(item)  # type: ignore[arg-type, no-any-return]
+            return self._number(item)  # type: ignore[arg-type]
         if not (isinstance(item, tuple | list | dict | functools.partial) or hasattr(kind, "_bound")):
             return item
         if id(item) not in self._copies:
             self._copies[id(item)] = (item, self._copy(item))
-        return self._copies[id(item)][1]  # type: ignore[no-any-return]
+        return self._copies[id(item)][1]
 
     def _copy(self, item: Any) -> Any:
         if isinstance(item, tuple | list):

@@ -11,7 +11,7 @@ import math
 import operator
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 LEAST_FREE_SIZE = 2  # 0 and 1 mean something of their own, in broadcasting above all
 _TYPICAL_SIZE = 96  # a free size counts as this at least, so that code compiled for a small example suits large calls
+_PROBE = 1_000_003
 
 
 class _Optimizing(threading.local):
@@ -53,11 +54,12 @@ class Scope:
         self.fixed: dict[int, Source | None] = {}  # the symbols that a conversion fixed, by serial, and where
         self.has_equations = False  # if not, formulas that differ are equal only by chance
         self.is_users: Callable[[], bool] = lambda: False  # whether the user's code is running
+        self.find_line: Callable[[], Source | None] = users_line
         self._known: dict[Hashable, Formula] = {}
 
-    def size(self, value: int) -> Formula:
+    def size(self, value: int, least: int = LEAST_FREE_SIZE) -> Formula:
         """A new symbol for the size of an axis."""
-        self.symbols.append(Formula(self, value, max(value, _TYPICAL_SIZE), low=LEAST_FREE_SIZE))
+        self.symbols.append(Formula(self, value, max(value, _TYPICAL_SIZE), low=least))
         return self.symbols[-1]
 
     def number(self, value: float) -> Formula:
@@ -73,8 +75,8 @@ class Scope:
             return self.formulas[only[0]]
         key = frozenset(terms.items())
         if key not in self._known:
-            value, usual = (self._total(terms, operator.attrgetter(name)) for name in ("value", "typical"))
-            self._known[key] = Formula(self, value, usual, low=self._low(terms), terms=terms)
+            value, usual, probe = (self._total(terms, operator.attrgetter(x)) for x in ("value", "typical", "probe"))
+            self._known[key] = Formula(self, value, usual, self._low(terms), terms, probe=probe)
         return self._known[key]
 
     def _total(self, terms: Terms, read: Callable[[Formula], int]) -> int:
@@ -89,19 +91,23 @@ class Scope:
         key = (function, _key(operands))
         if key not in self._known:
             value = function(*example(operands))
-            usual = function(*_mapped(operands, lambda x: x.typical or 1)) if function in _SCALING else value
-            self._known[key] = Formula(self, value, usual, low, function=function, operands=operands)
+            usual, probe = value, None
+            if function is operator.floordiv and type(value) is int:
+                usual = function(*_mapped(operands, lambda x: x.typical or 1))
+                probe = function(*_mapped(operands, lambda x: x.probe or 1))
+            self._known[key] = Formula(self, value, usual, low, None, function, operands, probe)
         return self._known[key]
+
+    def line(self) -> Source | None:
+        """The user's line that is running."""
+        return None if optimizing.is_on else self.find_line()
 
     def require(self, formula: Formula, relation: str) -> None:
         """Add a guard."""
-        self.has_equations |= relation == "==" and type(formula.value) is int
+        self.has_equations |= relation == "==" and type(formula.value) is int and formula.probe != 0
         if (formula.serial, relation) not in self.guards:
-            source = None if optimizing.is_on else users_line()
+            source = self.line()
             self.guards[formula.serial, relation] = Guard(formula, relation, source, self.is_users())
-
-
-_SCALING = (operator.floordiv, max, min)
 
 
 def _arithmetic(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Any, Any], Any]:
@@ -155,7 +161,7 @@ def _shown(function: Callable[..., str]) -> Callable[..., str]:
 class Formula:
     """A symbol, a polynomial of integer formulas, or a call of a pure function. To `isinstance` it is its value."""
 
-    __slots__ = ("__weakref__", "function", "low", "operands", "scope", "serial", "terms", "typical", "value")
+    __slots__ = ("__weakref__", "function", "low", "operands", "probe", "scope", "serial", "terms", "typical", "value")
 
     def __init__(
         self,
@@ -166,12 +172,14 @@ class Formula:
         terms: Terms | None = None,
         function: Callable[..., Any] | None = None,
         operands: tuple[Any, ...] = (),
+        probe: int | None = None,
     ) -> None:
         self.scope = scope
         self.value = value
         self.typical = typical
         self.low = low
         self.serial = len(scope.formulas)
+        self.probe = _PROBE * (2 * self.serial + 1) ** 2 if probe is None else probe  # its value far from any example
         self.terms = terms or {(self.serial,): 1}
         self.function = function
         self.operands = operands
@@ -203,7 +211,7 @@ class Formula:
         while pending:
             part = pending.pop()
             if not (part.function or part.is_polynomial):
-                scope.fixed.setdefault(part.serial, None if optimizing.is_on else users_line())
+                scope.fixed.setdefault(part.serial, scope.line())
             elif part.is_polynomial or type(part.value) is float:  # a quotient, say, stays put for many sizes
                 pending += part.parts()
         return self.value
@@ -315,7 +323,7 @@ def _power(scope: Scope, base: Any, exponent: Any) -> Any:
 
 
 def _low(number: Any) -> float:
-    return number.low if type(number) is Formula else number  # type: ignore[no-any-return]
+    return number.low if type(number) is Formula else number
 
 
 def _is_zero(difference: Any) -> bool:
@@ -324,12 +332,15 @@ def _is_zero(difference: Any) -> bool:
     return not difference
 
 
+def _may_differ(difference: Formula) -> bool:
+    """Whether it is not zero, or is so only by chance."""
+    return bool(difference.value or (difference.probe and not difference.scope.has_equations))
+
+
 def _equal(scope: Scope, left: Any, right: Any) -> bool:
     difference = _difference(scope, left, right)
-    if type(difference) is Formula and optimizing.is_on and not any(same(x, n) for x in (left, right) for n in (0, 1)):
-        is_chance = difference.typical and not scope.has_equations
-        if difference.value or is_chance:
-            return False
+    if type(difference) is Formula and optimizing.is_on and not (same(left, 0) or same(right, 0)):
+        return not _may_differ(difference) and _is_zero(difference)
     return _is_zero(difference)
 
 
@@ -365,7 +376,7 @@ def _key(item: Any) -> Hashable:
         return Formula, item.serial
     if isinstance(item, tuple):
         return tuple(map(_key, item))
-    return repr(item) if isinstance(item, float) else item  # type: ignore[no-any-return]
+    return repr(item) if isinstance(item, float) else item
 
 
 def formulas_in(item: Any) -> Iterator[Formula]:
@@ -395,12 +406,12 @@ def _mapped(item: Any, change: Callable[[Formula], Any]) -> Any:
 
 def example(item: T) -> T:
     """`item`, with each formula's value in the example call."""
-    return _mapped(item, operator.attrgetter("value"))  # type: ignore[no-any-return]
+    return _mapped(item, operator.attrgetter("value"))
 
 
 def typical(item: T) -> T:
     """`item`, with a likely value for each formula. Only a choice between equally right ways may depend on it."""
-    return _mapped(item, lambda x: max(x.typical, x.value, key=abs))  # type: ignore[no-any-return]
+    return _mapped(item, lambda x: (min if x.value < 0 else max)(x.typical, x.value))
 
 
 def typical_size(shape: Iterable[int]) -> int:
@@ -418,10 +429,15 @@ def all_equal(items: Sequence[object]) -> bool:
     return all(item == items[0] for item in items[1:])
 
 
+def is_long(size: Any) -> bool:
+    """Whether an axis has several elements. The compiler may take a formula for long, which is never wrong."""
+    return bool(size > 1 if type(size) is not Formula else size != 1)
+
+
 def divides(divisor: Any, size: Any) -> bool:
     """Whether `size` is a multiple of `divisor`. The compiler is told so only if that is not by chance."""
     remainder = size % divisor
-    if type(remainder) is Formula and optimizing.is_on and (remainder.value or not remainder.scope.has_equations):
+    if type(remainder) is Formula and optimizing.is_on and _may_differ(remainder):
         return False
     return not remainder
 
@@ -442,8 +458,8 @@ def derived(function: Callable[..., T], *operands: Any) -> T:
     result: Any = first.scope.call(function, operands)
     if isinstance(result.value, tuple):
         items = [first.scope.call(operator.getitem, (result, at)) for at in range(len(result.value))]
-        return getattr(result.value, "_make", tuple)(items)  # type: ignore[no-any-return]
-    return result  # type: ignore[no-any-return]
+        result = tuple(items)
+    return cast(T, result)
 
 
 def as_float(number: Any) -> float:

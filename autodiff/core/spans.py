@@ -25,7 +25,7 @@ class Span(NamedTuple):
             start, length, step = indexes.start, len(indexes), indexes.step
         if not length:
             return cls(0, 0)
-        return cls(start, length, step if step == 1 or length > 1 else 1)
+        return cls(start, length, step if step == 1 or length != 1 else 1)
 
     @property
     def last(self) -> int:

@@ -88,6 +88,13 @@ class Unary(Operator):
         return super().__call__(*args, **kwargs)
 
 
+class ScalarForm(Operator):
+    """A function of an array and a number, which comes first if it `is_reflected`."""
+
+    on_arrays: str  # the name of the operator that takes an array for the number
+    is_reflected: bool
+
+
 class Binary:
     """An elementwise function of two arrays, or of an array and a number.
 
@@ -117,7 +124,12 @@ class Binary:
 
         def declare(position: int, body: Callable[..., Value]) -> Operator:
             body.__doc__ = doc
-            return Operator(str(names[position]), dialect, body, title, Traits(aliases[position]))
+            declared = (ScalarForm if position else Operator)(
+                str(names[position]), dialect, body, title, Traits(aliases[position])
+            )
+            if isinstance(declared, ScalarForm):
+                declared.on_arrays, declared.is_reflected = names[0], position == 2
+            return declared
 
         self.title = title
         self.dialect = dialect

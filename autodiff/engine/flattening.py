@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autodiff.core.devices import Device
-from autodiff.core.formulas import Formula
+from autodiff.core.formulas import Formula, example
 from autodiff.engine.array import Array
 
 # None for an array; (None, value, what tells it from equal values) for a constant; (type, keys, *items) otherwise.
@@ -42,7 +42,7 @@ def flatten(value: Any, arrays: list[Array]) -> Description:
         arrays.append(value)
         return None
     if kind is Formula:
-        return (None, value, repr(value.value) if isinstance(value, float) else int)
+        return (None, value, repr(example(value)) if isinstance(value, float) else int)
     if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
         return (kind, None, *[flatten(item, arrays) for item in value])
     if isinstance(value, dict) and kind.__module__ in ("builtins", "collections") and not hasattr(kind, "__missing__"):

@@ -47,12 +47,12 @@ class BoundProgram(CompiledProgram):
         self._binding = binding
 
     @cached_property
-    def program(self) -> Program:  # type: ignore[override]
+    def program(self) -> Program:
         """The program for these sizes."""
         return self._free.lower(self._binding)
 
     @cached_property
-    def recorded(self) -> Program:  # type: ignore[override]
+    def recorded(self) -> Program:
         """The same, since a program that keeps results for its entry is never free."""
         return self.program
 

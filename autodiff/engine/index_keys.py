@@ -7,7 +7,7 @@ next index input; and `("mask", *shape)`, which takes the positions where a bool
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from autodiff.engine.attributes import Parsed, literal
 from autodiff.primitives import Value
 
 
-def is_index(item: object) -> bool:
+def is_index(item: object) -> TypeGuard[int]:
     """Whether it is an integer or a formula for one, and no bool."""
     return item.__class__ is int
 

@@ -198,7 +198,7 @@ def _write_directly(data: Data, key: Any, value: Data) -> bool:
 
 def _integer(bound: Any) -> int:
     if is_index(bound):
-        return bound  # type: ignore[no-any-return]
+        return bound
     try:
         return int(bound) if isinstance(bound, Array) else operator.index(bound)
     except TypeError:

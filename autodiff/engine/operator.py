@@ -309,7 +309,9 @@ class Operator(Label):
         if not random:
             program.inputs = program.inputs[:-1]
         offset = _view_offset(program) if traits.view else None
-        compiles = offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
+        compiles = (
+            offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
+        )
         kind = CompiledProgram if compiles else DifferentiableProgram
         differentiable = kind(program, visible)
         if isinstance(differentiable, CompiledProgram) and traits.weights and not updated:

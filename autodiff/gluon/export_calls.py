@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from autodiff.core.errors import HybridizeError
 from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
+from autodiff.engine.flattening import leaves
+from autodiff.ir.value import Spec
+from autodiff.tracing.free_traces import FreeTracer
+from autodiff.tracing.graph import Graph
+from autodiff.tracing.trace import Arguments, trace
 
 
 @contextlib.contextmanager
@@ -37,3 +42,30 @@ def made_up_inputs(kinds: Sequence[Any], more_rows: int = 0) -> list[Array]:
 def why_not_exported(error: HybridizeError) -> str:
     """What ended a dry trace, as said of an export."""
     return str(error).removesuffix(".").replace("cannot be compiled", "cannot be exported")
+
+
+class Prediction(NamedTuple):
+    """A call's graph, the array and the spec of each of its variables, and the rank of each output."""
+
+    graph: Graph
+    arrays: list[Array]
+    specs: list[Spec]
+    ranks: list[int]
+
+
+def trace_prediction(
+    call: Callable[[Sequence[Array]], Any], arrays: Sequence[Array], tracer: FreeTracer, recording: bool
+) -> Prediction:
+    """Trace `call(arrays)`, whose effects on Python state no file will have. It may raise `HybridizeError`."""
+    try:
+        with predicting(recording):
+            traced = trace(lambda *stand_ins: call(stand_ins), Arguments(tuple(arrays), {}), tracer)
+    finally:
+        tracer.recorder.remove_formulas()
+    if obstacle := tracer.unguarded():
+        tracer.materialize(*obstacle)
+    if tracer.written_variables():
+        tracer.materialize("writes to an input or a captured array")
+    results = [x for x in leaves(traced.result) if isinstance(x, Array)]
+    graph = Graph([tracer.deferred(x).output for x in results], tracer.variables)
+    return Prediction(graph, tracer.externals, tracer.specs, [x.ndim for x in results])

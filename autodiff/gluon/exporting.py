@@ -16,20 +16,22 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import names
+from autodiff.core.bindings import Binding
 from autodiff.core.devices import CPU
 from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import ArgumentError, HybridizeError, MXNetError, UnsupportedError
+from autodiff.core.formulas import LEAST_FREE_SIZE, Scope, is_free
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
 from autodiff.engine.flattening import leaves, unflatten
 from autodiff.formats.atomic import Path
-from autodiff.tracing.free_axes import numbered
-from autodiff.gluon.export_calls import made_up_inputs, predicting, why_not_exported
+from autodiff.gluon.export_calls import Prediction, made_up_inputs, predicting, trace_prediction, why_not_exported
 from autodiff.gluon.on_symbols import BlockComposer, new_variable
 from autodiff.gluon.parameter import Parameter
 from autodiff.ir.value import Spec
 from autodiff.ndarray import NDArray
 from autodiff.symbol import Symbol, var
+from autodiff.symbol.any_batch import without_batch_size
 from autodiff.symbol.checkpoints import with_roles, write_checkpoint
 from autodiff.symbol.composer import SYMBOL_TYPES
 from autodiff.symbol.inference import FIXED_SHAPE, Shapes
@@ -39,8 +41,11 @@ from autodiff.symbol.writing import portable_json, uses_numpy_shapes
 from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.deferred import write_back
 from autodiff.tracing.dry_trace import dry_trace
+from autodiff.tracing.free_axes import numbered
+from autodiff.tracing.free_traces import FreeTracer
 from autodiff.tracing.graph import Graph, Node, Output
 from autodiff.tracing.reachable_state import ReachableState
+from autodiff.tracing.size_limits import limits
 from autodiff.tracing.snapshot import Snapshot
 from autodiff.tracing.trace import Arguments
 from autodiff.tracing.tracer import dry_run
@@ -149,13 +154,11 @@ def _trace(block: Any, description: Any, examples: list[Array], recording: bool)
     return traced
 
 
-def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
+def _fixed(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
     """The graph of one call on arrays, whose inputs are marked as having fixed shapes."""
-    examples = [exporter.values[node].copy() for node in exporter.inputs]
+    examples = _variables_like(exporter)
     for node, array in zip(exporter.inputs, examples, strict=True):
         node.annotations = {"__shape__": str(array.shape), FIXED_SHAPE: str(array.shape)}
-        if is_float(array._data.dtype):
-            array.attach_grad()  # so that only `pause` and `detach` leave a call unrecorded
     try:
         call, recorded = _trace(block, description, examples, recording=True), True
     except MXNetError:  # as when it writes to an array in place
@@ -164,7 +167,65 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
         except HybridizeError as error:
             reason = why_not_exported(error)
             raise HybridizeError(f"{reason}. A file holds only operators, so write that step with them.") from None
-    graph, variables = call.graph, exporter.inputs + list(map(exporter.variable_for, call.captured))
+    return _in_file(call.graph, call.captured, exporter, recorded)
+
+
+def _variables_like(exporter: _Exporter) -> list[Array]:
+    examples = [exporter.values[node].copy() for node in exporter.inputs]
+    for array in examples:
+        if is_float(array._data.dtype):
+            array.attach_grad()  # so that only `pause` and `detach` leave a call unrecorded
+    return examples
+
+
+def _for_any_batch(block: Any, exporter: _Exporter, description: Any, kinds: Sequence[Any]) -> list[Output]:
+    """The graph of a call on arrays, in which the first input's first size is free wherever an input starts with it."""
+    rows = kinds[0][1].shape[0]
+    examples = _variables_like(exporter)
+    scope = Scope()
+    batch = scope.size(max(rows, LEAST_FREE_SIZE), least=1)
+    shapes: list[Any] = [(batch, *x.shape[1:]) if x.shape[:1] == (rows,) else x.shape for x in examples]
+
+    def forward(arrays: Sequence[Array]) -> list[Array]:
+        args, kwargs = unflatten(description, iter(arrays))
+        return [copy.copy(x) for x in leaves(block._run_forward(*args, **kwargs)) if isinstance(x, Array)]
+
+    def traced(recording: bool) -> Prediction:
+        with Snapshot(ReachableState(block), variables=False):
+            tracer = FreeTracer(type(block).__name__, scope, shapes, None, minds_effects=False)
+            return trace_prediction(forward, examples, tracer, recording)
+
+    try:
+        prediction, recorded = traced(recording=True), True
+    except MXNetError:
+        prediction, recorded = traced(recording=False), False
+    for guard, _, witness in limits(scope):
+        if guard.is_users or (guard.relation == "==" and witness):
+            raise UnsupportedError(f"{guard.source} depends on the batch size")
+    results = prediction.graph.result_specs(prediction.specs)
+    data = Output(prediction.graph.variables[0])
+
+    def for_any_batch(old: Node, new: Node) -> list[Output] | None:
+        if not is_free([*old.attrs.values()]):
+            return None
+        return [without_batch_size(new, results[Output(old)], batch, data)]
+
+    graph = Graph(rewritten(prediction.graph.outputs, for_any_batch), prediction.graph.variables)
+    outputs = _in_file(graph, prediction.arrays[len(examples) :], exporter, recorded)
+    for size in {1, rows, rows + 3}:
+        sized = [
+            (kind, Spec(Binding(scope, [size])(shape), spec.dtype), at)
+            for (kind, spec, at), shape in zip(kinds, shapes, strict=True)
+        ]
+        inputs = dict(zip(exporter.inputs, made_up_inputs(sized), strict=True))
+        if not _agrees(block, description, outputs, inputs, exporter.values_in_use()):
+            raise UnsupportedError(f"it does something else for a batch of {size}")
+    return outputs
+
+
+def _in_file(graph: Graph, captured: Sequence[Array], exporter: _Exporter, recorded: bool) -> list[Output]:
+    """A traced graph with the exporter's variables, whose nodes follow the modes of each run."""
+    variables = exporter.inputs + list(map(exporter.variable_for, captured))
 
     def follow_each_run(old: Node, new: Node) -> list[Output] | None:
         if old.operator and old.operator.name == "_CustomFunction":
@@ -181,6 +242,23 @@ def _traced(block: Any, exporter: _Exporter, description: Any) -> list[Output]:
 
     outputs = substituted(graph.outputs, dict(zip(graph.variables, map(Output, variables), strict=True)))
     return rewritten(outputs, follow_each_run)
+
+
+def _graph_of(block: Any, exporter: _Exporter, description: Any, kinds: Sequence[Any]) -> list[Output]:
+    """The graph for any shapes, or else for any batch size, or else for the example's shapes."""
+    with contextlib.suppress(Exception):  # whatever `forward` does with arrays that Symbols cannot, a trace can
+        return _composed(block, exporter, description, kinds)
+    try:
+        return _for_any_batch(block, exporter, description, kinds)
+    except Exception as obstacle:
+        outputs = _fixed(block, exporter, description)
+        shapes = ", ".join(str(spec.shape) for _, spec, _ in kinds)
+        warnings.warn(
+            f"export: the file serves only inputs of shape {shapes}, because {type(block).__name__} works neither on "
+            f"Symbols nor for any batch size ({str(obstacle).rstrip('.')}).",
+            stacklevel=4,
+        )
+        return outputs
 
 
 def _make_names_unique(outputs: Sequence[Output], inputs: Sequence[Node]) -> None:
@@ -203,16 +281,7 @@ def export(block: Any, path: Path, epoch: int, remove_amp_cast: bool) -> tuple[s
     with Snapshot(ReachableState(block), variables=False), switched(**switches), names.NameManager(), device:
         examples = made_up_inputs(kinds)
         exporter = _Exporter(block, examples)
-        try:
-            outputs = _composed(block, exporter, description, kinds)
-        except Exception as obstacle:  # whatever `forward` does with arrays that Symbols cannot, the trace can
-            outputs = _traced(block, exporter, description)
-            shapes = ", ".join(str(array.shape) for array in examples)
-            warnings.warn(
-                f"export: the file serves only inputs of shape {shapes}, "
-                f"because {type(block).__name__} does not work on Symbols ({str(obstacle).rstrip('.')}).",
-                stacklevel=3,
-            )
+        outputs = _graph_of(block, exporter, description, kinds)
         if not outputs:
             raise ArgumentError(f"export: {type(block).__name__} returns no arrays, so there is nothing to export.")
         _make_names_unique(outputs, exporter.inputs)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.dtypes import BOOL, INT64, Data, DType, Scalar, Shape, as_dtype, is_float, limits
-from autodiff.core.formulas import Formula
 from autodiff.core.errors import ArgumentError
+from autodiff.core.formulas import Formula
 from autodiff.core.modes import quiet
 from autodiff.ir.value import Kind, Primitive, Spec, Value
 

@@ -100,14 +100,15 @@ def _arange(
     if infer_range and stop is None:
         raise UnsupportedError("infer_range is not supported. Give stop, or use contrib.arange_like.")
     start, stop = (0, start) if stop is None else (start, stop)
-    if not step or repeat < 1 or not all(map(math.isfinite, (start, stop, step, (stop - start) / step))):
+    if not step or repeat < 1 or not all(abs(x) < math.inf for x in (start, stop, step, (stop - start) / step)):
         raise ArgumentError(
             f"cannot count from {start} to {stop} by {step}, {repeat} time(s) each. "
             "Give finite bounds, a step that is not 0, and a repeat of 1 or more."
         )
-    steps = P.iota(max(math.ceil((stop - start) / step), 0) * repeat) // repeat
-    if not is_float(dtype) and float(start).is_integer() and float(step).is_integer():
-        return P.cast(steps * int(step) + int(start), dtype)
+    count = stop - start if step == 1 else (stop - start) / step
+    steps = P.iota(max(math.ceil(count), 0) * repeat) // repeat
+    if not is_float(dtype) and start % 1 == 0 and step % 1 == 0:
+        return P.cast(steps * math.trunc(step) + math.trunc(start), dtype)
     return P.cast(P.cast(steps, FLOAT64) * step + start, dtype)
 
 
@@ -154,13 +155,13 @@ def eye(N: int, M: int = 0, k: int = 0, ctx: Any = None, dtype: Any = None, **kw
 @operator("shape_array", LEGACY)
 def shape_array(data: Value) -> Value:
     """The shape of `data`, as an int64 vector."""
-    return P.constant(data.shape, INT64)
+    return P.vector(data.shape, INT64)
 
 
 @operator("size_array", LEGACY)
 def size_array(data: Value) -> Value:
     """The number of elements in `data`, as an int64 vector of one."""
-    return P.constant([data.size], INT64)
+    return P.vector([data.size], INT64)
 
 
 @operator("zeros_like", LEGACY)

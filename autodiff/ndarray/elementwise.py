@@ -9,8 +9,8 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.dtypes import is_float, limits
-from autodiff.core.formulas import all_equal
 from autodiff.core.errors import ShapeError
+from autodiff.core.formulas import all_equal
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Number
 from autodiff.engine.elementwise import Binary, Unary

@@ -30,12 +30,12 @@ def arange(
 ) -> Value:
     """Evenly spaced values in `[start, stop)`, or in `[0, start)`; float32 by default."""
     start, stop = (0, start) if stop is None else (start, stop)
-    if step == 0 or not math.isfinite(start + stop + step):
+    if step == 0 or not abs(start + stop + step) < math.inf:
         raise ArgumentError(
             f"cannot count from {start} to {stop} in steps of {step}. Use finite bounds and a non-zero step."
         )
     whole = all(isinstance(number, int) for number in (start, stop, step))
-    count = P.iota(max(-int((start - stop) // step) if whole else math.ceil((stop - start) / step), 0))
+    count = P.iota(max(-math.floor((start - stop) // step) if whole else math.ceil((stop - start) / step), 0))
     return P.cast((count if whole else P.cast(count, FLOAT64)) * step + start, dtype or FLOAT32)
 
 

@@ -12,11 +12,11 @@ from autodiff.engine.array import Array
 from autodiff.engine.flattening import Opaque, flatten
 from autodiff.formats.atomic import Path
 from autodiff.gluon import Block
-from autodiff.tracing.free_axes import numbered
 from autodiff.onnx.free_axes import batch_axes
 from autodiff.onnx.model_files import onnx_library, write_model
 from autodiff.onnx.networks import Network
 from autodiff.primitives import Spec
+from autodiff.tracing.free_axes import by_input, checked, is_name, numbered
 
 
 def _call_to_export(block: Any, inputs: tuple[Any, ...]) -> tuple[Any, list[Any], dict[str, bool]]:
@@ -63,11 +63,8 @@ def export(
     if len(names) != len(kinds):
         raise ArgumentError(f"onnx.export: there are {len(kinds)} input array(s), and the names {names}. Name each.")
     axes = batch_axes(shapes, batch_axis)
-    for name, named in _checked_free_axes(free_axes).items():
-        if name not in names or not all(axis in range(len(shapes[names.index(name)])) for axis in named):
-            known = dict(zip(names, shapes, strict=True))
-            raise ArgumentError(f"onnx.export: free_axes has {name!r}: {named}, which fits none of the inputs {known}.")
-        axes[names.index(name)] |= named
+    declared = by_input(checked(free_axes, "onnx.export"), names, shapes, "onnx.export")
+    axes = [batch | named for batch, named in zip(axes, declared, strict=True)]
     network = Network(block, description, kinds, names, _listed(output_names), past_override=not inputs)
     remedy = "Check batch_axis, or pass batch_axis=None and no free_axes for a file that takes the example's shapes."
     with switched(**switches):
@@ -77,18 +74,6 @@ def export(
 
 def _listed(names: Sequence[str] | None) -> list[str]:
     listed = [names] if isinstance(names, str) else list(names or ())
-    if not all(map(_is_name, listed)):
+    if not all(map(is_name, listed)):
         raise ArgumentTypeError(f"onnx.export: the names {listed} are not all text. Give a word for each array.")
     return listed
-
-
-def _checked_free_axes(given: Any) -> Mapping[str, Mapping[int, str]]:
-    given = given or {}
-    parts = given.values() if isinstance(given, Mapping) else [None]
-    if not all(isinstance(named, Mapping) and all(map(_is_name, named.values())) for named in parts):
-        raise ArgumentTypeError(f"onnx.export: free_axes is {given!r}. Write it as {{'data': {{1: 'time'}}}}.")
-    return given
-
-
-def _is_name(name: Any) -> bool:
-    return isinstance(name, str) and bool(name)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from autodiff import primitives as P
 from autodiff.core.dtypes import INT32, INT64, is_float
+from autodiff.core.formulas import Formula
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 OPSET = 20
@@ -41,7 +42,16 @@ def arithmetic(op: str, spec: Spec, *inputs: Value, **attributes: Any) -> Value:
 
 def sizes(numbers: Iterable[int]) -> Value:
     """A shape, or a list of axes or bounds, as an input."""
-    return P.constant(list(numbers), INT64)
+    return P.vector(list(numbers), INT64)
+
+
+def plain(attribute: Any) -> Any:
+    """Attributes cannot be computed, so a formula among them is fixed."""
+    if type(attribute) is dict:
+        return {name: plain(value) for name, value in attribute.items()}
+    if type(attribute) is list:
+        return list(map(plain, attribute))
+    return attribute.fixed() if type(attribute) is Formula else attribute
 
 
 def window_attributes(moves: Iterable[P.Window]) -> dict[str, list[int]]:

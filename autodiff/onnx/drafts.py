@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 from autodiff import primitives as P
 from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import UnsupportedError
+from autodiff.core.formulas import Guard
 from autodiff.ir.program import Program, ancestors
 from autodiff.onnx import elementwise, structure
-from autodiff.onnx.calls import CALL, Rule, call
+from autodiff.onnx.calls import CALL, Rule, call, plain
+from autodiff.onnx.sizes import SizeValues
 from autodiff.onnx.suppression import suppress_overlaps
 from autodiff.primitives import Kind, Value
 
@@ -51,8 +53,6 @@ class Draft:
     nodes: list[Node]
     outputs: list[Port]
     constants: dict[str, Data] = field(default_factory=dict, compare=False)
-    # The calls, each with the axes on which one of its values has size 0 or 1.
-    unit_axes: frozenset[tuple[str, tuple[bool, ...]]] = field(default=frozenset(), compare=False)
 
     def all_nodes(self) -> list[Node]:
         """Its nodes and those of the graphs inside it."""
@@ -88,9 +88,10 @@ def _without_guards(outputs: Sequence[Value], inputs: Iterable[Value]) -> list[V
 
 
 class _Translator:
-    """Names values and writes their nodes. Equal programs get equal names, so drafts can be compared."""
+    """Names values and writes their nodes. `sizes` computes the formulas among their numbers."""
 
-    def __init__(self) -> None:
+    def __init__(self, sizes: SizeValues) -> None:
+        self._sizes = sizes
         self.names: dict[Value, Any] = {}  # a name, or a list of them for a step with several results
         self.constants: dict[str, Data] = {}
         self._nodes: list[Node] = []
@@ -133,7 +134,9 @@ class _Translator:
             read = {x.params["index"] for x in neighbours if x.primitive.kind is Kind.PART and x.inputs[0] is step}
             return self._scan(step, read, origin)
         simpler: Value | list[Value]
-        if primitive.name == "run_if":
+        if primitive is P.NUMBER:
+            simpler = P.cast(self._sizes.of(step.params["number"]), step.dtype)
+        elif primitive.name == "run_if":
             simpler = self._conditional(step)
         elif not step.results and not step.size:
             simpler = structure.RULES["broadcast"](step, P.constant(0, step.dtype), step.shape)
@@ -151,7 +154,7 @@ class _Translator:
     def _named(self, simpler: Value | list[Value], step: Value, origin: Any) -> Any:
         """Write what stands in for `step`, and give its name or names."""
         values = simpler if isinstance(simpler, list) else [simpler]
-        self._write(ancestors(values, step.inputs), origin)
+        self._write(ancestors(values, self.names), origin)
         return [self.names[x] for x in values] if isinstance(simpler, list) else self.names[simpler]
 
     def _node(self, step: Value, origin: Any) -> Any:
@@ -160,7 +163,7 @@ class _Translator:
         while not inputs[-1]:
             inputs.pop()
         outputs = [self._fresh(op) for _ in step.results or [step]]
-        self._nodes.append(Node(op, inputs, outputs, step.params["attributes"], origin))
+        self._nodes.append(Node(op, inputs, outputs, plain(step.params["attributes"]), origin))
         return outputs if step.results else outputs[0]
 
     def _scan(self, step: Value, read: set[int], origin: Any) -> Any:
@@ -189,11 +192,19 @@ class _Translator:
         return call("If", list(step.results), flag, then_branch=branches[0], else_branch=branches[1])
 
 
-def translate(program: Program, inputs: Sequence[str], weights: dict[str, Data], outputs: Sequence[str]) -> Draft:
+def translate(
+    program: Program,
+    inputs: Sequence[str],
+    weights: dict[str, Data],
+    outputs: Sequence[str],
+    sizes: SizeValues,
+    checks: Sequence[Guard] = (),
+) -> Draft:
     """The draft of a program whose first inputs have these names, and whose others are these weights."""
-    translator = _Translator()
+    translator = _Translator(sizes)
     translator.names = dict(zip(program.inputs, [*inputs, *weights], strict=True))
-    draft = translator.graph(program.outputs, program.inputs[: len(inputs)], outputs)
+    results = [sizes.checked(x, checks) for x in program.outputs] if checks else program.outputs
+    draft = translator.graph(results, program.inputs[: len(inputs)], outputs)
     draft.inputs = [port._replace(shape=x.shape) for port, x in zip(draft.inputs, program.inputs, strict=False)]
     draft.outputs = [port._replace(shape=x.shape) for port, x in zip(draft.outputs, program.outputs, strict=True)]
     draft.constants = weights | translator.constants

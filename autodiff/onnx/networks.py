@@ -1,34 +1,36 @@
-"""`Network`: a block and the kinds of its inputs, traced for any sizes without computing anything."""
+"""`Network`: a block and the kinds of its inputs, traced with formulas for its free sizes."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from autodiff.core.bindings import Binding
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, HybridizeError, UnsupportedError
+from autodiff.core.formulas import LEAST_FREE_SIZE, Formula, Guard, Scope
+from autodiff.core.formulas import example as example_of
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
-from autodiff.engine.flattening import is_immutable, leaves, unflatten
+from autodiff.engine.flattening import unflatten
 from autodiff.gluon.block import Block
 from autodiff.gluon.eager import eagerly
-from autodiff.tracing.free_axes import numbered
-from autodiff.gluon.export_calls import made_up_inputs, predicting, why_not_exported
+from autodiff.gluon.export_calls import Prediction, made_up_inputs, trace_prediction, why_not_exported
 from autodiff.ir.program import Program
 from autodiff.onnx.drafts import Draft, describe, translate
-from autodiff.onnx.free_axes import BATCH, FixedSizeError, FreeAxes, generalized
+from autodiff.onnx.free_axes import BATCH, FixedSizeError
 from autodiff.onnx.layers import for_export
-from autodiff.onnx.size_laws import Sizes
-from autodiff.primitives import Spec, Value
-from autodiff.tracing.dry_tracer import DryTracer
-from autodiff.tracing.graph import Graph
+from autodiff.onnx.sizes import SizeValues
+from autodiff.tracing.free_axes import FreeAxes, numbered, sizes_by_name
+from autodiff.tracing.free_traces import FreeTracer
 from autodiff.tracing.reachable_state import ReachableState
+from autodiff.tracing.size_limits import Limit, limits
 from autodiff.tracing.snapshot import Snapshot
-from autodiff.tracing.trace import Arguments, trace
+
+Sizes = Mapping[str, int]  # of the free axes, by name
 
 
 @dataclass
@@ -44,28 +46,78 @@ class Network:
 
     def draft(self, axes: FreeAxes, remedy: str) -> Draft:
         """The graph in which these axes are free. `remedy` says how the caller's user can ask for fixed sizes."""
-        example: dict[str, int] = {}
-        for (_, (shape, _), _), named in zip(self.kinds, axes, strict=True):
-            for axis, name in named.items():
-                if example.setdefault(name, shape[axis]) != shape[axis]:
-                    raise ArgumentError(f"the axes named {name!r} have sizes {example[name]} and {shape[axis]}.")
+        example = sizes_by_name(axes, [spec.shape for _, spec, _ in self.kinds], "onnx.export")
         self._initialize(axes, example)
-        fixed = self._draft_for(axes, example)
+        fixed = self._draft_of(self._trace(axes, example), axes, {})
         if not example:
             return fixed
         try:
-            general = generalized(lambda sizes: self._draft_for(axes, sizes), example, axes)
+            return self._general(axes, example)
         except FixedSizeError as obstacle:
             raise FixedSizeError(
                 f"{self.title} cannot be exported with a free {' and '.join(example)} axis: {obstacle}. {remedy}"
             ) from obstacle.__cause__
-        for name, size in example.items():
-            if (name == BATCH or size == 1) and self._sets_one_apart(axes, example, name):
+
+    def _general(self, axes: FreeAxes, example: Sizes) -> Draft:
+        """The draft for any sizes. Where the network itself refuses sizes, so does the file."""
+        scope = Scope()
+        symbols = {name: scope.size(max(size, LEAST_FREE_SIZE), least=1) for name, size in example.items()}
+        try:
+            traced = self._trace(axes, symbols, scope)
+            draft = self._draft_of(traced, axes, symbols)
+        except Exception as cause:  # whatever `forward` raises, since it worked for the example
+            sizes = _spelled(symbols, [x.value for x in scope.symbols])
+            raise FixedSizeError(f"with {sizes} it fails ({str(cause).rstrip('.')})") from cause
+        for name, symbol in symbols.items():
+            if symbol.serial in scope.fixed:
+                raise FixedSizeError(f"{scope.fixed[symbol.serial] or 'it'} needs {name} as a plain number")
+        values = [x.value for x in scope.symbols]
+        if self._agrees(traced, axes, symbols, values) is False:
+            raise FixedSizeError("it treats a size by its type")
+        checks = [limit.guard for limit in limits(scope) if self._needs_check(limit, traced, axes, symbols)]
+        for position, (name, size) in enumerate(example.items()):
+            one = [*values[:position], 1, *values[position + 1 :]]
+            if (name == BATCH or size == 1) and self._agrees(traced, axes, symbols, one) is False:
                 raise FixedSizeError(
-                    f"{self.title} cannot be exported with a free {name} axis: it treats a {name} of 1 in a way of "
-                    f"its own, as squeeze() without an axis does, and the file would not. {remedy}"
+                    f"it treats a {name} of 1 in a way of its own, as squeeze() without an axis does, "
+                    "and the file would not"
                 )
-        return general
+        return self._draft_of(traced, axes, symbols, checks) if checks else draft
+
+    def _needs_check(self, limit: Limit, traced: Prediction, axes: FreeAxes, symbols: Mapping[str, Formula]) -> bool:
+        """Whether the file must check a guard. If the network does something else where that fails, it is refused."""
+        guard, position, witness = limit
+        if witness is None:
+            return guard.is_users
+        name = [*symbols][position]
+        other = self._trace_if_taken(axes, symbols, witness)
+        if other is None and guard.relation == "==" and {x.serial for x in guard.formula.parts()} == {position}:
+            raise FixedSizeError(f"with {_spelled(symbols, witness)} it fails at {guard.source}")
+        if other is None or (not guard.is_users and _has_empty_result(other)):
+            return True
+        if guard.relation == "!=" and self._agrees(traced, axes, symbols, witness):
+            return False
+        if witness[position] == 1:
+            raise FixedSizeError(
+                f"it treats a {name} of 1 in a way of its own at {guard.source}, and the file would not"
+            )
+        raise FixedSizeError(f"{guard.source} does something else with {_spelled(symbols, witness)}")
+
+    def _agrees(
+        self, free: Prediction, axes: FreeAxes, symbols: Mapping[str, Formula], sizes: list[int]
+    ) -> bool | None:
+        """Whether a trace for these sizes has the same calls and ranks; None if the network refuses them."""
+        traced = self._trace_if_taken(axes, symbols, sizes)
+        if traced is None:
+            return None
+        graph = Binding(next(iter(symbols.values())).scope, sizes)(free.graph)
+        return (graph.outline(), free.ranks) == (traced.graph.outline(), traced.ranks)
+
+    def _trace_if_taken(self, axes: FreeAxes, names: Iterable[str], sizes: list[int]) -> Prediction | None:
+        try:
+            return self._trace(axes, dict(zip(names, sizes, strict=True)))
+        except Exception:  # whatever `forward` raises for a size that it does not take
+            return None
 
     @property
     def title(self) -> str:
@@ -82,9 +134,9 @@ class Network:
         def initialized() -> set[Any]:
             return {parameter for parameter in ReachableState(self.block).variables if parameter._current_arrays()}
 
+        before = initialized()
         with self._untouched():
-            before = initialized()
-            self._trace(axes, sizes)
+            self._traced_in_place(axes, sizes)
             if initialized() == before:
                 return
         with switched(recording=False, training=False), eagerly(ReachableState(self.block)):
@@ -94,51 +146,32 @@ class Network:
         args, kwargs = unflatten(self.description, iter(arrays))
         return Block.__call__(self.block, *args, **kwargs) if self.past_override else self.block(*args, **kwargs)
 
-    def _trace(self, axes: FreeAxes, sizes: Sizes) -> tuple[Graph, list[Array], list[int]]:
-        """The graph of a prediction, the array behind each of its variables, and the rank of each output."""
-        arrays = []
+    def _trace(self, axes: FreeAxes, sizes: Mapping[str, Any], scope: Scope | None = None) -> Prediction:
+        """A prediction for these sizes, which may be symbols of `scope`."""
+        with self._untouched():
+            return self._traced_in_place(axes, sizes, scope)
+
+    def _traced_in_place(self, axes: FreeAxes, sizes: Mapping[str, Any], scope: Scope | None = None) -> Prediction:
+        shapes, arrays = [], []
         for (kind, (shape, dtype), device), named in zip(self.kinds, axes, strict=True):
-            sized = [sizes[named[axis]] if axis in named else size for axis, size in enumerate(shape)]
-            arrays.append(kind(np.broadcast_to(np.zeros((), dtype), sized), device))
-        tracer = DryTracer(self.title, minds_effects=False)
+            shapes.append(tuple(sizes[named[axis]] if axis in named else size for axis, size in enumerate(shape)))
+            arrays.append(kind(np.broadcast_to(np.zeros((), dtype), example_of(shapes[-1])), device))
+        tracer = FreeTracer(self.title, scope or Scope(), shapes, None, minds_effects=False)
         try:
-            with predicting(recording=False):
-                traced = trace(lambda *stand_ins: self._call(stand_ins), Arguments(tuple(arrays), {}), tracer)
-            if obstacle := tracer.unguarded():
-                tracer.materialize(*obstacle)
-            if tracer.written_variables():
-                tracer.materialize("writes to an input or a captured array")
-            results = [x for x in leaves(traced.result) if isinstance(x, Array)]
-            outputs = [tracer.deferred(x).output for x in results]
+            traced = trace_prediction(self._call, arrays, tracer, recording=False)
         except HybridizeError as error:
             raise UnsupportedError(f"{why_not_exported(error)}. Export the network without that step.") from None
-        if not outputs:
+        if not traced.ranks:
             raise ArgumentError(f"{self.title} returns no arrays, so there is nothing to export.")
-        return Graph(outputs, tracer.variables), tracer.externals, [x.ndim for x in results]
+        return traced
 
-    def _sets_one_apart(self, axes: FreeAxes, example: Sizes, name: str) -> bool:
-        """Whether something that is the same for sizes 2 and 3 of an axis is otherwise for size 1."""
-        one, two, three = (self._outline(axes, {**example, name: size}) for size in (1, 2, 3))
-        if not one:
-            return False  # it has no result at size 1 for the file to differ from
-        return any(one.get(what) != fact for what, fact in two.items() if three.get(what, fact) == fact)
-
-    def _outline(self, axes: FreeAxes, sizes: Sizes) -> dict[Any, Any]:
-        """Its operators, their settings and the ranks of its results; nothing if it does not take these sizes."""
-        with self._untouched(), contextlib.suppress(Exception):
-            graph, _, ranks = self._trace(axes, sizes)
-            facts: dict[Any, Any] = {"operators": [node.title for node in graph.nodes], "ranks": ranks}
-            for at, node in enumerate(graph.nodes):
-                facts |= {(at, key): repr(value) for key, value in node.attrs.items() if is_immutable(value)}
-            return facts
-        return {}
-
-    def _draft_for(self, axes: FreeAxes, sizes: Sizes) -> Draft:
-        with self._untouched():
-            graph, arrays, _ = self._trace(axes, sizes)
+    def _draft_of(
+        self, traced: Prediction, axes: FreeAxes, symbols: Mapping[str, Formula], checks: Sequence[Guard] = ()
+    ) -> Draft:
+        graph, arrays = traced.graph.copy(), traced.arrays
         for node in graph.nodes:
             node.operator = node.operator and for_export(node.operator)
-        lowered = graph.lower([Spec(x.shape, x._data.dtype) for x in arrays])
+        lowered = graph.lower(traced.specs)
         program = Program(lowered.program.inputs, lowered.program.outputs[: len(graph.outputs)])
         if lowered.updated:
             raise UnsupportedError(
@@ -153,8 +186,14 @@ class Network:
         program.inputs = program.inputs[: len(arrays)]
         outputs = self._names_of_outputs(len(program.outputs))
         weights = self._weights(arrays[len(self.kinds) :], {*self.input_names, *outputs})
-        draft = translate(program, self.input_names, weights, outputs)
-        draft.unit_axes = frozenset(_unit_axes(step) for step in program.steps if {0, 1} & set(step.shape))
+        places = {
+            name: (x, axis) for x, named in zip(program.inputs, axes, strict=False) for axis, name in named.items()
+        }
+        sizes = SizeValues({symbol.serial: places[name] for name, symbol in symbols.items()})
+        names = {symbol.serial: name for name, symbol in symbols.items()}
+        draft = translate(program, self.input_names, weights, outputs, sizes, checks)
+        for ports in (draft.inputs, draft.outputs):
+            ports[:] = [port._replace(shape=tuple(_dimension(size, names) for size in port.shape)) for port in ports]
         return draft
 
     def _names_of_outputs(self, count: int) -> Sequence[str]:
@@ -176,8 +215,16 @@ class Network:
         return found
 
 
-def _unit_axes(step: Value) -> tuple[str, tuple[bool, ...]]:
-    return describe(step.origin), tuple(size <= 1 for size in step.shape)
+def _has_empty_result(traced: Prediction) -> bool:
+    return any(0 in spec.shape for spec in traced.graph.result_specs(traced.specs).values())
+
+
+def _dimension(size: Any, names: Mapping[int, str]) -> int | str | None:
+    return names.get(size.serial) if type(size) is Formula else size
+
+
+def _spelled(names: Iterable[str], sizes: Iterable[int]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in zip(names, sizes, strict=True))
 
 
 def _first_draw(program: Program) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.dtypes import INT64, Shape, is_float
+from autodiff.core.formulas import is_free, same
 from autodiff.onnx.calls import Rule, arithmetic, call, sizes, window_attributes
 from autodiff.primitives import Spec, Value
 from autodiff.primitives.sorting import sort
@@ -19,11 +20,23 @@ from autodiff.primitives.sorting import sort
 _BEFORE_THE_START = -(2**63)
 
 
-def _slice(step: Value, x: Value, spans: Sequence[range]) -> Value:
-    cut = {axis: span for axis, span in enumerate(spans) if span != range(x.shape[axis])}
+def _slice(step: Value, x: Value, spans: Sequence[P.Span]) -> Value:
+    cut = {axis: span for axis, span in enumerate(spans) if not same(span, P.whole(x.shape[axis]))}
     starts, steps = [span.start for span in cut.values()], [span.step for span in cut.values()]
-    ends = [span.stop if span.stop >= 0 else _BEFORE_THE_START for span in cut.values()]
+    ends = [_end(span) for span in cut.values()]
     return call("Slice", step.spec, x, sizes(starts), sizes(ends), sizes(cut), sizes(steps)) if cut else x
+
+
+def _end(span: P.Span) -> int:
+    if span.step > 0:
+        return span.stop
+    return _BEFORE_THE_START if span.last + span.step < 0 else span.stop
+
+
+def _reshape(step: Value, x: Value, shape: Shape) -> Value:
+    if sum(map(is_free, shape)) == 1 and 0 not in shape:  # a runtime works out one size by itself
+        shape = tuple(-1 if is_free(size) else size for size in shape)
+    return call("Reshape", step.spec, x, sizes(shape))
 
 
 def _windows(step: Value, x: Value, moves: Sequence[P.Window]) -> Value:
@@ -34,14 +47,19 @@ def _windows(step: Value, x: Value, moves: Sequence[P.Window]) -> Value:
     return P.transpose(x, [*range(lead), *range(lead, x.ndim, 2), *range(lead + 1, x.ndim, 2)])
 
 
-def _joining_axis(shape: Shape, all_spans: Sequence[Sequence[range]]) -> int | None:
+def _joining_axis(shape: Shape, all_spans: Sequence[Sequence[P.Span]]) -> int | None:
     """The axis along which these regions, in order, fill an array."""
     for axis in range(len(shape)):
-        edges = itertools.accumulate((len(spans[axis]) for spans in all_spans), initial=0)
-        pieces = [P.spans_of(shape, {axis: slice(*edge)}) for edge in itertools.pairwise(edges)]
-        if pieces == list(map(tuple, all_spans)) and sum(len(spans[axis]) for spans in all_spans) == shape[axis]:
+        edges = list(itertools.accumulate((spans[axis].length for spans in all_spans), initial=0))
+        wholes = P.spans_of(shape, {})
+        pieces = [(*wholes[:axis], P.Span(a, b - a), *wholes[axis + 1 :]) for a, b in itertools.pairwise(edges)]
+        if same(edges[-1], shape[axis]) and all(map(_is_same_region, pieces, all_spans)):
             return axis
     return None
+
+
+def _is_same_region(first: Sequence[P.Span], second: Sequence[P.Span]) -> bool:
+    return all(same(a, b) or (same(a.length, 0) and same(b.length, 0)) for a, b in zip(first, second, strict=True))
 
 
 def _place(step: Value, base: Value, *parts: Value, regions: Sequence[P.Region], accumulate: bool) -> Value:
@@ -62,7 +80,7 @@ def _place(step: Value, base: Value, *parts: Value, regions: Sequence[P.Region],
 
 
 def _gather(step: Value, x: Value, index: Value, axis: int) -> Value:
-    if index.size == index.shape[axis]:
+    if same(index.size, index.shape[axis]):
         return call("Gather", step.spec, x, P.reshape(index, [-1]), axis=axis)
     return call("GatherElements", step.spec, x, P.broadcast_to(index, step.shape), axis=axis)
 
@@ -134,7 +152,7 @@ RULES: dict[str, Rule] = {
     "min": _reduction("ReduceMin"),
     "place": _place,
     "product": _reduction("ReduceProd"),
-    "reshape": lambda step, x, shape: call("Reshape", step.spec, x, sizes(shape)),
+    "reshape": _reshape,
     "scatter": _scatter,
     "search_sorted": _search_sorted,
     "slice": _slice,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
@@ -9,8 +10,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import Shape, floating, is_float
+from autodiff.core.dtypes import FLOAT64, Shape, floating, is_float
 from autodiff.core.errors import ArgumentError
+from autodiff.core.formulas import is_free, is_long
 from autodiff.engine.array import LEGACY
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
@@ -27,9 +29,12 @@ def _fitted(move: P.Window, length: int, convention: Convention) -> P.Window:
     count = move.count(length) if convention == "valid" else -(-length // move.stride)
     if convention == "full":
         count = move._replace(after=move.after + move.stride - 1).count(length)
-    after = max((count - 1) * move.stride + move.size - move.before - length, move.after)
+    if is_free(length) and convention != "same":  # the same count, whatever is left over
+        after = move.after + (move.stride - 1) * (convention == "full")
+    else:
+        after = max((count - 1) * move.stride + move.size - move.before - length, move.after)
     # A lone window overlaps no other, and its gradient is cheaper if the stride says so.
-    return move._replace(after=after, stride=move.stride if count > 1 else max(move.stride, move.size))
+    return move._replace(after=after, stride=move.stride if is_long(count) else max(move.stride, move.size))
 
 
 def pooling_moves(
@@ -43,28 +48,34 @@ def pooling_moves(
     return [_fitted(move, length, rule) for move, length in zip(window_moves(kernel, stride, pad), space, strict=True)]
 
 
-def _covered(space: Shape, moves: Sequence[P.Window], with_padding: bool) -> list[list[int]]:
-    """For each axis and each position on it, how many elements of the image its window covers."""
-    counts = []
-    for length, move in zip(space, moves, strict=True):
-        margin = move.before if with_padding else 0
-        starts = [position * move.stride - move.before for position in range(move.count(length))]
-        counts.append([max(min(at + move.size, length + margin) - max(at, -margin), 0) for at in starts])
-    return counts
+def _covered(length: int, move: P.Window, with_padding: bool, position: Value) -> Value:
+    """How many elements of an axis the window covers at each position."""
+    margin = move.before if with_padding else 0
+    start = position * move.stride - move.before
+    return P.maximum(P.minimum(start + move.size, length + margin) - P.maximum(start, -margin), 0)
+
+
+def _is_always_inside(length: int, move: P.Window, with_padding: bool) -> bool:
+    margin = move.before if with_padding else 0
+    return move.before <= margin and (move.count(length) - 1) * move.stride - move.before + move.size <= length + margin
 
 
 def _largest(images: Value, moves: Sequence[P.Window]) -> Value:
     largest = P.max_pool(images, moves)
-    if is_float(images.dtype) and not all(map(all, _covered(images.shape[2:], moves, False))):
-        return P.maximum(largest, float(np.finfo(images.dtype).min))  # a window of padding alone stays finite
+    for length, move in zip(images.shape[2:], moves, strict=True) if is_float(images.dtype) else ():
+        last = (move.count(length) - 1) * move.stride - move.before
+        if move.before >= move.size or last >= length or not length:
+            return P.maximum(largest, float(np.finfo(images.dtype).min))  # a window of padding alone stays finite
     return largest
 
 
 def _average(images: Value, moves: Sequence[P.Window], with_padding: bool) -> Value:
-    total, counts = P.sum_pool(P.widened(images), moves), _covered(images.shape[2:], moves, with_padding)
-    if all(len(set(axis)) == 1 for axis in counts):
-        return total * (1 / max(math.prod(axis[0] for axis in counts), 1))
-    return total * P.constant(1 / np.maximum(math.prod(np.ix_(*counts)), 1), total.dtype)
+    total = P.sum_pool(P.widened(images), moves)
+    axes = list(zip(images.shape[2:], moves, strict=True))
+    if all(_is_always_inside(*axis, with_padding) for axis in axes):
+        return total * (1 / math.prod(move.size for move in moves))
+    counts = [_covered(*axis, with_padding, P.positions(total.shape, at)) for at, axis in enumerate(axes, 2)]
+    return total * P.cast(1 / P.cast(P.maximum(functools.reduce(P.multiply, counts), 1), FLOAT64), total.dtype)
 
 
 def _power_mean(images: Value, moves: Sequence[P.Window], power: int | None) -> Value:

@@ -154,7 +154,7 @@ def convolve(x: Value, weight: Value, moves: Sequence[Window], groups: int = 1) 
 def convolve_transposed(x: Value, weight: Value, moves: Sequence[Window], space: Shape, groups: int = 1) -> Value:
     """The transpose of the convolution that takes images of size `space` to the size of `x`."""
     _require_rank(x, weight, moves)
-    if min(space) < 1 or _output_shape((0, 0, *space), 0, tuple(moves))[2:] != x.shape[2:]:
+    if any(size < 1 for size in space) or _output_shape((0, 0, *space), 0, tuple(moves))[2:] != x.shape[2:]:
         raise ShapeError(
             f"data of size {x.shape[2:]} cannot grow to {space} with this kernel, stride and padding. "
             "Use less padding, and an output padding below the stride."

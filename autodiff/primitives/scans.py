@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from autodiff.core.bindings import Binding
-from autodiff.core.formulas import all_equal
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ShapeError
+from autodiff.core.formulas import all_equal
 from autodiff.core.lazy import cached_property
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program, ancestors, checks_among, is_repeatable

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import Data, DType, Shape
+from autodiff.core.dtypes import Data, DType, Scalar, Shape
 from autodiff.core.errors import ShapeError
-from autodiff.core.formulas import all_equal, divides, same
+from autodiff.core.formulas import all_equal, divides, is_free, same
 from autodiff.core.spans import Span, whole
-from autodiff.ir.sources import iota
+from autodiff.ir.sources import constant, iota
 from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
 from autodiff.primitives.promotion import cast, common_dtype
 
@@ -295,3 +295,8 @@ def stack(values: Sequence[Value], axis: int = 0) -> Value:
     if not all_equal([x.shape for x in values]):
         raise ShapeError(f"cannot stack shapes {', '.join(str(x.shape) for x in values)}. They must be equal.")
     return concatenate([expand_dims(x, axis) for x in values], axis)
+
+
+def vector(numbers: Sequence[Scalar], dtype: DType) -> Value:
+    """A few numbers, which may be formulas."""
+    return stack([constant(x, dtype) for x in numbers]) if is_free(numbers) else constant(numbers, dtype)

@@ -13,8 +13,7 @@ from typing import Any
 
 from autodiff.backends.cpu.runtime.table import Table, TimedTable
 from autodiff.backends.cuda.table import DeviceTable, TimedDeviceTable
-from autodiff.compiler.steps import Runnable
-from autodiff.compiler.steps import Frame
+from autodiff.compiler.steps import Frame, Runnable
 from autodiff.core.devices import synchronize
 from autodiff.core.modes import modes, observation
 from autodiff.core.storage import tick
@@ -58,7 +57,7 @@ class _Kernels:
 
     def __init__(self, table: Table | DeviceTable) -> None:
         self.table = table.timed()
-        self.steps = []
+        self.steps: list[tuple[str, Any, list[Any], list[float]]] = []
         for step, times in zip(self.table.steps, self.table.times, strict=True):
             nodes = nodes_of(step.note) if step.note else []
             name = f"{step.note.summary}  {operators_text(nodes)}".rstrip() if step.note and not is_check(step) else ""

@@ -12,7 +12,6 @@ from autodiff.core.modes import switched
 from autodiff.core.random_keys import keys
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.eager import eagerly
-from autodiff.tracing.free_axes import numbered
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.testing.differences import (
     Difference,
@@ -28,6 +27,7 @@ from autodiff.testing.examples import Example, arrays_in, as_block
 from autodiff.testing.reports import Culprit, Report
 from autodiff.testing.runs import Runner, collected_warnings
 from autodiff.testing.traces import Trace, trace_afresh
+from autodiff.tracing.free_axes import numbered
 from autodiff.tracing.graph import Node, Output
 
 __all__ = ["check_export"]

@@ -188,8 +188,8 @@ def _traces(replays: Iterable[Replay]) -> Iterator[tuple[Replay, Trace, Trace]]:
     seen = set()
     for replay in replays:
         with switched(**replay.switches):
-            signature, fresh = trace_afresh(replay.function, replay.example) or (None, None)
-        cached = next((call for call in replay.traces.get(signature, ()) if call.serves([], True)), None)
+            _, fresh = trace_afresh(replay.function, replay.example) or (None, None)
+        cached = replay.trace
         if fresh and cached and cached not in seen:
             seen.add(cached)
             yield (

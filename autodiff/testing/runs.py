@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 import contextlib
+import numbers
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from autodiff.core.errors import HybridizeWarning
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
 from autodiff.engine.array import Array
-from autodiff.engine.flattening import is_immutable
+from autodiff.engine.flattening import Opaque, is_immutable
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.eager import eagerly
 from autodiff.testing.differences import Nudge, Results, tolerance_of, untouched
@@ -27,7 +27,6 @@ from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.reachable_state import ReachableState
 from autodiff.tracing.snapshot import Snapshot
 from autodiff.tracing.trace_cache import TraceCache, signature_of
-from autodiff.engine.flattening import Opaque
 
 KINDS = OUTPUTS, STATISTICS, INPUT_GRADIENTS, PARAMETER_GRADIENTS = (
     "outputs",

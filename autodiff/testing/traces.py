@@ -12,8 +12,8 @@ from autodiff.engine.flattening import Opaque
 from autodiff.testing.differences import Nudge, untouched
 from autodiff.testing.examples import Example, like
 from autodiff.tracing.compiled_trace import CompiledTrace
-from autodiff.tracing.dry_tracer import Untraceable
 from autodiff.tracing.dry_trace import dry_trace
+from autodiff.tracing.dry_tracer import Untraceable
 from autodiff.tracing.graph import Graph, Node, Output
 from autodiff.tracing.trace import Arguments
 from autodiff.tracing.trace_cache import signature_of

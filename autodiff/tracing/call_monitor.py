@@ -6,6 +6,7 @@ That is per thread, and is not the hook that debuggers and coverage tools use.
 from __future__ import annotations
 
 import contextlib
+import inspect
 import sys
 import threading
 import types
@@ -160,6 +161,11 @@ def _is_trusted(frame: types.FrameType) -> bool:
 
 def _package(frame: types.FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def running_line() -> Source | None:
+    """The innermost line that is neither ours nor a trusted library's."""
+    return _line_of(inspect.currentframe())
 
 
 def _line_of(frame: types.FrameType | None) -> Source | None:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from autodiff.core.errors import HybridizeError
 from autodiff.core.sources import Source, users_line
-from autodiff.core.storage import put_back
 from autodiff.engine.flattening import Opaque
 from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.dry_tracer import DryTracer, Untraceable
 from autodiff.tracing.stores import Attribute
 from autodiff.tracing.trace import Arguments, Function, trace
 from autodiff.tracing.trace_cache import Signature, TraceCache, signature_of
-from autodiff.tracing.tracer import Blame, GraphTracer
-from autodiff.tracing.watchers import Dependent
+from autodiff.tracing.tracer import Blame
 
 
 class _KeepsNothing:

@@ -42,5 +42,3 @@ class DryTracer(GraphTracer):
         finally:
             for data, copy in before:
                 put_back(data, copy)
-
-

@@ -24,14 +24,14 @@ def split(signature: Sequence[Any]) -> tuple[Hashable, Measures]:
     """The rest of a signature, and its measures."""
     measures: Measures = []
 
-    def blank(description: Any) -> Hashable:
+    def blank(description: Any) -> Any:
         if description is None:
             return None
         kind, extra, *items = description
         if kind is not None:
             return kind, extra, *map(blank, items)
         if not may_be_free(extra):
-            return description  # type: ignore[no-any-return]
+            return description
         measures.append(extra)
         return type(extra)
 

@@ -22,6 +22,7 @@ from autodiff.engine.flattening import flatten, unflatten
 from autodiff.engine.free_program import BoundProgram, FreeProgram
 from autodiff.ir.program import Program
 from autodiff.ir.value import Spec
+from autodiff.tracing.call_monitor import running_line
 from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.dry_tracer import DryTracer
 from autodiff.tracing.families import Measure, Measures, may_be_free, with_numbers
@@ -40,6 +41,7 @@ class FreeTracer(DryTracer):
         super().__init__(title, dependent, minds_effects)
         self._shapes = shapes
         scope.is_users = self.monitor.is_watching
+        scope.find_line = running_line
         self.recorder.uses_formulas = True
 
     def _spec_of(self, array: Array) -> Spec:
@@ -67,7 +69,9 @@ class BoundTrace(CompiledTrace):
 
     differentiable: BoundProgram
 
-    def __init__(self, template: CompiledTrace, program: BoundProgram, binding: Binding, has_free_results: bool) -> None:
+    def __init__(
+        self, template: CompiledTrace, program: BoundProgram, binding: Binding, has_free_results: bool
+    ) -> None:
         vars(self).update(vars(template))
         del self.graph, self.specs
         self._template = template
@@ -78,12 +82,12 @@ class BoundTrace(CompiledTrace):
             self._made, self._description, self._most_draws = binding(template.free_parts())
 
     @cached_property
-    def graph(self) -> Graph:  # type: ignore[override]
+    def graph(self) -> Graph:
         """Its operators, with plain numbers."""
         return self._binding(self._template.graph)
 
     @cached_property
-    def specs(self) -> list[Spec]:  # type: ignore[override]
+    def specs(self) -> list[Spec]:
         """Those of its variables."""
         return self._binding(self._template.specs)
 
@@ -111,7 +115,7 @@ class FreeTrace:
         for position, (name, value) in enumerate(zip(names, measures, strict=True)):
             if name is not None and name not in symbols:
                 symbols[name] = scope.number(value) if position < first_size else scope.size(value)
-        formulas = [symbols.get(name, value) for name, value in zip(names, measures, strict=True)]
+        formulas: list[Any] = [symbols.get(name, value) for name, value in zip(names, measures, strict=True)]
         self._firsts = [names.index(name) for name in symbols]
         self._free = [(at, [*symbols].index(name)) for at, name in enumerate(names) if name is not None]
         self._sizes = [at for at in self._firsts if at >= first_size]

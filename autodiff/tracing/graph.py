@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -17,9 +17,9 @@ from autodiff.engine.operator_call import OperatorCall
 from autodiff.engine.signature import Attrs
 from autodiff.ir.program import Program, checks_among
 from autodiff.ir.sources import constant, placeholder
-from autodiff.primitives.randomness import latest_key, state_after
 from autodiff.ir.value import Spec, Value
 from autodiff.primitives.checks import stop_gradient, with_gradient
+from autodiff.primitives.randomness import latest_key, state_after
 from autodiff.primitives.views import reshape, slice_axis, zeros_like
 
 _serials = itertools.count()
@@ -129,7 +129,9 @@ class Graph:
             results[node] = node.apply([x and results[x.node][x.position] for x in node.inputs])
         return [results[output.node][output.position] for output in self.outputs]
 
-    def lower(self, specs: Sequence[Spec], training: bool = False, np_shape: bool = False, is_body: bool = False) -> Lowered:
+    def lower(
+        self, specs: Sequence[Spec], training: bool = False, np_shape: bool = False, is_body: bool = False
+    ) -> Lowered:
         """Replace each operator by its primitives. The modes serve the nodes that kept none.
 
         One that `is_body` of a loop or a branch derives all its keys.
@@ -148,6 +150,13 @@ class Graph:
             at for at, output in enumerate(self.outputs) if lowering.losses[output.node] and is_float(outputs[at].dtype)
         }
         return Lowered(lowering.program(outputs), len(lowering.keys), lowering.most_draws, updated, links, losses)
+
+    def result_specs(self, specs: Sequence[Spec]) -> dict[Output, Spec]:
+        """The shape and dtype of every result of a traced graph."""
+        lowering = _Lowering(self.variables, [placeholder(*spec) for spec in specs], False, False, False)
+        for node in self.nodes:
+            lowering.add(node, distinct=False)
+        return {Output(node, at): x.spec for node in self.nodes for at, x in enumerate(lowering.values[node])}
 
     def reached(self, outputs: Iterable[Output], verdicts: Mapping[Node, bool] | None = None) -> set[int]:
         """The positions of the variables that recorded calls link these values to."""
@@ -191,13 +200,17 @@ class Graph:
         return [*map(call, self.nodes)], places(self.outputs)
 
     def _bound(self, binding: Binding) -> Graph:
+        return self.copy(binding)
+
+    def copy(self, change: Callable[[Attrs], Attrs] = dict) -> Graph:
+        """The same calls of the same variables as new nodes, with a `change` to their attributes."""
         copies = {variable: variable for variable in self.variables}
 
         def moved(output: Output) -> Output:
             return Output(copies[output.node], output.position)
 
         for node in self.nodes:
-            copies[node] = replace(node, inputs=[x and moved(x) for x in node.inputs], attrs=binding(node.attrs))
+            copies[node] = replace(node, inputs=[x and moved(x) for x in node.inputs], attrs=change(node.attrs))
         return Graph(map(moved, self.outputs), self.variables, [copies[node] for node in self.nodes])
 
     def __str__(self) -> str:
@@ -223,11 +236,13 @@ class Graph:
 class _Lowering:
     """The primitives' values for the nodes that were added so far."""
 
-    def __init__(self, variables: Sequence[Node], inputs: list[Value], training: bool, np_shape: bool, is_body: bool) -> None:
+    def __init__(
+        self, variables: Sequence[Node], inputs: list[Value], training: bool, np_shape: bool, is_body: bool
+    ) -> None:
         self._inputs = inputs
         self._training = training
         self._np_shape = np_shape
-        self._values = {variable: [value] for variable, value in zip(variables, inputs, strict=True)}
+        self.values = {variable: [value] for variable, value in zip(variables, inputs, strict=True)}
         self._checks: list[Value] = []
         self.losses: dict[Node, dict[Value, None]] = {variable: {} for variable in variables}  # those behind it
         self.keys: list[Value] = []
@@ -236,7 +251,7 @@ class _Lowering:
         self._draws: Value | None = None  # how many keys were derived so far
 
     def value(self, output: Output) -> Value:
-        return self._values[output.node][output.position]
+        return self.values[output.node][output.position]
 
     def result(self, output: Output) -> Value:
         """An output's value. Its cotangent reaches each loss behind it, if only as zeros through a `BlockGrad`."""
@@ -260,15 +275,15 @@ class _Lowering:
             self._draws += results.pop()
         for position in reversed(call.updated):
             target = given[position]
-            self._values[target.node][target.position] = stop_gradient(results.pop())
+            self.values[target.node][target.position] = stop_gradient(results.pop())
         if distinct:
             results = [with_gradient(x, [x], lambda grad, *_: [grad]) for x in results]
         if node.recorded:
-            self._values[node] = results
+            self.values[node] = results
             self.losses[node] = {loss: None for x in given for loss in self.losses[x.node]}
             self.losses[node] |= {results[position]: None for position in call.differentiable.losses}
         else:
-            self._values[node] = list(map(stop_gradient, results))
+            self.values[node] = list(map(stop_gradient, results))
             self.losses[node] = {}
 
     def _key(self, call: OperatorCall) -> Value:

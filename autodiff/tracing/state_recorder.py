@@ -39,7 +39,19 @@ from autodiff.tracing.object_kinds import (
 )
 from autodiff.tracing.state import Stateful, Variable
 from autodiff.tracing.stores import Attribute, classes_in, facts_of, without_arrays
-from autodiff.tracing.undo import Slot, attribute_slot, cell_slot, entry_slot, item_slot, member_slot, contents_of, put_attribute, put_entry, put_numbers, put_slot
+from autodiff.tracing.undo import (
+    Slot,
+    attribute_slot,
+    cell_slot,
+    contents_of,
+    entry_slot,
+    item_slot,
+    member_slot,
+    put_attribute,
+    put_entry,
+    put_numbers,
+    put_slot,
+)
 
 _MOST_GUARDS = 20_000
 _MOST_ITEMS = 2**16  # in one container
@@ -505,7 +517,14 @@ class StateRecorder:
         if isinstance(container, list | set | collections.deque):
             self._undo.append(functools.partial(refill, container, values))
 
-    def _read_sequence(self, expression: str, items: list[object], place: Place, suffixes: Iterable[str], slots: list[Slot] | None = None) -> None:
+    def _read_sequence(
+        self,
+        expression: str,
+        items: list[object],
+        place: Place,
+        suffixes: Iterable[str],
+        slots: list[Slot] | None = None,
+    ) -> None:
         writer = self._writer
         has_numbers = slots and any(type(item) in (int, float) for item in items)
         if all(map(purity.is_value, items)) and not has_numbers:
@@ -532,7 +551,9 @@ class StateRecorder:
                     value = getattr(item, name, MISSING)
                     self._undo.append(functools.partial(put_slot, item, name, value))
                     expression = f"getattr({variable}, {self._writer.constant(name)}, missing)"
-                    self._expect(expression, value, place.within(f".{name}", self._names.get(name)), member_slot(item, name))
+                    self._expect(
+                        expression, value, place.within(f".{name}", self._names.get(name)), member_slot(item, name)
+                    )
 
 
 def _has_slots(container: Any) -> bool:
@@ -542,7 +563,7 @@ def _has_slots(container: Any) -> bool:
 
 def free_len(item: Any) -> int:
     """`len`, which leaves the size of an array a formula."""
-    return item.shape[0] if isinstance(item, Array) and item.shape else len(item)  # type: ignore[no-any-return]
+    return item.shape[0] if isinstance(item, Array) and item.shape else len(item)
 
 
 def _subscript(key: object) -> str:

@@ -12,10 +12,10 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
-from autodiff.core.sources import is_users
-from autodiff.engine.array import ARRAY_TYPES, Array, StandIn
 from autodiff.core.devices import CPU
 from autodiff.core.errors import HybridizeError, MXNetError
+from autodiff.core.sources import is_users
+from autodiff.engine.array import ARRAY_TYPES, Array, StandIn
 from autodiff.engine.flattening import Opaque
 from autodiff.tracing import purity
 from autodiff.tracing.guards import MISSING
@@ -136,7 +136,7 @@ class _Unknown(StandIn):
 def without_arrays(outline: Outline) -> object:
     """A new value of this outline, whose arrays raise when they are looked at."""
     kinds = [kind for kind in classes_in(outline) if kind in ARRAY_TYPES]
-    return rebuilt(outline, (kind(_Unknown(), CPU) for kind in kinds))  # type: ignore[operator]
+    return rebuilt(outline, (kind(_Unknown(), CPU) for kind in kinds))
 
 
 def classes_in(outline: Outline) -> Iterator[object]:

@@ -11,19 +11,12 @@ from typing import Annotated, Any, NoReturn, TypeAlias
 import numpy as np
 
 from autodiff.core.bindings import Binding
-from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data, is_float
-from autodiff.core.errors import UnsupportedError
 from autodiff.core.modes import modes, switched
 from autodiff.core.sources import Source
 from autodiff.engine.array import Array
 from autodiff.engine.attributes import Parsed
-from autodiff.engine.operator import Inputs, Operator
-from autodiff.engine.signature import Attrs
-from autodiff.ir.program import Program
-from autodiff.ir.sources import iota
-from autodiff.ir.value import Spec, Value
-from autodiff.primitives.randomness import derive_key
+from autodiff.ir.value import Spec
 from autodiff.tracing.deferred import Deferred, Memory
 from autodiff.tracing.graph import Graph, Lowered, Node, Output
 from autodiff.tracing.state import Stateful

@@ -69,7 +69,9 @@ def trace(
             if not tracer.has_ended:
                 tracer.materialize(f"changes a {type(ours).__name__} that it was given", source)
             refill(callers, contents_of(ours))
-    if tracer.has_ended:  # eager code went on with the stand-ins, and what it did to them belongs to the caller's arrays
+    if (
+        tracer.has_ended
+    ):  # eager code went on with the stand-ins, and what it did to them belongs to the caller's arrays
         for array, stand_in, link in zip(arrays, stand_ins, links, strict=True):
             if stand_in._link is not link:
                 array._link = stand_in._link

@@ -9,18 +9,18 @@ from typing import Any, TypeAlias
 from autodiff.core.caches import forget_stalest, remember
 from autodiff.core.device_arrays import HOST
 from autodiff.core.dtypes import Shape
-from autodiff.core.formulas import Scope
-from autodiff.tracing.budget import Budget
-from autodiff.tracing.free_axes import Declared
-from autodiff.tracing.free_traces import BoundTrace, FreeTracer
-from autodiff.tracing.generalizing import Generalizer
 from autodiff.core.errors import HybridizeError, HybridizeWarning, MXNetError
+from autodiff.core.formulas import Scope
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
 from autodiff.core.sources import Source, users_line
 from autodiff.engine.array import ARRAY_TYPES, Array, StandIn
 from autodiff.engine.flattening import Opaque, flatten, replaced
+from autodiff.tracing.budget import Budget
 from autodiff.tracing.compiled_trace import CompiledTrace, ExampleCall
+from autodiff.tracing.free_axes import Declared
+from autodiff.tracing.free_traces import BoundTrace, FreeTracer
+from autodiff.tracing.generalizing import Generalizer
 from autodiff.tracing.guards import Place
 from autodiff.tracing.reachable_state import arrays_compared_by
 from autodiff.tracing.retrace_reasons import TraceHistory
@@ -194,7 +194,9 @@ class TraceCache:
         self.history.put_off = change or Blame("its sizes or its arguments keep changing", None)
         remember(self._put_off, signature, None, _MOST_PUT_OFF)
         if change:
-            self._give_up(f"{self.title} would be traced again too often to gain by it ({change.action}).", change.source)
+            self._give_up(
+                f"{self.title} would be traced again too often to gain by it ({change.action}).", change.source
+            )
         return False
 
     def _trace(
@@ -230,7 +232,9 @@ class TraceCache:
             return replaced(traced.result, tracer.originals)
         self._budget.learn_from(compiled)
         is_plain = not tracer.change and held.isdisjoint(map(id, arrays)) and tracer.backend is HOST
-        if is_plain and (bound := self.free.generalize(function, arguments, arrays, compiled, held, noted, self._free_tracer)):
+        if is_plain and (
+            bound := self.free.generalize(function, arguments, arrays, compiled, held, noted, self._free_tracer)
+        ):
             compiled = bound
         compiled.example = example
         compiled.used_at = self._calls

@@ -134,7 +134,9 @@ def _result(trace: PastTrace) -> str:
     if trace.escape:
         return f"eager: {trace.escape.action}"
     parts = [f"compiled for any {', '.join(trace.free)}" if trace.free else "compiled"]
-    parts += [f"{_place(source) or 'an operator'} needs {title} as a plain number" for title, source in trace.fixed.items()]
+    parts += [
+        f"{_place(source) or 'an operator'} needs {title} as a plain number" for title, source in trace.fixed.items()
+    ]
     if trace.not_free:
         parts.append(f"nothing is free, since its forward {trace.not_free.action}")
     return "; ".join(parts)

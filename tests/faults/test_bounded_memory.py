@@ -7,7 +7,7 @@ import pytest
 from autodiff import autograd, gluon, np
 from autodiff.backends.cpu.runtime import arenas, linker
 from autodiff.engine import operator
-from autodiff.tracing import trace_cache
+from autodiff.tracing import generalizing, trace_cache
 from tests.support import compiled
 
 EITHER_WAY = pytest.mark.parametrize("hybridized", [False, True], ids=["eager", "hybridized"])
@@ -63,6 +63,7 @@ def test_a_step_leaves_no_cycles_so_its_memory_returns_at_once(hybridized):
 def test_old_shapes_are_forgotten(hybridized, monkeypatch):
     monkeypatch.setattr(operator, "_MOST_SPECIALIZATIONS", 4)
     monkeypatch.setattr(trace_cache, "MOST_SIGNATURES", 4)
+    monkeypatch.setattr(generalizing, "_BOUND_BYTES", 40_000)
     # Keeping a shape's programs would cost hundreds of objects; small tables of sizes may gain a few.
     assert growth(training(hybridized), range(64, 64 * 9, 64), range(64 * 9, 64 * 49, 64)) < 40 * 20
 

@@ -1,11 +1,14 @@
 import contextlib
 import json
+import math
+import warnings
 import pickle
 from pathlib import Path
 
 import pytest
 
 import autodiff as mx
+from autodiff.core.modes import switched
 from autodiff import nd, sym
 from autodiff.gluon import HybridBlock, SymbolBlock, nn
 from tests.support import Apply, assert_close, refuses, values
@@ -73,7 +76,7 @@ def written(x):
     return y
 
 
-@pytest.mark.parametrize("function", [lambda x: x.reshape(x.shape[::-1]) * 1, lambda x: x / len(x), written])
+@pytest.mark.parametrize("function", [lambda x: x * math.sqrt(len(x)), lambda x: x * 2 if len(x) < 9 else x, written])
 def test_a_forward_that_needs_sizes_is_exported_for_those_alone(function, tmp_path):
     rows = 2 if function is written else 1  # for one row, `len` of a Symbol happens to be right
     x = nd.array(values(rows, 3))
@@ -86,6 +89,24 @@ def test_a_forward_that_needs_sizes_is_exported_for_those_alone(function, tmp_pa
         restored(nd.ones((4, 3)))
 
 
+@pytest.mark.parametrize(
+    ("F", "function"),
+    [
+        (nd, lambda x: x.reshape((x.shape[0] * 3, -1)) + nd.ones((x.shape[0] * 3 // 3, 1)).sum()),
+        (nd, lambda x: x.reshape(x.shape[::-1]) / len(x) + nd.arange(len(x))),
+        (mx.np, lambda x: x.reshape(len(x), 2, -1).sum() / (len(x) + 1) ** 0.5),
+        (mx.np, lambda x: mx.np.concatenate([mx.np.broadcast_to(x[:, :1], (len(x), 2)), mx.np.zeros(x.shape)], 1)),
+        (mx.np, lambda x: (len(x) - x) * mx.np.arange(1, len(x) + 1)[:, None]),
+    ],
+)
+def test_a_forward_that_reads_the_batch_size_is_exported_for_any(F, function, tmp_path):
+    with switched(np_shape=F is mx.np, np_array=F is mx.np), warnings.catch_warnings(action="error"):
+        restored = round_trip(Apply(function), tmp_path, F.array(values(4, 6)))
+        for rows in (1, 2, 9):
+            x = F.array(values(rows, 6))
+            assert_close(restored(x), function(x))
+
+
 @pytest.mark.parametrize("reads_shape", [False, True])
 def test_gradients_stop_where_they_did(reads_shape, tmp_path):
     def function(x, y):
@@ -94,8 +115,7 @@ def test_gradients_stop_where_they_did(reads_shape, tmp_path):
         return frozen * x * y.detach() * y + (x.shape[0] if reads_shape else 0)
 
     x, y = nd.array([2]), nd.array([3])
-    with pytest.warns(UserWarning, match="no attribute .shape") if reads_shape else contextlib.nullcontext():
-        restored = round_trip(Apply(function), tmp_path, x, y)
+    restored = round_trip(Apply(function), tmp_path, x, y)
     x.attach_grad()
     y.attach_grad()
     with mx.autograd.record():
@@ -207,7 +227,6 @@ def test_a_function_is_exported_as_its_forward(tmp_path):
     block, x = Apply(lambda x: sum(PerColumn()(x))), nd.array([[3, -2]])
     block.hybridize(strict=True)
     block(x)
-    with pytest.warns(UserWarning, match="serves only inputs of shape|holds only the forward") as caught:
+    with pytest.warns(UserWarning, match="holds only the forward"):
         block.export(tmp_path / "net")
-    assert len(caught) == 2
     assert_close(imported(tmp_path / "net")(x), [[-2.5, 1.5]])

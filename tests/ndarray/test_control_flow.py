@@ -90,13 +90,49 @@ def test_parameters_of_a_body_are_initialised_and_trained():
     assert_close(gradients[1], gradients[0])
 
 
-@pytest.mark.parametrize(
-    "step",
-    [lambda row, s: (nd.Dropout(row), s + row), lambda row, s: (row, nd.concat(s, row, dim=0))],
-    ids=["random", "growing"],
-)
-def test_an_irregular_foreach_is_unrolled(step):
+def test_a_foreach_whose_state_grows_is_unrolled():
+    def step(row, state):
+        return row, nd.concat(state, row, dim=0)
+
     assert_compiles_to(0, lambda x: nd.contrib.foreach(step, x, nd.ones(4)), [values(3, 4)])
+
+
+CONSTRUCTS = {
+    "foreach": lambda step, x: nd.contrib.foreach(lambda row, s: ([], step(s) + row), x, x)[1],
+    "while_loop": lambda step, x: nd.contrib.while_loop(
+        lambda s, n: n + nd.random.uniform() < x[0, 0], lambda s, n: ([], [step(s), n + 1]), [x, nd.zeros(1)], 5
+    )[1][0],
+    "cond": lambda step, x: nd.contrib.cond(x[0, 0] > 2, lambda: step(step(x)), lambda: x * nd.random.uniform()),
+    "cond in foreach": lambda step, x: nd.contrib.foreach(
+        lambda row, s: ([], nd.contrib.cond(row[0] > 2, lambda: step(s), lambda: s * 2)), x, x
+    )[1],
+}
+
+
+@pytest.mark.parametrize("name", CONSTRUCTS)
+def test_bodies_that_draw_and_move_statistics_compile_and_leave_all_as_eager_code_does(name):
+    histories = []
+    for wrap in (Apply, compiled):
+        mx.random.seed(3)
+        layers = mx.gluon.nn.HybridSequential()
+        layers.add(mx.gluon.nn.BatchNorm(), mx.gluon.nn.Dropout(0.4), mx.gluon.nn.Dense(4))
+        layers.initialize()
+        head = mx.gluon.nn.Dense(2)  # initialised after the draws
+        head.initialize()
+        layers(nd.ones((3, 4)))
+        block = wrap(lambda x: head(nd.Dropout(CONSTRUCTS[name](layers, nd.Dropout(x, p=0.01)))))  # noqa: B023
+        histories.append([])
+        for first in (3, 0, 9, 1.5):
+            x = nd.array(values(3, 4))
+            x[0, 0] = first
+            x.attach_grad()
+            with mx.autograd.record():
+                y = block(x)
+            y.backward()
+            histories[-1] += [y, x.grad, layers[0].running_mean.data().copy(), nd.random.uniform()]
+    assert len(block._trace_cache.latest.graph.nodes) < 12
+    for expected, found in zip(*histories, strict=True):
+        assert_close(found, expected, 1e-3)
 
 
 def test_the_way_not_taken_raises_nothing():

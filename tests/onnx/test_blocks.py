@@ -105,6 +105,7 @@ def written_in_place(x):
         lambda x: Halved()(x) + mx.np.array([1, 2, 3, 4, 5, 6]),
         lambda x: x + mx.np.arange(50).reshape(50, 1)[: len(x)],
         written_in_place,
+        lambda x: x * (len(x) % 2 + 2) + len(x) // 3,
     ],
 )
 def test_a_forward_may_compute_with_the_batch_size(function, path):
@@ -114,12 +115,11 @@ def test_a_forward_may_compute_with_the_batch_size(function, path):
 @pytest.mark.parametrize(
     "function, reason",
     [
-        (lambda x: x.reshape(4, 6), "with batch=2 it fails .*cannot reshape"),
-        (lambda x: sum(row for row in x), "between batch=2 and batch=3, the calls differ"),
-        (lambda x: x * 2 if len(x) > 100 else x + 2, "batch=10007, the calls differ"),
-        (lambda x: x[:32], "the calls differ"),
-        (lambda x: x * (len(x) % 2 + 2), r"at .*test_blocks\.py:\d+ uses a number that is no simple function"),
-        (lambda x: x + mx.np.array(np.ones((len(x), 1))), "an array that was made for one size"),
+        (lambda x: x.reshape(4, 6), "with batch=3 it fails at .*test_blocks"),
+        (lambda x: sum(row for row in x), r"test_blocks.py:\d+ needs batch as a plain number"),
+        (lambda x: x * 2 if len(x) > 100 else x + 2, "does something else with batch=128"),
+        (lambda x: x[:32], "does something else with batch=32"),
+        (lambda x: x + mx.np.array(np.ones((len(x), 1))), r"test_blocks.py:\d+ needs batch as a plain number"),
     ],
 )
 def test_a_batch_size_that_is_built_in_is_refused(function, reason, path):
@@ -191,9 +191,9 @@ def test_any_way_of_setting_a_size_of_one_apart_is_refused(path, function, shape
         mx.onnx.export(Apply(function), path, nd.ones(shape), free_axes={"data": {1: "time"}})
 
 
-def test_the_examples_batch_is_probed_beside_a_size_of_one(path):
+def test_a_branch_on_the_examples_batch_is_refused(path):
     block = Apply(lambda x: x + 1 if x.shape[0] == 32 else x)
-    with refuses(NotImplementedError, "batch=32"):
+    with refuses(NotImplementedError, "something else with batch=31"):
         mx.onnx.export(block, path, nd.ones((32, 1)), free_axes={"data": {1: "time"}})
 
 
@@ -242,6 +242,7 @@ TABLE = mx.np.ones(300)
     ("function", "steps"),
     [
         (lambda x: x[:, -32:].sum(axis=1), 8),
+        (lambda x: x[:, max(x.shape[1] - 32, 0) :].sum(axis=1), 8),
         (lambda x: x[:, -32:].sum(axis=1), 64),
         (lambda x: x / min(x.shape[1], 5000), 8),
         (lambda x: (x + TABLE[: x.shape[1]]) / min(x.shape[1], 200), 8),
@@ -256,3 +257,14 @@ def test_a_longest_and_a_shortest_input_are_no_caps(tmp_path):
     block = Apply(lambda x: (x + TABLE[: x.shape[1]])[:, 3:].mean(axis=1))
     path = mx.onnx.export(block, tmp_path / "f.onnx", mx.np.ones((2, 20)), free_axes={"data": {1: "time"}})
     assert runner(path)(np.ones((1, 250), "float32"))[0].tolist() == [2]
+
+
+def test_sizes_that_the_network_refuses_are_refused_by_the_file(tmp_path):
+    def forward(x):
+        assert x.shape[1] <= 100
+        return x.sum(axis=1)
+
+    path = mx.onnx.export(Apply(forward), tmp_path / "f.onnx", mx.np.ones((2, 20)), free_axes={"data": {1: "time"}})
+    assert runner(path)(np.ones((1, 100), "float32"))[0].tolist() == [100]
+    with pytest.raises(Exception, match="Gather"):
+        runner(path)(np.ones((1, 101), "float32"))

@@ -33,7 +33,7 @@ def test_an_imported_model_keeps_its_input_names():
 
 
 def test_a_file_for_one_shape_fails_unless_that_is_enough(numpy_mode):
-    net = Host(lambda x: x / x.shape[0])
+    net = Host(lambda x: x / float(x.shape[0]))
     report = failure(net, batch())
     assert "in predict (7x4), only the imported model raises" in report.problem
     assert "serves only inputs of shape (6, 4)" in report.notes[0]

@@ -102,12 +102,14 @@ def test_guards_keep_nothing_alive():
 
 
 def test_state_that_changes_at_every_call_stops_being_traced():
-    block = block_of(lambda self, x: x * self.heat, strict=False, heat=0)
-    with pytest.warns(mx.HybridizeWarning, match="traced again at nearly every call") as caught:
-        for block.heat in range(60):
-            assert block(np.ones(1)).item() == block.heat
-    assert (len(caught), traces(block)) == (1, 9)
-    for _ in range(300):
+    block = block_of(lambda self, x: x * len(self.word), strict=False, word="")
+    with pytest.warns(mx.HybridizeWarning, match="traced again too often") as caught:
+        for length in range(60):
+            block.word += "a"
+            assert block(np.ones(1)).item() == length + 1
+    assert (len(caught), traces(block)) == (1, 13)
+    assert "sets the attribute 'word'" in str(block.explain(np.ones(1)))
+    for _ in range(2100):
         block(np.ones(1))
     assert block._trace_cache.traces
 

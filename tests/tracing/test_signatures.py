@@ -33,12 +33,13 @@ def test_modes_are_part_of_the_signature():
             assert block(x).item() == expected
 
 
-def test_the_cache_is_bounded(monkeypatch):
+def test_the_cache_is_bounded_and_keeps_what_was_used_last(monkeypatch):
     monkeypatch.setattr(trace_cache, "MOST_SIGNATURES", 3)
-    block = compiled(lambda x: x + 1)
-    for size in range(2, 8):
-        assert_close(block(np.zeros(size)), onp.ones(size))
+    block = compiled(lambda x: x + int(x.size))
+    for size in (2, 3, 4, 2, 5, 2, 6, 2):
+        assert_close(block(np.zeros(size)), onp.full(size, float(size)))
     assert len(block._trace_cache.traces) == 3
+    assert len(block._trace_cache.history.traces) == 5
 
 
 def test_nested_arguments_and_results():

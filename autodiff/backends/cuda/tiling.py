@@ -134,7 +134,7 @@ def granule(access: Access) -> int:
     """A number that divides the access's offset in its arena or array, in every iteration of the loops round it."""
     buffer, common = access.buffer, access.offset
     while isinstance(buffer, Slab):
-        common = math.gcd(common, *map(buffer.start, range(buffer.repeat.count)))
+        common = math.gcd(common, buffer.start, *map(buffer.walk.distance, range(buffer.repeat.count)))
         buffer = buffer.parent
     return common
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.formulas import all_equal
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.core.formulas import all_equal
 from autodiff.core.modes import modes
 from autodiff.engine.array import LEGACY, NUMPY, Array, Operand, from_data
 from autodiff.engine.operator import Operator

@@ -10,13 +10,13 @@ from autodiff.core.dtypes import BOOL, UINT64
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.engine.signature import Key, Training
-from autodiff.primitives import Spec, Value
 from autodiff.engine.operator_call import Effects
+from autodiff.engine.signature import Key, Training
 from autodiff.ir.program import Program
-from autodiff.tracing.graph import Lowered
+from autodiff.primitives import Spec, Value
 from autodiff.primitives.checks import after
 from autodiff.primitives.conditionals import when
+from autodiff.tracing.graph import Lowered
 from autodiff.tracing.subgraphs import Held, Subgraph
 
 

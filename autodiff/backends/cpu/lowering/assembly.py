@@ -16,8 +16,8 @@ from autodiff.backends.cpu.runtime import instruction_format, linker
 from autodiff.backends.cpu.runtime.table import KernelCall
 from autodiff.compiler.assembly import Assembler, run_on_host
 from autodiff.compiler.codegen.descriptions import LoopForm
-from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Placed, Repeat, Slab
 from autodiff.compiler.loop_bodies import address_unit
+from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Placed, Repeat, Slab
 from autodiff.compiler.steps import Cursor, Frame, HostCall, LoopEnd, LoopStart, Operand, with_runs
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.core.formulas import derived

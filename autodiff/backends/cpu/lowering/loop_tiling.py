@@ -22,7 +22,7 @@ from autodiff.compiler.loop_ir import Access, Buffer, Loop
 from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages
 from autodiff.compiler.steps import Work
 from autodiff.core.dtypes import Shape
-from autodiff.core.formulas import always_divides, derived, is_free, typical, typical_size
+from autodiff.core.formulas import derived, is_free, typical, typical_size
 
 _TILE_CYCLES = 30_000
 _LONGEST_SUM = 256  # float32 additions into one lane before a wider total takes over
@@ -71,7 +71,8 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     later: list[Loop] = []
     partial_steps: dict[Buffer, list[int]] = {}
     kept = len(shape) - len(reduced)
-    if any(axis.count > 1 for axis in grid[kept:]):
+    is_along_rows = reduced == [vector] and kept > 0  # which are seldom long enough for two stages
+    if any((is_free(axis.count) and not is_along_rows) or axis.count > 1 for axis in grid[kept:]):
         loop, later, partial_steps = in_two_stages(loop, grid, kept, vector in reduced)
 
     body = Body()
@@ -128,20 +129,16 @@ def _step(stride: int) -> Step:
 
 
 def _chosen_tiles(shape: Shape, patterns: tuple[Shape, ...], walk: _Walk, whole: bool) -> list[int]:
-    """Tiles for these sizes. Whether a reduction has two stages must not change with them, or it would need guards."""
+    """Tiles for these sizes. Those of a fixed axis that is reduced are fixed, since its stages follow from them."""
     if not is_free((shape, patterns)):
         return list(_tiles(shape, patterns, walk))
     usual = _tiles(typical(shape), typical(patterns), walk)
     tiles = list(derived(_refitted_tiles, shape, typical(patterns), walk) if is_free(shape) else usual)
-    is_along_rows = walk.reduced == (walk.vector,) and len(shape) > 1  # which are seldom long enough for two stages
     for axis in walk.reduced:
         if not is_free(shape[axis]):
             tiles[axis] = usual[axis]
         elif whole:
             tiles[axis] = shape[axis]
-        elif not is_along_rows:
-            is_ragged = axis != walk.vector or not always_divides(walk.width, shape[axis])
-            tiles[axis] = derived(_at_most_half, shape[axis], tiles[axis], 1 if is_ragged else walk.width)
     return tiles
 
 
@@ -153,10 +150,6 @@ def _refitted_tiles(shape: Shape, patterns: tuple[Shape, ...], walk: _Walk) -> S
         if size != rounded[axis]:
             tiles[axis] = even_tile(size, tiles[axis], walk.width if axis in (walk.vector, walk.across) else 1)
     return tuple(tiles)
-
-
-def _at_most_half(size: int, tile: int, unit: int) -> int:
-    return tile if tile < size else -(-size // (2 * unit)) * unit
 
 
 @functools.lru_cache(maxsize=4096)

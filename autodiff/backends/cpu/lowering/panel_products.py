@@ -17,7 +17,7 @@ from autodiff.compiler.loop_ir import Access, Placed
 from autodiff.compiler.scheduling import Scheduler
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import FLOAT32, FLOAT64, Data, DType
-from autodiff.core.formulas import always_divides, is_free, typical, typical_size
+from autodiff.core.formulas import always_divides, is_free, is_long, typical, typical_size
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
@@ -70,7 +70,7 @@ def _as_panels(b: Placed, panel: int) -> Placed:
 
 
 def _pad_rows(scheduler: Scheduler, value: Value) -> Access:
-    """Memory after each row is zero up to a whole panel. Rows are an odd number of panels apart, to spread in caches."""
+    """Zeros follow each row up to a whole panel. Rows are an odd number of panels apart, to spread in caches."""
     (source,), panel = value.inputs, value.params["panel"]
     *lead, columns = value.shape
     whole = (columns + panel - 1) // panel
@@ -114,16 +114,16 @@ def _best_form(rows: int, columns: int, dtype: DType, target: Target) -> Product
 def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
     """`contract(a, left, b, right, out)`, in primitives that have kernels."""
     size = dict(zip([*left, *right], a.shape + b.shape, strict=True))
-    free = [label for label in out if (label in left) != (label in right) and size[label] > 1]
+    free = [label for label in out if (label in left) != (label in right) and is_long(size[label])]
     column = free[-1] if free else None
     if column in left:
         a, left, b, right = b, right, a, left
-    depth = [label for label in left if label not in out and size[label] > 1]
+    depth = [label for label in left if label not in out and is_long(size[label])]
     if column is None or not depth or a.dtype not in (FLOAT32, FLOAT64):
         return as_reduction(a, left, b, right, out)
 
     rows = [label for label in free if label in left][-PRODUCT_ROW_AXES:]
-    batch = [label for label in out if label not in (*rows, column) and size[label] > 1]
+    batch = [label for label in out if label not in (*rows, column) and is_long(size[label])]
     a = arranged(a, left, batch + rows + depth)
     b = arranged(b, right, [*batch, *depth, column])
     row_count, total_depth = (math.prod(size[label] for label in group) for group in (rows, depth))

@@ -21,7 +21,7 @@ from autodiff.compiler.loop_ir import CACHE_LINE, Buffer, Product
 from autodiff.compiler.loop_stages import Axis
 from autodiff.compiler.steps import Work
 from autodiff.core.dtypes import INT64, Data, Shape
-from autodiff.core.formulas import derived
+from autodiff.core.formulas import derived, is_long
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
 _CACHED_BYTES = 1 << 19  # operands up to this size are not worth prefetching
@@ -42,7 +42,7 @@ def _merged(shape: Sequence[int], *patterns: Sequence[int]) -> Axes:
     for size, *strides in zip(shape, *patterns, strict=True):
         if axes and axes[-1][1:] == tuple([size * stride for stride in strides]):
             axes[-1] = (axes[-1][0] * size, *strides)
-        elif size > 1:
+        elif is_long(size):
             axes.append((size, *strides))
     return tuple(axes)
 

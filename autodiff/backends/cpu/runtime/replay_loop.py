@@ -191,7 +191,9 @@ def replay(pool: int, frame: int, instruction: int) -> int:
                 return instruction
         elif action == L.POINT:
             cursors = cursors_of(pool, frame)
-            place = read(instruction, L.FIRST) + read(instruction, L.DIRECTION) * read(cursors, read(instruction, L.COUNTER))
+            place = read(instruction, L.FIRST) + read(instruction, L.DIRECTION) * read(
+                cursors, read(instruction, L.COUNTER)
+            )
             walked = remainder(place, read(instruction, L.PERIOD)) * read(instruction, L.STRIDE)
             store(cursors, read(instruction, L.TARGET), read(cursors, read(instruction, L.OUTER)) + walked)
         elif action == L.REPEAT:

@@ -12,8 +12,8 @@ import numpy as np
 from autodiff.backends.cpu.runtime import instruction_format as L
 from autodiff.backends.cpu.runtime.linker import Library
 from autodiff.backends.cpu.runtime.threads import the_pool
-from autodiff.compiler.steps import Frame, HostCall, LoopEnd, LoopStart, Operand
 from autodiff.compiler.loop_stages import Axis
+from autodiff.compiler.steps import Frame, HostCall, LoopEnd, LoopStart, Operand
 from autodiff.core.bindings import Binding
 from autodiff.core.formulas import derived, example, is_free
 from autodiff.core.modes import observation
@@ -157,9 +157,9 @@ class Table:
         words = encoder.words
         if self._is_template:
             self._free_words = np.array([at for at, word in enumerate(words) if is_free(word)], np.intp)
-            distinct = {words[at].serial: words[at] for at in self._free_words}  # type: ignore[attr-defined]
+            distinct = {words[at].serial: words[at] for at in self._free_words}
             numbers = {serial: number for number, serial in enumerate(distinct)}
-            self._picks = np.array([numbers[words[at].serial] for at in self._free_words], np.intp)  # type: ignore[attr-defined]
+            self._picks = np.array([numbers[words[at].serial] for at in self._free_words], np.intp)
             longest = derived(max, (0.0, *[step.seconds for step in kernels]))
             self.formulas = (list(distinct.values()), self._shares, longest)
             words = example(words)

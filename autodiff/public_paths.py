@@ -13,11 +13,13 @@ from typing import Any
 
 # A path below `autodiff`, and the module that it stands for. What lies below a path follows it.
 PUBLIC_PATHS = {
+    "amp.amp": "amp",
     "attribute": "symbol.attributes",
     "base": "legacy.base",
     "callback": "legacy.callback",
     "context": "legacy.device",
     "contrib": "legacy.contrib",
+    "contrib.amp": "amp",
     "contrib.nd": "ndarray.contrib",
     "contrib.ndarray": "ndarray.contrib",
     "contrib.onnx": "onnx",

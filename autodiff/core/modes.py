@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autodiff.compiler.plan import Runnable
     from autodiff.compiler.steps import Frame
     from autodiff.core.devices import Device
+    from autodiff.core.dtypes import DType
     from autodiff.core.sources import Source
     from autodiff.engine.array import Array, Dialect
     from autodiff.engine.operator import Operator
@@ -87,6 +88,16 @@ class Observer(Protocol):
         """Whether it ran these kernels itself, so as to time them one by one."""
 
 
+class Autocast(Protocol):
+    """What chooses the dtypes that operators get their floats in. It is compared by identity."""
+
+    def casts(self, operator: Operator, attrs: dict[str, Any], dtypes: Sequence[DType | None]) -> dict[int, DType]:
+        """The new dtype of each input that needs one, by position."""
+
+    def cast_inputs(self, operator: Operator, attrs: dict[str, Any], inputs: list[Any]) -> list[Any]:
+        """The arrays of a call, after those casts."""
+
+
 class Modes(threading.local):
     """This thread's switches. A new thread starts from the class attributes."""
 
@@ -96,6 +107,7 @@ class Modes(threading.local):
     np_array = False  # arrays made from no input are `np.ndarray`
     device: Device | None = None  # that of the innermost `with device:` block
     tracer: Tracer | None = None
+    autocast: Autocast | None = None
     keepsakes: list[object] | None = None  # during a recorded call: what its tape entry is to keep alive
 
 

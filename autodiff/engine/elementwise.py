@@ -19,7 +19,7 @@ from autodiff.core.modes import modes, observation, quiet, switched
 from autodiff.core.storage import write
 from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.attributes import Number, is_number
-from autodiff.engine.operator import Operator, Traits, write_out
+from autodiff.engine.operator import Operator, Precision, Traits, write_out
 from autodiff.engine.tape import Entry
 from autodiff.ir.value import Term, Value
 from autodiff.primitives.promotion import Elementwise
@@ -35,7 +35,7 @@ def _plain_floats(x: Array) -> Data | None:
     data = x._data
     if type(data) is not _ndarray or not data.ndim or modes.tracer is not None or observation.observer is not None:
         return None
-    return data if data.dtype is FLOAT32 or data.dtype is FLOAT64 else None
+    return data if (data.dtype is FLOAT32 and modes.autocast is None) or data.dtype is FLOAT64 else None
 
 
 def _direct(function: Callable[..., Value]) -> Callable[..., Data] | None:
@@ -105,6 +105,7 @@ class Binary:
         doc: str,
         aliases: tuple[tuple[str, ...], ...] = ((), (), ()),
         shortcut: Elementwise | None = None,
+        precision: Precision = "widest",
     ) -> None:
         def arrays(lhs: Value, rhs: Value) -> Value:
             return function(lhs, rhs)
@@ -117,7 +118,7 @@ class Binary:
 
         def declare(position: int, body: Callable[..., Value]) -> Operator:
             body.__doc__ = doc
-            return Operator(str(names[position]), dialect, body, title, Traits(aliases[position]))
+            return Operator(str(names[position]), dialect, body, title, Traits(aliases[position], precision=precision))
 
         self.title = title
         self.dialect = dialect

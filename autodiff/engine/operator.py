@@ -10,9 +10,9 @@ import functools
 import inspect
 import numbers
 import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -47,6 +47,7 @@ from autodiff.primitives.views import broadcast_to, reshape
 
 Inputs: TypeAlias = Sequence[Array | None]  # in the order of the signature, with None for an absent one
 Specs: TypeAlias = tuple[tuple[Shape, DType] | None, ...]  # the same for their shapes and dtypes
+Precision: TypeAlias = Literal["low", "full", "widest"]  # under autocast: 16 bits, float32, or the widest input's
 
 OPERATORS: dict[str, Operator] = {}  # by serialised name, aliases included
 
@@ -69,6 +70,7 @@ class Traits:
     dynamic: bool = False  # the result's shape depends on data: the body gets NumPy arrays, and has no gradient
     is_loss: bool | Callable[..., bool] = False  # it may pass on a gradient of its own, even if it gets zeros
     links: Callable[..., Iterable[int]] | None = None  # the inputs behind a result, given it and a branch's verdict
+    precision: Precision | Mapping[str, tuple[str, ...]] | None = None  # or the settings that call for "full"
     registered: bool = True  # if not, it is one of many that are made at run time under the same name
 
 
@@ -126,7 +128,7 @@ class Operator(Label):
             else:
                 spelling += (kind, item)
         known = None
-        if modes.tracer is None and observation.observer is None:
+        if modes.tracer is None and observation.observer is None and modes.autocast is None:
             try:
                 known = self._spellings.get(spelling)
             except TypeError:  # an argument that cannot be hashed
@@ -154,7 +156,7 @@ class Operator(Label):
             and 0 in (attrs.get("shape") or ())
         ):
             result._remake = lambda shape: self.apply([], attrs | {"shape": shape}, device)
-        is_eager = not (modes.tracer or observation.observer or self.traits.dynamic)
+        is_eager = not (modes.tracer or observation.observer or modes.autocast or self.traits.dynamic)
         if is_eager and spelling and not device and all(map(_is_plain, settings)) and _are_the_inputs(arrays, inputs):
             chosen = self._for_dialect(arrays)
             remember(self._spellings, spelling, chosen.specialize_call(inputs, attrs), _MOST_SPECIALIZATIONS)
@@ -182,6 +184,8 @@ class Operator(Label):
                 inputs = self._as_arrays(inputs, attrs)
             if device is not None:  # as in `copyto`, the inputs follow the device that the call names
                 inputs = [None if x is None else x._beside(device) for x in inputs]
+            if modes.autocast is not None:
+                inputs = modes.autocast.cast_inputs(self, attrs, inputs)
             if modes.tracer is not None:
                 return modes.tracer.record(self, inputs, attrs, device, name)
             return self.execute(inputs, attrs, device)

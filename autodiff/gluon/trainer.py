@@ -49,6 +49,7 @@ class Trainer:
 
     _usual: tuple[int, list[Any]] = (-1, [])  # when the latest step reached every parameter, and their leaves
     _replicas: Replicas | None = None  # set when there are several ranks
+    _amp_loss_scaler: Any = None  # set by `amp.init_trainer`
 
     def __init__(
         self,
@@ -153,6 +154,8 @@ class Trainer:
             self._optimizer.rescale_grad = scale
 
     def _update(self, ignore_stale_grad: bool = False, reduced: bool = True) -> None:
+        if self._amp_loss_scaler is not None and self._amp_loss_scaler.skips_step(self):
+            return
         generation, leaves = self._usual
         is_usual = generation == Parameter._generation and all(map(_FRESH, leaves))
         if not (is_usual and self._updaters[0].repeat(partial(_finish_step, leaves, ()))):

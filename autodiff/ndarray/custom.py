@@ -150,6 +150,7 @@ def _declared(kind: Callable[..., CustomOpProp], op_type: str, options: tuple[tu
         flexible=names,
         updates=states,
         is_loss=True,
+        precision="full",
         registered=False,
     )
     return Operator("Custom", LEGACY, body, "nd.Custom", traits)

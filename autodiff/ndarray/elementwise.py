@@ -32,12 +32,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _unary(name: str, function: Callable[[Value], Value], doc: str) -> Unary:
-    return Unary(f"nd.{name}", name, LEGACY, function, doc)
+def _unary(name: str, function: Callable[[Value], Value], doc: str, **traits: Any) -> Unary:
+    return Unary(f"nd.{name}", name, LEGACY, function, doc, **traits)
 
 
-def _named(name: str, function: Callable[[Value], Value], what: str) -> Unary:
-    return _unary(name, function, f"The {what} of each element.")
+def _named(name: str, function: Callable[[Value], Value], what: str, **traits: Any) -> Unary:
+    return _unary(name, function, f"The {what} of each element.", **traits)
 
 
 def _rounding(name: str, function: Callable[[Value], Value], how: str) -> Unary:
@@ -55,12 +55,12 @@ def _round_half_down(x: Value) -> Value:
 
 
 negative = _unary("negative", P.negative, "`-data`, elementwise.")
-reciprocal = _unary("reciprocal", lambda x: 1 / x, "`1 / data`, elementwise.")
-square = _unary("square", lambda x: x * x, "`data * data`, elementwise.")
-rsqrt = _unary("rsqrt", P.rounded_once(lambda x: 1 / P.sqrt(x)), "`1 / sqrt(data)`, elementwise.")
-rcbrt = _unary("rcbrt", P.rounded_once(lambda x: 1 / P.cbrt(x)), "`1 / cbrt(data)`, elementwise.")
-expm1 = _unary("expm1", P.expm1, "`exp(data) - 1`, accurate near 0.")
-log1p = _unary("log1p", P.log1p, "`log(1 + data)`, accurate near 0.")
+reciprocal = _unary("reciprocal", lambda x: 1 / x, "`1 / data`, elementwise.", precision="full")
+square = _unary("square", lambda x: x * x, "`data * data`, elementwise.", precision="full")
+rsqrt = _unary("rsqrt", P.rounded_once(lambda x: 1 / P.sqrt(x)), "`1 / sqrt(data)`, elementwise.", precision="full")
+rcbrt = _unary("rcbrt", P.rounded_once(lambda x: 1 / P.cbrt(x)), "`1 / cbrt(data)`, elementwise.", precision="full")
+expm1 = _unary("expm1", P.expm1, "`exp(data) - 1`, accurate near 0.", precision="full")
+log1p = _unary("log1p", P.log1p, "`log(1 + data)`, accurate near 0.", precision="full")
 degrees = _unary("degrees", lambda x: P.as_float(x) * (180 / math.pi), "Radians converted to degrees.")
 radians = _unary("radians", lambda x: P.as_float(x) * (math.pi / 180), "Degrees converted to radians.")
 logical_not = _unary("logical_not", lambda x: P.cast(~P.truth(x), x.dtype), "1 where `data` is 0, and 0 elsewhere.")
@@ -74,27 +74,27 @@ abs = _named("abs", P.absolute, "absolute value")
 sign = _named("sign", P.sign, "sign, as -1, 0 or 1,")
 sqrt = _named("sqrt", P.sqrt, "square root")
 cbrt = _named("cbrt", P.cbrt, "cube root")
-exp = _named("exp", P.exp, "exponential")
-log = _named("log", P.log, "natural logarithm")
-log2 = _named("log2", P.log2, "base-2 logarithm")
-log10 = _named("log10", P.log10, "base-10 logarithm")
+exp = _named("exp", P.exp, "exponential", precision="full")
+log = _named("log", P.log, "natural logarithm", precision="full")
+log2 = _named("log2", P.log2, "base-2 logarithm", precision="full")
+log10 = _named("log10", P.log10, "base-10 logarithm", precision="full")
 sin = _named("sin", P.sin, "sine")
 cos = _named("cos", P.cos, "cosine")
-tan = _named("tan", P.tan, "tangent")
-arcsin = _named("arcsin", P.arcsin, "inverse sine")
-arccos = _named("arccos", P.arccos, "inverse cosine")
+tan = _named("tan", P.tan, "tangent", precision="full")
+arcsin = _named("arcsin", P.arcsin, "inverse sine", precision="full")
+arccos = _named("arccos", P.arccos, "inverse cosine", precision="full")
 arctan = _named("arctan", P.arctan, "inverse tangent")
-sinh = _named("sinh", P.sinh, "hyperbolic sine")
-cosh = _named("cosh", P.cosh, "hyperbolic cosine")
+sinh = _named("sinh", P.sinh, "hyperbolic sine", precision="full")
+cosh = _named("cosh", P.cosh, "hyperbolic cosine", precision="full")
 tanh = _named("tanh", P.tanh, "hyperbolic tangent")
 arcsinh = _named("arcsinh", P.arcsinh, "inverse hyperbolic sine")
 arccosh = _named("arccosh", P.arccosh, "inverse hyperbolic cosine")
-arctanh = _named("arctanh", P.arctanh, "inverse hyperbolic tangent")
+arctanh = _named("arctanh", P.arctanh, "inverse hyperbolic tangent", precision="full")
 erf = _named("erf", P.erf, "error function")
-erfinv = _named("erfinv", special_functions.erfinv, "inverse error function")
-gamma = _named("gamma", special_functions.gamma, "gamma function")
-gammaln = _named("gammaln", special_functions.gammaln, "logarithm of the absolute gamma function")
-digamma = _named("digamma", special_functions.digamma, "logarithmic derivative of the gamma function")
+erfinv = _named("erfinv", special_functions.erfinv, "inverse error function", precision="full")
+gamma = _named("gamma", special_functions.gamma, "gamma function", precision="full")
+gammaln = _named("gammaln", special_functions.gammaln, "logarithm of the absolute gamma function", precision="full")
+digamma = _named("digamma", special_functions.digamma, "logarithmic derivative of the gamma function", precision="full")
 
 floor = _rounding("floor", P.floor, "down")
 ceil = _rounding("ceil", P.ceil, "up")
@@ -126,7 +126,7 @@ def _require_one_shape(arrays: Sequence[Value], remedy: str) -> None:
         raise ShapeError(f"shapes {' and '.join(str(x.shape) for x in arrays)} differ. Make them equal, or {remedy}.")
 
 
-@operator("add_n", LEGACY, aliases=("ElementWiseSum",))
+@operator("add_n", LEGACY, aliases=("ElementWiseSum",), precision="widest")
 def add_n(*args: Value, num_args: int | None = None) -> Value:
     """The elementwise sum of arrays of one shape."""
     require_count(args, num_args)
@@ -157,7 +157,9 @@ def _binary(
     same_shapes.__doc__ = f"{doc} The shapes must be equal."
     spellings = [f"elemwise_{words[0]}"] if words[0] in ("add", "sub", "mul", "div") else []
     first, *others = *spellings, *[f"_{word}" for word in (*words, scalar.title())]
-    operator(first, LEGACY, f"nd.{first}", aliases=tuple(others))(same_shapes)
+    operator(first, LEGACY, f"nd.{first}", aliases=tuple(others), precision=more.get("precision", "widest"))(
+        same_shapes
+    )
     return Binary(f"nd.{name}", names, LEGACY, function, doc, aliases, **more)
 
 
@@ -183,7 +185,9 @@ subtract = _binary("subtract", "sub minus", P.subtract, "The elementwise differe
 multiply = _binary("multiply", "mul", P.multiply, "The elementwise product.")
 division = _binary("divide", "div", _divide, "The elementwise quotient.", ordered=True, shortcut=P.divide)
 modulo = _binary("modulo", "mod", _modulo, "The remainder, with the divisor's sign; 0 for a divisor of 0.", True)
-raising = _binary("power", "power", P.power, "The first argument raised to the second, elementwise.", ordered=True)
+raising = _binary(
+    "power", "power", P.power, "The first argument raised to the second, elementwise.", ordered=True, precision="full"
+)
 maximum = _binary("maximum", "maximum", P.maximum, "The larger of each pair.")
 minimum = _binary("minimum", "minimum", P.minimum, "The smaller of each pair.")
 hypot = _binary("hypot", "hypot", P.hypot, "`sqrt(lhs ** 2 + rhs ** 2)`, without overflow.")

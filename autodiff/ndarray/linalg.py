@@ -26,7 +26,7 @@ __all__ = [
 def _routine(**traits: Any) -> Callable[[Any], Operator]:
     def declare(body: Any) -> Operator:
         name = f"linalg_{body.__name__}"
-        return operator(f"_{name}", LEGACY, aliases=(name,), **traits)(body)
+        return operator(f"_{name}", LEGACY, aliases=(name,), precision="full", **traits)(body)
 
     return declare
 

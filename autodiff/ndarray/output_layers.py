@@ -38,7 +38,14 @@ def _class_labels(data: Shape, multi_output: bool, preserve_shape: bool, **_: An
 
 
 @operator(
-    "SoftmaxOutput", LEGACY, aliases=("Softmax",), weights=_class_labels, flexible=("label",), heavy=True, is_loss=True
+    "SoftmaxOutput",
+    LEGACY,
+    aliases=("Softmax",),
+    weights=_class_labels,
+    flexible=("label",),
+    heavy=True,
+    is_loss=True,
+    precision="full",
 )
 def SoftmaxOutput(
     data: Value,
@@ -104,6 +111,7 @@ _REGRESSION: dict[str, Any] = {
     "weights": lambda data, **_: {"label": data[:1] if data[1:] == (1,) else data},
     "flexible": ("label",),
     "is_loss": True,
+    "precision": "full",
 }
 
 
@@ -135,7 +143,9 @@ def MAERegressionOutput(data: Value, label: Value, grad_scale: float = 1) -> Val
     return _regression(data, data, label, grad_scale, P.sign)
 
 
-@operator("SVMOutput", LEGACY, weights=lambda data, **_: _class_labels(data, False, False), is_loss=True)
+@operator(
+    "SVMOutput", LEGACY, weights=lambda data, **_: _class_labels(data, False, False), is_loss=True, precision="full"
+)
 def SVMOutput(
     data: Value, label: Value, margin: float = 1, regularization_coefficient: float = 1, use_linear: bool = False
 ) -> Value:
@@ -152,7 +162,7 @@ def SVMOutput(
     return P.with_gradient(data, [data, label], pull)
 
 
-@operator("MakeLoss", LEGACY, is_loss=True)
+@operator("MakeLoss", LEGACY, is_loss=True, precision="full")
 def MakeLoss(
     data: Value, grad_scale: float = 1, valid_thresh: float = 0, normalization: Normalization = "null"
 ) -> Value:
@@ -171,7 +181,7 @@ def MakeLoss(
     return P.with_gradient(data, [data], pull)
 
 
-@operator("make_loss", LEGACY, is_loss=True)
+@operator("make_loss", LEGACY, is_loss=True, precision="full")
 def make_loss(data: Value) -> Value:
     """`data` as a loss: its gradient is 1 everywhere."""
     return MakeLoss.body(data)

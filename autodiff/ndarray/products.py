@@ -13,7 +13,7 @@ from autodiff.primitives import Value
 __all__ = ["batch_dot", "dot", "khatri_rao"]
 
 
-@operator("dot", LEGACY, heavy=True)
+@operator("dot", LEGACY, heavy=True, precision="widest")
 def dot(
     lhs: Value,
     rhs: Value,
@@ -30,7 +30,7 @@ def dot(
     return with_an_axis(product)
 
 
-@operator("batch_dot", LEGACY, heavy=True)
+@operator("batch_dot", LEGACY, heavy=True, precision="widest")
 def batch_dot(
     lhs: Value,
     rhs: Value,

@@ -23,21 +23,23 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _reduction(name: str, reduce: Callable[..., Value], what: str, aliases: tuple[str, ...] = ()) -> Operator:
+def _reduction(
+    name: str, reduce: Callable[..., Value], what: str, aliases: tuple[str, ...] = (), precision: str | None = "full"
+) -> Operator:
     def body(data: Value, axis: Ints | None = None, keepdims: bool = False, exclude: bool = False) -> Value:
         axes = normalize_axes(axis or None, data.ndim)
         result = reduce(data, set(range(data.ndim)) - set(axes) if exclude and axis else axes, keepdims)
         return result if keepdims else with_an_axis(result)
 
     body.__doc__ = f"The {what} over `axis`, over all the other axes with `exclude`, or over everything."
-    return operator(name, LEGACY, f"nd.{name}", aliases=aliases)(body)
+    return operator(name, LEGACY, f"nd.{name}", aliases=aliases, precision=precision)(body)
 
 
 sum = _reduction("sum", P.reduce_sum, "sum", ("sum_axis",))
 prod = _reduction("prod", P.reduce_product, "product")
 mean = _reduction("mean", P.reduce_mean, "mean")
-max = _reduction("max", P.reduce_max, "largest element", ("max_axis",))
-min = _reduction("min", P.reduce_min, "smallest element", ("min_axis",))
+max = _reduction("max", P.reduce_max, "largest element", ("max_axis",), precision=None)
+min = _reduction("min", P.reduce_min, "smallest element", ("min_axis",), precision=None)
 nansum = _reduction("nansum", lambda x, *how: P.reduce_sum(P.where(P.isnan(x), 0, x), *how), "sum without NaNs")
 nanprod = _reduction(
     "nanprod", lambda x, *how: P.reduce_product(P.where(P.isnan(x), 1, x), *how), "product without NaNs"
@@ -51,7 +53,7 @@ def _sum_of_squares(data: Value, axes: Ints | None = None, keepdims: bool = Fals
     return P.reduce_sum(wide * wide, axes, keepdims)
 
 
-@operator("norm", LEGACY, heavy=True)
+@operator("norm", LEGACY, heavy=True, precision="full")
 def norm(
     data: Value,
     ord: Literal[1, 2] = 2,
@@ -68,7 +70,7 @@ def norm(
     return P.cast(with_an_axis(length), dtype)
 
 
-@operator("cumsum", LEGACY)
+@operator("cumsum", LEGACY, precision="full")
 def cumsum(a: Value, axis: int | None = None, dtype: DataType | None = None) -> Value:
     """The running sum along `axis`, or of the flattened array."""
     total = cumulative.cumsum(*flat_unless(P.cast(a, dtype or a.dtype), axis))

@@ -60,7 +60,7 @@ def take(a: Value, indices: Value, axis: int = 0, mode: Literal["clip", "wrap", 
     return P.take(a, P.as_index(indices, size, mode, negative=False), axis)
 
 
-@operator("where", LEGACY)
+@operator("where", LEGACY, precision="widest")
 def where(condition: Value, x: Value, y: Value) -> Value:
     """`x` where `condition` is not zero, else `y`. A vector of conditions chooses along the first axis."""
     if x.shape != y.shape or condition.shape not in (x.shape, x.shape[:1]):

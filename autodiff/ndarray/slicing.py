@@ -121,7 +121,7 @@ def split_v2(ary: Any, indices_or_sections: Any, axis: int = 0, squeeze_axis: bo
     return _split_v2(ary, (0, *indices_or_sections), axis, squeeze_axis, **kwargs)
 
 
-@operator("Concat", LEGACY, aliases=("concat", "_rnn_param_concat"))
+@operator("Concat", LEGACY, aliases=("concat", "_rnn_param_concat"), precision="widest")
 def Concat(*data: Value, dim: int = 1, num_args: int | None = None) -> Value:
     """Arrays joined along the axis `dim`."""
     require_count(data, num_args)
@@ -136,7 +136,7 @@ def concatenate(arrays: Sequence[Any], axis: int = 0, always_copy: bool = True) 
     return arrays[0] if len(arrays) == 1 and not always_copy else Concat(*arrays, dim=axis)
 
 
-@operator("stack", LEGACY)
+@operator("stack", LEGACY, precision="widest")
 def stack(*data: Value, axis: int = 0, num_args: int | None = None) -> Value:
     """Arrays of one shape joined along a new axis."""
     require_count(data, num_args)

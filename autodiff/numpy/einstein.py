@@ -105,7 +105,7 @@ def _contract_cheapest_pair(factors: list[_Factor], result: list[str], sizes: di
     return [*others(pair), _Factor(product, labels)]
 
 
-@np_operator(heavy=True)
+@np_operator(heavy=True, precision="low")
 def _einsum(*data: Value, subscripts: str, optimize: int = 0) -> Value:
     """A sum of products over labelled axes. The order of work is always optimised."""
     dtype = P.common_dtype(*data)

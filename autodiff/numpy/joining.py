@@ -21,7 +21,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@np_operator()
+@np_operator(precision="widest")
 def _concatenate(*data: Value, dim: int | None = 1, axis: int | None = 1) -> Value:
     """Arrays joined along `dim`, or flattened and joined if it is None. MXNet 1.x stores it as `axis`."""
     along = dim if axis == 1 else axis
@@ -41,7 +41,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Any:
     return concatenate([arr, values], axis)
 
 
-@np_operator()
+@np_operator(precision="widest")
 def _stack(*data: Value, axis: int = 0) -> Value:
     """Arrays joined along a new axis."""
     return P.stack(data, axis)

@@ -67,7 +67,7 @@ def _matrix_norm(x: Value, order: float, flag: int, axes: Shape) -> Value:
     return extreme(P.reduce_sum(P.absolute(x), summed, keepdims=True), compared, keepdims=True)
 
 
-@operator("_npi_norm", NUMPY, title="np.linalg.norm", heavy=True)
+@operator("_npi_norm", NUMPY, title="np.linalg.norm", heavy=True, precision="full")
 def _norm(
     data: Value, ord: float = 2, axis: Ints | None = None, keepdims: bool = False, flag: int = _NUMBERED
 ) -> Value:
@@ -123,13 +123,13 @@ def cond(x: Any, p: Any = None) -> Any:
     return _cond(x, **_spelled(p))
 
 
-@operator("_npi_inv", NUMPY)
+@operator("_npi_inv", NUMPY, precision="full")
 def inv(a: Value) -> Value:
     """The inverse."""
     return L.inverse(a)
 
 
-@operator("_npi_det", NUMPY)
+@operator("_npi_det", NUMPY, precision="full")
 def det(a: Value) -> Value:
     """The determinant."""
     return L.determinant(a)
@@ -151,7 +151,7 @@ def slogdet(a: Any, **kwargs: Any) -> Any:
     return _as_tuple(_slogdet(a, **kwargs))
 
 
-@operator("_npi_solve", NUMPY)
+@operator("_npi_solve", NUMPY, precision="full")
 def solve(a: Value, b: Value) -> Value:
     """The `x` for which `a @ x` is `b`, which is a vector, a vector for each matrix of `a`, or matrices."""
     if b.ndim == 1 or (b.ndim and b.shape == a.shape[:-1]):

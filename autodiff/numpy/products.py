@@ -16,13 +16,13 @@ from autodiff.primitives import Value
 __all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "polyval", "tensordot", "vdot"]
 
 
-@np_operator("a b out", heavy=True)
+@np_operator("a b out", heavy=True, precision="low")
 def matmul(a: Value, b: Value) -> Value:
     """The matrix product over the last two axes, broadcast over the others."""
     return P.matmul(a, b)
 
 
-@np_operator("a b out", aliases=("_np_dot",), heavy=True)
+@np_operator("a b out", aliases=("_np_dot",), heavy=True, precision="widest")
 def dot(a: Value, b: Value) -> Value:
     """The sum of products over the last axis of `a` and the second-to-last, or only, axis of `b`."""
     if not a.ndim or not b.ndim:

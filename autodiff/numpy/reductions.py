@@ -20,7 +20,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@np_operator("a axis dtype out keepdims initial where", aliases=("_np_sum",))
+@np_operator("a axis dtype out keepdims initial where", aliases=("_np_sum",), precision="full")
 def sum(
     a: Value,
     axis: Ints | None = None,
@@ -33,7 +33,7 @@ def sum(
     return P.cast(total if initial is None else total + P.cast(initial, total.dtype), dtype or total.dtype)
 
 
-@np_operator("a axis dtype out keepdims initial", aliases=("_np_prod", "_np_product"))
+@np_operator("a axis dtype out keepdims initial", aliases=("_np_prod", "_np_product"), precision="full")
 def prod(
     a: Value,
     axis: Ints | None = None,
@@ -46,7 +46,7 @@ def prod(
     return P.cast(total if initial is None else total * P.cast(initial, total.dtype), dtype or total.dtype)
 
 
-@np_operator("a axis dtype out keepdims")
+@np_operator("a axis dtype out keepdims", precision="full")
 def mean(
     a: Value, axis: Ints | None = None, dtype: DataType | None = None, keepdims: bool = False, initial: Unused = None
 ) -> Value:
@@ -105,7 +105,7 @@ def argmin(a: Value, axis: int | None = None, keepdims: bool = False) -> Value:
     return P.argmin(a, lenient_axis(a, axis), keepdims)
 
 
-@np_operator("a axis dtype out", aliases=("_np_cumsum",))
+@np_operator("a axis dtype out", aliases=("_np_cumsum",), precision="full")
 def cumsum(a: Value, axis: int | None = None, dtype: DataType | None = None) -> Value:
     """The running sum along `axis`, or along the flattened array."""
     totals = cumulative.cumsum(*along_or_flat(P.cast(a, dtype or a.dtype), axis))

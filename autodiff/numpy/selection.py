@@ -31,7 +31,7 @@ def _kept_in(dtype: DType, number: Scalar) -> Scalar:
     return bool(number) if dtype == BOOL else int(number)
 
 
-@np_operator()
+@np_operator(precision="widest")
 def _where(condition: Value, x: Value, y: Value) -> Value:
     """A choice between two arrays."""
     return P.where(condition, x, y)

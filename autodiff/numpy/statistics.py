@@ -29,7 +29,7 @@ def _variance(a: Value, axis: Ints | None, dtype: DType | None, ddof: int, keepd
     return variance if keepdims else P.squeeze(variance, axes)
 
 
-@np_operator("a axis dtype out ddof keepdims")
+@np_operator("a axis dtype out ddof keepdims", precision="full")
 def var(
     a: Value, axis: Ints | None = None, dtype: DataType | None = None, ddof: int = 0, keepdims: bool = False
 ) -> Value:
@@ -37,7 +37,7 @@ def var(
     return P.cast(_variance(a, axis, dtype, ddof, keepdims), dtype or floating(a.dtype))
 
 
-@np_operator("a axis dtype out ddof keepdims")
+@np_operator("a axis dtype out ddof keepdims", precision="full")
 def std(
     a: Value, axis: Ints | None = None, dtype: DataType | None = None, ddof: int = 0, keepdims: bool = False
 ) -> Value:
@@ -59,7 +59,11 @@ def _laid_out(weights: Value, a: Value, axis: Ints | None) -> Value:
     return P.broadcast_to(P.expand_dims(ordered, [each for each in range(a.ndim) if each not in axes]), a.shape)
 
 
-@np_operator(outputs=lambda returned, **_: 1 + returned, optional_inputs=lambda weighted, **_: ["weights"] * weighted)
+@np_operator(
+    outputs=lambda returned, **_: 1 + returned,
+    optional_inputs=lambda weighted, **_: ["weights"] * weighted,
+    precision="full",
+)
 def _average(
     a: Value, weights: Value | None = None, axis: Ints | None = None, returned: bool = False, weighted: bool = True
 ) -> Value | list[Value]:

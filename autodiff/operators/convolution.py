@@ -58,6 +58,7 @@ def _biased(images: Value, bias: Value | None, no_bias: bool) -> Value:
     weights=functools.partial(_weights, transposed=False),
     optional_inputs=_bias_input,
     heavy=True,
+    precision="low",
 )
 def Convolution(
     data: Value,
@@ -95,6 +96,7 @@ Convolution_v1 = Convolution
     weights=functools.partial(_weights, transposed=True),
     optional_inputs=_bias_input,
     heavy=True,
+    precision="low",
 )
 def Deconvolution(
     data: Value,

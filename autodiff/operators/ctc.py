@@ -57,6 +57,7 @@ def _path(label: Value, lengths: Value | None, steps: int, classes: int, blank: 
         ["data_lengths"] * use_data_lengths + ["label_lengths"] * use_label_lengths
     ),
     heavy=True,
+    precision="full",
 )
 def CTCLoss(
     data: Value,

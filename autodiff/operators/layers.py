@@ -42,6 +42,7 @@ def _dense_weights(data: Shape, num_hidden: int, flatten: bool, **_: Any) -> dic
     weights=_dense_weights,
     optional_inputs=lambda no_bias, **_: [] if no_bias else ["bias"],
     heavy=True,
+    precision="low",
 )
 def FullyConnected(
     data: Value,
@@ -57,7 +58,7 @@ def FullyConnected(
     return product if no_bias or bias is None else product + bias
 
 
-@operator("Activation", LEGACY, heavy=True)
+@operator("Activation", LEGACY, heavy=True, precision={"act_type": ("softrelu",)})
 def Activation(
     data: Value, act_type: Literal["relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"] = "relu"
 ) -> Value:
@@ -76,6 +77,7 @@ def _channel_axis(shape: Shape) -> int:
     flexible=("gamma",),
     optional_inputs=lambda act_type, **_: ["gamma"] if act_type == "prelu" else [],
     heavy=True,
+    precision={"act_type": ("elu", "selu")},
 )
 @P.rounded_once
 def LeakyReLU(
@@ -166,7 +168,7 @@ def Embedding(
     return P.take(weight, P.as_index(data, input_dim, negative=False), 0)
 
 
-@operator("smooth_l1", LEGACY)
+@operator("smooth_l1", LEGACY, precision="full")
 @P.rounded_once
 def smooth_l1(data: Value, scalar: float = 1) -> Value:
     """`(scalar * data)**2 / 2` near 0, continued with slope 1 past `1 / scalar**2`."""

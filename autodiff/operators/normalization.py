@@ -115,7 +115,9 @@ def batch_normalized(
 BatchNorm_v1 = BatchNorm
 
 
-@operator("LayerNorm", LEGACY, outputs=_output_count, weights=one_per_channel("gamma", "beta"), heavy=True)
+@operator(
+    "LayerNorm", LEGACY, outputs=_output_count, weights=one_per_channel("gamma", "beta"), heavy=True, precision="full"
+)
 def LayerNorm(
     data: Value, gamma: Value, beta: Value, axis: int = -1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> Value | list[Value]:
@@ -133,7 +135,15 @@ def _group_weights(data: Shape, num_groups: int, **_: Any) -> dict[str, Shape]:
     return dict.fromkeys(("gamma", "beta"), (num_groups,))
 
 
-@operator("GroupNorm", LEGACY, outputs=_output_count, weights=_group_weights, flexible=("gamma", "beta"), heavy=True)
+@operator(
+    "GroupNorm",
+    LEGACY,
+    outputs=_output_count,
+    weights=_group_weights,
+    flexible=("gamma", "beta"),
+    heavy=True,
+    precision="full",
+)
 def GroupNorm(
     data: Value, gamma: Value, beta: Value, num_groups: int = 1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> Value | list[Value]:
@@ -156,14 +166,14 @@ def GroupNorm(
     return [result, *statistics] if output_mean_var else result
 
 
-@operator("InstanceNorm", LEGACY, weights=one_per_channel("gamma", "beta"), heavy=True)
+@operator("InstanceNorm", LEGACY, weights=one_per_channel("gamma", "beta"), heavy=True, precision="full")
 def InstanceNorm(data: Value, gamma: Value, beta: Value, eps: float = 1e-3) -> Value:
     """Standardise each channel of each sample over its spatial axes, then scale and shift it."""
     _require_axes(data, 3)
     return _like(data, _scaled(P.standardize(data, range(2, data.ndim), eps)[0], gamma, beta, 1))
 
 
-@operator("L2Normalization", LEGACY, heavy=True)
+@operator("L2Normalization", LEGACY, heavy=True, precision="full")
 def L2Normalization(
     data: Value, eps: float = 1e-10, mode: Literal["instance", "channel", "spatial"] = "instance"
 ) -> Value:
@@ -174,7 +184,7 @@ def L2Normalization(
     return _like(data, wide / P.sqrt(P.reduce_sum(wide * wide, axes, keepdims=True) + eps))
 
 
-@operator("LRN", LEGACY, heavy=True)
+@operator("LRN", LEGACY, heavy=True, precision="full")
 def LRN(data: Value, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, *, nsize: int) -> Value:
     """Local response normalisation: divide by `(knorm + alpha * mean square of nsize nearby channels) ** beta`."""
     _require_axes(data, 2)
@@ -185,7 +195,7 @@ def LRN(data: Value, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, 
     return _like(data, P.moveaxis(wide * P.exp(-beta * P.log(knorm + energy * (alpha / nsize))), -1, 1))
 
 
-@operator("moments", LEGACY, outputs=2, heavy=True)
+@operator("moments", LEGACY, outputs=2, heavy=True, precision="full")
 @P.rounded_once
 def moments(data: Value, axes: Ints | None = None, keepdims: bool = False) -> list[Value]:
     """The mean and the biased variance over `axes`, by default all."""

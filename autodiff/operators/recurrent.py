@@ -139,6 +139,7 @@ def _sweep(
     ),
     weights=_weights,
     heavy=True,
+    precision="low",
 )
 def RNN(
     data: Value,

@@ -56,7 +56,7 @@ def _normalized(
 _TRAITS: dict[str, Any] = {"optional_inputs": lambda use_length, **_: ["length"] if use_length else [], "heavy": True}
 
 
-@operator("softmax", LEGACY, **_TRAITS)
+@operator("softmax", LEGACY, precision="full", **_TRAITS)
 def softmax(
     data: Value,
     length: Value | None = None,
@@ -78,7 +78,7 @@ def softmax(
     return _normalized(P.softmax, data, axis, _within(length, use_length, data, axis), temperature, dtype)
 
 
-@operator("log_softmax", LEGACY, **_TRAITS)
+@operator("log_softmax", LEGACY, precision="full", **_TRAITS)
 def log_softmax(
     data: Value,
     axis: int = -1,
@@ -92,7 +92,7 @@ def log_softmax(
     return _normalized(P.log_softmax, data, axis, _within(length, use_length, data, axis), temperature, dtype)
 
 
-@operator("softmin", LEGACY, **_TRAITS)
+@operator("softmin", LEGACY, precision="full", **_TRAITS)
 def softmin(
     data: Value,
     axis: int = -1,
@@ -106,7 +106,7 @@ def softmin(
     return _normalized(P.softmax, -P.as_float(data), axis, _within(length, use_length, data, axis), temperature, dtype)
 
 
-@operator("masked_softmax", LEGACY, heavy=True)
+@operator("masked_softmax", LEGACY, heavy=True, precision="full")
 def masked_softmax(
     data: Value, mask: Value, axis: int = -1, temperature: float | None = None, normalize: bool | None = True
 ) -> Value:
@@ -117,7 +117,7 @@ def masked_softmax(
     return _normalized(P.softmax, data, axis, P.truth(mask), temperature)
 
 
-@operator("masked_log_softmax", LEGACY, heavy=True)
+@operator("masked_log_softmax", LEGACY, heavy=True, precision="full")
 def masked_log_softmax(
     data: Value, mask: Value, axis: int = -1, temperature: float | None = None, normalize: bool | None = True
 ) -> Value:
@@ -131,13 +131,13 @@ def flat_samples(data: Value) -> Value:
     return P.reshape(data, (data.shape[0], math.prod(data.shape[1:])))
 
 
-@operator("SoftmaxActivation", LEGACY, heavy=True)
+@operator("SoftmaxActivation", LEGACY, heavy=True, precision="full")
 def SoftmaxActivation(data: Value, mode: Literal["instance", "channel"] = "instance") -> Value:
     """`softmax` over all of each sample, or over the channels at each position."""
     return P.softmax(data, 1) if mode == "channel" else P.reshape(P.softmax(flat_samples(data), 1), data.shape)
 
 
-@operator("softmax_cross_entropy", LEGACY, heavy=True)
+@operator("softmax_cross_entropy", LEGACY, heavy=True, precision="full")
 def softmax_cross_entropy(data: Value, label: Value) -> Value:
     """The cross-entropy of `(batch, classes)` scores against class indexes, summed over the batch: shape `(1,)`."""
     if data.ndim != 2:

@@ -83,7 +83,10 @@ class _LoggedCache(TraceCache):
         for array, original in zip(example.arrays().values(), given.arrays().values(), strict=True):
             if original._link is not None and holds_floats(array):
                 array.attach_grad()
-        switches = {name: getattr(modes, name) for name in ("recording", "training", "np_shape", "np_array", "device")}
+        switches = {
+            name: getattr(modes, name)
+            for name in ("recording", "training", "np_shape", "np_array", "device", "autocast")
+        }
         result = super().call(function, args, kwargs)
         self._log.append(Replay(function, example, switches, key_state, dict(self.traces)))
         return result

@@ -68,6 +68,7 @@ def _facts(arguments: Arguments) -> dict[str, str]:
     }
     facts = {name: "on" if value else "off" for name, value in switches.items()}
     facts["the default device"] = str(modes.device)
+    facts["autocast"] = str(modes.autocast or "off")
     first_names: dict[int, str] = {}
 
     def describe_array(name: str, array: Array) -> None:

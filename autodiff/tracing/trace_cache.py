@@ -33,7 +33,7 @@ _BETWEEN_TRIES = 256  # calls
 def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signature, list[Array]]:
     """The signature of a call in this thread's modes, and its arrays. An argument that may change raises `Opaque`."""
     recording = modes.recording
-    signature: Signature = (recording, modes.training, modes.np_shape, modes.np_array, modes.device)
+    signature: Signature = (recording, modes.training, modes.np_shape, modes.np_array, modes.device, modes.autocast)
     arrays = [*args]
     if kwargs or not ARRAY_TYPES.issuperset(map(type, args)):
         arrays = []

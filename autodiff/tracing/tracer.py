@@ -51,9 +51,9 @@ class _Step(NamedTuple):
     modes: dict[str, bool]
 
 
-def current_switches() -> tuple[bool, ...]:
+def current_switches() -> tuple[object, ...]:
     """The modes that a function must leave as it found them."""
-    return modes.recording, modes.training, modes.np_shape, modes.np_array
+    return modes.recording, modes.training, modes.np_shape, modes.np_array, modes.autocast
 
 
 class GraphTracer:

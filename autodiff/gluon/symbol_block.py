@@ -26,8 +26,9 @@ from autodiff.gluon.on_symbols import parameter_symbol
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_files import assign, without_roles
 from autodiff.symbol.composer import current_composer
+from autodiff.symbol.dtype_inference import declared_dtype
 from autodiff.symbol.executor import can_compile
-from autodiff.symbol.inference import Shapes, declared_dtype, declared_shape
+from autodiff.symbol.inference import Shapes, declared_shape
 from autodiff.symbol.nodes import label_names, substituted, variables_of, walk
 from autodiff.tracing.graph import Graph, Node, Output
 
@@ -112,13 +113,20 @@ class SymbolBlock(HybridBlock):
                 raise ArgumentError(f"it has no input named {names}. Its first variable is {graph.list_inputs()[:1]}.")
             block = cls(graph, list(map(symbol.var, names)))
         if param_file is not None:
-            stored = without_roles(load_named_arrays(param_file))
-            for name in (*names, *block._labels):
-                stored.pop(name, None)  # some converters save a value for every variable
+            stored = load_named_arrays(param_file)
             with kinds.naming(param_file):
-                assign(block._variables, stored, ctx or device, allow_missing, ignore_extra, True, "saved")
+                block._take_values(stored, ctx or device, allow_missing, ignore_extra)
             block._origin = param_file
         return block
+
+    def _take_values(
+        self, values: Mapping[str, Any], ctx: Any, allow_missing: bool = False, ignore_extra: bool = False
+    ) -> None:
+        """Give the parameters these values, with their dtypes."""
+        stored = without_roles(values)
+        for name in (*self._input_names, *self._labels):
+            stored.pop(name, None)  # some converters save a value for every variable
+        assign(self._variables, stored, ctx, allow_missing, ignore_extra, True, "saved")
 
     def cast(self, dtype: Any) -> None:
         """Convert the parameters; for float16 those of batch normalisation stay float32, as in the layer."""

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.errors import ArgumentError
+from autodiff.core.modes import modes
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
+from autodiff.ir.value import Spec
 from autodiff.tracing.graph import Node, Output
 
 MOST_OUTPUTS = 100_000  # of one node
 
+_SAME_SHAPES = (
+    "elemwise_", "broadcast_", "add_n", "_maximum", "_minimum", "_power", "_hypot", "_mod", "_equal", "_not_equal",
+    "_greater", "_lesser", "_logical_", "_npi_add", "_npi_subtract", "_npi_multiply", "_npi_true_divide", "_npi_power",
+    "_npi_maximum", "_npi_minimum",
+)  # fmt: skip
 _OUTPUT_NAMES = {
     "BatchNorm": ("output", "mean", "var"),
     "GroupNorm": ("output", "mean", "std"),
@@ -40,15 +47,29 @@ def family(operator: Operator) -> str:
     return (operator.legacy_twin or operator).name
 
 
-def walk(outputs: Iterable[Output]) -> list[Node]:
-    """Every node that `outputs` need, depth first, each after its inputs."""
+def pairs_shapes(node: Node) -> bool:
+    """Whether its inputs have one shape, but for broadcasting."""
+    name = family(node.operator) if node.operator else ""
+    return len(node.inputs) > 1 and name.startswith(_SAME_SHAPES) and "_like" not in name
+
+
+def result_specs(node: Node, specs: Sequence[Spec | None], attrs: Attrs) -> list[Spec]:
+    """The shapes and dtypes of a call's results, for those of its inputs."""
+    assert node.operator
+    np_shape = modes.np_shape if node.np_shape is None else node.np_shape
+    differentiable = node.operator.specialize(tuple(specs), attrs, False, np_shape).differentiable
+    return [value.spec for value in differentiable.program.outputs[: differentiable.visible]]
+
+
+def walk(outputs: Iterable[Output], known: Container[Node] = ()) -> list[Node]:
+    """Every node that `outputs` need, depth first, each after its inputs. It stops short of those that are `known`."""
     done: dict[Node, None] = {}
     pending = [(output.node, False) for output in outputs][::-1]
     while pending:
         node, leaving = pending.pop()
         if leaving:
             done[node] = None
-        elif node not in done:
+        elif node not in done and node not in known:
             pending += [(node, True), *[(x.node, False) for x in reversed(node.inputs) if x]]
     return list(done)
 

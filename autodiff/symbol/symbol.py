@@ -23,8 +23,10 @@ from autodiff.numpy import indexing as numpy_indexing
 from autodiff.numpy import methods as numpy_methods
 from autodiff.symbol import attributes, nodes
 from autodiff.symbol.composer import SYMBOL_TYPES, current_composer
+from autodiff.symbol.dtype_inference import infer_dtypes
 from autodiff.symbol.executor import Executor, allocate
-from autodiff.symbol.inference import UNKNOWN, Shapes, infer_dtypes
+from autodiff.symbol.inference import Shapes
+from autodiff.symbol.partial_shapes import UNKNOWN
 from autodiff.symbol.reading import from_record
 from autodiff.symbol.writing import portable_json, to_record
 from autodiff.tracing.graph import Graph, Node, Output
@@ -218,7 +220,7 @@ class Symbol(legacy_methods.LegacyMethods):
 
     def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Any:
         """As `infer_shape`, but an unknown size shows as 0 and an unknown shape as `()`; in NumPy mode, -1 and None."""
-        found = self._shapes(args, kwargs)
+        found = self._shapes(args, kwargs, partial=True)
         if modes.np_shape:
             return found
         return tuple([tuple(max(size, 0) for size in shape or ()) for shape in part] for part in found)
@@ -244,16 +246,19 @@ class Symbol(legacy_methods.LegacyMethods):
         arguments, states = nodes.variables_of(self._outputs)
         return list(map(Output, arguments)), self._outputs, list(map(Output, states))
 
-    def _inferred(self, args: Sequence[Any], shapes: Mapping[str, Any], dtypes: Mapping[str, Any]) -> Shapes:
+    def _inferred(
+        self, args: Sequence[Any], shapes: Mapping[str, Any], dtypes: Mapping[str, Any], partial: bool = False
+    ) -> Shapes:
         variables = nodes.variables_of(self._outputs)
         return Shapes(
             self._outputs,
             {node: _sizes(shape) for node, shape in _by_variable(*variables, args, shapes, "infer_shape").items()},
             {node: as_dtype(dtype) for node, dtype in _by_variable(*variables, (), dtypes, "type_dict").items()},
+            partial,
         )
 
-    def _shapes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], ...]:
-        found = self._inferred(args, kwargs, {})
+    def _shapes(self, args: Sequence[Any], kwargs: Mapping[str, Any], partial: bool = False) -> tuple[list[Any], ...]:
+        found = self._inferred(args, kwargs, {}, partial)
         return tuple(list(map(found.shape, part)) for part in self._interface())
 
     def _if_complete(self, what: str, found: tuple[list[Any], ...]) -> Any:

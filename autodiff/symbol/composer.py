@@ -13,7 +13,7 @@ import numpy as np
 from autodiff import ndarray, numpy
 from autodiff.core import names
 from autodiff.core.devices import Device
-from autodiff.core.dtypes import FLOAT32, is_float
+from autodiff.core.dtypes import FLOAT32, DType, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes, switched
 from autodiff.core.sources import Source
@@ -22,6 +22,8 @@ from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
 from autodiff.ir.value import Spec
 from autodiff.symbol.attributes import scoped
+from autodiff.symbol.casts import CastWriter
+from autodiff.symbol.dtype_inference import declared_dtype
 from autodiff.symbol.nodes import new_call, outputs_of
 from autodiff.tracing.graph import Node, Output
 from autodiff.tracing.state import Stateful
@@ -73,12 +75,19 @@ class Composer:
         given = [None if x is None else self.output(x, operator.dialect) for x in inputs]
         default = operator.__name__ if operator.dialect is NUMPY else _HINTS.get(operator.name, operator.name)
         name = names.current().get(name or self.request.name, (self.request.hint or default).lower())
-        node = self.adjusted(new_call(operator, given, attrs, name, scoped(self.request.annotations)))
+        node = new_call(operator, given, attrs, name, scoped(self.request.annotations))
+        if modes.autocast is not None:
+            node = CastWriter(self._dtype_of).with_casts(node, modes.autocast)
+        node = self.adjusted(node)
         self.request.nodes.append(node)
         outputs, kind = outputs_of(node), SYMBOL_TYPES[operator.dialect]
         if operator.dialect is NUMPY and (len(outputs) > 1 or "split" in operator.name):
             return [kind([output]) for output in outputs]
         return kind(outputs)
+
+    def _dtype_of(self, variable: Node) -> DType | None:
+        spec = self.spec(Output(variable))
+        return spec.dtype if spec else declared_dtype(variable)
 
     def adjusted(self, node: Node) -> Node:
         """A new node, after whatever a subclass notes on it."""

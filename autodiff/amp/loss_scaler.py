@@ -1,0 +1,128 @@
+"""Dynamic loss scaling, which keeps small gradients above float16's least number."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from autodiff.core.dtypes import FLOAT16, FLOAT32
+from autodiff.core.errors import ArgumentError, ArgumentTypeError
+from autodiff.core.modes import switched
+from autodiff.engine.array import Array
+from autodiff.engine.operator import Operator
+from autodiff.engine.tape import Entry, Leaf
+from autodiff.engine.tape_walks import entries_behind
+from autodiff.gluon.parameter import Parameter
+from autodiff.gluon.trainer import Trainer
+from autodiff.ndarray.reductions import multi_all_finite
+from autodiff.tracing.graph import Graph
+
+_LEAST_SCALE = 2.0**-14  # so that a loss that stays NaN does not bring the scale to 0
+
+
+def _reached_leaves(params: Iterable[Parameter]) -> list[Leaf]:
+    """The variables whose gradients the next step would use."""
+    leaves = [copy._leaf for parameter in params for copy in parameter._data or ()]
+    return [leaf for leaf in leaves if leaf and leaf.fresh]
+
+
+class LossScaler:
+    """The scale of one Trainer's loss. It halves when gradients overflow, and doubles after 2,000 steps without."""
+
+    def __init__(self) -> None:
+        self._loss_scale = 2.0**16
+        self._max_loss_scale = 2.0**24
+        self._scale_seq_len = 2000  # libraries set it
+        self._unskipped = 0
+
+    @property
+    def loss_scale(self) -> float:
+        """What the next loss is multiplied by."""
+        return self._loss_scale
+
+    def has_overflow(self, params: Iterable[Parameter]) -> bool:
+        """Whether a new gradient of these parameters holds an infinity or a NaN. The scale follows the answer."""
+        by_device: dict[Any, list[Array]] = {}
+        for leaf in _reached_leaves(params):
+            by_device.setdefault(leaf.grad.device, []).append(leaf.grad)
+        with switched(recording=False, autocast=None):
+            is_finite = all(multi_all_finite(*grads, num_arrays=len(grads)) for grads in by_device.values())
+        self._unskipped = self._unskipped + 1 if is_finite else 0
+        if not is_finite:
+            self._loss_scale = max(self._loss_scale / 2, _LEAST_SCALE)
+        elif self._unskipped >= self._scale_seq_len:
+            self._loss_scale = min(self._loss_scale * 2, self._max_loss_scale)
+            self._unskipped = 0
+        return not is_finite
+
+    def skips_step(self, trainer: Any) -> bool:
+        """Whether `trainer` is to leave out the update that it is about to make. Its gradients then count as used."""
+        trainer._scale = trainer._amp_original_scale
+        if not self.has_overflow(trainer._params):
+            return False
+        for leaf in _reached_leaves(trainer._params):
+            leaf.fresh = False
+        return True
+
+
+def _trainer(given: Any, caller: str, is_ready: bool = True) -> Any:
+    if not isinstance(given, Trainer):
+        raise ArgumentTypeError(f"amp.{caller}: expected a gluon.Trainer, got {type(given).__name__}.")
+    if is_ready and given._amp_loss_scaler is None:
+        raise ArgumentError(f"amp.{caller}: this Trainer has no loss scale. Call amp.init_trainer(trainer) first.")
+    return given
+
+
+def init_trainer(optimizer_or_trainer: Trainer) -> None:
+    """Give a Trainer a `LossScaler`. From now on it skips each step whose gradients are not finite."""
+    trainer = _trainer(optimizer_or_trainer, "init_trainer", is_ready=False)
+    if trainer._amp_loss_scaler is None:
+        trainer._amp_loss_scaler = LossScaler()
+        trainer._amp_original_scale = trainer._scale
+
+
+def _makes_own_gradient(operator: object, attrs: dict[str, Any]) -> bool:
+    if isinstance(graph := attrs.get("graph"), Graph):
+        return any(_makes_own_gradient(node.operator, node.attrs) for node in graph.nodes)
+    # An `autograd.Function` is taken to be linear in its head gradients, as it is on the eager tape.
+    return isinstance(operator, Operator) and operator.name != "_CustomFunction" and operator.is_loss(attrs)
+
+
+def _ignores_scale(entry: Entry) -> bool:
+    if entry.differentiable is None or not entry.differentiable.losses:
+        return False
+    return _makes_own_gradient(entry.operator, entry.attrs)
+
+
+def _scaled(loss: Any, scale: float) -> Any:
+    return (loss.astype(FLOAT32) if loss.dtype == FLOAT16 else loss) * scale
+
+
+@contextlib.contextmanager
+def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
+    """A `with` block that gives the loss, or each of a list, times the Trainer's scale. Call backward on that.
+
+    The next `step` divides the gradients by the scale. A loss that comes from an operator with a gradient of its
+    own, such as `SoftmaxOutput`, is not scaled, since that gradient would not be.
+    """
+    trainer = _trainer(optimizer_or_trainer, "scale_loss")
+    losses = list(loss) if isinstance(loss, list | tuple) else [loss]
+    if not all(isinstance(x, Array) for x in losses):
+        raise ArgumentTypeError(f"amp.scale_loss: expected arrays, got {[type(x).__name__ for x in losses]}.")
+    is_reached = not any(_ignores_scale(entry) for x in losses for entry in entries_behind(x))
+    scale = trainer._amp_loss_scaler.loss_scale if is_reached else 1.0
+    trainer._scale = trainer._amp_original_scale / scale
+    with switched(recording=True):
+        scaled = [_scaled(x, scale) for x in losses]
+    yield scaled if isinstance(loss, list | tuple) else scaled[0]
+
+
+def unscale(optimizer_or_trainer: Trainer) -> None:
+    """Divide the gradients by the loss scale now instead of in `step`, so that they can be clipped or read."""
+    trainer = _trainer(optimizer_or_trainer, "unscale")
+    with switched(recording=False, autocast=None):
+        for leaf in _reached_leaves(trainer._params):
+            grad: Any = leaf.grad
+            grad *= trainer._scale
+    trainer._scale = 1.0

@@ -13,6 +13,7 @@ from typing import Any
 
 # A path below `autodiff`, and the module that it stands for. What lies below a path follows it.
 PUBLIC_PATHS = {
+    "_deferred_compute": "deferred_compute",
     "amp.amp": "amp",
     "attribute": "symbol.attributes",
     "base": "legacy.base",

@@ -77,6 +77,10 @@ class StandIn:
         """The error for a use that needs them."""
         raise NotImplementedError
 
+    def compute(self) -> Data:
+        """Give its array real data, and return that. Only one that is merely put off can."""
+        raise self.unavailable()
+
 
 class Operand:
     """What operators take: an `Array`, or something symbolic that composes them instead."""
@@ -152,7 +156,7 @@ class Array(Operand):
             modes.tracer.materialize(action)
         data = self._data
         if isinstance(data, StandIn):
-            raise data.unavailable()
+            return data.compute()
         return data
 
     def _read(self, action: str = _READS) -> Data:

@@ -41,7 +41,7 @@ def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signatu
     for array in arrays:
         data = array._data
         if isinstance(data, StandIn):
-            raise data.unavailable()
+            data = data.compute()
         signature += (type(array), data.shape, data.dtype, array._device, recording and array._link is None)
     if len(arrays) > 1:
         ids = [*map(id, arrays)]

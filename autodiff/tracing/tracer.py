@@ -127,9 +127,11 @@ class GraphTracer:
     def deferred(self, array: Array) -> Deferred:
         """What the trace knows of `array`, which is captured if it is real. Its `output` is up to date."""
         data = array._data
-        if not isinstance(data, StandIn):
+        if not isinstance(data, Deferred):
+            if isinstance(data, StandIn):
+                data.compute()
             return self._refreshed(self._capture(array))
-        if not isinstance(data, Deferred) or data.tracer() is not self:
+        if data.tracer() is not self:
             raise data.unavailable()
         return self._refreshed(data)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from autodiff.core import dtypes
 from autodiff.core.device_arrays import HOST, DeviceArray, moved_to, window
-from autodiff.core.devices import Device, require_same_memory, usable, usable_or_cpu
+from autodiff.core.devices import CPU, Device, require_same_memory, usable, usable_or_cpu
 from autodiff.core.dtypes import Data, Shape, is_float
 from autodiff.core.errors import (
     ArgumentError,
@@ -103,7 +103,7 @@ class Array(Operand):
     __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link", "_remake")
     _remake: Callable[[Shape], Array]  # set if it was made with sizes of 0, which MXNet 1.x takes for unknown
 
-    def __init__(self, data: Data | DeviceArray | StandIn, device: Device, link: Link | None = None) -> None:
+    def __init__(self, data: Data | DeviceArray | StandIn, device: Device = CPU, link: Link | None = None) -> None:
         if device._backend is not HOST and isinstance(data, np.ndarray):
             data = moved_to(device._backend, data)
         self._data: Data = data  # type: ignore[assignment]
@@ -281,7 +281,7 @@ class Array(Operand):
         if modes.tracer is not None:
             self._read("reads a gradient")
         leaf = self._leaf or self._retaining_leaf()
-        if leaf is None:
+        if leaf is None or (leaf.request == "null" and self.dialect is NUMPY):
             return None
         if type(leaf.grad) is type(self):
             return leaf.grad

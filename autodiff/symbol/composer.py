@@ -16,7 +16,6 @@ from autodiff.core.devices import Device
 from autodiff.core.dtypes import FLOAT32, DType, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes, switched
-from autodiff.core.sources import Source
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
@@ -25,9 +24,8 @@ from autodiff.symbol.attributes import scoped
 from autodiff.symbol.casts import CastWriter
 from autodiff.symbol.dtype_inference import declared_dtype
 from autodiff.symbol.nodes import new_call, outputs_of
+from autodiff.symbol.once_only import OnceOnlyTracer
 from autodiff.tracing.graph import Node, Output
-from autodiff.tracing.state import Stateful
-from autodiff.tracing.watchers import Dependent
 
 SYMBOL_TYPES: dict[Dialect, Any] = {}  # filled in where the classes are defined
 
@@ -57,12 +55,8 @@ class Request:
     nodes: list[Node] = field(default_factory=list)
 
 
-class Composer:
+class Composer(OnceOnlyTracer):
     """The `Tracer` while Symbols are built, so that it also gets the calls that have no Symbol input."""
-
-    path = ""
-    token: object = None
-    dependent: Dependent | None = None
 
     def __init__(self, known_array: Callable[[Array], Node | None] = lambda array: None) -> None:
         self.known_array = known_array  # the variable that stands for a real array, if one does
@@ -133,35 +127,14 @@ class Composer:
         finally:
             self.request = outer
 
-    def constant(self, array: Array) -> Array:
-        """An array made from plain data stays one until an operator gets it."""
-        return array
-
     def alias(self, array: Array, dialect: Dialect, linked: bool) -> Any:
         """`detach` or a change of dialect."""
         symbol = SYMBOL_TYPES[dialect]([Output(self.variable_for(array))])
         return symbol if linked else symbol.detach()
 
-    def watch(self, owner: Stateful) -> None:
-        """A Symbol is built once, so nothing needs a guard."""
-
-    def note_store(self, owner: Stateful, name: str) -> bool:
-        """An attribute is simply set."""
-        return False
-
-    def note_change(self, action: str, source: Source | None = None) -> None:
-        """Nor does a change matter."""
-
-    def materialize(self, reason: str, source: Source | None = None) -> None:
-        """Nothing is pending: every array in reach has its values."""
-
     def write(self, target: Array, value: Array) -> bool:
         """Let a write between real arrays go ahead."""
         return False
-
-    def suspended(self) -> switched:
-        """A `with` block that computes as usual."""
-        return switched(tracer=None)
 
 
 def current_composer() -> Composer:

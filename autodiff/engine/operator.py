@@ -231,7 +231,9 @@ class Operator(Label):
             shape = self.traits.weights(first.shape, **attrs).get(names[position])
             if shape is not None:
                 return give_shape(weight, shape)
-        raise unshaped.unavailable()
+        if (inferred := unshaped.infer()) is None:
+            raise unshaped.unavailable()
+        return give_shape(weight, inferred)
 
     def execute(self, inputs: Inputs, attrs: Attrs, device: Device | None, key: Data | None = None) -> Results:
         """Run now, on real arrays."""
@@ -399,7 +401,9 @@ def _postponed(operator: Operator, inputs: list[Any], attrs: Attrs) -> Array:
     first = next(x for x in inputs if x is not None)
     specs = tuple([None if x is None else (_PROBE, x._data.dtype) for x in inputs])
     (spec,) = operator.specialize(specs, attrs, modes.training, modes.np_shape).differentiable.result_specs
-    return operator.dialect.array_type(Unshaped(first._data.name, spec.dtype, resolve), first._device)
+    unshaped = Unshaped(first._data.name, spec.dtype, resolve)
+    unshaped.infer = first._data.infer
+    return operator.dialect.array_type(unshaped, first._device)
 
 
 def _plain_input(data: object, floats: list[DType], dialect: Dialect, device: Device | None) -> Array:

@@ -17,6 +17,7 @@ class Unshaped(StandIn):
         self.name = name
         self.dtype = dtype
         self.resolve = resolve
+        self.infer: Callable[[], Shape | None] = lambda: None  # the last resort, if no operator says
 
     @property
     def shape(self) -> Shape:

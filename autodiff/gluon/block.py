@@ -19,8 +19,9 @@ from autodiff.core.sources import Source, is_users
 from autodiff.display.tables import show
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.flattening import is_immutable
+from autodiff.engine.unshaped import Unshaped
 from autodiff.formats.atomic import Path
-from autodiff.gluon import exporting, on_symbols
+from autodiff.gluon import exporting, graph_shapes, on_symbols
 from autodiff.gluon.block_tables import block_table
 from autodiff.gluon.call_formats import _flatten, _regroup, format_of  # noqa: F401 (libraries import them from here)
 from autodiff.gluon.hidden_blocks import warn_of_hidden_blocks
@@ -508,6 +509,10 @@ class HybridBlock(Block):
             return on_symbols.hybrid_forward_on_symbols(self, first, (x, *args), kwargs)
         device = first._device if isinstance(first, Array) else None
         params = {name: parameter._argument(device) for name, parameter in self._reg_params.items()}
+        for array in params.values():
+            if type(array._data) is Unshaped:
+                graph_shapes.infer_when_needed(self, params, (x, *args), kwargs)
+                break
         return self.hybrid_forward(ndarray, x, *args, **kwargs, **params)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:

@@ -26,7 +26,7 @@ def as_dtype(spec: Any) -> DType:
     """The supported dtype that `spec` names."""
     if isinstance(spec, str) and spec == "bfloat16":
         raise UnsupportedError("bfloat16 is not supported. Use float16 or float32.")
-    if hasattr(spec, "asnumpy"):  # one of our arrays stands for its dtype, as in MXNet
+    if hasattr(spec, "attach_grad"):  # one of our arrays stands for its dtype, as in MXNet
         spec = spec.dtype
     try:
         return SUPPORTED[np.dtype(spec).newbyteorder("=")]

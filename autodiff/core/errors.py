@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 
 class MXNetError(RuntimeError):
     """The base of every error this library raises."""
@@ -32,8 +34,20 @@ class ScheduledRateError(ArgumentError, UserWarning):
     """A learning rate was set that a scheduler controls. MXNet raises `UserWarning` for it."""
 
 
+class ParameterMismatchError(ArgumentError, AssertionError):
+    """Stored values lack a parameter, or have one too many. MXNet asserts that."""
+
+
+class ParameterShapeError(ShapeError, AssertionError):
+    """A stored value does not have its parameter's shape."""
+
+
 class ArgumentTypeError(MXNetError, TypeError):
     """An argument is missing, unknown, or of the wrong type or dtype."""
+
+
+class ParameterDtypeError(ArgumentTypeError, AssertionError):
+    """A stored value does not have its parameter's dtype."""
 
 
 class OutOfRangeError(MXNetError, IndexError):
@@ -46,6 +60,20 @@ class AxisError(ArgumentError, IndexError):
 
 class UnsupportedError(MXNetError, NotImplementedError):
     """A feature of MXNet that this library does not offer."""
+
+
+class NotImplementedForSymbol(UnsupportedError, TypeError):
+    """A Symbol was asked for what only an array has. Libraries raise it too, with MXNet's arguments."""
+
+    def __init__(self, function: Callable[..., object] | str, alias: str | None = None, *args: object) -> None:
+        self.function = function if isinstance(function, str) else function.__name__
+        self.alias = alias
+        super().__init__(
+            f"{alias or self.function}: a Symbol has no values. Use operators, or bind it to arrays first."
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return NotImplementedForSymbol, (self.function, self.alias)
 
 
 class MissingExtraError(UnsupportedError, ImportError):

@@ -13,7 +13,13 @@ import numpy as np
 from autodiff import ndarray
 from autodiff.core.devices import as_devices
 from autodiff.core.dtypes import Data, Shape
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.core.errors import (
+    ArgumentError,
+    ParameterDtypeError,
+    ParameterMismatchError,
+    ParameterShapeError,
+    ShapeError,
+)
 from autodiff.engine.array import Array
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
@@ -60,20 +66,22 @@ def assign(
     extra = [name for name in stored if name not in targets]
     if missing and not allow_missing:
         instead = f"; it has {_listed(extra)}" if extra else ""
-        raise ArgumentError(
+        raise ParameterMismatchError(
             f"there are no values for {_listed(reversed(missing.values()))}{instead}. "
             "Build the network that was saved, or pass allow_missing=True."
         )
     if extra and not ignore_extra:
-        raise ArgumentError(f"there is no parameter for {_listed(extra)}. Pass ignore_extra=True to skip them.")
+        raise ParameterMismatchError(
+            f"there is no parameter for {_listed(extra)}. Pass ignore_extra=True to skip them."
+        )
     for parameter, name in chosen.items():
         shape, dtype = stored[name].shape, stored[name].dtype
         if not _fits(parameter, shape) and shape not in (other_shapes or {}).get(parameter, ()):
-            raise ShapeError(
+            raise ParameterShapeError(
                 f"{name!r} has shape {shape}, and its parameter {parameter.shape}. Build the network that was saved."
             )
         if dtype != parameter.dtype and not cast_dtype:
-            raise ArgumentTypeError(
+            raise ParameterDtypeError(
                 f"{name!r} has dtype {dtype}, and its parameter has {parameter.dtype}. Pass cast_dtype=True."
             )
     for parameter, name in chosen.items():

@@ -6,10 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import MXNetError
+from autodiff.core.errors import MXNetError, NotImplementedForSymbol
 from autodiff.gluon.downloads import data_dir
 
-__all__ = ["MXNetError", "data_dir", "integer_types", "mx_real_t", "numeric_types", "py_str", "string_types"]
+__all__ = [
+    "MXNetError",
+    "NotImplementedForSymbol",
+    "data_dir",
+    "integer_types",
+    "mx_real_t",
+    "numeric_types",
+    "py_str",
+    "string_types",
+]
 
 string_types = (str,)
 integer_types = (int, np.int32, np.int64)

@@ -105,3 +105,29 @@ def test_completion_offers_the_modules_that_load_on_first_use():
 def test_install_imports_mxnet_at_once():
     script = "import sys, autodiff; autodiff.compat.install(); print(sys.modules['mxnet'].__version__)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1.9.1\n"
+
+
+UNPICKLING = """
+import pickle, sys
+import mxnet as mx
+
+for path in sys.argv[1:]:
+    things = pickle.load(open(path, "rb"))
+    things["symbol"] = things["symbol"].eval(x=mx.nd.ones(1))[0]
+    things["nd"] += 1
+    print(*[(type(x).__name__, x.asnumpy().dtype.name, x.tolist()) for x in things.values()])
+"""
+
+
+def test_what_mxnet_pickled_loads_under_the_alias(tmp_path):
+    (tmp_path / "script.py").write_text(UNPICKLING)
+    files = [Path(__file__).parent / f"fixtures/pickled_v{generation}.pkl" for generation in (1, 2)]
+    command = [sys.executable, "-m", "autodiff", "run", tmp_path / "script.py", *files]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(mx.__file__).parent.parent)
+    expected = [
+        ("NDArray", "int32", [[2, 3], [4, 5]]),
+        ("NDArray", "float32", [2.0]),
+        ("ndarray", "float64", [1.5, 2.0]),
+        ("ndarray", "float32", 3.0),
+    ]
+    assert (done.stderr, done.stdout.splitlines()) == ("", [" ".join(map(str, expected))] * 2)

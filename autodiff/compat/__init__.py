@@ -53,6 +53,7 @@ class _FrontFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         importlib.import_module("multiprocessing.pool")
         for name in _LOADED_WITH_MXNET:
             importlib.import_module(f"mxnet.{name}")
+        importlib.import_module("autodiff.compat.pickles").accept_mxnet_pickles()
         public = [name for name in vars(autodiff) if not name.startswith("_")]
         vars(module).update(__version__=MXNET_VERSION, __all__=public)
 

@@ -12,7 +12,7 @@ from autodiff.core.modes import switched
 from autodiff.engine.array import Array
 from autodiff.engine.flattening import leaves, replaced
 from autodiff.engine.unshaped import Unshaped
-from autodiff.gluon.on_symbols import BlockComposer
+from autodiff.gluon.on_symbols import BlockComposer, hybrid_forward_on_symbols
 from autodiff.symbol import Symbol
 from autodiff.symbol.composer import SYMBOL_TYPES
 from autodiff.symbol.inference import Shapes
@@ -41,14 +41,17 @@ def _own_shapes(block: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> di
     composer = _ShapeComposer(block)
     arrays = [x for x in leaves((args, kwargs)) if isinstance(x, Array)]
     symbols = {id(x): SYMBOL_TYPES[x.dialect]([Output(composer.variable_for(x))]) for x in arrays}
+    arguments: Any = replaced((args, kwargs), symbols)
     with switched(tracer=composer):
-        results = block._run_hybrid_forward(*replaced(args, symbols), **replaced(kwargs, symbols))
+        results = hybrid_forward_on_symbols(block, arrays[0], *arguments)
     outputs = [output for x in leaves(results) if isinstance(x, Symbol) for output in x._outputs]
     used = set(walk(outputs))
     given = {node: array for node, array in composer.arrays.items() if node in used}
     shapes = Shapes(outputs, {k: x.shape for k, x in given.items()}, {k: x._data.dtype for k, x in given.items()})
     variables = {name: composer.variable(parameter) for name, parameter in block._reg_params.items()}
-    return {name: spec.shape for name, node in variables.items() if node in used and (spec := shapes.spec(Output(node)))}
+    return {
+        name: spec.shape for name, node in variables.items() if node in used and (spec := shapes.spec(Output(node)))
+    }
 
 
 def infer_when_needed(block: Any, params: Mapping[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.devices import as_devices, require_same_memory, usable
 from autodiff.core.dtypes import is_float
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, MXNetError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError
 from autodiff.core.modes import switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, backward, mark_variable
 from autodiff.ir.value import Spec
@@ -146,6 +146,10 @@ class Executor:
         """The outputs by name."""
         return dict(zip(map(output_name, self._symbol._outputs), self.outputs, strict=True))
 
+    def get_optimized_symbol(self) -> Any:
+        """The Symbol that it runs. That is optimised below the level of operators, so it is the one that was bound."""
+        return self._symbol
+
     def debug_str(self) -> str:
         """The graph as text, one call a line."""
         return str(self._graph)
@@ -175,9 +179,12 @@ class Executor:
         return self.outputs
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
-        """Fill the gradients. `out_grads` is an array, a list or a dict; outputs that it leaves out get ones."""
+        """Fill the gradients. `out_grads` is an array, a list or a dict; outputs that it leaves out get ones.
+
+        If there has been no forward pass, it makes one.
+        """
         if self._trained is None:
-            raise AutogradError("Executor.backward: there has been no forward pass. Call forward first.")
+            self.forward(is_train)
         if isinstance(out_grads, Mapping):
             out_grads = [out_grads.get(name) for name in self.output_dict]
         seeds = list(out_grads) if isinstance(out_grads, list | tuple) else [out_grads]

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn, Self
 
 from autodiff import ndarray
 from autodiff.core.devices import Device, current_device
 from autodiff.core.dtypes import as_dtype
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeError, UnsupportedError
+from autodiff.core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    NotImplementedForSymbol,
+    OutOfRangeError,
+    UnsupportedError,
+)
 from autodiff.core.modes import modes
 from autodiff.engine.array import LEGACY, NUMPY, Operand
 from autodiff.engine.attributes import OptionalInts, parser_for
@@ -24,7 +30,7 @@ from autodiff.numpy import methods as numpy_methods
 from autodiff.symbol import attributes, nodes
 from autodiff.symbol.composer import SYMBOL_TYPES, current_composer
 from autodiff.symbol.dtype_inference import infer_dtypes
-from autodiff.symbol.executor import Executor, allocate
+from autodiff.symbol.executor import Executor, allocate, can_compile
 from autodiff.symbol.inference import Shapes
 from autodiff.symbol.partial_shapes import UNKNOWN
 from autodiff.symbol.reading import from_record
@@ -32,6 +38,14 @@ from autodiff.symbol.writing import portable_json, to_record
 from autodiff.tracing.graph import Graph, Node, Output
 
 __all__ = ["Group", "Symbol", "Variable", "fromjson", "load", "load_json", "var"]
+
+
+def _only_for_arrays(name: str) -> Callable[..., NoReturn]:
+    def refuse(self: Symbol, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raise `NotImplementedForSymbol`, since only an array has values."""
+        raise NotImplementedForSymbol(name)
+
+    return refuse
 
 
 class Symbol(legacy_methods.LegacyMethods):
@@ -50,8 +64,8 @@ class Symbol(legacy_methods.LegacyMethods):
     __slots__ = ("_outputs",)
     __array_ufunc__ = None
 
-    def __init__(self, outputs: Iterable[Output]) -> None:
-        self._outputs = list(outputs)
+    def __init__(self, outputs: Iterable[Output] | None) -> None:
+        self._outputs = list(outputs or ())  # MXNet's pickles start from None
 
     def _compose(self, operator: Any, inputs: list[Any], attrs: dict[str, Any], name: str | None) -> Any:
         return current_composer().record(operator, inputs, attrs, None, name)
@@ -98,7 +112,11 @@ class Symbol(legacy_methods.LegacyMethods):
         return type(self)(chosen)
 
     def __bool__(self) -> bool:
-        raise ArgumentTypeError("a Symbol has no value, so it is neither true nor false. Use where, or `is None`.")
+        raise NotImplementedForSymbol("__bool__", "bool")
+
+    asnumpy, asscalar, backward, wait_to_read = map(
+        _only_for_arrays, ("asnumpy", "asscalar", "backward", "wait_to_read")
+    )
 
     def __copy__(self) -> Self:
         return type(self)(self._outputs)
@@ -315,7 +333,17 @@ class Symbol(legacy_methods.LegacyMethods):
         shared = [*(shared_arg_names or ()), *shared_exec.aux_dict] if shared_exec else []
         return allocate(self, ctx, shapes, grad_req, shared_exec, shared, group2ctx, shared_buffer)
 
-    _bind, _simple_bind = bind, simple_bind
+    def _bind(self, ctx: Any, args: Any, *others: Any, **options: Any) -> Executor:
+        """MXNet 2.0's `bind`, whose Executor has None for each gradient that is not requested."""
+        executor = self.bind(ctx, args, *others, **options)
+        executor.grad_dict |= {name: None for name, request in executor._requests.items() if request == "null"}
+        return executor
+
+    _simple_bind = simple_bind
+
+    def has_dynamic_shape_op(self) -> bool:
+        """Whether it calls an operator whose result has a shape that depends on values."""
+        return not can_compile(Graph(self._outputs))
 
     def eval(self, ctx: Any = None, **kwargs: Any) -> list[Any]:
         """The outputs, for an array for each variable."""

@@ -27,6 +27,10 @@ def test_a_missing_file_is_an_error_of_every_kind(use, tmp_path):
     assert caught.value.filename == path
 
 
+def loading(values, **options):
+    gluon.nn.Dense(1).load_dict(values, **options)
+
+
 def step_without_backward():
     layer = gluon.nn.Dense(1, in_units=1)
     layer.initialize()
@@ -45,6 +49,12 @@ def step_without_backward():
         (TypeError, "not one value", lambda: float(np.ones(3))),
         (TypeError, "give a shape", lambda: np.ones(1).reshape()),
         (TypeError, "must be a string", lambda: mx.kv.create(3)),
+        (mx.base.NotImplementedForSymbol, "asnumpy: a Symbol has no values", lambda: mx.sym.var("x").asnumpy()),
+        (mx.base.NotImplementedForSymbol, "bool: a Symbol has no values", lambda: bool(mx.sym.var("x"))),
+        (AssertionError, "no values for 'weight'", lambda: loading({"bias": nd.ones(1)})),
+        (AssertionError, "no parameter for 'other'", lambda: loading({"other": nd.ones(1)}, allow_missing=True)),
+        (AssertionError, "has shape", lambda: loading({"bias": nd.ones(2)}, allow_missing=True)),
+        (AssertionError, "has dtype", lambda: loading({"bias": nd.ones(1, dtype="float64")}, allow_missing=True)),
         (TypeError, "give a name", lambda: mx.init.One()(3, nd.zeros(1))),
         (TypeError, "eps must be a number", lambda: gluon.metric.Perplexity(None)),
         (NotImplementedError, "must define update", lambda: gluon.metric.EvalMetric("m").update([], [])),

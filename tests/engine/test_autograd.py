@@ -21,7 +21,10 @@ def test_grad_req(F, grad_req, factor):
         with autograd.record():
             y = x * x + x
         y.backward()
-    assert_close(x.grad, factor * (2 * data + 1))
+    if F is np and grad_req == "null":
+        assert x.grad is None
+    else:
+        assert_close(x.grad, factor * (2 * data + 1))
 
 
 @both_dialects

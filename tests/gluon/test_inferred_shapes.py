@@ -47,3 +47,45 @@ def test_a_layer_given_numpy_data_answers_in_the_dialect_of_its_weights(numpy_mo
     layer = nn.Dense(2, in_units=3)
     layer.initialize()
     assert type(layer(mx.np.ones((1, 3)).asnumpy())) is mx.np.ndarray
+
+
+class Deferring(gluon.HybridBlock):
+    def __init__(self, shape, function):
+        super().__init__()
+        self.function = function
+        self.weight = self.params.get("weight", shape=shape, init="ones", allow_deferred_init=True)
+
+    def hybrid_forward(self, F, x, weight):
+        return self.function(F, F.relu(x), weight)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("given", "function", "shape", "total"),
+    [
+        ((0, 0), lambda F, x, w: x * F.exp(w - 1), (2, 3), 12),
+        ((1, 0), lambda F, x, w: F.broadcast_add(x, w), (1, 3), 18),
+        ((0, 4), lambda F, x, w: F.dot(x, w), (3, 4), 48),
+        ((0, 4), lambda F, x, w: F.FullyConnected(x, F.transpose(w), no_bias=True, num_hidden=4), (3, 4), 48),
+        ((0,), lambda F, x, w: F.FullyConnected(x, w.reshape((4, -1)), no_bias=True, num_hidden=4), (12,), 48),
+        ((2, 0), lambda F, x, w: F.FullyConnected(x, F.concat(w, w, dim=0), no_bias=True, num_hidden=4), (2, 3), 48),
+        ((2, 0), lambda F, x, w: x + F.split(w, 2)[1], (2, 6), 18),
+    ],
+    ids=["elementwise", "broadcast", "dot", "transposed", "reshaped", "joined", "split"],
+)
+def test_a_deferred_shape_follows_backwards_from_the_whole_graph(given, function, shape, total, hybridize):
+    net = Deferring(given, function)
+    net.initialize()
+    net.hybridize(hybridize, strict=True)
+    with autograd.record():
+        y = net(nd.full((2, 3), 2)).sum()
+    y.backward()
+    assert (net.weight.shape, y.asscalar()) == (shape, total)
+    assert net.weight.grad().sum() > 0
+
+
+def test_a_shape_that_the_graph_does_not_decide_is_still_refused():
+    net = Deferring((0, 0), lambda F, x, w: F.dot(x, w))
+    net.initialize()
+    with pytest.raises(gluon.parameter.DeferredInitializationError, match="cannot be inferred"):
+        net(nd.ones((2, 3)))

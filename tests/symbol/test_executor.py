@@ -105,7 +105,6 @@ def test_mistakes_are_explained_and_change_nothing():
         (lambda: graph.bind(mx.cpu(), executor.arg_dict, {"a": nd.ones(3)}), "bind: a: a gradient"),
         (lambda: graph.simple_bind(mx.cpu()), "shape of a, b cannot be inferred"),
         (lambda: graph.simple_bind(mx.gpu(99), a=(1,)), r"gpu\(99\) cannot be used"),
-        (executor.backward, "Call forward first"),
         (lambda: executor.copy_params_from({"a": nd.zeros(2), "b": nd.zeros(3)}), r"b has shape \(3,\)"),
         (lambda: executor.forward(c=nd.ones(2)), "no argument 'c'"),
     ]:
@@ -134,3 +133,19 @@ def test_a_shared_buffer_gives_the_arrays_that_fit():
     assert set(pool) == {"a", "f_weight", "f_bias", "grad of a", "grad of f_weight", "grad of f_bias"}
     assert first.arg_dict["f_weight"] is second.arg_dict["f_weight"]
     assert (first.arg_dict["a"].shape, second.arg_dict["a"].shape) == ((2, 3), (5, 3))
+
+
+@pytest.mark.parametrize("before", [None, False, True], ids=["no_forward", "predicting", "training"])
+def test_backward_follows_any_forward_or_none(before):
+    executor = (sym.var("x") ** 2).bind(mx.cpu(), [nd.array([3])], [nd.zeros(1)])
+    if before is not None:
+        executor.forward(is_train=before)
+    executor.backward()
+    assert executor.grad_arrays[0].tolist() == [6]
+
+
+def test_only_the_second_generations_bind_drops_a_gradient_that_is_not_requested():
+    graph, arrays = sym.var("a") * sym.var("b"), [nd.ones(1) for _ in range(4)]
+    for bind, kept in [(graph.bind, arrays[3]), (graph._bind, None)]:
+        first, second = bind(mx.cpu(), arrays[:2], arrays[2:], ["write", "null"]).grad_arrays
+        assert first is arrays[2] and second is kept

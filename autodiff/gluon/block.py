@@ -199,9 +199,10 @@ class Block(BlockFiles, Stateful):
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Every parameter by the structural name that files have for it, such as `0.weight`."""
-        found: dict[str, Parameter] = {}
-        for path, block in self._descendants(prefix and f"{prefix}."):
-            found |= {path + block._name_in_files(name): parameter for name, parameter in block._reg_params.items()}
+        path = prefix and f"{prefix}."
+        found = {path + self._name_in_files(name): parameter for name, parameter in self._reg_params.items()}
+        for name, child in self._children.items():
+            found |= child._collect_params_with_prefix(path + name)  # which libraries override to rename theirs
         return found
 
     def _named_children(self) -> Mapping[str, Block]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from autodiff.core import dtypes
 from autodiff.core.device_arrays import HOST, DeviceArray, moved_to, window
-from autodiff.core.devices import Device, require_same_memory, usable, usable_or_cpu
+from autodiff.core.devices import CPU, Device, require_same_memory, usable, usable_or_cpu
 from autodiff.core.dtypes import Data, Shape, is_float
 from autodiff.core.errors import (
     ArgumentError,
@@ -77,6 +77,10 @@ class StandIn:
         """The error for a use that needs them."""
         raise NotImplementedError
 
+    def compute(self) -> Data:
+        """Give its array real data, and return that. Only one that is merely put off can."""
+        raise self.unavailable()
+
 
 class Operand:
     """What operators take: an `Array`, or something symbolic that composes them instead."""
@@ -99,7 +103,7 @@ class Array(Operand):
     __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link", "_remake")
     _remake: Callable[[Shape], Array]  # set if it was made with sizes of 0, which MXNet 1.x takes for unknown
 
-    def __init__(self, data: Data | DeviceArray | StandIn, device: Device, link: Link | None = None) -> None:
+    def __init__(self, data: Data | DeviceArray | StandIn, device: Device = CPU, link: Link | None = None) -> None:
         if device._backend is not HOST and isinstance(data, np.ndarray):
             data = moved_to(device._backend, data)
         self._data: Data = data  # type: ignore[assignment]
@@ -152,7 +156,7 @@ class Array(Operand):
             modes.tracer.materialize(action)
         data = self._data
         if isinstance(data, StandIn):
-            raise data.unavailable()
+            return data.compute()
         return data
 
     def _read(self, action: str = _READS) -> Data:
@@ -277,7 +281,7 @@ class Array(Operand):
         if modes.tracer is not None:
             self._read("reads a gradient")
         leaf = self._leaf or self._retaining_leaf()
-        if leaf is None:
+        if leaf is None or (leaf.request == "null" and self.dialect is NUMPY):
             return None
         if type(leaf.grad) is type(self):
             return leaf.grad

@@ -13,19 +13,19 @@ import numpy as np
 from autodiff import ndarray, numpy
 from autodiff.core import names
 from autodiff.core.devices import Device
-from autodiff.core.dtypes import FLOAT32, is_float
+from autodiff.core.dtypes import FLOAT32, DType, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes, switched
-from autodiff.core.sources import Source
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
 from autodiff.ir.value import Spec
 from autodiff.symbol.attributes import scoped
+from autodiff.symbol.casts import CastWriter
+from autodiff.symbol.dtype_inference import declared_dtype
 from autodiff.symbol.nodes import new_call, outputs_of
+from autodiff.symbol.once_only import OnceOnlyTracer
 from autodiff.tracing.graph import Node, Output
-from autodiff.tracing.state import Stateful
-from autodiff.tracing.watchers import Dependent
 
 SYMBOL_TYPES: dict[Dialect, Any] = {}  # filled in where the classes are defined
 
@@ -55,12 +55,8 @@ class Request:
     nodes: list[Node] = field(default_factory=list)
 
 
-class Composer:
+class Composer(OnceOnlyTracer):
     """The `Tracer` while Symbols are built, so that it also gets the calls that have no Symbol input."""
-
-    path = ""
-    token: object = None
-    dependent: Dependent | None = None
 
     def __init__(self, known_array: Callable[[Array], Node | None] = lambda array: None) -> None:
         self.known_array = known_array  # the variable that stands for a real array, if one does
@@ -73,12 +69,19 @@ class Composer:
         given = [None if x is None else self.output(x, operator.dialect) for x in inputs]
         default = operator.__name__ if operator.dialect is NUMPY else _HINTS.get(operator.name, operator.name)
         name = names.current().get(name or self.request.name, (self.request.hint or default).lower())
-        node = self.adjusted(new_call(operator, given, attrs, name, scoped(self.request.annotations)))
+        node = new_call(operator, given, attrs, name, scoped(self.request.annotations))
+        if modes.autocast is not None:
+            node = CastWriter(self._dtype_of).with_casts(node, modes.autocast)
+        node = self.adjusted(node)
         self.request.nodes.append(node)
         outputs, kind = outputs_of(node), SYMBOL_TYPES[operator.dialect]
         if operator.dialect is NUMPY and (len(outputs) > 1 or "split" in operator.name):
             return [kind([output]) for output in outputs]
         return kind(outputs)
+
+    def _dtype_of(self, variable: Node) -> DType | None:
+        spec = self.spec(Output(variable))
+        return spec.dtype if spec else declared_dtype(variable)
 
     def adjusted(self, node: Node) -> Node:
         """A new node, after whatever a subclass notes on it."""
@@ -124,35 +127,14 @@ class Composer:
         finally:
             self.request = outer
 
-    def constant(self, array: Array) -> Array:
-        """An array made from plain data stays one until an operator gets it."""
-        return array
-
     def alias(self, array: Array, dialect: Dialect, linked: bool) -> Any:
         """`detach` or a change of dialect."""
         symbol = SYMBOL_TYPES[dialect]([Output(self.variable_for(array))])
         return symbol if linked else symbol.detach()
 
-    def watch(self, owner: Stateful) -> None:
-        """A Symbol is built once, so nothing needs a guard."""
-
-    def note_store(self, owner: Stateful, name: str) -> bool:
-        """An attribute is simply set."""
-        return False
-
-    def note_change(self, action: str, source: Source | None = None) -> None:
-        """Nor does a change matter."""
-
-    def materialize(self, reason: str, source: Source | None = None) -> None:
-        """Nothing is pending: every array in reach has its values."""
-
     def write(self, target: Array, value: Array) -> bool:
         """Let a write between real arrays go ahead."""
         return False
-
-    def suspended(self) -> switched:
-        """A `with` block that computes as usual."""
-        return switched(tracer=None)
 
 
 def current_composer() -> Composer:

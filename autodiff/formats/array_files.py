@@ -8,14 +8,15 @@ from typing import BinaryIO, TypeAlias
 
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import FormatError
+from autodiff.core.sparse_data import SparseData
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
 from autodiff.formats.npz import read_npy, read_npz
 from autodiff.formats.params import read_params
-from autodiff.formats.raw_arrays import Cursor
+from autodiff.formats.raw_arrays import Cursor, densified
 from autodiff.formats.safetensors_files import read_safetensors
 
-Stored: TypeAlias = Data | list[Data] | dict[str, Data]
+Stored: TypeAlias = Data | list[Data | SparseData] | dict[str, Data | SparseData]
 
 
 def read_arrays(file: BinaryIO) -> Stored:
@@ -27,7 +28,7 @@ def read_arrays(file: BinaryIO) -> Stored:
     if kind == kinds.NPZ:
         return read_npz(file, size)
     if kind == kinds.SAFETENSORS:
-        return read_safetensors(file)
+        return dict(read_safetensors(file))
     if kind != kinds.PARAMS:
         raise kinds.wrong_kind(kind, "saved arrays (a .params, .safetensors, .npz or .npy file)")
     arrays, names = read_params(Cursor(file, size))
@@ -44,7 +45,14 @@ def load_arrays(path: Path) -> Stored:
 
 
 def load_named_arrays(path: Path) -> dict[str, Data]:
-    """The arrays of a file of parameters, by name."""
+    """The arrays of a file of parameters, by name, and all dense."""
+    found = load_named_stored(path)
+    with kinds.naming(path):
+        return {name: densified(data) for name, data in found.items()}
+
+
+def load_named_stored(path: Path) -> dict[str, Data | SparseData]:
+    """The arrays of a file of parameters, by name, each in the storage that it was saved from."""
     with kinds.reading(path) as file:
         found = read_arrays(file)
         if not isinstance(found, dict) and not (isinstance(found, list) and not found):

@@ -16,7 +16,8 @@ import numpy as np
 
 from autodiff.core.dtypes import SUPPORTED, Data
 from autodiff.core.errors import FormatError
-from autodiff.formats.raw_arrays import BEST_DEFLATION, BFLOAT16, Cursor, densified
+from autodiff.core.sparse_data import SparseData
+from autodiff.formats.raw_arrays import BEST_DEFLATION, BFLOAT16, Cursor, sparse_data
 
 _BFLOAT16_SPELLINGS = ("<b2", [("bfloat16", "<u2")])
 _LONGEST_HEADER = 10_000
@@ -41,7 +42,7 @@ def read_npy(cursor: Cursor) -> Data:
     return cursor.array(shape[::-1], dtype).T.copy() if transposed else cursor.array(shape, dtype)
 
 
-def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
+def read_npz(file: BinaryIO, size: int) -> dict[str, Data | SparseData]:
     """The arrays of an archive of `size` bytes, by name."""
     found, sparse = {}, []
     try:
@@ -62,13 +63,14 @@ def read_npz(file: BinaryIO, size: int) -> dict[str, Data]:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as cause:
         raise FormatError(f"it is a truncated or damaged zip archive ({cause}). Copy or download it again.") from None
+    bundles = {}
     for folder in sparse:
         shape, values, indices = (found.pop(folder + part, None) for part in ("shape", "data", "indices"))
         if shape is None or values is None or indices is None or shape.dtype.kind not in "iu":
             raise FormatError(f"the sparse array {folder!r} lacks its shape, data or indices.")
-        dense = densified(tuple(shape.reshape(-1).tolist()), values, indices, found.pop(f"{folder}indptr", None))
-        found[folder.removesuffix("/") or "arr_0"] = dense
-    return found
+        data = sparse_data(tuple(shape.reshape(-1).tolist()), values, indices, found.pop(f"{folder}indptr", None))
+        bundles[folder.removesuffix("/") or "arr_0"] = data
+    return {**found, **bundles}
 
 
 def _marks_sparse_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:

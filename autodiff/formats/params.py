@@ -21,7 +21,8 @@ import numpy as np
 
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.core.errors import FormatError
-from autodiff.formats.raw_arrays import BFLOAT16, MOST_AXES, Cursor, densified
+from autodiff.core.sparse_data import STYPES, SparseData
+from autodiff.formats.raw_arrays import BFLOAT16, MOST_AXES, Cursor, sparse_data
 
 # By the number that MXNet's files give them.
 DTYPES = [*map(np.dtype, ("<f4", "<f8", "<f2", "u1", "<i4", "i1", "<i8", "?", "<i2", "<u2", "<u4", "<u8")), BFLOAT16]
@@ -29,9 +30,10 @@ DTYPES = [*map(np.dtype, ("<f4", "<f8", "<f2", "u1", "<i4", "i1", "<i8", "?", "<
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _DENSE, _ROW_SPARSE, _CSR = range(3)  # also how many index arrays each has
 _SHORTEST_RECORD = 4
+_ON_CPU = struct.pack("<2i", 1, 0)
 
 
-def read_params(cursor: Cursor) -> tuple[list[Data], list[str]]:
+def read_params(cursor: Cursor) -> tuple[list[Data | SparseData], list[str]]:
     """The arrays, and their names if they have any."""
     _, _, count = cursor.unpack("3Q", "the header")
     cursor.require(count * _SHORTEST_RECORD, f"{count:,} arrays")
@@ -63,7 +65,7 @@ def _dtype(cursor: Cursor) -> DType:
     return DTYPES[code]
 
 
-def _read_array(cursor: Cursor) -> Data:
+def _read_array(cursor: Cursor) -> Data | SparseData:
     (magic,) = cursor.unpack("I", "an array's header")
     (storage,) = cursor.unpack("i", "an array's header") if magic in (_V2, _V3) else (_DENSE,)
     if storage not in (-1, _DENSE, _ROW_SPARSE, _CSR):
@@ -80,17 +82,41 @@ def _read_array(cursor: Cursor) -> Data:
     headers = [(_dtype(cursor), _shape(cursor)) for _ in range(storage)]
     values = cursor.array((headers[-1][1] or (0,))[:1] + (shape[1:] if storage == _ROW_SPARSE else ()), dtype)
     indexes = [cursor.array(sizes or (0,), index_dtype) for index_dtype, sizes in headers]
-    return densified(shape, values, *reversed(indexes))
+    return sparse_data(shape, values, *reversed(indexes))
 
 
-def write_params(file: BinaryIO, arrays: Sequence[Data], names: Sequence[str], numpy_mode: bool) -> None:
+def write_params(file: BinaryIO, arrays: Sequence[Data | SparseData], names: Sequence[str], numpy_mode: bool) -> None:
     """Write version 2, or version 3 for `numpy_mode` and for shapes that only it can hold."""
     magic = _V3 if numpy_mode or not all(data.ndim and data.size for data in arrays) else _V2
     file.write(struct.pack("<3Q", 0x112, 0, len(arrays)))
     for data in arrays:
-        dtype = data.dtype.newbyteorder("<")
-        file.write(struct.pack(f"<Iii{data.ndim}q3i", magic, _DENSE, data.ndim, *data.shape, 1, 0, DTYPES.index(dtype)))
-        file.write(np.ascontiguousarray(data, dtype).reshape(-1).view(np.uint8).data)
+        if isinstance(data, SparseData):
+            _write_sparse(file, data)
+        else:
+            file.write(struct.pack("<Ii", magic, _DENSE) + _packed_shape(data) + _ON_CPU + _packed_dtype(data))
+            _write_elements(file, data)
     file.write(struct.pack("<Q", len(names)))
     for name in map(str.encode, names):
         file.write(struct.pack("<Q", len(name)) + name)
+
+
+def _write_sparse(file: BinaryIO, data: SparseData) -> None:
+    """In version 2, since MXNet has no sparse arrays in NumPy mode."""
+    file.write(struct.pack("<Ii", _V2, STYPES.index(data.stype)) + _packed_shape(data.values))
+    file.write(_packed_shape(data) + _ON_CPU + _packed_dtype(data))
+    for indexes in data.index_arrays:
+        file.write(_packed_dtype(indexes) + _packed_shape(indexes))
+    for part in (data.values, *data.index_arrays):
+        _write_elements(file, part)
+
+
+def _packed_shape(data: Data | SparseData) -> bytes:
+    return struct.pack(f"<i{data.ndim}q", data.ndim, *data.shape)
+
+
+def _packed_dtype(data: Data | SparseData) -> bytes:
+    return struct.pack("<i", DTYPES.index(data.dtype.newbyteorder("<")))
+
+
+def _write_elements(file: BinaryIO, data: Data) -> None:
+    file.write(np.ascontiguousarray(data, data.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data)

@@ -8,13 +8,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from autodiff.core.dtypes import Data, DType, Shape
-from autodiff.core.errors import FormatError
+from autodiff.core.dtypes import INT64, Data, DType, Shape
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, FormatError
+from autodiff.core.sparse_checks import checked_csr, checked_rows
+from autodiff.core.sparse_data import CSR, SparseData
 
 BFLOAT16 = np.dtype("V2")  # read as float32, which holds each of its values
 MOST_AXES = 32
 BEST_DEFLATION = 1032  # no deflated stream expands by more
-MOST_DENSIFIED_BYTES = 2**32  # a tiny sparse array can describe any size, so the file's length is no bound
+MOST_EXPANDED_BYTES = 2**32  # a tiny sparse array can describe any size, so the file's length is no bound
 
 _CHUNK = 2**20
 
@@ -75,29 +77,36 @@ def check_shape(shape: Shape) -> None:
         raise FormatError(f"its header is damaged: no array has the shape {shape}.")
 
 
-def densified(shape: Shape, values: Data, indices: Data, indptr: Data | None = None) -> Data:
-    """A CSR matrix, or without `indptr` a row-sparse array, as a dense one."""
+def sparse_data(shape: Shape, values: Data, indices: Data, indptr: Data | None = None) -> SparseData:
+    """A CSR matrix, or without `indptr` a row-sparse array, from the parts that a file has."""
     check_shape(shape)
-    if math.prod(shape) * values.itemsize > MOST_DENSIFIED_BYTES:
-        raise FormatError(
-            f"a sparse array of shape {shape} would be loaded as a dense one, "
-            f"which is past the limit of {MOST_DENSIFIED_BYTES >> 30} GiB."
-        )
     try:
-        dense = np.zeros(shape, values.dtype)
-    except MemoryError:
-        raise FormatError(f"a sparse array of shape {shape} does not fit in memory as a dense one.") from None
-    try:
-        if indices.size and indices.min() < 0:
-            raise IndexError
         if indptr is None:
-            dense[indices] = values
-        elif indices.size:
-            if indptr.shape != (shape[0] + 1,):
-                raise IndexError
-            if indptr[0] != 0 or indptr[-1] != indices.size or indptr.min() < 0 or indptr.max() > indices.size:
-                raise IndexError
-            dense[np.repeat(np.arange(shape[0]), np.diff(indptr)), indices] = values
-    except (IndexError, ValueError, TypeError):
-        raise FormatError(f"the indexes of a sparse array do not fit its shape {shape}.") from None
-    return dense
+            return checked_rows(shape, values, indices)
+        if indptr.size or indices.size:
+            return checked_csr(shape, values, indices, indptr)
+        CSR.check_shape(shape)
+        _require_small(shape[0] * INT64.itemsize, f"an empty csr array of shape {shape}")  # MXNet writes no indptr
+        return CSR.zeros(shape, values.dtype)
+    except (ArgumentError, ArgumentTypeError) as cause:
+        raise FormatError(f"a sparse array of shape {shape} is damaged: {cause}") from None
+    except MemoryError:
+        raise FormatError(f"a sparse array of shape {shape} does not fit in memory.") from None
+
+
+def _require_small(size: int, what: str) -> None:
+    if size > MOST_EXPANDED_BYTES:
+        raise FormatError(
+            f"{what} would take {size:,} bytes, which is past the limit of {MOST_EXPANDED_BYTES >> 30} GiB."
+        )
+
+
+def densified(data: Data | SparseData) -> Data:
+    """What a file held, as a dense array."""
+    if not isinstance(data, SparseData):
+        return data
+    _require_small(data.size * data.dtype.itemsize, f"as a dense one, a sparse array of shape {data.shape}")
+    try:
+        return data.dense()
+    except MemoryError:
+        raise FormatError(f"a sparse array of shape {data.shape} does not fit in memory as a dense one.") from None

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import initializer
-from autodiff.core.device_arrays import HOST
+from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.devices import CPU, Device, as_devices, current_device, usable, usable_or_cpu
 from autodiff.core.dtypes import FLOAT32, Data, DType, Shape, as_dtype, is_float
 from autodiff.core.errors import (
@@ -29,11 +29,15 @@ from autodiff.core.errors import (
 from autodiff.core.interrupts import uninterrupted
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, switched
+from autodiff.core.sparse_checks import index_vector
+from autodiff.core.sparse_data import CSR, DENSE, RowSparse, distinct, storage_type
 from autodiff.engine.array import GRAD_REQUESTS, Array, Dialect, Operand, default_dialect, from_data, mark_variable
+from autodiff.engine.storage_types import sparse_array
 from autodiff.engine.tape import is_live
 from autodiff.engine.unshaped import Unshaped, unknown_shape
 from autodiff.gluon.on_symbols import parameter_symbol
 from autodiff.gluon.parameter_files import assign, without_roles
+from autodiff.operators.row_access import read_rows
 from autodiff.public_paths import submodule_importer as _submodule_importer
 from autodiff.tracing.state import Variable
 from autodiff.tracing.tracer import outside_trace
@@ -60,7 +64,7 @@ class Parameter(Variable):
 
     A size of 0 or -1 in `shape` is unknown; with `allow_deferred_init` the first forward pass fills it in.
     `init` is its own initializer, which wins over the one given to `Block.initialize`.
-    A sparse `grad_stype` is accepted, and the gradient is dense all the same.
+    `grad_stype` is the storage of its gradient. With `stype="row_sparse"`, it is read with `row_sparse_data`.
     """
 
     _is_prefixed = False  # whether a `ParameterDict` named it after its block
@@ -88,8 +92,9 @@ class Parameter(Variable):
                 f"Parameter: the first argument is its name, got a {type(name).__name__}. For first values, write "
                 "Parameter(shape=values.shape, init=mx.init.Constant(values))."
             )
-        if stype != "default" or grad_stype not in ("default", "row_sparse", "csr"):
-            raise UnsupportedError(f"Parameter {name!r}: sparse storage ({stype!r}) is not supported. Leave stype out.")
+        stype, grad_stype = (storage_type(given, f"Parameter {name!r}") for given in (stype, grad_stype))
+        if stype == CSR.stype:
+            raise UnsupportedError(f"Parameter {name!r}: a csr parameter cannot be read or trained. Use 'row_sparse'.")
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._stype, self._grad_stype = stype, grad_stype
@@ -189,7 +194,7 @@ class Parameter(Variable):
                     mark_variable(array, array._leaf.grad, self._grad_req)
                     array._leaf.fresh = fresh
                 else:
-                    mark_variable(array, array._zeros(), self._grad_req)
+                    mark_variable(array, array._zeros(self._grad_stype), self._grad_req)
 
     def initialize(
         self,
@@ -293,7 +298,32 @@ class Parameter(Variable):
 
     def list_data(self) -> list[Any]:
         """Its array on each device."""
+        self._require_dense()
         return self._arrays()
+
+    def _require_dense(self) -> None:
+        if self._stype != DENSE:
+            raise MXNetError(f"Parameter {self.name!r} is {self._stype}. Read its rows with row_sparse_data(row_id).")
+
+    def row_sparse_data(self, row_id: Any) -> Any:
+        """A `RowSparseNDArray` with a copy of the rows `row_id`, from their device. Gradients pass through it."""
+        rows = self._checked_rows(row_id)
+        return _with_rows(self._entry_for(self._arrays(), row_id.device), rows)
+
+    def list_row_sparse_data(self, row_id: Any) -> list[Any]:
+        """`row_sparse_data` on each device."""
+        rows = self._checked_rows(row_id)
+        return [_with_rows(array, rows) for array in self._arrays()]
+
+    def _checked_rows(self, row_id: Any) -> Data:
+        shape = self._arrays()[0].shape
+        try:
+            if not isinstance(row_id, Array):
+                raise ArgumentTypeError(f"row_id must be an array, got a {type(row_id).__name__}. Use nd.array.")
+            RowSparse.check_shape(shape)
+            return distinct(index_vector(row_id._read().reshape(-1), "row_id", shape[0]))
+        except MXNetError as error:
+            raise error.within(f"Parameter {self.name!r}") from None
 
     def _arrays(self) -> list[Any]:
         """The arrays themselves, whatever a subclass makes `data` and `list_data` give."""
@@ -306,6 +336,7 @@ class Parameter(Variable):
 
     def data(self, ctx: Any = None, *, device: Any = None) -> Any:
         """Its array on one device: the same object each time."""
+        self._require_dense()
         return self._entry_for(self._arrays(), ctx or device)
 
     def _entry_for(self, arrays: list[Any], wanted: Any) -> Any:
@@ -325,7 +356,8 @@ class Parameter(Variable):
     def _gradient_of(self, array: Array) -> Any:
         if array._leaf is None:
             raise MXNetError(f"Parameter {self.name!r} has no gradient, because its grad_req is 'null'.")
-        array._leaf.grad.__class__ = type(array)
+        if array._leaf.grad.stype == DENSE:
+            array._leaf.grad.__class__ = type(array)
         return array.grad
 
     def grad(self, ctx: Any = None, *, device: Any = None) -> Any:
@@ -463,7 +495,15 @@ class Parameter(Variable):
     def _reduce(self) -> Any:
         """The mean of its copies, on the first CPU device."""
         merged = self._merged()
+        if self._stype != DENSE:
+            return sparse_array(RowSparse.of(merged._read()), CPU)
         return from_data(merged._read(), self._dtype, merged.dialect, CPU)
+
+
+def _with_rows(array: Array, rows: Data) -> Any:
+    part = sparse_array(RowSparse(array.shape, moved_to(HOST, read_rows(array, rows)._data), rows), array._device)
+    part._link = array._link
+    return part
 
 
 class Constant(Parameter):

@@ -12,6 +12,7 @@ import numpy as np
 from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.dtypes import Data
 from autodiff.core.random_keys import keys
+from autodiff.core.sparse_data import RowSparse, as_dense
 from autodiff.core.storage import storage_of, write_all
 from autodiff.distributed.job import world
 from autodiff.engine.array import Array
@@ -21,21 +22,34 @@ from autodiff.optimizer.base import Index, Optimizer, is_built_in
 
 @contextlib.contextmanager
 def exchanged(arrays: Sequence[Array]) -> Iterator[list[Data]]:
-    """The values of arrays, for an exchange to overwrite. Those of a GPU pass through the host."""
-    buffers = [array._buffer("exchanges arrays with other ranks") for array in arrays]
-    values = [moved_to(HOST, data) for data in buffers]
+    """The values of arrays, for an exchange to overwrite. Those of a GPU pass through the host.
+
+    Sparse arrays travel as dense ones. After all the values come marks of the rows that each row-sparse one stores.
+    """
+    buffers: list[Any] = [array._buffer("exchanges arrays with other ranks") for array in arrays]
+    values = [as_dense(moved_to(HOST, data)) for data in buffers]
+    marks = {id(data): _stored_rows(data) for data in buffers if isinstance(data, RowSparse)}
     storages = list(map(storage_of, buffers))
     write_all(storages, lambda: None)  # whoever saved the old values gets them now
 
     def take_in() -> None:
         for data, received in zip(buffers, values, strict=True):
-            if data is not received:
+            if isinstance(data, RowSparse):
+                rows = np.flatnonzero(marks[id(data)])
+                data[...] = RowSparse(data.shape, received[rows], rows)
+            elif data is not received:
                 data[...] = received
 
     try:
-        yield values
+        yield [*values, *marks.values()]
     finally:
         write_all(storages, take_in)
+
+
+def _stored_rows(data: RowSparse) -> Data:
+    marks = np.zeros(data.shape[0], bool)
+    marks[data.indices] = True
+    return marks
 
 
 def _update_details(optimizer: Optimizer, weights: Mapping[Any, Index]) -> list[str]:
@@ -103,5 +117,9 @@ class DistributedKVStore(KVStore):
         super().pushpull(key, value, out)
 
 
+def _storage(array: Array) -> str:
+    return "" if array.stype == "default" else f" as {array.stype}"
+
+
 def _described(values: dict[Any, Any]) -> list[str]:
-    return [f"key {name!r} of {array._data.dtype} {array.shape}" for name, array in values.items()]
+    return [f"key {name!r} of {array._data.dtype} {array.shape}{_storage(array)}" for name, array in values.items()]

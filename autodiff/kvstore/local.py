@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
+import itertools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.device_arrays import moved_to
+from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError
 from autodiff.core.modes import quiet, switched
+from autodiff.core.sparse_checks import index_vector
+from autodiff.core.sparse_data import DENSE, RowSparse, distinct
+from autodiff.core.storage import overwrite
 from autodiff.engine.array import Array
 from autodiff.engine.backward import added
+from autodiff.engine.storage_types import in_storage
 from autodiff.formats.atomic import Path
+from autodiff.operators.row_access import read_rows
 from autodiff.optimizer import Optimizer, Updater, checkpoint, create
 
 
 def total(arrays: Sequence[Array]) -> Any:
-    """The sum of arrays of one shape, as a new array on the first one's device."""
+    """The sum of arrays of one shape, as a new array on the first one's device. It is sparse if they all are."""
     first, *others = arrays
+    if any(other.stype != first.stype for other in others):
+        with switched(recording=False):
+            first, *others = [in_storage(array, DENSE) for array in arrays]
     summed = first._buffer()
     if any(other._data.dtype != summed.dtype for other in others):  # rounded once, at the end
         wide = quiet().run(sum, [other._read() for other in others], first._read())
         return type(first)(quiet().run(np.array, wide, summed.dtype), first.device)
+    backend = first._device._backend
     for other in others:
-        summed = added(summed, moved_to(first._device._backend, other._buffer()))
+        summed = added(summed, other._buffer() if other.stype != DENSE else moved_to(backend, other._buffer()))
     return type(first)(summed if others else summed.copy(), first.device)
 
 
@@ -41,6 +52,17 @@ def entries(key: Any, value: Any) -> Iterator[tuple[Any, list[Any]]]:
             raise ArgumentTypeError(f"KVStore: key {name!r} must be an int or a str, with an array or a list of them.")
         grouped.setdefault(name, []).extend(arrays)
     return iter(grouped.items())
+
+
+def _for_each(key: Any, row_ids: Any) -> Any:
+    if row_ids is None:
+        raise ArgumentTypeError("KVStore.row_sparse_pull: row_ids is missing. Give an array of the rows to pull.")
+    return [row_ids] * len(key) if isinstance(key, list | tuple) and isinstance(row_ids, Array) else row_ids
+
+
+def _only_rows(stored: Array, row_ids: Array) -> RowSparse:
+    rows = distinct(index_vector(row_ids._read().reshape(-1), "KVStore.row_sparse_pull: row_ids", len(stored)))
+    return RowSparse(stored.shape, moved_to(HOST, read_rows(stored, rows)._data), rows)
 
 
 class KVStore:
@@ -99,22 +121,47 @@ class KVStore:
                 self._updater(name, summed, self._values[name])
 
     def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
-        """Copy each key's value into its arrays in `out`."""
+        """Copy each key's value into its arrays in `out`. Sparse ones are skipped unless `ignore_sparse` is off."""
         for name, arrays in entries(key, out):
             stored = self._stored(name, arrays)
+            wanted = [array for array in arrays if array.stype == DENSE or not ignore_sparse]
+            if len(wanted) < len(arrays):
+                warnings.warn(
+                    f"KVStore.pull skips the sparse arrays of key {name!r}. "
+                    "Use row_sparse_pull, or pass ignore_sparse=False.",
+                    stacklevel=2,
+                )
             with switched(recording=False):
-                for array in arrays:
+                for array in wanted:
                     array[...] = stored
+
+    def row_sparse_pull(self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None) -> None:
+        """Make each row-sparse array in `out` hold just the rows `row_ids` of its key's value.
+
+        `row_ids` is one array for all of `out`, or is nested as `out` is. Its rows may repeat and come in any order.
+        """
+        pulls = []
+        for (name, arrays), (_, ids) in zip(entries(key, out), entries(key, _for_each(key, row_ids)), strict=True):
+            stored = self._stored(name, arrays)
+            if len(ids) not in (1, len(arrays)) or any(array.stype != RowSparse.stype for array in arrays):
+                raise ArgumentError(
+                    f"KVStore.row_sparse_pull: key {name!r} has {len(ids)} row_ids for arrays of storage "
+                    f"{[array.stype for array in arrays]}. Give row_sparse arrays, and row_ids for each or for all."
+                )
+            for array, wanted in zip(arrays, itertools.cycle(ids)):
+                pulls.append((array, _only_rows(stored, wanted)))
+        for array, rows in pulls:
+            overwrite(array._buffer(), rows)
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """Push `value`, then pull into `out`, or back into `value`."""
         self.push(key, value)
-        self.pull(key, value if out is None else out)
+        self.pull(key, value if out is None else out, ignore_sparse=False)
 
     def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
         """Store a first value under each key, and copy it into `out`."""
         self.init(key, value)
-        self.pull(key, out)
+        self.pull(key, out, ignore_sparse=False)
 
     def barrier(self) -> None:
         """Return once every rank has called this; in one process, at once."""

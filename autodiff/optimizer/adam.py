@@ -47,7 +47,10 @@ class WithMoments(RuleOptimizer):
 
 @register
 class Adam(WithMoments):
-    """Adam (Kingma and Ba, 2015). `lazy_update` concerns only sparse gradients."""
+    """Adam (Kingma and Ba, 2015).
+
+    With `lazy_update`, the rows that a row-sparse gradient lacks stay as they are, and so do their running means.
+    """
 
     def __init__(
         self,
@@ -60,6 +63,9 @@ class Adam(WithMoments):
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, **kwargs)
         self.lazy_update = lazy_update
+
+    def _is_lazy(self, index: Index, weight: Any) -> bool:
+        return bool(self.lazy_update)
 
     rule = staticmethod(rules.adam)
 

@@ -47,14 +47,10 @@ class AdaGrad(RuleOptimizer):
         """The common numbers and epsilon."""
         return super().scalars(index, count) | {"epsilon": self.epsilon}
 
-    def rule(self, weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
-        """One step that shrinks as gradients add up."""
-        grad = clipped(grad, s)
-        history = states[0] + self._pooled(grad * grad)
-        return [weight - s["lr"] * (grad / P.sqrt(history + s["epsilon"]) + s["wd"] * weight), history]
+    def _is_lazy(self, index: Index, weight: Any) -> bool:
+        return True
 
-    def _pooled(self, squares: Value) -> Value:
-        return squares
+    rule = staticmethod(rules.adagrad)
 
 
 @register
@@ -71,9 +67,6 @@ class GroupAdaGrad(AdaGrad):
         if len(shape) != 2:
             raise ShapeError(f"GroupAdaGrad updates matrices, got shape {shape}. Use AdaGrad for this weight.")
         return shape[0], 1
-
-    def _pooled(self, squares: Value) -> Value:
-        return P.reduce_mean(squares, 1, keepdims=True)
 
 
 @register
@@ -175,6 +168,9 @@ class Ftrl(RuleOptimizer):
     def scalars(self, index: Index, count: int) -> Numbers:
         """The common numbers and its own."""
         return super().scalars(index, count) | {"lamda1": self.lamda1, "beta": self.beta}
+
+    def _is_lazy(self, index: Index, weight: Any) -> bool:
+        return "row_sparse" in (weight.stype, getattr(self.param_dict.get(index), "_stype", None))
 
     rule = staticmethod(rules.ftrl)
 

@@ -47,6 +47,8 @@ class Optimizer:
     With `multi_precision`, a float16 weight is updated through a float32 copy.
     """
 
+    _goes_row_by_row = True  # whether the update of a row reads no other
+
     def __init__(
         self,
         rescale_grad: float = 1.0,
@@ -161,6 +163,10 @@ class Optimizer:
 
     def _get_wds(self, indices: list[Index]) -> list[float]:
         return list(map(self._get_wd, indices))
+
+    def _is_lazy(self, index: Index, weight: Any) -> bool:
+        """Whether the rows that a row-sparse gradient lacks keep their values and their states."""
+        return False
 
     def _has_master(self, weight: Any) -> bool:
         return bool(self.multi_precision and weight.dtype == FLOAT16)

@@ -37,11 +37,17 @@ class WithMomentum(RuleOptimizer):
 @register
 @alias("ccsgd")
 class SGD(WithMomentum):
-    """Stochastic gradient descent, with optional momentum. `lazy_update` concerns only sparse gradients."""
+    """Stochastic gradient descent, with optional momentum.
+
+    With `lazy_update`, the rows that a row-sparse gradient lacks stay as they are, in spite of momentum and decay.
+    """
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)
         self.lazy_update = lazy_update
+
+    def _is_lazy(self, index: Index, weight: Any) -> bool:
+        return bool(self.lazy_update)
 
     rule = staticmethod(rules.sgd)
 

@@ -27,6 +27,7 @@ class LARS(SGD):
     `momentum_correction` rescales the velocity when the learning rate changes. `epsilon` is another name for `eps`.
     """
 
+    _goes_row_by_row = False
     eta, epsilon = settings.number(), settings.number(0)
 
     def __init__(
@@ -81,6 +82,7 @@ class LBSGD(WithMomentum):
     The strategy "lars" scales it by the weight's size over the gradient's instead.
     """
 
+    _goes_row_by_row = False
     warmup_strategy, batch_scale = settings.one_of(*_WARMUP_POWERS), settings.number(1)
     warmup_epochs, updates_per_epoch, init_updates = settings.number(0), settings.number(0), settings.number(0)
 
@@ -100,6 +102,9 @@ class LBSGD(WithMomentum):
         self.warmup_strategy, self.warmup_epochs, self.batch_scale = warmup_strategy, warmup_epochs, batch_scale
         self.updates_per_epoch, self.num_epochs = updates_per_epoch, num_epochs
         self.init_updates = begin_epoch * updates_per_epoch
+
+    def _is_lazy(self, index: Index, weight: Any) -> bool:
+        return self.batch_scale == 1  # or the step is for the rows of earlier gradients too
 
     def state_count(self) -> int:
         """The velocity, and the sum of the gradients since the last step."""

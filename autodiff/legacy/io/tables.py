@@ -12,12 +12,14 @@ from autodiff import ndarray as nd
 from autodiff.core.dtypes import Data, as_dtype
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import Array
+from autodiff.engine.storage_types import sparse_array
 from autodiff.formats.atomic import Path
+from autodiff.formats.libsvm import load_libsvm
 from autodiff.formats.number_table import load_table
 from autodiff.gluon.data.sampler import shuffler
 from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc, MXDataIter
 
-__all__ = ["CSVIter", "NDArrayIter"]
+__all__ = ["CSVIter", "LibSVMIter", "NDArrayIter"]
 
 
 def _named(given: Any, name: str) -> list[tuple[str, Any]]:
@@ -29,6 +31,8 @@ def _named(given: Any, name: str) -> list[tuple[str, Any]]:
 
 class NDArrayIter(BatchSource):
     """Batches from arrays, or lists or dicts of them, whose first axis counts the examples.
+
+    The batches of a sparse array, ours or SciPy's, are sparse.
 
     `last_batch_handle` says what becomes of examples too few for a batch: "pad" fills it up with the
     first ones, "discard" drops them, and "roll_over" starts the next epoch with them.
@@ -91,7 +95,25 @@ class NDArrayIter(BatchSource):
         return DataBatch(data, label, pad)
 
 
-class CSVIter(NDArrayIter, MXDataIter):
+class _FileIter(NDArrayIter, MXDataIter):
+    """The last batch is filled up with the first examples. If it `rounds`, the next epoch starts after those."""
+
+    def __init__(self, data: Any, label: Any, batch_size: int, rounds: bool, data_name: str, label_name: str) -> None:
+        self._rounds, self._skipped = rounds, 0
+        super().__init__(data, label, batch_size, data_name=data_name, label_name=label_name)
+
+    def reset(self) -> None:
+        """Start the next epoch."""
+        super().reset()
+        self._pending, self._skipped = self._pending[self._skipped :], 0
+
+    def _batch(self, rows: Data, pad: int) -> DataBatch:
+        batch = super()._batch(rows, pad)
+        batch.index, self._skipped = rows.astype(np.uint64), pad % self.num_data if self._rounds else 0
+        return batch
+
+
+class CSVIter(_FileIter):
     """Batches from CSV files of numbers with one example a line. Without `label_csv`, the labels are zeros.
 
     The last batch is filled up with the first examples. With `round_batch`, the next epoch starts after those.
@@ -120,16 +142,48 @@ class CSVIter(NDArrayIter, MXDataIter):
 
         data = read(data_csv, data_shape)
         label = read(label_csv, label_shape)
-        self._rounds, self._skipped = round_batch, 0
         label = label.reshape(-1) if label.shape[1:] == (1,) else label
-        super().__init__(data, label, batch_size, data_name=data_name, label_name=label_name)
+        super().__init__(data, label, batch_size, round_batch, data_name, label_name)
 
-    def reset(self) -> None:
-        """Start the next epoch."""
-        super().reset()
-        self._pending, self._skipped = self._pending[self._skipped :], 0
 
-    def _batch(self, rows: Data, pad: int) -> DataBatch:
-        batch = super()._batch(rows, pad)
-        batch.index, self._skipped = rows.astype(np.uint64), pad % self.num_data if self._rounds else 0
-        return batch
+class LibSVMIter(_FileIter):
+    """Batches of CSR matrices from LibSVM files, whose lines are `label column:value ...` with columns from 0.
+
+    With `label_libsvm`, the labels are that file's matrix. `num_parts` and `part_index` choose a share of the examples.
+    The last batch is filled up as by `CSVIter`.
+    """
+
+    def __init__(
+        self,
+        *,
+        data_libsvm: Path,
+        data_shape: Any,
+        batch_size: int,
+        label_libsvm: Path | None = None,
+        label_shape: Any = (1,),
+        num_parts: int = 1,
+        part_index: int = 0,
+        round_batch: bool = True,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+    ) -> None:
+        if not 0 <= part_index < num_parts:
+            raise ArgumentError(f"LibSVMIter: part_index must be from 0 to {num_parts - 1}, got {part_index}.")
+        width, label_width = _width(data_shape, "data_shape"), _width(label_shape, "label_shape")
+        if label_libsvm is None and label_width != 1:
+            raise ShapeError(f"LibSVMIter: a line has one label, and label_shape is {label_shape}. Give label_libsvm.")
+        matrix, labels = load_libsvm(data_libsvm, width)
+        data, label = sparse_array(matrix, None), nd.array(labels)
+        if label_libsvm is not None:
+            label = sparse_array(load_libsvm(label_libsvm, label_width)[0], None)
+        if num_parts > 1 and len(data) == len(label):
+            rows = np.array_split(np.arange(len(data)), num_parts)[part_index]
+            data, label = data._rows(rows), label._rows(rows)
+        super().__init__(data, label, batch_size, round_batch, data_name, label_name)
+
+
+def _width(shape: Any, role: str) -> int:
+    sizes = np.atleast_1d(shape).tolist()
+    if len(sizes) != 1 or not isinstance(sizes[0], int) or sizes[0] < 1:
+        raise ShapeError(f"LibSVMIter: {role} must be one positive size, such as (100,), got {shape}.")
+    return sizes[0]

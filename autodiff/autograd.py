@@ -9,6 +9,7 @@ from typing import Any
 from autodiff.core.device_arrays import moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
+from autodiff.core.sparse_data import as_dense
 from autodiff.engine import array as arrays
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.flattening import leaves, replaced
@@ -119,7 +120,9 @@ def grad(
         if cotangent is None:
             raise AutogradError(f"autograd.grad: the heads were not computed from variable {position}. Leave it out.")
         data, link = (variable._zeros()._data, None) if cotangent is ZERO else cotangent
-        result = type(variable)(data.copy(), variable._device, link)
+        result = type(variable)(
+            (data if variable.stype != "default" else as_dense(data)).copy(), variable._device, link
+        )
         if create_graph:
             result._link = (_Gradient(Label("_gradient", variable.dialect), {}, [link, variable._link], ()), 0)
         results.append(result)

@@ -23,10 +23,10 @@ from autodiff.core.errors import (
     NotScalarError,
     OutOfRangeError,
     ShapeError,
-    UnsupportedError,
 )
 from autodiff.core.modes import modes, quiet
 from autodiff.core.sources import users_line
+from autodiff.core.sparse_data import DENSE, STORAGES, SparseData, storage_type
 from autodiff.core.storage import expose, overwrite
 from autodiff.engine.backward import BackwardPass
 from autodiff.engine.signature import Attrs
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 GRAD_REQUESTS = ("write", "add", "null")
 ARRAY_TYPES: set[type] = set()  # the subclasses of Array
+SPARSE_TYPES: dict[str, type[Array]] = {}  # those of each sparse storage, whose data is `SparseData`
 _READS = "reads an array's value"
 _shown: dict[Any, Any] = {}  # where `warnings` notes what it has said already
 
@@ -99,7 +100,9 @@ class Array(Operand):
     __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link", "_remake")
     _remake: Callable[[Shape], Array]  # set if it was made with sizes of 0, which MXNet 1.x takes for unknown
 
-    def __init__(self, data: Data | DeviceArray | StandIn, device: Device, link: Link | None = None) -> None:
+    def __init__(
+        self, data: Data | DeviceArray | SparseData | StandIn, device: Device, link: Link | None = None
+    ) -> None:
         if device._backend is not HOST and isinstance(data, np.ndarray):
             data = moved_to(device._backend, data)
         self._data: Data = data  # type: ignore[assignment]
@@ -143,8 +146,12 @@ class Array(Operand):
 
     @property
     def stype(self) -> str:
-        """The storage type, which is always dense."""
-        return "default"
+        """The storage type: "default" for a dense array."""
+        return DENSE
+
+    def _apply_sparsely(self, operator: Operator, inputs: list[Any], attrs: Attrs, device: Device | None) -> Any:
+        """Make a call that has this array, a sparse one, among its inputs."""
+        raise NotImplementedError
 
     def _buffer(self, action: str = _READS) -> Data:
         """The data itself, wherever it lies. A trace cannot know values, so it ends here."""
@@ -279,20 +286,19 @@ class Array(Operand):
         leaf = self._leaf or self._retaining_leaf()
         if leaf is None:
             return None
-        if type(leaf.grad) is type(self):
+        if type(leaf.grad) is type(self) or leaf.grad.stype != DENSE:
             return leaf.grad
-        return type(self)(leaf.grad._data, self._device)
+        return self.dialect.array_type(leaf.grad._data, self._device)
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this array a variable, whose `grad` each backward pass overwrites ("write") or adds to ("add").
 
         A recorded `nd` array is cut off from what it was computed from. An `np` array passes its gradient on too.
+        The gradient has the storage `stype`, by default this array's.
         """
-        if stype not in (None, "default"):
-            raise UnsupportedError(f"attach_grad: sparse storage ({stype!r}) is not supported. Leave stype out.")
         self._buffer("attaches a gradient")
         link = self._link
-        mark_variable(self, self._zeros(), grad_req)
+        mark_variable(self, self._zeros(stype and storage_type(stype, "attach_grad")), grad_req)
         if self.dialect is NUMPY and link and isinstance(entry := link[0], Entry) and is_live(link):
             assert self._leaf
             entry.retained = {**(entry.retained or {}), link[1]: Retained(self._leaf, weakref.ref(self))}
@@ -302,9 +308,11 @@ class Array(Operand):
         """Whether it is a slice of a live array that NumPy would share with it, and we had to copy."""
         return False
 
-    def _zeros(self) -> Self:
-        """A new array like this one, that is no part of a tape or a trace."""
-        return type(self)(self._device._full(self.shape, self._data.dtype, 0), self._device)
+    def _zeros(self, stype: str | None = None) -> Array:
+        """A new array like this one, perhaps in another storage, that is no part of a tape or a trace."""
+        if (stype := stype or self.stype) != DENSE:
+            return SPARSE_TYPES[stype](STORAGES[stype].zeros(self.shape, self._data.dtype), self._device)
+        return self.dialect.array_type(self._device._full(self.shape, self._data.dtype, 0), self._device)
 
     def backward(self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """Compute the gradients of the variables this array depends on; `out_grad` defaults to ones."""
@@ -415,7 +423,7 @@ def _seed(head: Array, given: object, create_graph: bool) -> Cotangent:
     shape, dtype = head._data.shape, head._data.dtype
     if given is None:
         return head._device._full(shape, dtype, 1), None
-    if isinstance(given, Array) and given._spec == head._spec:
+    if isinstance(given, Array) and given.stype == DENSE and given._spec == head._spec:
         given = given._beside(head._device)
         return given._buffer().copy(), given._link if create_graph else None
     seed = from_data(given, dtype, NUMPY, head._device)._data

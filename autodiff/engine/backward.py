@@ -12,6 +12,7 @@ from autodiff.core.device_arrays import HOST, DeviceArray, backend_of
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import observation, quiet
+from autodiff.core.sparse_data import SparseData, sparse_sum
 from autodiff.core.storage import is_unread, overwrite, write
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, Retained, is_live
@@ -54,7 +55,7 @@ class BackwardPass:
             if isinstance(node, Leaf):
                 if node in reached:
                     self._own.discard(node)
-                elif node.request == "write":
+                elif node.is_overwritten:
                     self._own.add(node)
                 reached.add(node)
             elif node.released_at and node.freed_at(position):
@@ -160,7 +161,10 @@ def _store(leaf: Leaf, cotangent: Cotangent) -> None:
 
 
 def _accumulate(buffer: Data, grad: Data | int) -> None:
-    if isinstance(grad, DeviceArray):
+    if isinstance(buffer, SparseData):
+        if not isinstance(grad, int):
+            buffer[...] = sparse_sum(buffer, grad)
+    elif isinstance(grad, DeviceArray):
         buffer[...] = added(buffer, grad)
     elif isinstance(buffer, np.ndarray):
         quiet().run(np.add, buffer, grad, buffer)
@@ -169,6 +173,8 @@ def _accumulate(buffer: Data, grad: Data | int) -> None:
 def added(a: Data, b: Data) -> Data:
     """The sum of data of one shape and dtype, which lies in one memory."""
     backend = backend_of(a)
+    if isinstance(a, SparseData) or isinstance(b, SparseData):
+        return sparse_sum(a, b)
     if backend is not HOST:
         return _adder(Spec(a.shape, a.dtype)).on(backend).run([a, b])[0]
     return np.asarray(quiet().run(np.add, a, b))

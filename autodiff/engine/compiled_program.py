@@ -13,6 +13,7 @@ from autodiff.core.modes import switched
 from autodiff.core.storage import Storage, write_unread
 from autodiff.engine.differentiable_program import DifferentiableProgram, Flags, Positions, seeded_gradients, wanted_by
 from autodiff.engine.signature import Attrs
+from autodiff.engine.sparse_gradients import join_rows, split_rows
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangents, Entry, Label, Leaf, Link, Saved
 from autodiff.ir.program import Program
 from autodiff.primitives.collectives import is_collective
@@ -58,7 +59,7 @@ class CompiledProgram(DifferentiableProgram):
             seeds, grads = seeded_gradients(self.recorded, wanted, present)
         except MXNetError:
             seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
-        return self.backend.compile(self.recorded, seeds, grads)
+        return self.backend.compile(self.recorded, seeds, split_rows(grads))
 
     def _keep_training_plan(self, wanted: Flags, present: Positions, plan: Plan) -> None:
         self._training_plans[wanted, present] = plan
@@ -148,7 +149,7 @@ def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], o
     pulled: Cotangents = {}
     grads: list[Data] = []
     for position in positions:
-        source = entry.sources[position]
+        source = None if ~position in plan.gradients else entry.sources[position]  # rows are joined afterwards
         if source and isinstance(leaf := source[0], Leaf) and leaf in own:
             written.append(leaf)
             storages.append(leaf.storage)
@@ -159,7 +160,7 @@ def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], o
 
     if not written:
         plan.backward(saved, lease, seeds, grads)
-        return pulled
+        return join_rows(entry, pulled)
     for leaf in written:
         leaf.fresh = True
     try:
@@ -168,4 +169,4 @@ def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], o
         for leaf in written:
             leaf.fresh = False  # perhaps half written, so no optimizer may use it
         raise
-    return pulled
+    return join_rows(entry, pulled)

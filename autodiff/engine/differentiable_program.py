@@ -13,6 +13,7 @@ from autodiff.core.formulas import typical
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import switched
 from autodiff.engine.signature import Attrs
+from autodiff.engine.sparse_gradients import join_rows, split_rows
 from autodiff.engine.tape import ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, Saved
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
@@ -62,7 +63,7 @@ class DifferentiableProgram:
         self._kept = program.unrepeatable_results()
         self.recorded = program.with_outputs(self._kept)
         self._large = not self._kept and any(typical(x.size) > _WORTH_FREEING for x in program.inputs + program.outputs)
-        self._pullbacks: dict[tuple[Flags, Positions], Pullback] = {}
+        self._pullbacks: dict[tuple[Flags, Positions, bool], Pullback] = {}
         self._elsewhere: dict[Backend, DifferentiableProgram] = {}
 
     @property
@@ -152,14 +153,15 @@ class DifferentiableProgram:
             return saved
         return [data if position in needed else None for position, data in enumerate(saved)]
 
-    def pullback(self, wanted: Flags, present: Positions) -> Pullback:
-        """How to get the `wanted` gradients from the cotangents of the `present` results."""
-        found = self._pullbacks.get((wanted, present))
+    def pullback(self, wanted: Flags, present: Positions, whole: bool = False) -> Pullback:
+        """How to get the `wanted` gradients from the cotangents of the `present` results; as rows, unless `whole`."""
+        found = self._pullbacks.get((wanted, present, whole))
         if found is None:
             seeds, grads = seeded_gradients(self.recorded, wanted, present)
+            grads = grads if whole else split_rows(grads)
             known = self.saved_positions(self.visible if self._saves_results else 0)
             differentiable, reads = program_for([*grads.values()], known, seeds, self.backend)
-            found = self._pullbacks[wanted, present] = Pullback(differentiable, reads, list(grads))
+            found = self._pullbacks[wanted, present, whole] = Pullback(differentiable, reads, list(grads))
         return found
 
     def pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
@@ -186,10 +188,10 @@ class DifferentiableProgram:
         return zeros, None
 
     def _gradients(self, entry: Entry, present: Positions, cotangents: Cotangents, create_graph: bool) -> Cotangents:
-        pullback, reads, gives = self.pullback(wanted_by(entry.sources), present)
+        pullback, reads, gives = self.pullback(wanted_by(entry.sources), present, create_graph)
         values = [entry.saved[position] for position in reads] + [cotangents[at][0] for at in present]
         if not create_graph:
-            return {position: (grad, None) for position, grad in zip(gives, pullback.evaluate(values), strict=True)}
+            return join_rows(entry, {at: (x, None) for at, x in zip(gives, pullback.evaluate(values), strict=True)})
         links = self.links(entry)
         sources = [links[position] for position in reads] + [cotangents[at][1] for at in present]
         label = Label(f"_backward_{entry.operator.name}", entry.operator.dialect, entry.operator.title)

@@ -181,6 +181,9 @@ class Operator(Label):
                 if self._keeps_unknown_shape(inputs, attrs):
                     return _postponed(self, inputs, attrs)
                 inputs = self._as_arrays(inputs, attrs)
+                for x in inputs:
+                    if x is not None and x.stype != "default":
+                        return x._apply_sparsely(self, inputs, attrs, device)
             if device is not None:  # as in `copyto`, the inputs follow the device that the call names
                 inputs = [None if x is None else x._beside(device) for x in inputs]
             if modes.tracer is not None:

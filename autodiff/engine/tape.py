@@ -43,11 +43,12 @@ class Label:
 class Leaf:
     """A variable: the place where gradients arrive."""
 
-    __slots__ = ("fresh", "grad", "request", "storage")
+    __slots__ = ("fresh", "grad", "is_overwritten", "request", "storage")
 
     def __init__(self, grad: Array, request: str) -> None:
         self.grad = grad
         self.request = request
+        self.is_overwritten = request == "write" and grad.stype == "default"  # so a Plan may write straight to it
         self.storage = storage.storage_of(grad._data)
         self.fresh = False  # whether a backward pass wrote `grad` since an optimizer last used it
 
@@ -79,7 +80,7 @@ class LeafGroup:
     def of(cls, start: int, links: list[Link | None]) -> LeafGroup | None:
         """The group of these sources, if they make one."""
         nodes = [link[0] for link in links if link]
-        leaves = [node for node in nodes if isinstance(node, Leaf) and node.request == "write"]
+        leaves = [node for node in nodes if isinstance(node, Leaf) and node.is_overwritten]
         if not nodes or len(set(leaves)) < len(nodes):
             return None
         return cls(start, links, leaves)

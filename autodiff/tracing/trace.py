@@ -51,6 +51,7 @@ def trace(
     links = [array._link for array in arrays]
     first: dict[int, Array] = {}  # an array that is given twice has one stand-in
     stand_ins = [first.setdefault(id(array), tracer.input(array)) for array in arrays]
+    held = held | {id(array) for array in arrays if array.stype != "default"}  # nothing stands in for a sparse one
     stand_ins = [array if id(array) in held else stand_in for array, stand_in in zip(arrays, stand_ins, strict=True)]
     given: Arguments = unflatten(description, iter(stand_ins))
     pairs = zip(mutable_containers(arguments), mutable_containers(given), strict=True)
@@ -107,6 +108,9 @@ class Trace:
             tracer.materialize(f"returns a {opaque}", self._source)
             return None
         stores, stored = self._stores(results)
+        if any(array.stype != "default" for array in [*tracer.externals, *results]):
+            tracer.materialize("has a sparse array", self._source)
+            return None
         self._check_guards(stores)
         if self.changed and tracer.minds_effects:
             tracer.note_change(f"changes {self.changed.title}", self.changed.source or self._source)

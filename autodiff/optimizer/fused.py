@@ -27,6 +27,7 @@ from autodiff.ir.value import Spec
 from autodiff.operators.update_rules import Rule, Scalars
 from autodiff.optimizer.base import Index, Optimizer
 from autodiff.optimizer.master_weights import follow_weight
+from autodiff.optimizer.sparse_updates import SparseUpdate, has_sparse
 from autodiff.primitives import Value
 
 Numbers: TypeAlias = dict[str, float]
@@ -124,9 +125,13 @@ def bind_updates(
         name = type(optimizer).__name__
         raise ArgumentError(f"{name}: give one index, gradient and state for each of the {len(weights)} weights.")
     groups: dict[Any, list[Any]] = {}
-    for row in zip(indexes, weights, grads, states, strict=True):
-        groups.setdefault(row[1]._device._backend, []).append(row)
-    return [BoundUpdate(optimizer, *zip(*rows, strict=True)) for rows in groups.values()]
+    sparse: list[Any] = []
+    for index, weight, grad, state in zip(indexes, weights, grads, states, strict=True):
+        if has_sparse(weight, grad, *arrays_in(state)):
+            sparse.append(SparseUpdate(optimizer, index, [weight, *arrays_in(state)], grad, BoundUpdate))
+        else:
+            groups.setdefault(weight._device._backend, []).append((index, weight, grad, state))
+    return [BoundUpdate(optimizer, *zip(*rows, strict=True)) for rows in groups.values()] + sparse
 
 
 def run_updates(

@@ -10,7 +10,7 @@ from autodiff import symbol as sym
 from autodiff.core.errors import FormatError
 from autodiff.engine.array import LEGACY
 from autodiff.formats import kinds
-from autodiff.formats.array_files import load_named_arrays
+from autodiff.formats.array_files import load_named_stored
 from autodiff.formats.atomic import Path
 from autodiff.operators.files import as_arrays
 from autodiff.symbol.checkpoints import params_path, with_roles, write_checkpoint
@@ -43,7 +43,7 @@ def save_checkpoint(
 def read_params(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments and the auxiliary states in a checkpoint's file."""
     found: dict[str, dict[str, Any]] = {"arg": {}, "aux": {}}
-    for key, array in as_arrays(load_named_arrays(path), LEGACY).items():
+    for key, array in as_arrays(load_named_stored(path), LEGACY).items():
         role, colon, name = key.partition(":")
         if not colon or role not in found:
             with kinds.naming(path):

@@ -7,14 +7,16 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_float
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, as_dtype, is_float
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
+from autodiff.core.sparse_checks import checked_scipy
+from autodiff.core.sparse_data import DENSE, is_scipy_sparse, storage_type
 from autodiff.engine.array import LEGACY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.nested_arrays import needs_stacking, stacked
 from autodiff.engine.operator import operator
+from autodiff.engine.storage_types import StorageType, sparse_array, sparse_zeros, storage_operator
 from autodiff.ndarray.slicing import stack
-from autodiff.ndarray.sparse import StorageType, dense
 from autodiff.primitives import Value
 
 __all__ = [
@@ -24,11 +26,15 @@ __all__ = [
 
 
 def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:
-    """A new array with a copy of `source_array`. It is float32 unless that is one of our arrays.
+    """A new array with a copy of `source_array`. It is float32 unless that is one of our arrays, or sparse.
 
     Gradients flow to the arrays in a list, as they do through `stack`.
     """
     try:
+        if is_scipy_sparse(source_array):
+            return sparse_array(checked_scipy(source_array, as_dtype(dtype or source_array.dtype)), ctx)
+        if isinstance(source_array, Array) and source_array.stype != DENSE:
+            return sparse_array(source_array._buffer().astype(as_dtype(dtype or source_array.dtype)), ctx)
         if isinstance(source_array, Array):
             return _converted(source_array, source_array.dtype if dtype is None else dtype, ctx).detach()
         dtype = FLOAT32 if dtype is None else dtype
@@ -68,8 +74,9 @@ def _full(shape: Ints, value: Number, dtype: DataType = FLOAT32) -> Value:
 
 def zeros(shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None, **kwargs: Any) -> Any:
     """An array of zeros, float32 by default."""
-    dense(stype, "nd.zeros")
-    return _zeros(shape, dtype, ctx=ctx, **kwargs)
+    if (stype := storage_type(stype, "nd.zeros")) == DENSE:
+        return _zeros(shape, dtype, ctx=ctx, **kwargs)
+    return sparse_zeros(stype, shape, dtype, ctx, **kwargs)
 
 
 def empty(shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None) -> Any:
@@ -206,7 +213,7 @@ def amp_multicast(*data: Value, num_outputs: int, cast_narrow: bool = False) -> 
     return results if num_outputs > 1 else results[0]
 
 
-@operator("cast_storage", LEGACY)
+@storage_operator("cast_storage", "stype")
 def cast_storage(data: Value, stype: StorageType) -> Value:
-    """A copy in the storage type "default", which is the only one."""
+    """A copy in the storage "default", "row_sparse" or "csr"."""
     return data

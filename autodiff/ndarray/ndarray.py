@@ -72,7 +72,7 @@ class NDArray(LegacyMethods, MovableArray):
         return slicing.slice_assign_scalar(self, value, begin, end, step, out=self)
 
     def tostype(self, stype: str) -> Any:
-        """A copy in the storage type "default", which is the only one."""
+        """A copy in the storage "default", "row_sparse" or "csr"."""
         return creation.cast_storage(self, stype)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:

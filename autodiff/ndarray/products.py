@@ -6,14 +6,14 @@ from autodiff import primitives as P
 from autodiff.core.errors import ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import operator
-from autodiff.ndarray.sparse import StorageType
+from autodiff.engine.storage_types import StorageType, storage_operator
 from autodiff.operators.input_checks import require_count, with_an_axis
 from autodiff.primitives import Value
 
 __all__ = ["batch_dot", "dot", "khatri_rao"]
 
 
-@operator("dot", LEGACY, heavy=True)
+@storage_operator("dot", "forward_stype", heavy=True)
 def dot(
     lhs: Value,
     rhs: Value,
@@ -30,7 +30,7 @@ def dot(
     return with_an_axis(product)
 
 
-@operator("batch_dot", LEGACY, heavy=True)
+@storage_operator("batch_dot", "forward_stype", heavy=True)
 def batch_dot(
     lhs: Value,
     rhs: Value,

@@ -15,6 +15,7 @@ from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Key, Training
 from autodiff.primitives import Value
+from autodiff.primitives.row_gradients import take_rows
 
 __all__ = ["Activation", "Dropout", "Embedding", "FullyConnected", "LeakyReLU", "smooth_l1"]
 
@@ -161,9 +162,16 @@ def Embedding(
 ) -> Value:
     """The row of `weight` for each index in `data`, in the dtype of `weight`; `dtype` is the one to create it with.
 
-    With `sparse_grad` the gradient has the same values, and is stored densely like every array.
+    With `sparse_grad` the gradient of `weight` is computed as just the rows that were looked up.
     """
-    return P.take(weight, P.as_index(data, input_dim, negative=False), 0)
+    rows = lookup_rows.body(data, input_dim)
+    return take_rows(weight, rows) if sparse_grad else P.take(weight, rows, 0)
+
+
+@operator("_lookup_rows", LEGACY, "nd.Embedding", registered=False)
+def lookup_rows(data: Value, size: int) -> Value:
+    """The rows of a table that `data` names, as checked integers."""
+    return P.as_index(data, size, negative=False)
 
 
 @operator("smooth_l1", LEGACY)

@@ -10,7 +10,7 @@ from autodiff.core.errors import UnsupportedError
 _FAMILIES = {
     "deformable": "deformable convolution and pooling are not supported. Use Convolution or ROIAlign.",
     "quantize|calibrate_entropy|intgemm": "quantisation is not supported. Use the float32 model.",
-    "^sparse|group_adagrad|^dgl_|edge_id|getnnz": "sparse storage is not supported. Use dense arrays.",
+    "^dgl_|edge_id": "graph sampling is not supported. Use DGL's own samplers.",
     "^imdecode$": "it is not supported, and fails in MXNet too. Use image.imdecode.",
     "^(mirr|npv|p?pmt|pv|rate)$": "it is not supported, since NumPy dropped it. Use numpy-financial.",
 }

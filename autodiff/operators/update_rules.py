@@ -92,6 +92,13 @@ def adabelief(weight: Value, grad: Value, states: list[Value], s: Scalars) -> li
     return [weight - s["rate"] * mean / (P.sqrt(spread) + s["epsilon"]), mean, spread]
 
 
+def adagrad(weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
+    """One step that shrinks as gradients add up. A state of one column gives each row one rate."""
+    grad = clipped(grad, s)
+    history = states[0] + (grad * grad if states[0].shape == grad.shape else P.reduce_mean(grad * grad, 1, True))
+    return [weight - s["lr"] * (grad / P.sqrt(history + s["epsilon"]) + s["wd"] * weight), history]
+
+
 def rmsprop(weight: Value, grad: Value, states: list[Value], s: Scalars) -> list[Value]:
     """One step down the gradient, scaled by its typical size; or by its deviation, if there are three states."""
     grad = clipped(grad + s["wd"] * weight, s)

@@ -23,6 +23,7 @@ from autodiff.ndarray.grouped_updates import (
     multi_mp_lamb_update,
     multi_mp_lans_update,
 )
+from autodiff.ndarray.sparse.operators import SparseEmbedding, getnnz, group_adagrad_update
 from autodiff.ndarray.updates import (
     adabelief_update,
     adamw_update,

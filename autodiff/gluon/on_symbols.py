@@ -18,6 +18,8 @@ def new_variable(parameter: Parameter, name: str) -> Any:
     """A variable whose attributes describe `parameter`."""
     init = parameter.init if isinstance(parameter.init, str) or parameter.grad_req != "null" else None
     mults: dict[str, Any] = {"lr_mult": parameter.lr_mult, "wd_mult": parameter.wd_mult}
+    if parameter._stype != "default":
+        mults["stype"] = parameter._stype
     return symbol.var(name, shape=parameter._shape, dtype=parameter.dtype, init=_spelled(init), **mults)
 
 

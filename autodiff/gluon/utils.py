@@ -15,6 +15,7 @@ from autodiff.core.devices import Device
 from autodiff.core.dtypes import FLOAT32, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AxisError, ShapeError
 from autodiff.core.modes import modes
+from autodiff.core.sparse_data import stored_values
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
 from autodiff.gluon.clipping import rescale, sum_of_squares
 from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
@@ -69,7 +70,7 @@ def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: b
         raise ArgumentError(f"clip_global_norm: max_norm must be 0 or more, got {max_norm}.")
     if not arrays or any(not is_float(array._data.dtype) for array in arrays):
         raise ArgumentError("clip_global_norm: give at least one array, and only arrays of floats.")
-    values = [array._buffer("clips gradients") for array in arrays]
+    values = [stored_values(array._buffer("clips gradients")) for array in arrays]
     length = math.sqrt(sum_of_squares(values))
     if check_isfinite and not math.isfinite(length):
         warnings.warn(f"clip_global_norm: the length is {length}, so clipping cannot repair it.", stacklevel=2)

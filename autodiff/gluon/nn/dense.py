@@ -54,7 +54,7 @@ class Dense(HybridBlock):
 class Embedding(HybridBlock):
     """Looks up one learned row of `output_dim` values for each index below `input_dim`.
 
-    `sparse_grad` is accepted, and the gradient is dense all the same.
+    With `sparse_grad` the gradient is row-sparse, so a step costs only the rows that the batch looked up.
     """
 
     def __init__(
@@ -69,6 +69,8 @@ class Embedding(HybridBlock):
         super().__init__(**kwargs)
         shape = options.count(self, "input_dim", input_dim), options.count(self, "output_dim", output_dim)
         self._kwargs = self._new_settings(input_dim=shape[0], output_dim=shape[1])
+        if sparse_grad:
+            self._kwargs["sparse_grad"] = True
         grad_stype = "row_sparse" if sparse_grad else "default"
         self.weight = self._new_parameter("weight", shape, weight_initializer, dtype=dtype, grad_stype=grad_stype)
 
@@ -81,7 +83,18 @@ class Embedding(HybridBlock):
 
 
 class SparseEmbedding(Embedding):
-    """`Embedding` under its name in `gluon.contrib`. Its weight and gradient are dense."""
+    """`Embedding` with a row-sparse gradient, under its name in `gluon.contrib`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        sparse_grad: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(input_dim, output_dim, dtype, weight_initializer, sparse_grad, **kwargs)
 
 
 class Dropout(HybridBlock):

@@ -12,7 +12,7 @@ import mxnet
 from mxnet.base import _LIB
 
 TARGET = pathlib.Path(__file__).parent.parent / "autodiff/symbol/mxnet_operators.json"
-NEVER_WRITTEN = re.compile("backward|_sparse_|quantiz|_dgl_|mkldnn|onednn|intgemm")
+NEVER_WRITTEN = re.compile("backward|_sparse_(?!retain|adagrad)|quantiz|_dgl_|mkldnn|onednn|intgemm")
 
 
 def required_attributes(name):

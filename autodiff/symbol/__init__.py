@@ -11,8 +11,8 @@ from autodiff.symbol.symbol import _Symbol
 
 np = numpy = _namespaces.Namespace("autodiff.symbol.numpy", _numpy)
 npx = numpy_extension = _namespaces.Namespace("autodiff.symbol.numpy_extension", _numpy_extension)
-contrib, image, linalg, random = (
-    _namespaces.member(_ndarray, name, __name__) for name in ("contrib", "image", "linalg", "random")
+contrib, image, linalg, random, sparse = (
+    _namespaces.member(_ndarray, name, __name__) for name in ("contrib", "image", "linalg", "random", "sparse")
 )
 vars(np)["_Symbol"] = _Symbol
 pow = _namespaces.member(_ndarray, "power", __name__)

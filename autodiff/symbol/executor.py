@@ -15,6 +15,7 @@ from autodiff.engine.array import GRAD_REQUESTS, Array, backward, mark_variable
 from autodiff.ir.value import Spec
 from autodiff.symbol.inference import Shapes
 from autodiff.symbol.nodes import named_inputs, output_name, variables_of
+from autodiff.symbol.storage import Storages, stypes_of, zeros_in
 from autodiff.tracing.graph import Graph, Node, Output
 from autodiff.tracing.trace_cache import TraceCache
 
@@ -103,12 +104,15 @@ class Executor:
         bound = {node: self._values[str(node.name)]._data for node in self._arguments + self._states}
         shapes = Shapes(symbol._outputs, {k: x.shape for k, x in bound.items()}, {k: x.dtype for k, x in bound.items()})
         self._graph = Graph(shapes.closed())
-        self.outputs = [_zeros(symbol, shapes.spec(x) or Spec((0,), np.dtype("f4")), ctx) for x in symbol._outputs]
+        storages = Storages(symbol._outputs, stypes_of(given))
+        specs = [shapes.spec(x) or Spec((0,), np.dtype("f4")) for x in symbol._outputs]
+        self.outputs = [_zeros(symbol, spec, ctx, stype) for spec, stype in zip(specs, storages.outputs, strict=True)]
 
         # A trace captures the weights, so that work on them alone is kept between calls.
         steady = _weights(self._graph)
         self._inputs = {name: array for name, array in self._values.items() if name not in steady}
-        self._cache = TraceCache("Executor", strict=False) if can_compile(self._graph) and not shapes.masked else None
+        compiles = can_compile(self._graph) and not shapes.masked and storages.are_dense
+        self._cache = TraceCache("Executor", strict=False) if compiles else None
         self._trained: bool | None = None  # the mode of the latest forward pass
         self._heads: list[Any] | None = None  # its results, if they were recorded
 
@@ -231,11 +235,11 @@ class Executor:
                     f"Executor.reshape: {name} would grow from {old[name].shape} to {spec.shape}. "
                     "Pass allow_up_sizing=True."
                 )
-        return allocate(self._symbol, self._device, shapes, self._requests, self, kept)
+        return allocate(self._symbol, self._device, shapes, self._requests, self, kept, stypes=stypes_of(old))
 
 
-def _zeros(symbol: Any, spec: Spec, device: Any) -> Any:
-    return symbol.dialect.array_type(np.zeros(*spec), usable(device))
+def _zeros(symbol: Any, spec: Spec, device: Any, stype: str = "default") -> Any:
+    return zeros_in(stype, spec, symbol.dialect, usable(device))
 
 
 def _copy_into(targets: Mapping[str, Any], given: Mapping[str, Any], caller: str) -> None:
@@ -263,13 +267,16 @@ def allocate(
     shared: Iterable[str] = (),
     group2ctx: Any = None,
     pool: dict[str, Any] | None = None,
+    stypes: Mapping[str, str] | None = None,
 ) -> Executor:
     """An Executor over new arrays of the inferred shapes, but for those that it shares with `donor` or `pool`."""
     pool = {} if pool is None else pool
+    storages = Storages(symbol._outputs, stypes)
+    grad_stypes = storages.gradients()
 
-    def pooled(key: str, spec: Spec) -> Any:
-        if key not in pool or pool[key]._spec != spec or pool[key].device != as_devices(ctx)[0]:
-            pool[key] = _zeros(symbol, spec, ctx)
+    def pooled(key: str, spec: Spec, stype: str) -> Any:
+        if key not in pool or (pool[key]._spec, pool[key].stype, pool[key].device) != (spec, stype, as_devices(ctx)[0]):
+            pool[key] = _zeros(symbol, spec, ctx, stype)
         return pool[key]
 
     arguments, states = variables_of(symbol._outputs)
@@ -282,9 +289,11 @@ def allocate(
     state_names = {node.name for node in states}
     for name, spec in specs.items():
         if name not in taken:
-            arrays[name] = _zeros(symbol, spec, ctx) if name in state_names else pooled(name, spec)
+            arrays[name] = (
+                _zeros(symbol, spec, ctx) if name in state_names else pooled(name, spec, storages.variables[name])
+            )
     grads = {name: donor.grad_dict.get(name) for name in taken} if donor else {}
     for name, request in _requests(grad_req, arguments).items():
         if request != "null" and grads.get(name) is None:
-            grads[name] = pooled(f"grad of {name}", Spec(arrays[name].shape, arrays[name]._data.dtype))
+            grads[name] = pooled(f"grad of {name}", arrays[name]._spec, grad_stypes[name])
     return Executor(symbol, ctx, arrays, grads, grad_req, arrays, group2ctx)

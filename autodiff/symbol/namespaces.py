@@ -21,9 +21,12 @@ from autodiff.symbol.attributes import as_text, take_annotations
 from autodiff.symbol.composer import Composer, Request, current_composer
 from autodiff.symbol.symbol import Symbol
 
-SUBSPACES = ("contrib", "image", "linalg", "op", "random", "_internal")
+SUBSPACES = ("contrib", "image", "linalg", "op", "random", "sparse", "_internal")
 
-_ONLY_FOR_ARRAYS = ("NDArray", "ndarray", "from_dlpack", "from_numpy", "load", "load_frombuffer", "save", "savez")
+_ONLY_FOR_ARRAYS = (
+    "NDArray", "ndarray", "from_dlpack", "from_numpy", "load", "load_frombuffer", "save", "savez",
+    "BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray", "csr_matrix", "row_sparse_array",
+)  # fmt: skip
 _NAMED_WITH_UNDERSCORE = ("arange", "eye", "full", "histogram", "linspace", "ones", "split_v2", "zeros")
 
 

@@ -11,6 +11,7 @@ from autodiff.core.devices import Device, current_device
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeError, UnsupportedError
 from autodiff.core.modes import modes
+from autodiff.core.sparse_data import STYPES, storage_type
 from autodiff.engine.array import LEGACY, NUMPY, Operand
 from autodiff.engine.attributes import OptionalInts, parser_for
 from autodiff.formats import kinds
@@ -304,11 +305,9 @@ class Symbol(legacy_methods.LegacyMethods):
         It takes the auxiliary states and the `shared_arg_names` of `shared_exec` instead of making them.
         Other arguments and gradients come from `shared_buffer` where their shape and dtype fit, and new ones join it.
         """
-        if set((stype_dict or {}).values()) - {"default"}:
-            raise UnsupportedError("simple_bind: sparse storage is not supported. Leave stype_dict out.")
         shapes = self._inferred((), kwargs, type_dict or {})
         shared = [*(shared_arg_names or ()), *shared_exec.aux_dict] if shared_exec else []
-        return allocate(self, ctx, shapes, grad_req, shared_exec, shared, group2ctx, shared_buffer)
+        return allocate(self, ctx, shapes, grad_req, shared_exec, shared, group2ctx, shared_buffer, stype_dict)
 
     _bind, _simple_bind = bind, simple_bind
 
@@ -398,15 +397,13 @@ def var(
     """A named input. The other arguments become its attributes; further ones must be named like `__this__`."""
     if not isinstance(name, str):
         raise ArgumentTypeError(f"sym.var: the name must be a string, got {name!r}.")
-    if stype not in (None, "default"):
-        raise UnsupportedError(f"sym.var: sparse storage ({stype!r}) is not supported. Leave stype out.")
     kwargs |= {
         "lr_mult": lr_mult,
         "wd_mult": wd_mult,
         "__shape__": None if shape is None else tuple(n if modes.np_shape else max(n, 0) for n in _sizes(shape)),
         "__dtype__": None if dtype is None else DTYPES.index(as_dtype(dtype)),
         "__init__": init.dumps() if hasattr(init, "dumps") else init,
-        "__storage_type__": stype and 0,
+        "__storage_type__": stype and STYPES.index(storage_type(stype, "sym.var")),
     }
     annotations = attributes.checked(attr) | attributes.take_annotations(kwargs)
     if kwargs:

@@ -54,10 +54,11 @@ class BaseModule:
         """The graph that it runs."""
         return self._symbol
 
-    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: None = None) -> None:
-        """A hook for subclasses, which `fit` calls before each batch. Dense parameters need no preparing."""
-        if sparse_row_id_fn is not None:
-            raise UnsupportedError("prepare: sparse storage is not supported. Leave sparse_row_id_fn out.")
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:
+        """A hook for subclasses, which `fit` calls before each batch.
+
+        Every row of a parameter is always at hand, so those that `sparse_row_id_fn` names need no fetching.
+        """
 
     def forward_backward(self: Any, data_batch: DataBatch) -> None:
         """Compute the outputs and the gradients for a batch."""
@@ -85,7 +86,9 @@ class BaseModule:
         with kinds.naming(fname):
             self.set_params(*found)
 
-    def iter_predict(self: Any, eval_data: Any, num_batch: int | None = None, reset: bool = True) -> Iterator[Any]:
+    def iter_predict(
+        self: Any, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
+    ) -> Iterator[Any]:
         """For each batch: its outputs without the padding, its number, and the batch."""
         for nbatch, batch in _batches(eval_data, num_batch, reset):
             self.forward(batch, is_train=False)
@@ -98,6 +101,7 @@ class BaseModule:
         merge_batches: bool = True,
         reset: bool = True,
         always_output_list: bool = False,
+        sparse_row_id_fn: Any = None,
     ) -> Any:
         """The outputs for an iterator or one array: an array, a list if there are several, or a list for each batch."""
         if isinstance(eval_data, Array | np.ndarray):
@@ -119,6 +123,7 @@ class BaseModule:
         score_end_callback: Any = None,
         reset: bool = True,
         epoch: int = 0,
+        sparse_row_id_fn: Any = None,
     ) -> list[tuple[str, float]]:
         """The names and values of a metric over an iterator. As in MXNet, a batch's padding counts too."""
         eval_metric, nbatch = _as_metric(eval_metric), -1
@@ -152,6 +157,7 @@ class BaseModule:
         num_epoch: int | None = None,
         validation_metric: Any = None,
         monitor: None = None,
+        sparse_row_id_fn: Any = None,
     ) -> None:
         """Bind and initialise whatever is not yet, then train from `begin_epoch` up to `num_epoch`.
 
@@ -169,7 +175,7 @@ class BaseModule:
             start = time.perf_counter()
             eval_metric.reset()
             for nbatch, data_batch in enumerate(train_data):
-                self.prepare(data_batch)
+                self.prepare(data_batch, *[sparse_row_id_fn] if sparse_row_id_fn else [])
                 self.forward_backward(data_batch)
                 self.update()
                 self.update_metric(eval_metric, data_batch.label)

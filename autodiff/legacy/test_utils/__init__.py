@@ -7,3 +7,6 @@ from autodiff.legacy.test_utils.symbols import *
 from autodiff.testing.comparisons import *
 from autodiff.testing.samples import *
 from autodiff.testing.surroundings import *
+
+# isort: split
+from autodiff.legacy.test_utils.sparse import *  # its `rand_ndarray` makes sparse arrays too

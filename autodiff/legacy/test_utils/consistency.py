@@ -104,19 +104,25 @@ def compare_optimizer(
     opt2: Any,
     shape: Any,
     dtype: Any,
-    *,
+    w_stype: str = "default",
+    g_stype: str = "default",
     rtol: float = 1e-4,
     atol: float = 1e-5,
     compare_states: bool = True,
 ) -> None:
-    """Assert that one step of two optimizers gives the same weight and states; for a list of shapes, for each."""
+    """Assert that one step of two optimizers gives the same weight and states; for a list of shapes, for each.
+
+    The second one gets its weight and its gradient in the storages `w_stype` and `g_stype`.
+    """
     shapes = shape if np.ndim(shape[0]) else [shape]
     for index, one in enumerate(shapes):
         start, grad = np.random.uniform(size=(2, *one))
+        if g_stype != "default":
+            grad[np.random.uniform(size=len(grad)) < 0.5] = 0
         results = []
-        for optimizer in opt1, opt2:
-            weight = nd.array(start, dtype=dtype)
+        for optimizer, stypes in (opt1, ("default", "default")), (opt2, (w_stype, g_stype)):
+            weight = nd.array(start, dtype=dtype).tostype(stypes[0])
             state = optimizer.create_state_multi_precision(index, weight)
-            optimizer.update_multi_precision(index, weight, nd.array(grad, dtype=dtype), state)
+            optimizer.update_multi_precision(index, weight, nd.array(grad, dtype=dtype).tostype(stypes[1]), state)
             results.append((weight, state if compare_states else None))
         compare_ndarray_tuple(results[0], results[1], rtol, atol)

@@ -39,18 +39,23 @@ def _by_name(given: Any, names: Sequence[str], role: str) -> dict[str, Any]:
 
 def _arrays(given: Any, names: Sequence[str], role: str, ctx: Any, dtype: Any) -> dict[str, Any]:
     """Copies of the values, in `dtype`; "asnumpy" keeps their own."""
-    values = {name: np.asarray(x) for name, x in _by_name(given or (), names, role).items()}
+    named = _by_name(given or (), names, role)
+    values = {name: x if isinstance(x, nd.sparse.BaseSparseNDArray) else np.asarray(x) for name, x in named.items()}
     keeps = isinstance(dtype, str) and dtype == "asnumpy"
     return {name: nd.array(x, ctx, x.dtype if keeps else dtype) for name, x in values.items()}
 
 
-def _bound(sym: Symbol, location: Any, aux_states: Any, ctx: Any, dtype: Any, grad_req: Any = "null") -> Executor:
+def _bound(
+    sym: Symbol, location: Any, aux_states: Any, ctx: Any, dtype: Any, grad_req: Any = "null", grad_stypes: Any = None
+) -> Executor:
     """An executor whose gradients start at random values, so that a missing write or a lost sum shows."""
     arguments = _arrays(location, sym.list_arguments(), "location", ctx, dtype)
     states = _arrays(aux_states, sym.list_auxiliary_states(), "aux_states", ctx, dtype)
     requests = dict.fromkeys(arguments, "null") | _by_name(grad_req, sym.list_arguments(), "grad_req")
     wanted = {name: x for name, x in arguments.items() if requests[name] != "null"}
     grads = {name: nd.array(np.random.standard_normal(x.shape), ctx, x.dtype) for name, x in wanted.items()}
+    stypes = _by_name(grad_stypes or (), sym.list_arguments(), "grad_stypes")
+    grads = {name: grad.tostype(stypes.get(name) or "default") for name, grad in grads.items()}
     return sym.bind(ctx, arguments, grads, requests, states)
 
 
@@ -89,12 +94,12 @@ def check_symbolic_backward(
     aux_states: Any = None,
     grad_req: Any = "write",
     ctx: Any = None,
-    *,
+    grad_stypes: Any = None,
     equal_nan: bool = False,
     dtype: Any = np.float32,
 ) -> dict[str, Any]:
     """Assert that the gradients for `out_grads` are `expected`, and return the gradient arrays by name."""
-    executor = _bound(sym, location, aux_states, ctx, dtype, grad_req)
+    executor = _bound(sym, location, aux_states, ctx, dtype, grad_req, grad_stypes)
     heads = _arrays(out_grads, list(executor.output_dict), "out_grads", ctx, dtype)
     gradients = _gradients(executor, heads, is_train=True)
     for name, values in _by_name(expected, sym.list_arguments(), "expected").items():
@@ -161,7 +166,7 @@ def check_numeric_gradient(
     grad_nodes: Any = None,
     use_forward_train: bool = True,
     ctx: Any = None,
-    *,
+    grad_stype_dict: Mapping[str, str] | None = None,
     dtype: Any = np.float32,
 ) -> None:
     """Assert that the gradients of `grad_nodes`, by default all arguments, agree with finite differences.
@@ -170,8 +175,8 @@ def check_numeric_gradient(
     """
     names = sym.list_arguments() if grad_nodes is None else grad_nodes
     requests = dict(names) if isinstance(names, Mapping) else dict.fromkeys(names, "write")
-    executor = _bound(sym, location, aux_states, ctx, dtype, requests)
-    precise = _bound(sym, executor.arg_dict, aux_states, ctx, np.float64)
+    executor = _bound(sym, location, aux_states, ctx, dtype, requests, grad_stype_dict)
+    precise = _bound(sym, {name: x.asnumpy() for name, x in executor.arg_dict.items()}, aux_states, ctx, np.float64)
     coarsest = min((np.dtype(x.dtype) for x in precise.outputs), key=lambda kind: kind.itemsize)
     eps = numeric_eps or default_numeric_eps().get(coarsest, 1.0)
     weights = [np.random.uniform(0.1, 1.1, x.shape).astype(x.dtype) for x in executor.outputs]

@@ -405,6 +405,25 @@ def disagreements_raise_on_every_rank():
         trainer.save_checkpoint("no/such/folder")
 
 
+@check
+def row_sparse_gradients_move_the_rows_of_every_rank():
+    table = nn.Embedding(SIZE + 2, 1, sparse_grad=True)
+    table.initialize(mx.init.One())
+    trainer = gluon.Trainer(table.collect_params(), "sgd", {"learning_rate": 1, "wd": 0.5}, kvstore="dist_sync")
+    with autograd.record():
+        loss = table(mx.nd.array([RANK, SIZE])) * mx.nd.array([[RANK], [1]])
+    loss.backward()
+    trainer.step(1)
+    expected = [0.5 - rank for rank in range(SIZE + 1)] + [1]
+    assert table.weight.data().asnumpy().ravel().tolist() == expected
+
+    kv, rows = mx.kv.create("dist_sync"), mx.nd.zeros((SIZE + 2, 1), stype="row_sparse")
+    kv.init("table", rows)
+    kv.push("table", mx.nd.sparse.row_sparse_array(([[RANK + 1]], [RANK]), rows.shape))
+    kv.row_sparse_pull("table", rows, row_ids=mx.nd.array([0, SIZE - 1]))
+    assert rows.data.tolist() == [[1], [SIZE]]
+
+
 if __name__ == "__main__":
     for each in CHECKS:
         each()

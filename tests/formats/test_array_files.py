@@ -83,7 +83,8 @@ def zipped(name, content):
 
 
 HUGE_NPY = npy("{'descr': '<f4', 'fortran_order': False, 'shape': (100000, 100000)}")
-HUGE_SPARSE = struct.pack("<I2iqi2q3i", 0xF993FAC9, 1, 1, 0, 2, 2**20, 2**20, 1, 0, 0) + struct.pack("<2iq", 6, 1, 0)
+# An empty CSR matrix, for which MXNet writes no row pointers.
+HUGE_SPARSE = struct.pack("<I2iqi2q3i", 0xF993FAC9, 2, 1, 0, 2, 2**40, 2, 1, 0, 0) + struct.pack("<2iq", 6, 1, 0) * 2
 BAD_FILES = {
     "it is empty": b"",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n",

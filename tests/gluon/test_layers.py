@@ -65,12 +65,12 @@ def test_group_norm_with_in_channels_has_a_gain_for_each_channel():
 
 
 @pytest.mark.parametrize("layer", [lambda: nn.Embedding(3, 1, sparse_grad=True), lambda: nn.SparseEmbedding(3, 1)])
-def test_sparse_embedding_has_a_dense_gradient(layer):
+def test_sparse_embedding_has_a_sparse_gradient(layer):
     layer = ready(layer())
     with autograd.record():
         y = layer(nd.array([2, 0, 2]))
     y.backward()
-    assert_close(layer.weight.grad(), [[1], [0], [2]])
+    assert_close(layer.weight.grad().data, [[1], [2]])
 
 
 def test_float64_input_meets_float32_weights():

@@ -187,9 +187,11 @@ def test_load_init_needs_no_initialize():
     assert (parameter.data(mx.cpu(1)).tolist(), parameter.dtype) == ([1, 2], np.float32)
 
 
-def test_sparse_storage_is_refused():
-    with refuses(NotImplementedError, "row_sparse"):
-        Parameter(stype="row_sparse")
+def test_a_storage_that_cannot_be_trained_is_refused():
+    with refuses(NotImplementedError, "Use 'row_sparse'"):
+        Parameter(stype="csr")
+    with refuses(ValueError, "stype must be"):
+        Parameter(grad_stype="coo")
 
 
 def test_get_makes_a_parameter_once_and_checks_later_requests():

@@ -88,8 +88,6 @@ def test_mistakes_are_explained(tmp_path):
 
 def test_fit_lets_a_subclass_prepare_each_batch():
     module, seen = regression(), []
-    with pytest.raises(mx.error.UnsupportedError, match="sparse"):
-        module.prepare(None, sparse_row_id_fn=dict)
     module.prepare = lambda batch: seen.append(batch.data[0].asnumpy())
     module.fit(mx.io.NDArrayIter(*DATA, 2), num_epoch=1, **SETTINGS)
     assert_close(np.concatenate(seen), DATA[0])

@@ -157,25 +157,6 @@ def test_old_spellings():
     assert not hasattr(nd._internal, "_npi_add")
 
 
-@pytest.mark.parametrize(
-    "ask",
-    [
-        lambda: nd.ones(1).tostype("csr"),
-        lambda: nd.zeros((1, 1), stype="row_sparse"),
-        lambda: nd.sparse.csr_matrix,
-        nd.sparse.RowSparseNDArray,
-    ],
-)
-def test_what_is_left_out_says_so(ask):
-    with refuses(NotImplementedError, "not supported"):
-        ask()
-
-
-def test_no_array_is_sparse():
-    assert not isinstance(nd.ones(1), nd.sparse.BaseSparseNDArray)
-    assert not hasattr(nd.sparse, "retain")
-
-
 def test_printing():
     assert repr(nd.arange(4).reshape(2, 2)) == "\n[[0. 1.]\n [2. 3.]]\n<NDArray 2x2 @cpu(0)>"
     assert str(nd.ones(1, mx.cpu(1), "int32")) == "\n[1]\n<NDArray 1 @cpu(1)>"

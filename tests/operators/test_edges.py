@@ -103,7 +103,7 @@ def test_prelu_slopes_line_up_with_the_first_axes(form):
     assert_close(dslopes, np.minimum(x, 0).sum((2, 3)))
 
 
-def test_an_embedding_with_sparse_grad_has_a_dense_gradient():
+def test_an_embedding_with_sparse_grad_fills_a_dense_gradient():
     def embed(weight):
         return mx.nd.Embedding(mx.nd.array([1, 1]), weight, 2, 1, sparse_grad=True)
 

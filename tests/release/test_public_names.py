@@ -19,6 +19,7 @@ IMPORTS = json.loads((FOLDER / "imports.json").read_text("utf-8"))
 TWO_FORMS = {"Sequential", "HybridSequential"}
 # Its `dtype` has MXNet's position, which LSTM's options held. CHANGELOG.md has the upgrade step.
 REORDERED = {"GRU"}
+NEW_DEFAULTS = {"SparseEmbedding"}  # whose gradient is sparse, as in MXNet
 
 
 def parsed(signature):
@@ -80,7 +81,11 @@ def test_every_documented_name_stands_with_its_arguments(path):
     for names, released in API[path].items():
         for name in names.split():
             current = portable(signature_of(module, name))
-            if released and name not in TWO_FORMS | REORDERED and not (current and extends(current, released)):
+            if (
+                released
+                and name not in TWO_FORMS | REORDERED | NEW_DEFAULTS
+                and not (current and extends(current, released))
+            ):
                 changed[name] = f"{released} is now {current}"
     assert not changed
 

@@ -15,7 +15,7 @@ if sys.platform != "linux":
     pytest.skip("the limits on memory and time are Linux's", allow_module_level=True)
 
 import autodiff as mx
-from autodiff.formats.raw_arrays import densified
+from autodiff.formats.raw_arrays import densified, sparse_data
 from tests.fuzz.files.search import limit_process, outcome, read, search
 from tests.fuzz.files.targets import targets
 from tests.fuzz.workers import Worker
@@ -76,13 +76,13 @@ def test_a_tar_header_with_a_huge_size(worker, kind, size):
 
 
 def test_a_sparse_array_with_more_rows_than_row_pointers():
-    with pytest.raises(mx.MXNetError, match="do not fit its shape"):
-        densified((2**55, 0), np.ones(1), np.array([0]), np.array([0, 1]))
+    with pytest.raises(mx.MXNetError, match="indptr has 2 numbers"):
+        sparse_data((2**55, 1), np.ones(1), np.array([0]), np.array([0, 1]))
 
 
 def test_a_sparse_array_that_is_too_large_for_the_memory_left(worker):
     with pytest.raises(mx.MXNetError, match="does not fit in memory"):
-        worker.call(densified, (2**14, 2**15), np.ones((1, 2**15)), np.array([0]))
+        worker.call(densified, sparse_data((2**14, 2**15), np.ones((1, 2**15)), np.array([0])))
 
 
 @pytest.mark.parametrize("text", ["[]", "[1, 2]", "{}", "[" * 5000], ids=len)

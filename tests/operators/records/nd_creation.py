@@ -38,7 +38,7 @@ Record(
     "nd.cast_storage",
     lambda x, stype: x,
     [Call(values(2, 3), "default")],
-    [(Call(values(2, 3), "csr"), "sparse storage is not supported")],
+    [(Call(values(2, 3), "coo"), "stype must be")],
 )
 Record(
     "nd.arange",

@@ -72,7 +72,7 @@ Record(
         Call(values(3), values(3)),
         Call(values(2, 0), values(0, 3)),
     ],
-    [(Call(X, X), "differ in size"), (Call(values(2), values(2), forward_stype="csr"), "sparse storage")],
+    [(Call(X, X), "differ in size"), (Call(values(2), values(2), forward_stype="coo"), "stype must be")],
 )
 Record(
     "nd.batch_dot",

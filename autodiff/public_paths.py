@@ -26,6 +26,7 @@ PUBLIC_PATHS = {
     "device": "legacy.device",
     "error": "core.errors",
     "executor": "symbol.executor",
+    "gluon.contrib.cnn": "gluon.nn",
     "gluon.contrib.data.sampler": "gluon.data.sampler",
     "gluon.contrib.nn": "gluon.nn",
     "gluon.contrib.rnn": "gluon.rnn",

@@ -28,9 +28,10 @@ __all__ = ["Convolution", "Convolution_v1", "Deconvolution", "col2im", "im2col"]
 Tuning: TypeAlias = Literal["off", "limited_workspace", "fastest"]
 
 
-def _weights(
+def filter_shapes(
     data: Shape, transposed: bool, kernel: Shape, num_filter: int, num_group: int, layout: Layout | None, **_: Any
 ) -> dict[str, Shape]:
+    """The shapes of the weight and the bias that these images and attributes call for."""
     require_images(data, len(kernel), layout)
     last = is_channels_last(layout)
     channels, sizes = data[-1 if last else 1], per_axis("kernel", kernel, len(kernel), 1)
@@ -43,11 +44,13 @@ def _weights(
     return {"weight": (whole, *sizes, shared) if last else (whole, shared, *sizes), "bias": (num_filter,)}
 
 
-def _bias_input(no_bias: bool, **_: Any) -> list[str]:
+def bias_input(no_bias: bool, **_: Any) -> list[str]:
+    """The optional inputs that the attributes call for."""
     return [] if no_bias else ["bias"]
 
 
-def _biased(images: Value, bias: Value | None, no_bias: bool) -> Value:
+def biased(images: Value, bias: Value | None, no_bias: bool) -> Value:
+    """`images` with a bias added to each channel, if there is one."""
     return images if no_bias or bias is None else images + P.along(bias, 1, images.ndim)
 
 
@@ -55,8 +58,8 @@ def _biased(images: Value, bias: Value | None, no_bias: bool) -> Value:
     "Convolution",
     LEGACY,
     aliases=("Convolution_v1",),
-    weights=functools.partial(_weights, transposed=False),
-    optional_inputs=_bias_input,
+    weights=functools.partial(filter_shapes, transposed=False),
+    optional_inputs=bias_input,
     heavy=True,
 )
 def Convolution(
@@ -83,7 +86,7 @@ def Convolution(
     """
     moves = window_moves(kernel, stride, pad, dilate)
     images = P.convolve(channels_first(data, layout), channels_first(weight, layout), moves, num_group)
-    return in_layout(_biased(images, bias, no_bias), layout)
+    return in_layout(biased(images, bias, no_bias), layout)
 
 
 Convolution_v1 = Convolution
@@ -92,8 +95,8 @@ Convolution_v1 = Convolution
 @operator(
     "Deconvolution",
     LEGACY,
-    weights=functools.partial(_weights, transposed=True),
-    optional_inputs=_bias_input,
+    weights=functools.partial(filter_shapes, transposed=True),
+    optional_inputs=bias_input,
     heavy=True,
 )
 def Deconvolution(
@@ -134,7 +137,7 @@ def Deconvolution(
         extras = per_axis("adj", adj, rank, 0)
         space = tuple(full - 2 * move.before + extra for full, move, extra in zip(whole, moves, extras, strict=True))
     grown = P.convolve_transposed(images, channels_first(weight, layout), moves, space, num_group)
-    return in_layout(_biased(grown, bias, no_bias), layout)
+    return in_layout(biased(grown, bias, no_bias), layout)
 
 
 def _swap_positions_and_taps(patches: Value, rank: int) -> Value:

@@ -17,11 +17,19 @@ from autodiff.primitives.regions import Sampling, average_regions, locate_maxima
 __all__ = ["ROIPooling"]
 
 
-def _checked_bins(data: Value, rois: Value, pooled_size: Shape) -> Shape:
+def checked_bins(data: Value, rois: Value, pooled_size: Shape) -> Shape:
+    """`pooled_size`, once it and the inputs' shapes are checked."""
     require_images(data.shape, 2)
     if rois.shape[1:] != (5,):
         raise ShapeError(f"rois has shape {rois.shape}. Give each region 5 numbers: an image index and 4 corners.")
     return per_axis("pooled_size", pooled_size, 2, 1)
+
+
+def rounded_corners(rois: Value) -> Value:
+    """`rois` with whole corners, where the far ones are just past their last pixel."""
+    image, corners = (P.slice_axis(P.widened(rois), 1, *span) for span in ((0, 1), (1, 5)))
+    rounded = P.copysign(P.floor(P.absolute(corners) + 0.5), corners) + P.cast(P.iota(4) // 2, corners.dtype)
+    return P.concatenate([image, rounded], 1)
 
 
 def _from_own_channels(bins: Value, groups: Shape) -> Value:
@@ -39,7 +47,7 @@ def ROIPooling(data: Value, rois: Value, pooled_size: Ints, spatial_scale: float
 
     Empty bins, and regions with a negative image index, give 0.
     """
-    found = locate_maxima(data, rois, pooled=_checked_bins(data, rois, pooled_size), scale=spatial_scale)
+    found = locate_maxima(data, rois, pooled=checked_bins(data, rois, pooled_size), scale=spatial_scale)
     if not data.size:
         return P.full(found.shape, 0, data.dtype)
     return P.where(found < 0, 0, P.take(P.reshape(data, [-1]), P.maximum(found, 0), 0))
@@ -60,7 +68,7 @@ def ROIAlign(
     Each side of a bin has `sample_ratio` samples, by default one for each pixel. `aligned` puts pixel
     centres at halves. With `position_sensitive`, each bin reads channels of its own.
     """
-    pooled = _checked_bins(data, rois, pooled_size)
+    pooled = checked_bins(data, rois, pooled_size)
     how = Sampling(pooled, spatial_scale, sample_ratio, "centred" if aligned else "plain")
     bins = average_regions(P.widened(data), rois, how=how)
     if position_sensitive:
@@ -80,16 +88,13 @@ def PSROIPooling(
     A region has `group_size` cells a side, by default one for each bin, and each reads `output_dim` channels of its
     own. Corners are rounded before they are scaled.
     """
-    pooled, groups = _checked_bins(data, rois, (pooled_size, pooled_size)), group_size or pooled_size
+    pooled, groups = checked_bins(data, rois, (pooled_size, pooled_size)), group_size or pooled_size
     if groups < 0 or data.shape[1] != output_dim * groups * groups:
         raise ShapeError(
             f"{data.shape[1]} channels do not fit output_dim {output_dim} and group_size {groups}. "
             "Give output_dim * group_size**2 of them."
         )
-    image, corners = (P.slice_axis(P.widened(rois), 1, *span) for span in ((0, 1), (1, 5)))
-    rounded = P.copysign(P.floor(P.absolute(corners) + 0.5), corners) + P.cast(P.iota(4) // 2, corners.dtype)
-    whole = P.concatenate([image, rounded], 1)
-    bins = average_regions(P.widened(data), whole, how=Sampling(pooled, spatial_scale, 0, "whole"))
+    bins = average_regions(P.widened(data), rounded_corners(rois), how=Sampling(pooled, spatial_scale, 0, "whole"))
     return P.cast(_from_own_channels(bins, (groups, groups)), floating(data.dtype))
 
 

@@ -8,7 +8,6 @@ from typing import NoReturn
 from autodiff.core.errors import UnsupportedError
 
 _FAMILIES = {
-    "deformable": "deformable convolution and pooling are not supported. Use Convolution or ROIAlign.",
     "quantize|calibrate_entropy|intgemm": "quantisation is not supported. Use the float32 model.",
     "^sparse|group_adagrad|^dgl_|edge_id|getnnz": "sparse storage is not supported. Use dense arrays.",
     "^imdecode$": "it is not supported, and fails in MXNet too. Use image.imdecode.",

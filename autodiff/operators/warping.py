@@ -45,8 +45,12 @@ def GridGenerator(data: Value, transform_type: Literal["affine", "warp"], target
 
 
 def _neighbours(coordinate: Value, size: int) -> list[tuple[Value, Value]]:
-    """The index and the weight of the pixel on each side of coordinates from -1 to 1. Outside, the weight is 0."""
-    pixel = (coordinate + 1) * ((size - 1) / 2)
+    """`pixels_around` coordinates that run from -1 to 1."""
+    return pixels_around((coordinate + 1) * ((size - 1) / 2), size)
+
+
+def pixels_around(pixel: Value, size: int) -> list[tuple[Value, Value]]:
+    """The index and the weight of the pixel on each side of positions along an axis. Outside, the weight is 0."""
     low = P.floor(pixel)
     whole = P.cast(P.where(P.absolute(low) <= size, low, -2), INT64)  # far away, or NaN
     sides = []

@@ -127,7 +127,7 @@ def test_npx_takes_the_keywords_of_both_generations(numpy_mode):
 
 
 @pytest.mark.parametrize(
-    ("space", "name"), [(nd.contrib, "DeformableConvolution"), (nd.contrib, "quantize"), (npx, "quantized_conv")]
+    ("space", "name"), [(nd.contrib, "quantize"), (npx, "quantized_conv")]
 )
 def test_families_left_out_say_so(space, name):
     assert not hasattr(space, name)

@@ -66,3 +66,18 @@ def test_forward_must_collect():
         Forgetful()(np.ones(2))
     with refuses(ValueError, "add_loss: call it in a forward"):
         Penalised().add_loss(np.ones(2))
+
+
+def test_export_serves_any_batch_and_gives_the_losses_after_the_result(tmp_path):
+    class Noisy(P.StochasticBlock):
+        @P.StochasticBlock.collectLoss
+        def forward(self, x):
+            posterior = P.Normal(x, 1e-6)
+            self.add_loss(P.kl_divergence(P.Normal(x, 1), P.Normal()))
+            return posterior.sample()
+
+    net = Noisy()
+    net.hybridize(strict=True)
+    net(np.ones(3))
+    symbol, values = net.export(tmp_path / "net")
+    assert_close(gluon.SymbolBlock.imports(symbol, "data", values)(np.array([2, 4])), [[2, 4], [2, 8]], 1e-4)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from autodiff import numpy as np
 from autodiff import numpy_extension as npx
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
-from autodiff.engine.array import Array
+from autodiff.engine.array import Operand
 from autodiff.gluon.probability.formulas import as_floats
 
 __all__ = [
@@ -36,7 +36,7 @@ class Constraint:
 
     def _check_as(self, subject: str, value: Any) -> Any:
         verdict = npx.constraint_check(self._holds(as_floats(value)), f"{subject} must be {self._meaning}.")
-        return value * verdict if isinstance(value, Array) else value
+        return value * verdict if isinstance(value, Operand) else value
 
     def _holds(self, value: Any) -> Any:
         raise UnsupportedError(f"{type(self).__name__} must define check.")
@@ -89,7 +89,7 @@ class _Range(Constraint):
     def _meaning(self) -> str:
         parts = ["whole"] if self._is_whole else []
         for compare, bound in self._comparisons():
-            parts.append(f"{_WORDS[compare]} {'its bound' if isinstance(bound, Array) else bound}")
+            parts.append(f"{_WORDS[compare]} {'its bound' if isinstance(bound, Operand) else bound}")
         return " and ".join(parts)
 
     def _holds(self, value: Any) -> Any:

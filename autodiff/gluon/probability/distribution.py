@@ -13,6 +13,7 @@ from autodiff import numpy as np
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import ArgumentError, MXNetError, ShapeError, UnsupportedError
+from autodiff.engine.array import Array, Operand
 from autodiff.gluon.probability.constraint import Constraint, is_dependent
 from autodiff.gluon.probability.formulas import as_floats, example_among
 
@@ -85,7 +86,8 @@ class Distribution:
             self._plain = given
         try:
             vars(self).update({name: as_floats(value, like) for name, value in given.items()})
-            self.batch_shape  # noqa: B018 (it raises if they do not broadcast)
+            if like is None or isinstance(like, Array):  # a Symbol has no shape yet
+                self.batch_shape  # noqa: B018 (it raises if they do not broadcast)
         except MXNetError as error:
             raise error.within(type(self).__name__) from None
 
@@ -114,7 +116,8 @@ class Distribution:
 
     def _split_shape(self, name: str) -> tuple[Shape, Shape]:
         """A parameter's batch axes and event axes."""
-        shape = getattr(vars(self)[name], "shape", ())
+        value = vars(self)[name]
+        shape = value.shape if isinstance(value, Operand) else np.shape(value)
         count = len(shape) - self._event_axes.get(name, 0)
         if count < 0:
             raise ShapeError(f"{name} has shape {shape}. Give it at least {self._event_axes[name]} axes.")
@@ -128,8 +131,8 @@ class Distribution:
     @property
     def event_shape(self) -> Shape:
         """The shape of one sample from one distribution of the batch."""
-        vectors = [self._split_shape(name)[1] for name in self._parameters() if self._event_axes.get(name) == 1]
-        return vectors[0] if vectors and self.event_dim else ()
+        vectors = (name for name in self._parameters() if self._event_axes.get(name) == 1)
+        return next((self._split_shape(name)[1] for name in vectors), ()) if self.event_dim else ()
 
     def broadcast_to(self, batch_shape: Any) -> Self:
         """The same distributions, repeated to fill a larger batch."""
@@ -246,6 +249,8 @@ class Distribution:
 
     def _for_each(self, statistic: Any, event_shape: Shape) -> Any:
         """A statistic for each distribution of the batch, though its formula may leave a parameter out."""
+        if not self._event_axes and self._parameters():
+            return statistic + self._zeros()
         shape = self.batch_shape + event_shape
         return statistic if statistic.shape == shape else np.broadcast_to(statistic, shape)
 

@@ -30,6 +30,7 @@ from autodiff.ndarray.updates import (
     mp_adamw_update,
 )
 from autodiff.operators.ctc import CTCLoss, ctc_loss
+from autodiff.operators.deformable import *
 from autodiff.operators.regions import PSROIPooling, ROIAlign, RROIAlign
 from autodiff.operators.unsupported import missing as _missing
 

@@ -125,3 +125,33 @@ for name, batch in (("Proposal", 1), ("MultiProposal", 2)):
         bad=[(Call(*maps), "cls_prob has shape"), (Call(*maps, scales=(0,)), "must be positive")],
         derivatives=0,
     )
+
+TAPS = {"kernel": (2, 3), "stride": (2, 1), "pad": (1, 0), "dilate": (1, 2), "num_group": 2, "num_deformable_group": 2}
+# Between pixels, so that finite differences cross no kink. Some land outside the image.
+OFFSETS = (whole(1, 24, 3, 2, below=5) - 1.5 + values(1, 24, 3, 2) / 8).astype("float32")
+FILTERS = values(2, 2, 2, 3)
+RecordedByMXNet(
+    "nd.contrib.DeformableConvolution",
+    [Call(IMAGES[:1], OFFSETS, FILTERS, values(2), num_filter=2, **TAPS)],
+    bad=[
+        (Call(IMAGES, OFFSETS, FILTERS, no_bias=True, num_filter=2, **TAPS), r"offset has shape .* needs \(2, 24"),
+        (Call(IMAGES, OFFSETS, FILTERS, no_bias=True, num_filter=2, kernel=(2,)), "2 sizes"),
+    ],
+)
+RecordedByMXNet(
+    "nd.contrib.ModulatedDeformableConvolution",
+    [Call(IMAGES[:1], OFFSETS, positive(1, 12, 3, 2), FILTERS, no_bias=True, num_filter=2, **TAPS)],
+    bad=[(Call(IMAGES[:1], OFFSETS, OFFSETS, FILTERS, no_bias=True, num_filter=2, **TAPS), "mask has shape")],
+)
+BINS = {"spatial_scale": 0.5, "pooled_size": 3, "sample_per_part": 2}
+RecordedByMXNet(
+    "nd.contrib.DeformablePSROIPooling",
+    [
+        Call(IMAGES, ROIS, values(4, 4, 2, 2), output_dim=4, group_size=1, part_size=2, trans_std=0.1, **BINS),
+        Call(IMAGES, ROIS, output_dim=1, group_size=2, no_trans=True, **BINS),
+    ],
+    bad=[
+        (Call(IMAGES, ROIS + 1, output_dim=1, group_size=2, no_trans=True, **BINS), "index 2 is out of range"),
+        (Call(IMAGES, ROIS, values(4, 2, 2, 2), output_dim=1, group_size=2, **BINS), "trans has shape"),
+    ],
+)

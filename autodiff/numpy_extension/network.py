@@ -17,6 +17,7 @@ __all__ = [
     "roi_pooling", "round_ste", "sequence_last", "sequence_mask", "sequence_reverse", "sign_ste",
     "sldwin_atten_context", "sldwin_atten_mask_like", "sldwin_atten_score", "smooth_l1",
     "softmax", "stop_gradient", "sync_batch_norm", "while_loop",
+    "deformable_convolution", "modulated_deformable_convolution",
 ]  # fmt: skip
 
 activation = numpy_twin(nd.Activation, "activation")
@@ -31,6 +32,7 @@ box_iou = numpy_twin(nd.contrib.box_iou, "box_iou")
 box_nms = numpy_twin(nd.contrib.box_nms, "box_nms")
 convolution = numpy_twin(nd.Convolution, "convolution")
 ctc_loss = numpy_twin(nd.CTCLoss, "ctc_loss")
+deformable_convolution = numpy_twin(nd.contrib.DeformableConvolution, "deformable_convolution")
 dropout = numpy_twin(nd.Dropout, "dropout")
 embedding = numpy_twin(nd.Embedding, "embedding")
 instance_norm = numpy_twin(nd.InstanceNorm, "instance_norm")
@@ -47,6 +49,9 @@ leaky_relu = numpy_twin(nd.LeakyReLU, "leaky_relu")
 log_softmax = numpy_twin(nd.log_softmax, "log_softmax")
 masked_log_softmax = numpy_twin(nd.masked_log_softmax, "masked_log_softmax")
 masked_softmax = numpy_twin(nd.masked_softmax, "masked_softmax")
+modulated_deformable_convolution = numpy_twin(
+    nd.contrib.ModulatedDeformableConvolution, "modulated_deformable_convolution"
+)
 multibox_detection = numpy_twin(nd.contrib.MultiBoxDetection, "multibox_detection")
 multibox_prior = numpy_twin(nd.contrib.MultiBoxPrior, "multibox_prior")
 multibox_target = numpy_twin(nd.contrib.MultiBoxTarget, "multibox_target")

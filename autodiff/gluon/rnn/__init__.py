@@ -5,6 +5,7 @@ from autodiff.gluon.rnn.cells import *
 from autodiff.gluon.rnn.containers import *
 from autodiff.gluon.rnn.convolutional_cells import *
 from autodiff.gluon.rnn.layers import *
+from autodiff.gluon.rnn.looping import *
 from autodiff.gluon.rnn.modifiers import *
 from autodiff.public_paths import submodule_importer as _submodule_importer
 

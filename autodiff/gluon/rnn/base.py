@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import numbers
 from typing import Any
 
+from autodiff import ndarray
 from autodiff.engine.array import Array
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.dialects import of_kind
@@ -28,6 +32,38 @@ class RecurrentCell(Block):
     def _run_forward(self, *args: Any, **kwargs: Any) -> Any:
         vars(self)["_counter"] = self._counter + 1
         return super()._run_forward(*args, **kwargs)
+
+    def _named(self, F: Any, role: str) -> dict[str, str]:
+        """The keyword that gives one of this step's operators its name in a graph. Arrays need none."""
+        return {} if F is ndarray else {"name": f"t{self._counter}_{role}"}
+
+    def _sum(self, F: Any, x: Any, y: Any, role: str) -> Any:
+        return x + y if F is ndarray else F.broadcast_add(x, y, **self._named(F, role))
+
+    def _product(self, F: Any, x: Any, y: Any, role: str) -> Any:
+        return x * y if F is ndarray else F.broadcast_mul(x, y, **self._named(F, role))
+
+    # Marked as a wrapper, so that a block does not take it for a subclass's own and call it before each first step.
+    @functools.wraps(HybridBlock.infer_shape, assigned=())
+    def infer_shape(self: Any, *args: Any) -> None:
+        """Give the deferred parameters their shapes, for the arguments of a step or for `(i, x, is_bidirect)`.
+
+        The latter is Gluon 2.0's form. Layer 0 takes inputs as wide as `x`. A later layer `i` takes inputs as wide as
+        its own outputs, or twice that with `is_bidirect`.
+        """
+        if args and isinstance(args[0], numbers.Integral):
+            self._infer_as_layer(*args)
+        else:
+            HybridBlock.infer_shape(self, *args)
+
+    def _infer_as_layer(self, i: int, x: Any, is_bidirect: bool) -> None:
+        for child in self._children.values():
+            if isinstance(child, RecurrentCell):
+                child.infer_shape(i, x, is_bidirect)
+
+    def _output_width(self, input_width: int | None) -> int | None:
+        """How wide its outputs are, if that is known without running it."""
+        return None
 
     def state_info(self, batch_size: int = 0) -> list[StateInfo]:
         """The shape and layout of each state."""
@@ -88,3 +124,13 @@ class RecurrentCell(Block):
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A recurrent cell that can be compiled."""
+
+    def _prepare_parameters(self, args: tuple[Any, ...]) -> None:
+        waiting = [parameter for parameter in self._reg_params.values() if parameter._deferred_init]
+        if waiting and isinstance(args[0], Array) and "is_bidirect" in inspect.signature(self.infer_shape).parameters:
+            # A subclass has Gluon 2.0's form, which cannot take the arguments of a step.
+            if not all(parameter._shape_is_known for parameter in waiting):
+                self.infer_shape(0, args[0], False)
+            for parameter in waiting:
+                parameter._finish_deferred_init()
+        super()._prepare_parameters(args)

@@ -43,12 +43,28 @@ class GatedCell(HybridRecurrentCell):
         """The shape and layout of each state."""
         return [{"shape": (batch_size, self._hidden_size), "__layout__": "NC"} for _ in range(self._states)]
 
-    def _map(self, F: Any, role: str, x: Any, weight: Any, bias: Any) -> Any:
-        return F.FullyConnected(x, weight, bias, num_hidden=self._gates * self._hidden_size)
+    def _output_width(self, input_width: int | None) -> int | None:
+        return self.state_info()[0]["shape"][-1]
 
-    def _split(self, F: Any, gates: Any) -> list[Any]:
-        parts = F.split(gates, num_outputs=self._gates, axis=self._channel_axis)
+    def _infer_as_layer(self, i: int, x: Any, is_bidirect: bool) -> None:
+        weight = self._reg_params["i2h_weight"]
+        if not weight._shape_is_known:
+            own_width = self.state_info()[0]["shape"][-1]
+            weight.shape = (0, own_width * (2 if is_bidirect else 1) if i else x.shape[-1])
+            weight._finish_deferred_init()
+
+    def _map(self, F: Any, role: str, x: Any, weight: Any, bias: Any) -> Any:
+        return F.FullyConnected(x, weight, bias, num_hidden=self._gates * self._hidden_size, **self._named(F, role))
+
+    def _split(self, F: Any, gates: Any, role: str) -> list[Any]:
+        parts = F.split(gates, num_outputs=self._gates, axis=self._channel_axis, **self._named(F, role))
         return [parts[index] for index in range(self._gates)]
+
+    def _gate(self, F: Any, x: Any, role: str) -> Any:
+        return self._get_activation(F, x, self._recurrent_activation, **self._named(F, role))
+
+    def _squashed(self, F: Any, x: Any, role: str) -> Any:
+        return self._get_activation(F, x, self._activation, **self._named(F, role))
 
     def _advance(self, F: Any, i2h: Any, h2h: Any, states: Any, **others: Any) -> list[Any]:
         raise NotImplementedError
@@ -87,7 +103,7 @@ class ElmanRule(GatedCell):
     _kind = "rnn"
 
     def _advance(self, F: Any, i2h: Any, h2h: Any, states: Any) -> list[Any]:
-        return [self._get_activation(F, i2h + h2h, self._activation)]
+        return [self._squashed(F, self._sum(F, i2h, h2h, "plus0"), "out")]
 
 
 class LSTMRule(GatedCell):
@@ -96,10 +112,14 @@ class LSTMRule(GatedCell):
     _kind, _gates, _states = "lstm", 4, 2
 
     def _advance(self, F: Any, i2h: Any, h2h: Any, states: Any) -> list[Any]:
-        admit, keep, candidate, emit = self._split(F, i2h + h2h)
-        admit, keep, emit = (self._get_activation(F, gate, self._recurrent_activation) for gate in (admit, keep, emit))
-        memory = keep * states[1] + admit * self._get_activation(F, candidate, self._activation)
-        return [emit * self._get_activation(F, memory, self._activation), memory]
+        return self._gated(F, i2h, h2h, states[1], "out")
+
+    def _gated(self, F: Any, i2h: Any, h2h: Any, memory: Any, role: str) -> list[Any]:
+        admit, keep, candidate, emit = self._split(F, self._sum(F, i2h, h2h, "plus0"), "slice")
+        kept = self._product(F, self._gate(F, keep, "f"), memory, "mul0")
+        admitted = self._product(F, self._gate(F, admit, "i"), self._squashed(F, candidate, "c"), "mul1")
+        memory = self._sum(F, kept, admitted, "state")
+        return [self._product(F, self._gate(F, emit, "o"), self._squashed(F, memory, "activation0"), role), memory]
 
 
 class GRURule(GatedCell):
@@ -108,10 +128,13 @@ class GRURule(GatedCell):
     _kind, _gates = "gru", 3
 
     def _advance(self, F: Any, i2h: Any, h2h: Any, states: Any) -> list[Any]:
-        new, old = self._split(F, i2h), self._split(F, h2h)
-        reset, keep = (self._get_activation(F, new[gate] + old[gate], self._recurrent_activation) for gate in (0, 1))
-        candidate = self._get_activation(F, new[2] + reset * old[2], self._activation)
-        return [(1 - keep) * candidate + keep * states[0]]
+        new, old = self._split(F, i2h, "i2h_slice"), self._split(F, h2h, "h2h_slice")
+        reset = self._gate(F, self._sum(F, new[0], old[0], "plus0"), "r_act")
+        keep = self._gate(F, self._sum(F, new[1], old[1], "plus1"), "z_act")
+        recalled = self._product(F, reset, old[2], "mul0")
+        candidate = self._squashed(F, self._sum(F, new[2], recalled, "plus2"), "h_act")
+        admitted = self._product(F, 1 - keep, candidate, "mul1")
+        return [self._sum(F, admitted, self._product(F, keep, states[0], "mul20"), "out")]
 
 
 class RNNCell(ElmanRule):
@@ -202,8 +225,9 @@ class LSTMPCell(LSTMRule):
         return [output | {"shape": (batch_size, self._projection_size)}, memory]
 
     def _advance(self, F: Any, i2h: Any, h2h: Any, states: Any, h2r_weight: Any) -> list[Any]:
-        output, memory = super()._advance(F, i2h, h2h, states)
-        return [F.FullyConnected(output, h2r_weight, no_bias=True, num_hidden=self._projection_size), memory]
+        output, memory = self._gated(F, i2h, h2h, states[1], "hidden")
+        named = self._named(F, "out")
+        return [F.FullyConnected(output, h2r_weight, no_bias=True, num_hidden=self._projection_size, **named), memory]
 
     def _repr_settings(self) -> str:
         return f"{super()._repr_settings()} -> {self._projection_size}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from autodiff import numpy
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.gluon.rnn.base import HybridRecurrentCell, RecurrentCell
 from autodiff.gluon.rnn.sequences import Timeline
@@ -44,6 +45,20 @@ class _Stack(_Composite):
     def add(self, cell: RecurrentCell) -> None:
         """Append a cell."""
         self._add(cell)
+
+    def _output_width(self, input_width: int | None) -> int | None:
+        for cell in self._children.values():
+            input_width = cell._output_width(input_width)
+        return input_width
+
+    def _infer_as_layer(self, i: int, x: Any, is_bidirect: bool) -> None:
+        width = None if i else x.shape[-1]
+        for position, cell in enumerate(self._children.values(), i):
+            if position and width is not None:
+                cell.infer_shape(0, numpy.zeros((1, width)), False)
+            else:
+                cell.infer_shape(position, x, is_bidirect)
+            width = cell._output_width(width)
 
     def _through_cells(self, inputs: Any, states: Any) -> Any:
         next_states = []
@@ -90,6 +105,13 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         self._add(l_cell, "l_cell")
         self._add(r_cell, "r_cell")
         self._output_prefix = output_prefix
+
+    def _output_width(self, input_width: int | None) -> int | None:
+        ahead, back = (cell._output_width(input_width) for cell in self._children.values())
+        return None if ahead is None or back is None else ahead + back
+
+    def _infer_as_layer(self, i: int, x: Any, is_bidirect: bool) -> None:
+        super()._infer_as_layer(i, x, True)
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         """Refused: a single step has no backward direction."""

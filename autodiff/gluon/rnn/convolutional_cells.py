@@ -82,7 +82,11 @@ class _ConvCell(GatedCell):
 
     def _map(self, F: Any, role: str, x: Any, weight: Any, bias: Any) -> Any:
         filters = self._gates * self._hidden_size
-        return F.Convolution(x, weight, bias, num_filter=filters, layout=self._conv_layout, **self._windows[role])
+        settings = {**self._windows[role], **self._named(F, role)}
+        return F.Convolution(x, weight, bias, num_filter=filters, layout=self._conv_layout, **settings)
+
+    def _output_width(self, input_width: int | None) -> int | None:
+        return None
 
     def _repr_settings(self) -> str:
         return f"{self._in_channels} -> {self._gates * self._hidden_size}, {self._activation}, {self._conv_layout}"

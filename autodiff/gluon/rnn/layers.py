@@ -9,6 +9,7 @@ from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.nn import options
+from autodiff.gluon.packed_parameter import PackedParameter, in_packing_order
 from autodiff.gluon.rnn.states import StateInfo, StateMaker, new_state, zeros_for
 
 __all__ = ["GRU", "LSTM", "RNN"]
@@ -72,7 +73,23 @@ class _RNNLayer(HybridBlock):
 
     def _packing_order(self) -> list[str]:
         """The order of the parameters in the operator's one vector: all weights, then all biases."""
-        return sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+        return in_packing_order(self._reg_params)
+
+    @property
+    def rnn_param(self) -> PackedParameter:
+        """All its matrices as the one flat parameter that Gluon 2.0 has. Assign another layer's to share them."""
+        return PackedParameter({name: self._reg_params[name] for name in self._packing_order()})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "rnn_param":
+            super().__setattr__(name, value)
+        elif isinstance(value, PackedParameter) and list(value._matrices) == self._packing_order():
+            self.share_parameters(value._matrices)
+        else:
+            raise ArgumentError(
+                f"{type(self).__name__}.rnn_param can become only that of a layer with the same structure. "
+                "To change its values, call rnn_param.set_data(values)."
+            )
 
     def _name_in_files(self, attribute: str) -> str:
         """Gluon 1.x saves the layer as if it were a stack of cells."""
@@ -95,7 +112,9 @@ class _RNNLayer(HybridBlock):
         if inputs.ndim != 3:
             raise ShapeError(f"{type(self).__name__}: the input has shape {inputs.shape}. Lay it out {self._layout}.")
         for side in "lr"[: self._dir]:
-            self._reg_params[f"{side}0_i2h_weight"].shape = (0, inputs.shape[2])
+            weight = self._reg_params[f"{side}0_i2h_weight"]
+            weight.shape = (0, inputs.shape[2])
+            weight._finish_deferred_init()
 
     def hybrid_forward(
         self, F: Any, inputs: Any, states: Any = None, sequence_length: Any = None, **params: Any

@@ -35,7 +35,10 @@ class DropoutCell(HybridRecurrentCell):
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         """The output, and `states` as they were."""
-        return F.Dropout(inputs, p=self._rate, axes=self._axes), states
+        return F.Dropout(inputs, p=self._rate, axes=self._axes, **self._named(F, "fwd")), states
+
+    def _output_width(self, input_width: int | None) -> int | None:
+        return input_width
 
     def _unroll(self, timeline: Timeline, inputs: Any, states: Any, layout: str, merge: bool | None) -> Any:
         inputs = timeline.shaped(inputs, merge)
@@ -66,6 +69,9 @@ class ModifierCell(HybridRecurrentCell):
         """The shape and layout of each state."""
         return self.base_cell.state_info(batch_size)
 
+    def _output_width(self, input_width: int | None) -> int | None:
+        return self.base_cell._output_width(input_width)
+
     def begin_state(self, *args: Any, **kwargs: Any) -> list[Any]:
         """The states that the wrapped cell starts from."""
         return self.base_cell.begin_state(*args, **kwargs)
@@ -80,7 +86,7 @@ class ResidualCell(ModifierCell):
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         """The output and the next states."""
         output, states = self.base_cell(inputs, states)
-        return output + inputs, states
+        return of_kind(self._sum(F, output, inputs, "fwd"), inputs), states
 
     def _unroll(self, timeline: Timeline, inputs: Any, states: Any, layout: str, merge: bool | None) -> Any:
         outputs, states = self.base_cell.unroll(timeline.length, inputs, states, layout, merge, timeline.valid_length)

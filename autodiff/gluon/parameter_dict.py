@@ -11,6 +11,7 @@ from autodiff import initializer
 from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon.block_tables import parameters_table
+from autodiff.gluon.packed_parameter import packed_among
 from autodiff.gluon.parameter import Constant, Parameter
 from autodiff.gluon.parameter_files import DictFiles
 
@@ -73,7 +74,7 @@ class ParameterDict(dict[str, Parameter], DictFiles):
 
     def __missing__(self, name: str) -> Parameter:
         if name not in self:
-            raise KeyError(name)
+            return packed_among(self._other_names, name)
         return self._other_names[name]
 
     def __contains__(self, name: object) -> bool:

@@ -14,7 +14,7 @@ from autodiff import ndarray
 from autodiff.core.devices import as_devices
 from autodiff.core.dtypes import Data, Shape
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
-from autodiff.engine.array import Array
+from autodiff.engine.array import NUMPY, Array
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
@@ -108,15 +108,22 @@ def _split_fused(block: Any, stored: dict[str, Data]) -> None:
     for path, member in block._descendants():
         if hasattr(member, "_packing_order") and f"{path}rnn_param" in stored:
             flat = stored.pop(f"{path}rnn_param")
-            shapes = {name: member._reg_params[name]._shape for name in member._packing_order()}
-            rows = sum(shape[0] for shape in shapes.values() if -1 in shape)  # whose width is the input's
-            width = (flat.size - sum(math.prod(shape) for shape in shapes.values() if -1 not in shape)) // (rows or 1)
-            shapes = {name: tuple(max(width, 1) if n == -1 else n for n in shape) for name, shape in shapes.items()}
+            shapes = member.rnn_param.shapes_for(flat.size)
             edges = list(itertools.accumulate(map(math.prod, shapes.values()), initial=0))
             if flat.shape != (edges[-1],):
                 raise ShapeError(f"'{path}rnn_param' has shape {flat.shape}, which does not fit {member!r}.")
             for (name, shape), (start, stop) in zip(shapes.items(), itertools.pairwise(edges), strict=True):
                 stored[path + name] = flat[start:stop].reshape(shape)
+
+
+def _with_fused(block: Any, named: dict[str, Any]) -> dict[str, Any]:
+    """`named`, where a recurrent layer of `np` arrays is one vector, which is what Gluon 2.0 loads."""
+    fused: dict[Any, Any] = {}
+    for path, member in block._descendants():
+        if hasattr(member, "_packing_order") and member.rnn_param._first._arrays()[0].dialect is NUMPY:
+            matrices = tuple(named.pop(path + member._name_in_files(name)) for name in member._packing_order())
+            named[f"{path}rnn_param"] = fused.setdefault(matrices, member.rnn_param)
+    return named
 
 
 def _group_shapes(block: Any, stored: Mapping[str, Data]) -> dict[Parameter, list[Shape]]:
@@ -137,7 +144,7 @@ class BlockFiles:
 
         The file is MXNet's, unless its name ends in `.safetensors`.
         """
-        named = self._collect_params_with_prefix()
+        named = _with_fused(self, self._collect_params_with_prefix())
         if deduplicate:
             named = {name: parameter for parameter, name in {x: name for name, x in named.items()}.items()}
         ndarray.save(filename, {name: parameter._merged() for name, parameter in named.items()})

@@ -19,10 +19,11 @@ from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
 from autodiff.gluon.clipping import rescale, sum_of_squares
 from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
 from autodiff.gluon.hooks import HookHandle
+from autodiff.gluon.packed_parameter import split_rnn_params
 
 __all__ = [
     "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known", "split_and_load",
-    "split_data",
+    "split_data", "split_rnn_params",
 ]  # fmt: skip
 
 

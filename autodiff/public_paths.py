@@ -23,6 +23,9 @@ PUBLIC_PATHS = {
     "contrib.onnx": "onnx",
     "contrib.sym": "symbol.contrib",
     "contrib.symbol": "symbol.contrib",
+    "contrib.text.embedding": "legacy.contrib.embedding",
+    "contrib.text.utils": "gluon.contrib.data.vocabulary",
+    "contrib.text.vocab": "gluon.contrib.data.vocabulary",
     "device": "legacy.device",
     "error": "core.errors",
     "executor": "symbol.executor",
@@ -49,6 +52,8 @@ PUBLIC_PATHS = {
     "mod": "legacy.module",
     "model": "legacy.model",
     "module": "legacy.module",
+    "mon": "legacy.monitor",
+    "monitor": "legacy.monitor",
     "name": "core.names",
     "nd": "ndarray",
     "nd.image": "operators.image",
@@ -63,6 +68,11 @@ PUBLIC_PATHS = {
     "recordio": "image.recordio",
     "registry": "core.registry",
     "rnd": "random",
+    "rnn": "legacy.rnn",
+    "rnn.io": "legacy.rnn.buckets",
+    "rnn.rnn": "legacy.rnn.checkpoints",
+    "rnn.rnn_cell": "legacy.rnn",
+    "runtime": "legacy.runtime",
     "sym": "symbol",
     "test_utils": "legacy.test_utils",
     "util": "legacy.util",
@@ -71,6 +81,7 @@ PUBLIC_PATHS = {
 
 # Names that MXNet keeps in a module, and that here are built on it: the module that has each.
 PUBLIC_NAMES = {
+    "engine": {"bulk": "legacy.bulking", "set_bulk_size": "legacy.bulking"},
     "gluon.block": {"SymbolBlock": "gluon.symbol_block"},
     "gluon.parameter": {"ParameterDict": "gluon.parameter_dict"},
     "image": {"ImageIter": "legacy.io.image_iterators", "ImageDetIter": "legacy.io.image_iterators"},

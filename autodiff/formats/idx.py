@@ -12,7 +12,7 @@ import numpy as np
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import FormatError
 from autodiff.formats import kinds
-from autodiff.formats.atomic import Path
+from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.raw_arrays import BEST_DEFLATION, Cursor
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -30,6 +30,13 @@ def read_idx(path: Path) -> Data:
                 return _read(cast(BinaryIO, stream), size * BEST_DEFLATION)
         except (OSError, EOFError, zlib.error) as cause:
             raise FormatError(f"it is a damaged gzip file ({cause}). Fetch it again.") from None
+
+
+def write_idx(path: Path, data: Data) -> None:
+    """Write whole numbers from 0 to 255 as an IDX file."""
+    with atomic_write(path) as file:
+        file.write(bytes([0, 0, 0x08, data.ndim]) + np.array(data.shape, ">u4").tobytes())
+        file.write(data.astype(np.uint8).tobytes())
 
 
 def _read(stream: BinaryIO, most_bytes: int) -> Data:

@@ -17,7 +17,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _every(period: int, save: Callable[..., None]) -> Callable[..., None]:
+def every(period: int, save: Callable[..., None]) -> Callable[..., None]:
+    """An `epoch_end_callback` that calls `save` with the number of epochs done, when that is a multiple of `period`."""
+
     def callback(epoch: int, *model: Any) -> None:
         if (epoch + 1) % max(int(period), 1) == 0:
             save(epoch + 1, *model)
@@ -27,14 +29,14 @@ def _every(period: int, save: Callable[..., None]) -> Callable[..., None]:
 
 def do_checkpoint(prefix: Path, period: int = 1) -> Callable[..., None]:
     """An `epoch_end_callback` that saves the graph and the parameters every `period` epochs."""
-    return _every(period, lambda epoch, *model: save_checkpoint(prefix, epoch, *model))
+    return every(period, lambda epoch, *model: save_checkpoint(prefix, epoch, *model))
 
 
 def module_checkpoint(
     mod: Any, prefix: Path, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
     """An `epoch_end_callback` that calls `mod.save_checkpoint` every `period` epochs."""
-    return _every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
+    return every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
 
 
 def _readings(metric: Any, reset: bool) -> list[tuple[str, float]]:

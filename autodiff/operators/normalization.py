@@ -95,6 +95,7 @@ def batch_normalized(
     output_mean_var: bool,
     axis: int,
     means: P.Averaging | None,
+    reports_variance: bool = False,
 ) -> list[Value]:
     """The results of `BatchNorm`, from the batch's statistics as `means` takes them, or else from the running ones."""
     axis = normalize_axis(axis, data.ndim)
@@ -106,10 +107,12 @@ def batch_normalized(
         moving_mean = moving_mean * momentum + mean * (1 - momentum)
         moving_var = moving_var * momentum + variance * (1 - momentum)
     else:
-        mean, inverse = P.widened(moving_mean), 1 / P.sqrt(P.widened(moving_var) + eps)
+        mean, variance = P.widened(moving_mean), P.widened(moving_var)
+        inverse = 1 / P.sqrt(variance + eps)
         centred = P.widened(data) - P.along(mean, axis, data.ndim)  # first, or a large mean would swamp beta
         result = _scaled(centred, gamma * inverse, beta, axis)
-    return [_like(data, result), *([mean, inverse] if output_mean_var else []), moving_mean, moving_var]
+    statistics = [mean, variance if reports_variance else inverse]
+    return [_like(data, result), *(statistics if output_mean_var else []), moving_mean, moving_var]
 
 
 BatchNorm_v1 = BatchNorm

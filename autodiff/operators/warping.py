@@ -119,6 +119,7 @@ def Correlation(
     reach = margin + radius * stride2
     here = P.windows(P.widened(data1), [P.Window(1, 1, margin, margin)] * 2)
     around = P.windows(P.widened(data2), [P.Window(2 * radius + 1, 1, reach, reach, stride2)] * 2)
-    measure = P.reduce_mean(here * around if is_multiply else P.absolute(here - around), 1)
+    distance = P.where(here >= around, here - around, around - here)  # at a tie, MXNet takes this side's slope
+    measure = P.reduce_mean(here * around if is_multiply else distance, 1)
     maps = P.moveaxis(P.reshape(measure, (*measure.shape[:3], (2 * radius + 1) ** 2)), 3, 1)
     return P.cast(P.sum_pool(maps, [P.Window(kernel_size, stride1)] * 2) / kernel_size**2, floating(data1.dtype))

@@ -106,3 +106,25 @@ def test_nan_in_the_padding_reaches_no_ctc_gradient():
         return loss.CTCLoss("TNC")(x, nd.array([[1], [2]]), nd.array([2, 3]))
 
     assert np.array_equal(with_gradients(run, _with_padding(NAN))[1], with_gradients(run, _with_padding(0))[1])
+
+
+def test_ctc_loss_of_no_labels_is_that_of_blanks_for_as_long_as_the_data_lasts():
+    """MXNet gives uninitialised memory."""
+    scores = np.log(np.full((3, 1, 4), 0.25, "float32"))
+    value, gradient = with_gradients(
+        lambda x: nd.CTCLoss(x, nd.zeros((1, 2)), nd.array([2]), use_data_lengths=True), scores
+    )
+    np.testing.assert_allclose(value, [2 * np.log(4)], rtol=1e-6)
+    np.testing.assert_allclose(gradient[:, 0], [[-0.75, 0.25, 0.25, 0.25]] * 2 + [[0] * 4], atol=1e-6)
+
+
+def test_correlation_of_equal_images_has_mxnets_one_sided_slope():
+    ones = np.ones((1, 1, 3, 3), "float32")
+    _, first, second = with_gradients(lambda a, b: nd.Correlation(a, b, is_multiply=False), ones, ones)
+    assert (first.ravel().tolist(), second.ravel().tolist()) == ([0, 0, 0, 0, 9, 0, 0, 0, 0], [-1] * 9)
+
+
+def test_a_cast_to_integers_is_flat():
+    """MXNet passes the gradient through, truncated: 0 for 0.5 and 2 for 2.5. Finite differences give 0."""
+    _, gradient = with_gradients(lambda x: x.astype("int32").astype("float32") * 2.5 + x, np.float32([1.3, 2.6]))
+    assert gradient.tolist() == [1, 1]

@@ -15,7 +15,7 @@ from autodiff.core.errors import ArgumentError, FormatError, ShapeError
 from autodiff.formats import image_lists
 from autodiff.formats.atomic import Path
 from autodiff.legacy.io.base import DataBatch, DataDesc
-from autodiff.legacy.io.image_sources import ImageBatches, Images
+from autodiff.legacy.io.image_sources import ImageBatches, Images, header_and_objects
 
 
 class ImageIter(ImageBatches):
@@ -129,14 +129,7 @@ class ImageIter(ImageBatches):
 
 def _objects(label: Any) -> Data:
     """A row for each object of a stored label, without those whose box is empty."""
-    numbers = np.asarray(label, FLOAT32).ravel()
-    header, width = numbers[:2].tolist() if numbers.size >= 2 else (0, 0)
-    if not (2 <= header <= numbers.size and width >= 5) or header % 1 or width % 1 or (numbers.size - header) % width:
-        raise FormatError(
-            f"ImageDetIter: a label of {numbers.size} numbers starts with {numbers[:2].tolist()}. It must hold its "
-            "header's length (2 or more), an object's length (5 or more), the rest of the header, and whole objects."
-        )
-    rows = numbers[int(header) :].reshape(-1, int(width))
+    _, rows = header_and_objects(label, "ImageDetIter")
     return rows[(rows[:, 3] > rows[:, 1]) & (rows[:, 4] > rows[:, 2])]
 
 

@@ -6,7 +6,7 @@ import concurrent.futures
 import dataclasses
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,17 @@ from autodiff.image.record_augmentation import RecordAugmentation
 from autodiff.legacy.io.base import DataBatch, MXDataIter
 from autodiff.legacy.io.image_sources import ImageBatches, Images
 
-__all__ = ["ImageRecordIter", "ImageRecordUInt8Iter"]
+__all__ = ["ImageRecordInt8Iter", "ImageRecordIter", "ImageRecordIter_v1", "ImageRecordUInt8Iter", "ImageRecordUInt8Iter_v1"]
 
 # Options of MXNet's ImageRecordIter that only tune its speed or its messages.
-_TUNING = {"verbose", "ctx", "device_id", "prefetch_buffer", "shuffle_chunk_size", "shuffle_chunk_seed"}
+TUNING = {"verbose", "ctx", "device_id", "prefetch_buffer", "shuffle_chunk_size", "shuffle_chunk_seed"}
 # The options that are not offered, each with the value that switches it off.
 _NOT_OFFERED = {"aug_seq": "aug_default", "mean_a": 0, "std_a": 1}
 _AUGMENTING = {field.name for field in dataclasses.fields(RecordAugmentation)}
 
 
 def _augmentation(options: dict[str, Any]) -> RecordAugmentation:
-    others = {name: value for name, value in options.items() if name not in _AUGMENTING | _TUNING}
+    others = {name: value for name, value in options.items() if name not in _AUGMENTING | TUNING}
     if refused := [name for name, value in others.items() if _NOT_OFFERED.get(name, ()) != value]:
         raise UnsupportedError(
             f"ImageRecordIter: {', '.join(refused)} is not supported. "
@@ -46,7 +46,43 @@ def _augmentation(options: dict[str, Any]) -> RecordAugmentation:
         raise error.within("ImageRecordIter") from None
 
 
-class ImageRecordIter(ImageBatches, MXDataIter):
+class RecordBatches(ImageBatches, MXDataIter):
+    """A short last batch is filled from the start; with `_round_batch`, the next epoch goes on from there."""
+
+    _round_batch: bool
+    _threads: int
+    _borrowed = 0
+
+    def _decoded(self, content: bytes) -> Any:
+        # This iterator of MXNet 1.9.1 turns a JPEG upright, though its `imdecode` does not.
+        pixels = decode(content, int(self.data_shape[0] == 3), upright=("JPEG",))
+        return from_data(pixels, UINT8, default_dialect())
+
+    def _augmented(self, pictures: Iterable[Any], labels: Sequence[Any]) -> tuple[list[Data], Sequence[Any]]:
+        """A batch's final pixels, with the channels last, and its final labels."""
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        """Start the next epoch."""
+        if self._borrowed:
+            self._waiting, self._borrowed = self.seq[self._borrowed % len(self.seq) :][::-1], 0
+        else:
+            self._start_epoch()
+
+    def _advance(self) -> DataBatch | None:
+        if not (keys := [self._waiting.pop() for _ in range(min(self.batch_size, len(self._waiting)))]):
+            return None
+        pad = self.batch_size - len(keys)
+        if pad and self._round_batch:
+            self._start_epoch()
+            self._waiting, self._borrowed = [], pad
+        stored, contents, ids = zip(*[self._images[key] for key in keys + self._filling(pad)], strict=True)
+        with concurrent.futures.ThreadPoolExecutor(self._threads) as decoders:
+            pictures, labels = self._augmented(decoders.map(self._decoded, contents), stored)
+        return self._batch([x.transpose(2, 0, 1) for x in pictures], labels, pad, np.array(ids, np.uint64))
+
+
+class ImageRecordIter(RecordBatches):
     """Batches of the images in a RecordIO file, in RGB with the channels first.
 
     Each is resized, warped, padded, cropped to `data_shape`, jittered, normalised and mirrored, as the `options` of
@@ -84,16 +120,11 @@ class ImageRecordIter(ImageBatches, MXDataIter):
         images, part = Images(path_imgrec, path_imgidx, listed), (part_index, num_parts)
         super().__init__(images, (batch_size, *data_shape), label_width, (data_name, label_name), part, shuffle)
         self.provide_data[0].dtype = self.provide_label[0].dtype = np.dtype(dtype or "float32").type
-        self._round_batch, self._threads, self._borrowed = round_batch, max(preprocess_threads, 1), 0
+        self._round_batch, self._threads = round_batch, max(preprocess_threads, 1)
         self._generator = random.Random(seed)
         self._augmentation_generator = new_generator() if seed_aug is None else random.Random(seed_aug)
         self._mean_image = self._read_mean(mean_img) if mean_img else None
         self.reset()
-
-    def _decoded(self, content: bytes) -> Any:
-        # This iterator of MXNet 1.9.1 turns a JPEG upright, though its `imdecode` does not.
-        pixels = decode(content, int(self.data_shape[0] == 3), upright=("JPEG",))
-        return from_data(pixels, UINT8, default_dialect())
 
     def _distorted(self, picture: Any, generator: random.Random) -> Data:
         try:
@@ -117,25 +148,10 @@ class ImageRecordIter(ImageBatches, MXDataIter):
             )
         return found[0].transpose(1, 2, 0).astype(FLOAT32, order="C")
 
-    def reset(self) -> None:
-        """Start the next epoch."""
-        if self._borrowed:
-            self._waiting, self._borrowed = self.seq[self._borrowed % len(self.seq) :][::-1], 0
-        else:
-            self._start_epoch()
-
-    def _advance(self) -> DataBatch | None:
-        if not (keys := [self._waiting.pop() for _ in range(min(self.batch_size, len(self._waiting)))]):
-            return None
-        pad, generator = self.batch_size - len(keys), self._augmentation_generator
-        if pad and self._round_batch:
-            self._start_epoch()
-            self._waiting, self._borrowed = [], pad
-        labels, contents, ids = zip(*[self._images[key] for key in keys + self._filling(pad)], strict=True)
-        with concurrent.futures.ThreadPoolExecutor(self._threads) as decoders:
-            distorted = [self._distorted(picture, generator) for picture in decoders.map(self._decoded, contents)]
-        pictures = [self._augmentation.normalized(x, self._mean_image, generator).transpose(2, 0, 1) for x in distorted]
-        return self._batch(pictures, labels, pad, np.array(ids, np.uint64))
+    def _augmented(self, pictures: Iterable[Any], labels: Sequence[Any]) -> tuple[list[Data], Sequence[Any]]:
+        generator = self._augmentation_generator
+        distorted = [self._distorted(picture, generator) for picture in pictures]
+        return [self._augmentation.normalized(x, self._mean_image, generator) for x in distorted], labels
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):
@@ -144,3 +160,15 @@ class ImageRecordUInt8Iter(ImageRecordIter):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, dtype="uint8")
         self.provide_label[0].dtype = np.float32
+
+
+class ImageRecordInt8Iter(ImageRecordIter):
+    """`ImageRecordIter` whose images are int8, so give it means to subtract. Its labels stay float32."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, dtype="int8")
+        self.provide_label[0].dtype = np.float32
+
+
+ImageRecordIter_v1 = ImageRecordIter
+ImageRecordUInt8Iter_v1 = ImageRecordUInt8Iter

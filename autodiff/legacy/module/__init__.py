@@ -3,3 +3,5 @@
 from autodiff.legacy.module.base_module import *
 from autodiff.legacy.module.bucketing_module import *
 from autodiff.legacy.module.module import *
+from autodiff.legacy.module.python_module import *
+from autodiff.legacy.module.sequential_module import *

@@ -151,7 +151,7 @@ class BaseModule:
         begin_epoch: int = 0,
         num_epoch: int | None = None,
         validation_metric: Any = None,
-        monitor: None = None,
+        monitor: Any = None,
     ) -> None:
         """Bind and initialise whatever is not yet, then train from `begin_epoch` up to `num_epoch`.
 
@@ -159,9 +159,9 @@ class BaseModule:
         """
         if num_epoch is None:
             raise ArgumentError("fit: num_epoch is missing. Say at which epoch to stop.")
-        if monitor is not None:
-            raise UnsupportedError("fit: a monitor is not supported. Bind get_internals() to see inner values.")
         self.bind(train_data.provide_data, train_data.provide_label, for_training=True, force_rebind=force_rebind)
+        if monitor is not None:
+            self.install_monitor(monitor)
         self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         self.init_optimizer(kvstore, optimizer, optimizer_params)
         eval_metric = _as_metric(eval_metric)
@@ -170,8 +170,12 @@ class BaseModule:
             eval_metric.reset()
             for nbatch, data_batch in enumerate(train_data):
                 self.prepare(data_batch)
+                if monitor is not None:
+                    monitor.tic()
                 self.forward_backward(data_batch)
                 self.update()
+                if monitor is not None:
+                    monitor.toc_print()
                 self.update_metric(eval_metric, data_batch.label)
                 _call_each(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             for name, value in getattr(eval_metric, "get_global_name_value", eval_metric.get_name_value)():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, Self
 
@@ -62,6 +62,7 @@ class BucketingModule(BaseModule):
         self._default = self._curr_module = self._new_module(default_bucket_key)
         self._buckets = {default_bucket_key: self._default}
         self._binding: dict[str, Any] = {}
+        self._monitor: Any = None
 
     def _new_module(self, key: Hashable) -> Module:
         with names.NameManager():  # so that automatic names are the same in every graph
@@ -118,7 +119,15 @@ class BucketingModule(BaseModule):
                 )
             module.bind(data_shapes, label_shapes, shared_module=self._default, **self._binding)
             self._buckets[bucket_key] = module
+            if self._monitor is not None:
+                module.install_monitor(self._monitor)
         self._curr_module = self._buckets[bucket_key]
+
+    def install_monitor(self, mon: Any) -> None:
+        """Let a `Monitor` watch every bucket."""
+        self._monitor = mon
+        for module in self._buckets.values():
+            module.install_monitor(mon)
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         """Compute the outputs for a batch, in the bucket of its `bucket_key`, or else in the default one."""
@@ -142,5 +151,28 @@ class BucketingModule(BaseModule):
         """A module with the values of a checkpoint, and the graphs of `sym_gen`; `kwargs` are the constructor's."""
         module = cls(sym_gen, default_bucket_key, **kwargs)
         module._default._wait_for_bind(*load_params(prefix, epoch), params_path(prefix, epoch))
+        module._catch_up()
+        return module
+
+    @classmethod
+    def load_dict(
+        cls,
+        sym_dict: Mapping[Any, Any] | None = None,
+        sym_gen: Any = None,
+        default_bucket_key: Any = None,
+        arg_params: Any = None,
+        aux_params: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """As `load`, from dicts of values. A bucket in `sym_dict` has that graph, with the names that `sym_gen` gives."""
+        if arg_params is None or not callable(sym_gen):
+            raise ArgumentError("BucketingModule.load_dict: give sym_gen and arg_params.")
+
+        def graph_of(key: Any) -> Any:
+            symbol, data, labels = sym_gen(key)
+            return (sym_dict or {}).get(key, symbol), data, labels
+
+        module = cls(graph_of, default_bucket_key, **kwargs)
+        module._default._wait_for_bind(arg_params, aux_params or {}, None)
         module._catch_up()
         return module

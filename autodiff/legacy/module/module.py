@@ -48,6 +48,7 @@ class Module(BaseModule):
     """
 
     _has_replicas = False  # whether other ranks of an MPI job train it too
+    _monitor: Any = None
 
     def __init__(
         self,
@@ -85,7 +86,7 @@ class Module(BaseModule):
         module._states_file = params_path(prefix, epoch, "states") if load_optimizer_states else None
         return module
 
-    def _wait_for_bind(self, arg_params: Any, aux_params: Any, path: Path) -> None:
+    def _wait_for_bind(self, arg_params: Any, aux_params: Any, path: Path | None) -> None:
         self._loaded, self.params_initialized = (arg_params, aux_params, path), True
 
     def save_checkpoint(
@@ -166,6 +167,14 @@ class Module(BaseModule):
                 )
             self._executors = dict(list(self._executors.items())[1 - _MOST_EXECUTORS :]) | {key: executor}
         self._executor, self.data_shapes, self.label_shapes = self._executors[key], data, labels or None
+        if self._monitor is not None:
+            self._monitor.install(self._executor)
+
+    def install_monitor(self, mon: Any) -> None:
+        """Let a `Monitor` watch it, for batches of every shape."""
+        self._require("bind")
+        self._monitor = mon
+        mon.install(self._executor)
 
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         """Take batches of other shapes from now on. `forward` does this by itself."""

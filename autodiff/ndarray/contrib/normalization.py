@@ -44,7 +44,10 @@ def SyncBatchNorm(
     *,
     training: Training,
 ) -> list[Value]:
-    """`BatchNorm` over axis 1, with the statistics of the batches of every rank of an MPI job."""
+    """`BatchNorm` over axis 1, with the statistics of the batches of every rank of an MPI job.
+
+    Its third result, with `output_mean_var`, is the variance itself.
+    """
     means: P.Averaging | None = None
     if training and not use_global_stats:
         require_one_device_per_rank("ndev", ndev)
@@ -52,7 +55,7 @@ def SyncBatchNorm(
             raise ShapeError(f"this rank's batch, of shape {data.shape}, is empty. Give every rank a sample.")
         means = means_over_ranks if launcher.is_launched() else P.own_means if data.size else None
     settings = (eps, momentum, fix_gamma, output_mean_var, 1)
-    return batch_normalized(data, gamma, beta, moving_mean, moving_var, *settings, means)
+    return batch_normalized(data, gamma, beta, moving_mean, moving_var, *settings, means, reports_variance=True)
 
 
 def require_one_device_per_rank(option: str, count: int, owner: str | None = None) -> None:

@@ -39,8 +39,8 @@ Record(
 )
 Record(
     "nd.contrib.SyncBatchNorm",
-    batch_norm,
-    [Call(DATA, *STATISTICS, fix_gamma=False, key="layer")],
+    lambda x, *inputs, **options: [*batch_norm(x, *inputs, **options)[:2], x.var((0, 2))],
+    [Call(DATA, *STATISTICS, fix_gamma=False, output_mean_var=True, key="layer")],
     bad=[(Call(DATA, *STATISTICS, ndev=2), "ndev=1")],
     training=True,
 )

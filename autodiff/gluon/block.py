@@ -25,7 +25,9 @@ from autodiff.gluon.block_tables import block_table
 from autodiff.gluon.call_formats import _flatten, _regroup, format_of  # noqa: F401 (libraries import them from here)
 from autodiff.gluon.hidden_blocks import warn_of_hidden_blocks
 from autodiff.gluon.hooks import HookHandle
+from autodiff.gluon.model_files import ModelFiles
 from autodiff.gluon.naming import NameScope, new_scope
+from autodiff.gluon.operator_hooks import OperatorHook, OperatorHooks
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
 from autodiff.gluon.parameter_files import BlockFiles
@@ -47,7 +49,7 @@ __all__ = ["Block", "HybridBlock"]
 _MISSING = object()
 
 
-class Block(BlockFiles, Stateful):
+class Block(BlockFiles, ModelFiles, OperatorHooks, Stateful):
     """A layer or a model. Subclass it, assign children and parameters as attributes, and define `forward`.
 
     `prefix` and `params` are Gluon 1.x's ways to name parameters and to share them.
@@ -336,7 +338,7 @@ class Block(BlockFiles, Stateful):
         if modes.tracer is not None:
             modes.tracer.materialize(f"calls a hook of {type(self).__name__}")
         for hook in self._forward_pre_hooks.values():
-            hook(self, args)
+            hook(self, args, **kwargs if isinstance(hook, OperatorHook) else {})
         output = self._dispatch_call(args, kwargs)
         for hook in self._forward_hooks.values():
             hook(self, args, output)

@@ -14,6 +14,7 @@ from autodiff.core.modes import switched
 from autodiff.engine.array import GRAD_REQUESTS, Array, backward, mark_variable
 from autodiff.ir.value import Spec
 from autodiff.symbol.inference import Shapes
+from autodiff.symbol.monitoring import Monitored
 from autodiff.symbol.nodes import named_inputs, output_name, variables_of
 from autodiff.tracing.graph import Graph, Node, Output
 from autodiff.tracing.trace_cache import TraceCache
@@ -62,7 +63,7 @@ def _weights(graph: Graph) -> set[str]:
     return found
 
 
-class Executor:
+class Executor(Monitored):
     """Runs a Symbol forwards and backwards over fixed arrays. Make one with `bind` or `simple_bind`.
 
     `arg_dict`, `grad_dict`, `aux_dict` and `outputs` hold the same arrays for its whole life: write into them.
@@ -164,6 +165,7 @@ class Executor:
         _copy_into(self.arg_dict, kwargs, "forward")
         self._trained, self._heads = bool(is_train), None
         recording = self._trained and any(request != "null" for request in self._requests.values())
+        self._report_values(self._graph, self._values, self._trained)
         results = self._run(recording)
         self._heads = results if recording else None
         with switched(recording=False):

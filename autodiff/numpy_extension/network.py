@@ -10,14 +10,13 @@ from autodiff.ndarray.contrib.control_flow import cond, foreach, while_loop
 __all__ = [
     "activation", "arange_like", "batch_dot", "batch_flatten", "batch_norm", "batch_norm_with_relu",
     "bipartite_matching", "box_decode", "box_encode", "box_iou", "box_nms", "cond", "convolution", "ctc_loss",
-    "deconvolution", "dropout", "embedding", "foreach", "fully_connected", "group_norm", "instance_norm",
-    "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk",
-    "interleaved_matmul_selfatt_valatt", "layer_norm", "leaky_relu", "log_softmax", "masked_log_softmax",
-    "masked_softmax", "multibox_detection", "multibox_prior", "multibox_target", "pad", "pick", "pooling", "rnn",
-    "roi_pooling", "round_ste", "sequence_last", "sequence_mask", "sequence_reverse", "sign_ste",
-    "sldwin_atten_context", "sldwin_atten_mask_like", "sldwin_atten_score", "smooth_l1",
+    "deconvolution", "deformable_convolution", "dropout", "embedding", "foreach", "fully_connected", "group_norm",
+    "instance_norm", "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt",
+    "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt", "layer_norm", "leaky_relu", "log_softmax",
+    "masked_log_softmax", "masked_softmax", "modulated_deformable_convolution", "multibox_detection", "multibox_prior",
+    "multibox_target", "pad", "pick", "pooling", "rnn", "roi_pooling", "round_ste", "sequence_last", "sequence_mask",
+    "sequence_reverse", "sign_ste", "sldwin_atten_context", "sldwin_atten_mask_like", "sldwin_atten_score", "smooth_l1",
     "softmax", "stop_gradient", "sync_batch_norm", "while_loop",
-    "deformable_convolution", "modulated_deformable_convolution",
 ]  # fmt: skip
 
 activation = numpy_twin(nd.Activation, "activation")

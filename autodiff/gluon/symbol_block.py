@@ -31,6 +31,7 @@ from autodiff.symbol.executor import can_compile
 from autodiff.symbol.inference import Shapes, declared_shape
 from autodiff.symbol.nodes import label_names, substituted, variables_of, walk
 from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.tracer import unwatched
 
 __all__ = ["SymbolBlock"]
 
@@ -197,7 +198,8 @@ class SymbolBlock(HybridBlock):
                 "inputs, or train with a loss of your own on an earlier output, from get_internals()."
             )
         values = inputs | {name: parameter.data(first._device) for name, parameter in self._variables.items()}
-        graph, labels = self._graph_for(inputs)
+        with unwatched():
+            graph, labels = self._graph_for(inputs)
         values |= {name: type(first)(np.zeros(*spec), first._device) for name, spec in labels.items()}
         results = graph.evaluate([values[str(node.name)] for node in graph.variables])
         return [x.as_np_ndarray() if first.dialect is NUMPY else x.as_nd_ndarray() for x in results]

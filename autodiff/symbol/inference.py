@@ -73,7 +73,7 @@ class Shapes:
         self._outlined: set[Node] = set()  # those whose probed sizes do not follow from the variables' probes
         self.masked = False  # whether an index turned out to be a mask, which leaves later shapes unknown
         for node, shape in shapes.items():
-            if (fixed := node.annotations.get(FIXED_SHAPE, str(shape))) != str(shape):
+            if (fixed := node.annotations.get(FIXED_SHAPE)) and fixed != str(tuple(map(int, shape))):
                 raise ShapeError(
                     f"input {node.name!r} has shape {shape}, and the graph is only for {fixed}, "
                     "because its forward depends on the sizes. Export the block again after a call with this shape."

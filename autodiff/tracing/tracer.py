@@ -405,6 +405,12 @@ def outside_trace() -> Iterator[None]:
         yield
 
 
+def unwatched() -> contextlib.AbstractContextManager[None]:
+    """A `with` block for our own bookkeeping, which may hash and print free sizes without fixing them."""
+    tracer = modes.tracer
+    return tracer.monitor.paused() if isinstance(tracer, GraphTracer) else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
 def dry_run() -> Iterator[None]:
     """Work out shapes inside the block, computing nothing unless a value is read."""

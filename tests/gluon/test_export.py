@@ -1,15 +1,14 @@
-import contextlib
 import json
 import math
-import warnings
 import pickle
+import warnings
 from pathlib import Path
 
 import pytest
 
 import autodiff as mx
-from autodiff.core.modes import switched
 from autodiff import nd, sym
+from autodiff.core.modes import switched
 from autodiff.gluon import HybridBlock, SymbolBlock, nn
 from tests.support import Apply, assert_close, refuses, values
 from tests.support.exportable import BLOCKS, Affine, chain

@@ -53,7 +53,10 @@ def values(name, layout, merge):
 def names(name):
     def scenario(mx):
         cell, graph, executor = unrolled(mx, name, "NTC", None)
-        gates = {key: (x.shape, round(float(x.sum().asscalar()), 2)) for key, x in cell.unpack_weights(executor.arg_dict).items()}
+        gates = {
+            key: (x.shape, round(float(x.sum().asscalar()), 2))
+            for key, x in cell.unpack_weights(executor.arg_dict).items()
+        }
         return str([graph.list_arguments(), graph.list_outputs(), cell.state_shape, sorted(gates.items())])
 
     return scenario
@@ -64,8 +67,12 @@ def chain(mx, last):
     second = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="b")
     modules = mx.mod.SequentialModule().add(mx.mod.Module(first, label_names=None))
     if last is None:
-        return modules.add(mx.mod.Module(mx.sym.SoftmaxOutput(second, name="softmax")), take_labels=True, auto_wiring=True)
-    return modules.add(mx.mod.Module(second, label_names=None), auto_wiring=True).add(last, take_labels=True, auto_wiring=True)
+        return modules.add(
+            mx.mod.Module(mx.sym.SoftmaxOutput(second, name="softmax")), take_labels=True, auto_wiring=True
+        )
+    return modules.add(mx.mod.Module(second, label_names=None), auto_wiring=True).add(
+        last, take_labels=True, auto_wiring=True
+    )
 
 
 def batches(mx):

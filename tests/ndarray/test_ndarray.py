@@ -7,7 +7,7 @@ import autodiff as mx
 from autodiff import nd, npx
 from autodiff.operators.index_dtypes import as_indexes
 from autodiff.primitives import placeholder
-from tests.support import assert_close, refuses, values
+from tests.support import assert_close, values
 
 DTYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import ndarray as nd
-from autodiff.core.errors import ArgumentError, UnsupportedError
+from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import Array
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path

@@ -1,6 +1,8 @@
-"""The models in PyTorch, with its faster CPU settings. It also writes the seeded checkpoint that all load."""
+"""The models in PyTorch, with its faster CPU settings. It also writes the seeded checkpoint and the export."""
 
+import sys
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -212,7 +214,7 @@ def prepare(contender, name, folder, device="cpu", images=torch.channels_last):
 
 
 @torch.no_grad()
-def write_weights(name, folder):
+def write_weights(name, folder, onnx=False):
     torch.manual_seed(0)
     net, example = MODELS[name](), tuple(map(torch.tensor, next(w.batches(name))))
     for module in net.modules():
@@ -224,3 +226,13 @@ def write_weights(name, folder):
     if name.endswith("infer"):
         net(*example)  # gives batch normalisation true statistics, so that activations neither vanish nor explode
     np.savez(folder / "weights.npz", **{key: x.numpy() for key, x in net.state_dict().items() if x.ndim})
+    if onnx:
+        free = torch.export.Dim.DYNAMIC
+        shapes = {"minilm-embed": [{0: free, 1: free}] * 2, "gpt-decode": [{}, {}, ({2: free},) * (len(example) - 2)]}
+        torch.onnx.export(net.eval(), example, folder / "model.onnx", dynamic_shapes=shapes.get(name))
+
+
+if __name__ == "__main__":
+    name, folder, onnx = sys.argv[1], Path(sys.argv[2]), "--onnx" in sys.argv
+    if not (folder / ("model.onnx" if onnx else "weights.npz")).exists():
+        write_weights(name, folder, onnx)

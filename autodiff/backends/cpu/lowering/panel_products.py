@@ -27,6 +27,7 @@ _TILES = {
     32: ((6, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
 }
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
+_LEAST_DOT = 64  # the least depth for which a sum along the vectors is worth their final addition
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
 # Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
 _NEAR_WIDE_ROWS, _NEAR_ROWS = 1100, 256
@@ -121,6 +122,9 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
     depth = [label for label in left if label not in out and is_long(size[label])]
     if column is None or not depth or a.dtype not in (FLOAT32, FLOAT64):
         return as_reduction(a, left, b, right, out)
+
+    if len(free) == 1 and right[-1] == depth[-1] and typical(size[depth[-1]]) >= _LEAST_DOT:
+        return as_reduction(a, left, b, right, out)  # one row: each column is read once, where it lies
 
     rows = [label for label in free if label in left][-PRODUCT_ROW_AXES:]
     batch = [label for label in out if label not in (*rows, column) and is_long(size[label])]

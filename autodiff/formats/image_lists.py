@@ -60,3 +60,15 @@ def parse_image_rows(rows: Iterable[Any]) -> dict[int, tuple[Data, str]]:
             raise ArgumentError(f"row {index} of imglist must hold labels and then a path, got {[*labels, name]}.")
         entries[index] = (np.array(labels, np.float32).ravel(), os.fspath(name))
     return entries
+
+
+def header_and_objects(label: Any, reader: str) -> tuple[Data, Data]:
+    """The two parts of a stored label for detection. The second has a row for each object."""
+    numbers = np.asarray(label, np.float32).ravel()
+    header, width = numbers[:2].tolist() if numbers.size >= 2 else (0, 0)
+    if not (2 <= header <= numbers.size and width >= 5) or header % 1 or width % 1 or (numbers.size - header) % width:
+        raise FormatError(
+            f"{reader}: a label of {numbers.size} numbers starts with {numbers[:2].tolist()}. It must hold its "
+            "header's length (2 or more), an object's length (5 or more), the rest of the header, and whole objects."
+        )
+    return numbers[: int(header)], numbers[int(header) :].reshape(-1, int(width))

@@ -13,6 +13,7 @@ from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
 from autodiff.operators.files import as_arrays
+from autodiff.public_paths import submodule_importer as _submodule_importer
 from autodiff.symbol.checkpoints import params_path, with_roles, write_checkpoint
 
 __all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
@@ -60,3 +61,6 @@ def load_params(prefix: Path, epoch: int) -> tuple[dict[str, Any], dict[str, Any
 def load_checkpoint(prefix: Path, epoch: int) -> tuple[sym.Symbol, dict[str, Any], dict[str, Any]]:
     """The graph, the arguments and the auxiliary states of a checkpoint."""
     return sym.load(f"{os.fspath(prefix)}-symbol.json"), *load_params(prefix, epoch)
+
+
+__getattr__ = _submodule_importer(__name__)

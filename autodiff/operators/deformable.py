@@ -180,7 +180,9 @@ def _bin_shifts(trans: Value, regions: int, outputs: int, bins: int, parts: int)
     require_shape("trans", trans, regions, "2 * classes", parts, parts)
     classes = trans.shape[1] // 2
     if not classes or trans.shape[1] % 2 or outputs % classes:
-        raise ShapeError(f"trans has shape {trans.shape}. Give 2 channels for each class, and divide output_dim evenly.")
+        raise ShapeError(
+            f"trans has shape {trans.shape}. Give 2 channels for each class, and divide output_dim evenly."
+        )
     part = P.iota(bins) * parts // bins
     by_bin = P.take(P.take(P.reshape(trans, (regions, classes, 2, parts, parts)), part, 3), part, 4)
     by_output = P.take(by_bin, P.iota(outputs) // (outputs // classes), 1)

@@ -5,9 +5,9 @@ import io
 import zipfile
 
 import pytest
+from autodiff.contrib import text
 
 import autodiff as mx
-from autodiff.contrib import text
 from autodiff.gluon.contrib.data import WikiText2
 from tests.support import refuses
 from tests.support.downloads import sha1
@@ -26,7 +26,11 @@ def test_vocabulary():
     counts = text.utils.count_tokens_from_str("a  B b\nc c\nc d d", to_lower=True)
     vocabulary = text.vocab.Vocabulary(counts, most_freq_count=2, reserved_tokens=["<p>"])
     assert vocabulary.idx_to_token == ["<unk>", "<p>", "c", "b"]
-    assert (vocabulary.to_indices(["c", "z"]), vocabulary.to_indices("b"), vocabulary.to_tokens([1])) == ([2, 0], 3, ["<p>"])
+    assert (vocabulary.to_indices(["c", "z"]), vocabulary.to_indices("b"), vocabulary.to_tokens([1])) == (
+        [2, 0],
+        3,
+        ["<p>"],
+    )
     assert len(text.vocab.Vocabulary(counts, min_freq=3)) == 2
     with refuses(ValueError, "from 0 to 3"):
         vocabulary.to_tokens(-1)
@@ -43,7 +47,10 @@ def test_wikitext_is_downloaded_checked_and_cut_into_samples(tmp_path, server, m
     train = WikiText2(tmp_path, seq_len=4)
     assert server.paths[-1] == "/gluon/dataset/wikitext-2/wikitext-2-v1.zip"
     assert train.vocabulary.idx_to_token == ["<unk>", "<eos>", "b", "=", "a", "c"]
-    assert [[x.tolist() for x in sample] for sample in train] == [[[3, 4, 2, 3], [4, 2, 3, 1]], [[1, 2, 5, 0], [2, 5, 0, 2]]]
+    assert [[x.tolist() for x in sample] for sample in train] == [
+        [[3, 4, 2, 3], [4, 2, 3, 1]],
+        [[1, 2, 5, 0], [2, 5, 0, 2]],
+    ]
     assert train.frequencies["b"] == 3
 
     (tmp_path / "wiki.test.tokens").write_bytes(b"\xef\xbb\xbfc\tnew\r\na")
@@ -72,7 +79,8 @@ def test_embeddings_from_files(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [("a 1 2\nb 3", "line 2"), ("a 1,5 2", "line 1"), ("2 1\na 1", "should have 2"), ("", "has 0")]
+    ("content", "message"),
+    [("a 1 2\nb 3", "line 2"), ("a 1,5 2", "line 1"), ("2 1\na 1", "should have 2"), ("", "has 0")],
 )
 def test_bad_files_of_vectors(content, message, tmp_path):
     (tmp_path / "bad.vec").write_text(content)

@@ -1,4 +1,6 @@
-"""Cells of `mx.rnn`, chains of modules and the Monitor, run alike here and in MXNet 1.9.1 by tools/record_training.py."""
+"""Cells of `mx.rnn`, chains of modules and the Monitor, whose answers tools/record_training.py records."""
+
+import importlib
 
 import numpy as np
 
@@ -53,7 +55,10 @@ def values(name, layout, merge):
 def names(name):
     def scenario(mx):
         cell, graph, executor = unrolled(mx, name, "NTC", None)
-        gates = {key: (x.shape, round(float(x.sum().asscalar()), 2)) for key, x in cell.unpack_weights(executor.arg_dict).items()}
+        gates = {
+            key: (x.shape, round(float(x.sum().asscalar()), 2))
+            for key, x in cell.unpack_weights(executor.arg_dict).items()
+        }
         return str([graph.list_arguments(), graph.list_outputs(), cell.state_shape, sorted(gates.items())])
 
     return scenario
@@ -64,8 +69,12 @@ def chain(mx, last):
     second = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="b")
     modules = mx.mod.SequentialModule().add(mx.mod.Module(first, label_names=None))
     if last is None:
-        return modules.add(mx.mod.Module(mx.sym.SoftmaxOutput(second, name="softmax")), take_labels=True, auto_wiring=True)
-    return modules.add(mx.mod.Module(second, label_names=None), auto_wiring=True).add(last, take_labels=True, auto_wiring=True)
+        return modules.add(
+            mx.mod.Module(mx.sym.SoftmaxOutput(second, name="softmax")), take_labels=True, auto_wiring=True
+        )
+    return modules.add(mx.mod.Module(second, label_names=None), auto_wiring=True).add(
+        last, take_labels=True, auto_wiring=True
+    )
 
 
 def batches(mx):
@@ -102,7 +111,32 @@ def monitored(mx):
     return found
 
 
-V1 = {"sequential": trained_chain(False), "python_loss": trained_chain(True), "monitor": monitored}
+def linear_classifier(mx):
+    return mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="a"), name="softmax")
+
+
+def feed_forward(mx):
+    x, options = filled("x", (8, 4)), {"initializer": mx.init.Zero(), "learning_rate": 0.5, "momentum": 0.9}
+    model = mx.model.FeedForward.create(linear_classifier(mx), x, np.arange(8) % 2, num_epoch=3, **options)
+    found = model.predict(mx.io.NDArrayIter(x, np.arange(8) % 2, batch_size=3), return_data=True)
+    return np.concatenate([*map(np.ravel, (model.predict(x), *found)), [model.score(batches(mx), "ce")]])
+
+
+def variance_reduced(mx):
+    svrg = importlib.import_module(f"{mx.__name__}.contrib.svrg_optimization.svrg_module")
+    module = svrg.SVRGModule(linear_classifier(mx), update_freq=2)
+    module.fit(batches(mx), num_epoch=3, initializer=mx.init.Zero(), optimizer_params=(("learning_rate", 0.5),))
+    return module.get_params()[0]["a_weight"].asnumpy()
+
+
+def old_autograd(mx):
+    x, y = mx.nd.array([2, 3]), mx.nd.array([5, 7])
+    gradients, value = mx.contrib.autograd.grad_and_loss(lambda a, b: a * b)(x, y)
+    return [z.asnumpy() for z in [*gradients, value, *mx.contrib.autograd.grad(lambda a, b: a / b, 1)(x, y)]]
+
+
+V1 = {"feed_forward": feed_forward, "svrg": variance_reduced, "old_autograd": old_autograd}
+V1 |= {"sequential": trained_chain(False), "python_loss": trained_chain(True), "monitor": monitored}
 V1 |= {f"{name}/names": names(name) for name in CELLS}
 V1 |= {f"{name}/merged": values(name, "NTC", True) for name in CELLS}
 V1 |= {f"{name}/steps": values(name, "TNC", False) for name in ("fused", "unfused", "modified")}

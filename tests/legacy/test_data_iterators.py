@@ -42,7 +42,7 @@ def test_mnist_iter(tmp_path):
     data, labels = epoch(mx.io.MNISTIter(*files, batch_size=2, shuffle=False))
     assert_close(data, PIXELS[:6, None] / 256)
     assert labels.tolist() == [0, 1, 2, 3, 4, 5]
-    part = mx.io.MNISTIter(*files, batch_size=2, flat=True, num_parts=2, part_index=1, seed=1)
+    part = mx.io.MNISTIter(*files, batch_size=2, flat=True, num_parts=2, part_index=1, seed=3)
     data, labels = epoch(part)
     assert sorted(labels) == [3, 4, 5, 6] and labels.tolist() == epoch(part)[1].tolist() != [3, 4, 5, 6]
     assert_close(data, PIXELS[labels.astype(int)].reshape(4, 6) / 256)
@@ -67,7 +67,9 @@ def test_get_cifar10_writes_records_of_gluons_files(tmp_path):
     for name in "test_batch", *[f"data_batch_{number}" for number in range(1, 6)]:
         (folder / f"{name}.bin").write_bytes(row.tobytes())
     mx.test_utils.get_cifar10()
-    data, labels = epoch(mx.io.ImageRecordIter(path_imgrec="data/cifar/train.rec", data_shape=(3, 32, 32), batch_size=5))
+    data, labels = epoch(
+        mx.io.ImageRecordIter(path_imgrec="data/cifar/train.rec", data_shape=(3, 32, 32), batch_size=5)
+    )
     assert_close(data, [row[1:].reshape(3, 32, 32)] * 5)
     assert labels.tolist() == [1] * 5 and (tmp_path / "data/cifar/test.lst").read_text() == "0\t1\t0.png\n"
 
@@ -119,7 +121,12 @@ def test_boxes_follow_their_objects_through_every_augmentation(emit):
     picture = np.zeros((40, 60, 3), "uint8")
     picture[8:24, 12:42] = 255
     moves = {"rand_mirror_prob": 0.5, "rand_pad_prob": 0.5, "max_pad_scale": 1.5, "fill_value": 0, "rand_crop_prob": 1}
-    crops = {"num_crop_sampler": 2, "min_crop_scales": 0.5, "min_crop_object_coverages": (0.5, 1), "crop_emit_mode": emit}
+    crops = {
+        "num_crop_sampler": 2,
+        "min_crop_scales": 0.5,
+        "min_crop_object_coverages": (0.5, 1),
+        "crop_emit_mode": emit,
+    }
     colours = {"random_illumination_prob": 1, "max_random_illumination": 20, "random_contrast_prob": 1}
     stored = [(picture, [2, 5, 1, 0.2, 0.2, 0.7, 0.6])] * 16
     data, labels = epoch(detections(stored, data_shape=(3, 50, 50), max_random_contrast=0.1, **moves | crops | colours))

@@ -48,7 +48,14 @@ def test_a_language_model_learns_over_buckets():
         return mx.sym.SoftmaxOutput(scores, labels, name="softmax"), ["data"], ["softmax_label"]
 
     module = mx.mod.BucketingModule(graph, batches.default_bucket_key)
-    module.fit(batches, None, mx.metric.Perplexity(None), optimizer="adam", optimizer_params={"learning_rate": 0.1}, num_epoch=20)
+    module.fit(
+        batches,
+        None,
+        mx.metric.Perplexity(None),
+        optimizer="adam",
+        optimizer_params={"learning_rate": 0.1},
+        num_epoch=20,
+    )
     assert module.score(batches, mx.metric.Perplexity(None))[0][1] < 1.1
     loaded = mx.mod.BucketingModule.load_dict(None, graph, 3, *module.get_params())
     loaded.bind(batches.provide_data, batches.provide_label, for_training=False)
@@ -56,7 +63,10 @@ def test_a_language_model_learns_over_buckets():
 
 
 def test_encode_sentences():
-    assert mx.rnn.encode_sentences(["ab", "bc"], invalid_label=1) == ([[0, 2], [2, 3]], {"\n": 1, "a": 0, "b": 2, "c": 3})
+    assert mx.rnn.encode_sentences(["ab", "bc"], invalid_label=1) == (
+        [[0, 2], [2, 3]],
+        {"\n": 1, "a": 0, "b": 2, "c": 3},
+    )
     # MXNet gives the unknown token the id 0 here, which "a" has.
     assert mx.rnn.encode_sentences(["azy"], {"a": 0}, unknown_token="?") == ([[0, 1, 1]], {"a": 0, "?": 1})
     with refuses(ValueError, "'z' is not in the vocabulary"):

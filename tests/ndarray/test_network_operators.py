@@ -126,9 +126,7 @@ def test_npx_takes_the_keywords_of_both_generations(numpy_mode):
     assert npx.batch_norm(x=x, gamma=ones, beta=ones, running_mean=ones, running_var=ones).item() == 1
 
 
-@pytest.mark.parametrize(
-    ("space", "name"), [(nd.contrib, "quantize"), (npx, "quantized_conv")]
-)
+@pytest.mark.parametrize(("space", "name"), [(nd.contrib, "quantize"), (npx, "quantized_conv")])
 def test_families_left_out_say_so(space, name):
     assert not hasattr(space, name)
     with refuses(NotImplementedError, "not supported"):

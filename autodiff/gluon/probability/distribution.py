@@ -13,7 +13,7 @@ from autodiff import numpy as np
 from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import ArgumentError, MXNetError, ShapeError, UnsupportedError
-from autodiff.engine.array import Array, Operand
+from autodiff.engine.array import Array
 from autodiff.gluon.probability.constraint import Constraint, is_dependent
 from autodiff.gluon.probability.formulas import as_floats, example_among
 
@@ -117,7 +117,7 @@ class Distribution:
     def _split_shape(self, name: str) -> tuple[Shape, Shape]:
         """A parameter's batch axes and event axes."""
         value = vars(self)[name]
-        shape = value.shape if isinstance(value, Operand) else np.shape(value)
+        shape = value.shape if hasattr(value, "dialect") else np.shape(value)
         count = len(shape) - self._event_axes.get(name, 0)
         if count < 0:
             raise ShapeError(f"{name} has shape {shape}. Give it at least {self._event_axes[name]} axes.")

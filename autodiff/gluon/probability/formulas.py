@@ -12,7 +12,8 @@ from autodiff import numpy as np
 from autodiff import numpy_extension as npx
 from autodiff.core.dtypes import is_float
 from autodiff.core.errors import ArgumentTypeError
-from autodiff.engine.array import Operand
+from autodiff.engine.array import Array
+from autodiff.symbol import Symbol
 
 EULER = float(numpy.euler_gamma)
 LOG_TWO_PI = math.log(2 * math.pi)
@@ -21,7 +22,7 @@ LOG_TWO_PI = math.log(2 * math.pi)
 def as_floats(value: Any, like: Any = None) -> Any:
     """`value` as an `np` array of floats. Numbers and integers take the dtype of `like`, and plain data its device."""
     dtype = like.dtype if like is not None and is_float(like.dtype) else None
-    if isinstance(value, Operand):
+    if isinstance(value, Array | Symbol):
         array = value.as_np_ndarray()
     elif isinstance(value, numpy.ndarray):
         array = np.array(value, ctx=getattr(like, "device", None))
@@ -37,7 +38,7 @@ def as_floats(value: Any, like: Any = None) -> Any:
 def example_among(values: Iterable[Any]) -> Any:
     """The first array of floats, or else the first array, or else None."""
     arrays = [as_floats(x) if isinstance(x, numpy.ndarray) else x for x in values]
-    arrays = [x.as_np_ndarray() for x in arrays if isinstance(x, Operand)]
+    arrays = [x.as_np_ndarray() for x in arrays if isinstance(x, Array | Symbol)]
     return next((x for x in arrays if is_float(x.dtype)), arrays[0] if arrays else None)
 
 

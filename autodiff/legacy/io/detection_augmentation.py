@@ -91,7 +91,9 @@ class DetectionAugmentation:
     def _option(self, name: str, sampler: int) -> float:
         values = np.ravel(getattr(self, name)).tolist()
         if len(values) not in (1, self.num_crop_sampler):
-            raise ArgumentError(f"{name} has {len(values)} values. Give 1, or {self.num_crop_sampler}: num_crop_sampler.")
+            raise ArgumentError(
+                f"{name} has {len(values)} values. Give 1, or {self.num_crop_sampler}: num_crop_sampler."
+            )
         return values[sampler % len(values)]
 
     def _range(self, name: str, sampler: int) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from autodiff.formats.atomic import Path
 from autodiff.image.geometry import new_generator
 from autodiff.legacy.io.detection_augmentation import DetectionAugmentation
 from autodiff.legacy.io.image_records import TUNING, RecordBatches
-from autodiff.legacy.io.image_sources import Images, header_and_objects
+from autodiff.legacy.io.image_sources import Images
 
 __all__ = ["ImageDetRecordIter"]
 
@@ -96,7 +96,7 @@ class ImageDetRecordIter(RecordBatches):
         canvases = np.zeros((len(labels), height, width, channels), FLOAT32)
         targets = np.full((len(labels), self.label_width), self._label_pad_value, FLOAT32)
         for picture, label, canvas, target in zip(pictures, labels, canvases, targets, strict=True):
-            header, objects = header_and_objects(label, "ImageDetRecordIter")
+            header, objects = image_lists.header_and_objects(label, "ImageDetRecordIter")
             pixels, objects = self._augmentation.apply(picture, objects, (width, height), self._augmentation_generator)
             canvas[: pixels.shape[0], : pixels.shape[1]] = pixels
             numbers = [channels, *pixels.shape[:2], header.size + objects.size, *header, *objects.flat]

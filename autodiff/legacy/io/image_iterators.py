@@ -15,7 +15,7 @@ from autodiff.core.errors import ArgumentError, FormatError, ShapeError
 from autodiff.formats import image_lists
 from autodiff.formats.atomic import Path
 from autodiff.legacy.io.base import DataBatch, DataDesc
-from autodiff.legacy.io.image_sources import ImageBatches, Images, header_and_objects
+from autodiff.legacy.io.image_sources import ImageBatches, Images
 
 
 class ImageIter(ImageBatches):
@@ -129,7 +129,7 @@ class ImageIter(ImageBatches):
 
 def _objects(label: Any) -> Data:
     """A row for each object of a stored label, without those whose box is empty."""
-    _, rows = header_and_objects(label, "ImageDetIter")
+    _, rows = image_lists.header_and_objects(label, "ImageDetIter")
     return rows[(rows[:, 3] > rows[:, 1]) & (rows[:, 4] > rows[:, 2])]
 
 

@@ -24,7 +24,13 @@ from autodiff.image.record_augmentation import RecordAugmentation
 from autodiff.legacy.io.base import DataBatch, MXDataIter
 from autodiff.legacy.io.image_sources import ImageBatches, Images
 
-__all__ = ["ImageRecordInt8Iter", "ImageRecordIter", "ImageRecordIter_v1", "ImageRecordUInt8Iter", "ImageRecordUInt8Iter_v1"]
+__all__ = [
+    "ImageRecordInt8Iter",
+    "ImageRecordIter",
+    "ImageRecordIter_v1",
+    "ImageRecordUInt8Iter",
+    "ImageRecordUInt8Iter_v1",
+]
 
 # Options of MXNet's ImageRecordIter that only tune its speed or its messages.
 TUNING = {"verbose", "ctx", "device_id", "prefetch_buffer", "shuffle_chunk_size", "shuffle_chunk_seed"}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import FLOAT32, Data, as_dtype
+from autodiff.core.dtypes import Data, as_dtype
 from autodiff.core.errors import ArgumentError, FormatError, ShapeError
 from autodiff.engine.array import default_dialect, from_data
 from autodiff.formats.atomic import Path
@@ -24,18 +24,6 @@ def _offsets_by_key(index: Path) -> dict[int, int]:
     entries = read_index(index)
     offsets = dict(entries)
     return offsets if len(offsets) == len(entries) else dict(enumerate(offset for _, offset in entries))
-
-
-def header_and_objects(label: Any, reader: str) -> tuple[Data, Data]:
-    """The two parts of a stored label for detection. The second has a row for each object."""
-    numbers = np.asarray(label, FLOAT32).ravel()
-    header, width = numbers[:2].tolist() if numbers.size >= 2 else (0, 0)
-    if not (2 <= header <= numbers.size and width >= 5) or header % 1 or width % 1 or (numbers.size - header) % width:
-        raise FormatError(
-            f"{reader}: a label of {numbers.size} numbers starts with {numbers[:2].tolist()}. It must hold its "
-            "header's length (2 or more), an object's length (5 or more), the rest of the header, and whole objects."
-        )
-    return numbers[: int(header)], numbers[int(header) :].reshape(-1, int(width))
 
 
 class Images:

@@ -81,5 +81,7 @@ class MNISTIter(BatchSource, MXDataIter):
         if len(rows) < self.batch_size:
             return None
         self._position += self.batch_size
-        data, label = (from_data(x, self._dtype, default_dialect()) for x in (self._pixels[rows] / 256, self._labels[rows]))
+        data, label = (
+            from_data(x, self._dtype, default_dialect()) for x in (self._pixels[rows] / 256, self._labels[rows])
+        )
         return DataBatch([data], [label], 0, rows.astype(np.uint64))

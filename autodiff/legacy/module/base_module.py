@@ -164,9 +164,30 @@ class BaseModule:
             self.install_monitor(monitor)
         self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         self.init_optimizer(kvstore, optimizer, optimizer_params)
+        callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
+        epochs = range(begin_epoch, num_epoch)
+        self._train(train_data, eval_data, eval_metric, validation_metric, epochs, *callbacks, monitor)
+
+    def _start_epoch(self, epoch: int, train_data: Any) -> None:
+        """A hook for subclasses."""
+
+    def _train(
+        self: Any,
+        train_data: Any,
+        eval_data: Any,
+        eval_metric: Any,
+        validation_metric: Any,
+        epochs: range,
+        epoch_end_callback: Any,
+        batch_end_callback: Any,
+        eval_end_callback: Any,
+        eval_batch_end_callback: Any,
+        monitor: Any,
+    ) -> None:
         eval_metric = _as_metric(eval_metric)
-        for epoch in range(begin_epoch, num_epoch):
+        for epoch in epochs:
             start = time.perf_counter()
+            self._start_epoch(epoch, train_data)
             eval_metric.reset()
             for nbatch, data_batch in enumerate(train_data):
                 self.prepare(data_batch)

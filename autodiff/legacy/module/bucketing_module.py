@@ -164,7 +164,7 @@ class BucketingModule(BaseModule):
         aux_params: Any = None,
         **kwargs: Any,
     ) -> Self:
-        """As `load`, from dicts of values. A bucket in `sym_dict` has that graph, with the names that `sym_gen` gives."""
+        """As `load`, from dicts of values. A bucket in `sym_dict` has that graph in place of `sym_gen`'s."""
         if arg_params is None or not callable(sym_gen):
             raise ArgumentError("BucketingModule.load_dict: give sym_gen and arg_params.")
 

@@ -143,5 +143,7 @@ def _by_bucket(sentences: Sequence[Sequence[int]], lengths: list[int]) -> dict[i
             f"BucketSentenceIter: none of {len(sentences)} sentences fits the buckets {lengths}. Give longer buckets."
         )
     if dropped := len(sentences) - sum(map(len, groups.values())):
-        warnings.warn(f"BucketSentenceIter: {dropped} sentences are longer than {lengths[-1]}, and are left out.", stacklevel=3)
+        warnings.warn(
+            f"BucketSentenceIter: {dropped} sentences are longer than {lengths[-1]}, and are left out.", stacklevel=3
+        )
     return groups

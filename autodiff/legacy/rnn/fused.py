@@ -77,7 +77,7 @@ class FusedRNNCell(BaseRNNCell):
     def unpack_weights(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """A copy of `args` with an array for each gate of each layer, in place of the vector."""
         args = dict(args)
-        flat = taken(args, self._parameter.name)
+        flat = taken(args, str(self._parameter.name))
         fixed, with_one_input = (sum(map(math.prod, self._gate_shapes(size).values())) for size in (0, 1))
         input_size = max((flat.size - fixed) // (with_one_input - fixed), 1)
         return args | {name: piece.copy() for name, piece in pieces_of(flat, self._gate_shapes(input_size)).items()}
@@ -89,7 +89,7 @@ class FusedRNNCell(BaseRNNCell):
         for piece, (name, shape) in zip(pieces, self._gate_shapes(pieces[0].shape[-1]).items(), strict=True):
             if piece.shape != shape:
                 raise ArgumentError(f"FusedRNNCell: {name!r} has shape {piece.shape}, and this cell needs {shape}.")
-        return args | {self._parameter.name: nd.concat(*[piece.reshape(-1) for piece in pieces], dim=0)}
+        return args | {str(self._parameter.name): nd.concat(*[piece.reshape(-1) for piece in pieces], dim=0)}
 
     def _unroll(self, length: int, inputs: Any, states: Any, layout: str, merge: bool | None) -> Any:
         def swapped(x: Any) -> Any:

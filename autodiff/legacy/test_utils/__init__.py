@@ -3,6 +3,7 @@
 from autodiff.legacy.test_utils.consistency import *
 from autodiff.legacy.test_utils.data import *
 from autodiff.legacy.test_utils.distributions import *
+from autodiff.legacy.test_utils.matrices import *
 from autodiff.legacy.test_utils.symbols import *
 from autodiff.testing.comparisons import *
 from autodiff.testing.samples import *

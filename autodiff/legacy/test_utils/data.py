@@ -23,7 +23,15 @@ from autodiff.gluon.downloads import download
 from autodiff.image import recordio
 from autodiff.legacy.io import DataBatch, DataIter, MNISTIter
 
-__all__ = ["DummyIter", "get_bz2_data", "get_cifar10", "get_mnist", "get_mnist_iterator", "get_mnist_ubyte", "get_zip_data"]
+__all__ = [
+    "DummyIter",
+    "get_bz2_data",
+    "get_cifar10",
+    "get_mnist",
+    "get_mnist_iterator",
+    "get_mnist_ubyte",
+    "get_zip_data",
+]
 
 
 def get_mnist(path: Path | None = None) -> dict[str, Data]:
@@ -117,7 +125,9 @@ def get_bz2_data(data_dir: Path, data_name: str, url: str, data_origin_name: str
             try:
                 chunk = source.read(1 << 20)
             except (OSError, EOFError) as cause:
-                raise FormatError(f"get_bz2_data: {packed} is damaged ({cause}). Delete it to fetch it again.") from None
+                raise FormatError(
+                    f"get_bz2_data: {packed} is damaged ({cause}). Delete it to fetch it again."
+                ) from None
             if not chunk:
                 break
             file.write(chunk)

@@ -2,6 +2,6 @@
 
 from autodiff.gluon.contrib.data import vocabulary as utils
 from autodiff.gluon.contrib.data import vocabulary as vocab
-from autodiff.legacy.contrib import embedding
+from autodiff.legacy.contrib.text import embedding
 
 __all__ = ["embedding", "utils", "vocab"]

@@ -99,10 +99,12 @@ class _TokenEmbedding(Vocabulary):
         return rows if isinstance(tokens, list) else rows[0]
 
     def update_token_vectors(self, tokens: Any, new_vectors: Any) -> None:
-        """Overwrite the vector of a token, or of each in a list. To change that of unknown ones, name `unknown_token`."""
+        """Overwrite the vector of a token, or of each in a list. For unknown ones, name `unknown_token`."""
         listed = tokens if isinstance(tokens, list) else [tokens]
         if strangers := [token for token in listed if token not in self.token_to_idx]:
-            raise ArgumentError(f"update_token_vectors: {strangers[:8]} are unknown. Did you mean {self.unknown_token!r}?")
+            raise ArgumentError(
+                f"update_token_vectors: {strangers[:8]} are unknown. Did you mean {self.unknown_token!r}?"
+            )
         shape = (len(listed), self.vec_len)
         if (1, *new_vectors.shape)[-2:] != shape:
             raise ShapeError(f"update_token_vectors: new_vectors has shape {new_vectors.shape}. Give it {shape}.")

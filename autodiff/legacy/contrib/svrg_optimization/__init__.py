@@ -1,0 +1,3 @@
+"""`contrib.svrg_optimization`."""
+
+from autodiff.legacy.contrib.svrg_optimization import svrg_module

@@ -44,6 +44,10 @@ class AttrScope:
     def __init__(self, **kwargs: str) -> None:
         self._annotations = checked(kwargs)
 
+    def get(self, attr: Mapping[str, str] | None) -> dict[str, str]:
+        """Its attributes, overridden by `attr`."""
+        return self._annotations | dict(attr or {})
+
     def __enter__(self) -> Self:
         _scopes.stack += (scoped(self._annotations),)
         return self
@@ -62,3 +66,8 @@ _scopes = _Scopes()
 def scoped(annotations: dict[str, str]) -> dict[str, str]:
     """The annotations of this thread's scopes, overridden by the given ones."""
     return _scopes.stack[-1] | annotations
+
+
+def current() -> AttrScope:
+    """A scope with the attributes that a new Symbol gets in this thread."""
+    return AttrScope(**_scopes.stack[-1])

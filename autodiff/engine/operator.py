@@ -10,9 +10,9 @@ import functools
 import inspect
 import numbers
 import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -48,6 +48,7 @@ from autodiff.primitives.views import broadcast_to, reshape
 
 Inputs: TypeAlias = Sequence[Array | None]  # in the order of the signature, with None for an absent one
 Specs: TypeAlias = tuple[tuple[Shape, DType] | None, ...]  # the same for their shapes and dtypes
+Precision: TypeAlias = Literal["low", "full", "widest"]  # under autocast: 16 bits, float32, or the widest input's
 
 OPERATORS: dict[str, Operator] = {}  # by serialised name, aliases included
 
@@ -70,6 +71,7 @@ class Traits:
     dynamic: bool = False  # the result's shape depends on data: the body gets NumPy arrays, and has no gradient
     is_loss: bool | Callable[..., bool] = False  # it may pass on a gradient of its own, even if it gets zeros
     links: Callable[..., Iterable[int]] | None = None  # the inputs behind a result, given it and a branch's verdict
+    precision: Precision | Mapping[str, tuple[str, ...]] | None = None  # or the settings that call for "full"
     registered: bool = True  # if not, it is one of many that are made at run time under the same name
 
 
@@ -127,7 +129,7 @@ class Operator(Label):
             else:
                 spelling += (kind, item)
         known = None
-        if modes.tracer is None and observation.observer is None:
+        if modes.tracer is None and observation.observer is None and modes.autocast is None:
             try:
                 known = self._spellings.get(spelling)
             except TypeError:  # an argument that cannot be hashed
@@ -155,7 +157,7 @@ class Operator(Label):
             and 0 in (attrs.get("shape") or ())
         ):
             result._remake = lambda shape: self.apply([], attrs | {"shape": shape}, device)
-        is_eager = not (modes.tracer or observation.observer or self.traits.dynamic)
+        is_eager = not (modes.tracer or observation.observer or modes.autocast or self.traits.dynamic)
         if is_eager and spelling and not device and all(map(_is_plain, settings)) and _are_the_inputs(arrays, inputs):
             chosen = self._for_dialect(arrays)
             remember(self._spellings, spelling, chosen.specialize_call(inputs, attrs), _MOST_SPECIALIZATIONS)
@@ -181,8 +183,13 @@ class Operator(Label):
                 if self._keeps_unknown_shape(inputs, attrs):
                     return _postponed(self, inputs, attrs)
                 inputs = self._as_arrays(inputs, attrs)
+                for x in inputs:
+                    if x is not None and x.stype != "default":
+                        return x._apply_sparsely(self, inputs, attrs, device)
             if device is not None:  # as in `copyto`, the inputs follow the device that the call names
                 inputs = [None if x is None else x._beside(device) for x in inputs]
+            if modes.autocast is not None:
+                inputs = modes.autocast.cast_inputs(self, attrs, inputs)
             if modes.tracer is not None:
                 return modes.tracer.record(self, inputs, attrs, device, name)
             return self.execute(inputs, attrs, device)
@@ -228,7 +235,9 @@ class Operator(Label):
             shape = self.traits.weights(first.shape, **attrs).get(names[position])
             if shape is not None:
                 return give_shape(weight, shape)
-        raise unshaped.unavailable()
+        if (inferred := unshaped.infer()) is None:
+            raise unshaped.unavailable()
+        return give_shape(weight, inferred)
 
     def execute(self, inputs: Inputs, attrs: Attrs, device: Device | None, key: Data | None = None) -> Results:
         """Run now, on real arrays."""
@@ -309,7 +318,9 @@ class Operator(Label):
         if not random:
             program.inputs = program.inputs[:-1]
         offset = _view_offset(program) if traits.view else None
-        compiles = offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
+        compiles = (
+            offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
+        )
         kind = CompiledProgram if compiles else DifferentiableProgram
         differentiable = kind(program, visible)
         if isinstance(differentiable, CompiledProgram) and traits.weights and not updated:
@@ -401,7 +412,9 @@ def _postponed(operator: Operator, inputs: list[Any], attrs: Attrs) -> Array:
     first = next(x for x in inputs if x is not None)
     specs = tuple([None if x is None else (_PROBE, x._data.dtype) for x in inputs])
     (spec,) = operator.specialize(specs, attrs, modes.training, modes.np_shape).differentiable.result_specs
-    return operator.dialect.array_type(Unshaped(first._data.name, spec.dtype, resolve), first._device)
+    unshaped = Unshaped(first._data.name, spec.dtype, resolve)
+    unshaped.infer = first._data.infer
+    return operator.dialect.array_type(unshaped, first._device)
 
 
 def _plain_input(data: object, floats: list[DType], dialect: Dialect, device: Device | None) -> Array:

@@ -61,6 +61,7 @@ def biased(images: Value, bias: Value | None, no_bias: bool) -> Value:
     weights=functools.partial(filter_shapes, transposed=False),
     optional_inputs=bias_input,
     heavy=True,
+    precision="low",
 )
 def Convolution(
     data: Value,
@@ -98,6 +99,7 @@ Convolution_v1 = Convolution
     weights=functools.partial(filter_shapes, transposed=True),
     optional_inputs=bias_input,
     heavy=True,
+    precision="low",
 )
 def Deconvolution(
     data: Value,

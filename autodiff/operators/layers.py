@@ -15,6 +15,7 @@ from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.operator import operator
 from autodiff.engine.signature import Key, Training
 from autodiff.primitives import Value
+from autodiff.primitives.row_gradients import take_rows
 
 __all__ = ["Activation", "Dropout", "Embedding", "FullyConnected", "LeakyReLU", "smooth_l1"]
 
@@ -42,6 +43,7 @@ def _dense_weights(data: Shape, num_hidden: int, flatten: bool, **_: Any) -> dic
     weights=_dense_weights,
     optional_inputs=lambda no_bias, **_: [] if no_bias else ["bias"],
     heavy=True,
+    precision="low",
 )
 def FullyConnected(
     data: Value,
@@ -57,7 +59,7 @@ def FullyConnected(
     return product if no_bias or bias is None else product + bias
 
 
-@operator("Activation", LEGACY, heavy=True)
+@operator("Activation", LEGACY, heavy=True, precision={"act_type": ("softrelu",)})
 def Activation(
     data: Value, act_type: Literal["relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"] = "relu"
 ) -> Value:
@@ -76,6 +78,7 @@ def _channel_axis(shape: Shape) -> int:
     flexible=("gamma",),
     optional_inputs=lambda act_type, **_: ["gamma"] if act_type == "prelu" else [],
     heavy=True,
+    precision={"act_type": ("elu", "selu")},
 )
 @P.rounded_once
 def LeakyReLU(
@@ -161,12 +164,19 @@ def Embedding(
 ) -> Value:
     """The row of `weight` for each index in `data`, in the dtype of `weight`; `dtype` is the one to create it with.
 
-    With `sparse_grad` the gradient has the same values, and is stored densely like every array.
+    With `sparse_grad` the gradient of `weight` is computed as just the rows that were looked up.
     """
-    return P.take(weight, P.as_index(data, input_dim, negative=False), 0)
+    rows = lookup_rows.body(data, input_dim)
+    return take_rows(weight, rows) if sparse_grad else P.take(weight, rows, 0)
 
 
-@operator("smooth_l1", LEGACY)
+@operator("_lookup_rows", LEGACY, "nd.Embedding", registered=False)
+def lookup_rows(data: Value, size: int) -> Value:
+    """The rows of a table that `data` names, as checked integers."""
+    return P.as_index(data, size, negative=False)
+
+
+@operator("smooth_l1", LEGACY, precision="full")
 @P.rounded_once
 def smooth_l1(data: Value, scalar: float = 1) -> Value:
     """`(scalar * data)**2 / 2` near 0, continued with slope 1 past `1 / scalar**2`."""

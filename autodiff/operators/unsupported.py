@@ -9,7 +9,7 @@ from autodiff.core.errors import UnsupportedError
 
 _FAMILIES = {
     "quantize|calibrate_entropy|intgemm": "quantisation is not supported. Use the float32 model.",
-    "^sparse|group_adagrad|^dgl_|edge_id|getnnz": "sparse storage is not supported. Use dense arrays.",
+    "^dgl_|edge_id": "graph sampling is not supported. Use DGL's own samplers.",
     "^imdecode$": "it is not supported, and fails in MXNet too. Use image.imdecode.",
     "^(mirr|npv|p?pmt|pv|rate)$": "it is not supported, since NumPy dropped it. Use numpy-financial.",
 }

@@ -65,6 +65,8 @@ PUBLIC_PATHS = {
     "nd.image": "operators.image",
     "nd.op": "ndarray",
     "ndarray.image": "operators.image",
+    "ndarray.numpy": "numpy",
+    "ndarray.numpy_extension": "numpy_extension",
     "ndarray.op": "ndarray",
     "np": "numpy",
     "npx": "numpy_extension",

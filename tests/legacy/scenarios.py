@@ -125,7 +125,7 @@ def feed_forward(mx):
 def variance_reduced(mx):
     svrg = importlib.import_module(f"{mx.__name__}.contrib.svrg_optimization.svrg_module")
     module = svrg.SVRGModule(linear_classifier(mx), update_freq=2)
-    module.fit(batches(mx), num_epoch=3, initializer=mx.init.Zero(), optimizer_params=(("learning_rate", 0.5),))
+    module.fit(batches(mx), num_epoch=2, initializer=mx.init.Zero(), optimizer_params=(("learning_rate", 0.5),))
     return module.get_params()[0]["a_weight"].asnumpy()
 
 

@@ -3,7 +3,8 @@
 import logging
 
 import autodiff as mx
-from tests.legacy.scenarios import batches, chain
+from autodiff.contrib.svrg_optimization.svrg_module import SVRGModule
+from tests.legacy.scenarios import batches, chain, filled, linear_classifier
 from tests.support import assert_close, refuses
 
 
@@ -57,3 +58,12 @@ def test_features():
     assert features.is_enabled("CUDA") == bool(mx.num_gpus())
     with refuses(RuntimeError, "'x' is unknown"):
         features.is_enabled("x")
+
+
+def test_svrg_with_a_fresh_snapshot_at_each_step_is_gradient_descent():
+    """MXNet adds the previous snapshot's gradient into each new one."""
+    whole, found = mx.io.NDArrayIter(filled("x", (4, 3)), mx.nd.array([0, 1, 1, 0]), batch_size=4), []
+    for module in mx.mod.Module(linear_classifier(mx)), SVRGModule(linear_classifier(mx), update_freq=1):
+        module.fit(whole, num_epoch=3, initializer=mx.init.Zero())
+        found.append(module.get_params()[0]["a_weight"])
+    assert_close(*found)

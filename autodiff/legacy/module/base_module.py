@@ -172,7 +172,7 @@ class BaseModule:
         self.init_optimizer(kvstore, optimizer, optimizer_params)
         callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
         epochs = range(begin_epoch, num_epoch)
-        self._train(train_data, eval_data, eval_metric, validation_metric, epochs, *callbacks, monitor)
+        self._train(train_data, eval_data, eval_metric, validation_metric, epochs, *callbacks, monitor, sparse_row_id_fn)
 
     def _start_epoch(self, epoch: int, train_data: Any) -> None:
         """A hook for subclasses."""
@@ -189,6 +189,7 @@ class BaseModule:
         eval_end_callback: Any,
         eval_batch_end_callback: Any,
         monitor: Any,
+        sparse_row_id_fn: Any = None,
     ) -> None:
         eval_metric = _as_metric(eval_metric)
         for epoch in epochs:

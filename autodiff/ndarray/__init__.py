@@ -44,7 +44,7 @@ from autodiff.operators.warping import *
 
 def __getattr__(name: str) -> _Any:
     """`F.np` and `F.npx`, for a `hybrid_forward` that is written in NumPy mode, and `nd.op`, which is `nd`."""
-    if name in ("np", "npx", "op"):
+    if name in ("np", "npx", "numpy", "numpy_extension", "op"):
         return _importlib.import_module(__name__ if name == "op" else f"autodiff.{name}")
     if name == "pow":  # only `sym` has it in MXNet, and here `F` is always this module
         return globals()["power"]

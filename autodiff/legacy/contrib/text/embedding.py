@@ -99,7 +99,7 @@ class _TokenEmbedding(Vocabulary):
         return rows if isinstance(tokens, list) else rows[0]
 
     def update_token_vectors(self, tokens: Any, new_vectors: Any) -> None:
-        """Overwrite the vector of a token, or of each in a list. To change that of unknown ones, name `unknown_token`."""
+        """Overwrite the vector of a token, or of each in a list. For unknown ones, name `unknown_token`."""
         listed = tokens if isinstance(tokens, list) else [tokens]
         if strangers := [token for token in listed if token not in self.token_to_idx]:
             raise ArgumentError(

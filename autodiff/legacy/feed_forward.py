@@ -102,7 +102,9 @@ class FeedForward:
         callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
         if self.num_epoch is None:
             raise ArgumentError("FeedForward.fit: num_epoch is missing. Give it to the constructor.")
-        module._train(batches, eval_data, eval_metric, None, range(self.begin_epoch, self.num_epoch), *callbacks, monitor)
+        module._train(
+            batches, eval_data, eval_metric, None, range(self.begin_epoch, self.num_epoch), *callbacks, monitor
+        )
         self.arg_params, self.aux_params = module.get_params()
 
     def predict(self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:

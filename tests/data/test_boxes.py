@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from autodiff.gluon.contrib.data.vision.transforms.bbox import utils
 
 import autodiff as mx
 from autodiff.gluon.contrib.data import vision
-from autodiff.gluon.contrib.data.vision.transforms.bbox import utils
 from tests.support import assert_close, both_dialects, refuses
 
 BOXES = np.array([[1.0, 2, 5, 6, 9], [6, 1, 9, 3, 8]])

@@ -2,8 +2,9 @@
 
 import logging
 
-import autodiff as mx
 from autodiff.contrib.svrg_optimization.svrg_module import SVRGModule
+
+import autodiff as mx
 from tests.legacy.scenarios import batches, chain, filled, linear_classifier
 from tests.support import assert_close, refuses
 

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-import numpy as np
-
 import autodiff as mx
 from tests.legacy import scenarios
 from tests.support import assert_close

@@ -172,7 +172,9 @@ class BaseModule:
         self.init_optimizer(kvstore, optimizer, optimizer_params)
         callbacks = epoch_end_callback, batch_end_callback, eval_end_callback, eval_batch_end_callback
         epochs = range(begin_epoch, num_epoch)
-        self._train(train_data, eval_data, eval_metric, validation_metric, epochs, *callbacks, monitor, sparse_row_id_fn)
+        self._train(
+            train_data, eval_data, eval_metric, validation_metric, epochs, *callbacks, monitor, sparse_row_id_fn
+        )
 
     def _start_epoch(self, epoch: int, train_data: Any) -> None:
         """A hook for subclasses."""

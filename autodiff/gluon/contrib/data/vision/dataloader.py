@@ -70,7 +70,9 @@ def create_image_augment(
     `mean` and `std` are on that scale; True stands for ImageNet's.
     """
     size = (data_shape[2], data_shape[1])
-    crop = transforms.RandomResizedCrop if rand_resize else transforms.RandomCrop if rand_crop else transforms.CenterCrop
+    crop = (
+        transforms.RandomResizedCrop if rand_resize else transforms.RandomCrop if rand_crop else transforms.CenterCrop
+    )
     steps: list[Any] = [transforms.Resize(resize, interpolation=inter_method)] if resize > 0 else []
     steps.append(crop(size, interpolation=inter_method))
     if rand_mirror:

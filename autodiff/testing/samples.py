@@ -47,7 +47,7 @@ def rand_coord_2d(x_low: int, x_high: int, y_low: int, y_high: int) -> tuple[int
 def rand_ndarray(shape: Sequence[int], stype: str = "default", *, dtype: Any = None, ctx: Any = None) -> Any:
     """An array of normal values."""
     if stype != "default":
-        raise UnsupportedError(f"rand_ndarray: sparse storage ({stype!r}) is not supported. Leave stype out.")
+        raise UnsupportedError(f"testing.rand_ndarray makes dense arrays. For {stype!r}, use test_utils.rand_ndarray.")
     return from_data(np.random.standard_normal(shape), dtype or default_dtype(), LEGACY, ctx)
 
 

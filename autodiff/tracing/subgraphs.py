@@ -11,11 +11,14 @@ from typing import Annotated, Any, NoReturn, TypeAlias
 import numpy as np
 
 from autodiff.core.bindings import Binding
+from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data, is_float
 from autodiff.core.modes import modes, switched
 from autodiff.core.sources import Source
 from autodiff.engine.array import Array
 from autodiff.engine.attributes import Parsed
+from autodiff.engine.operator import Inputs, Operator
+from autodiff.engine.signature import Attrs
 from autodiff.ir.value import Spec
 from autodiff.tracing.deferred import Deferred, Memory
 from autodiff.tracing.graph import Graph, Lowered, Node, Output
@@ -85,6 +88,11 @@ class _BodyTracer(GraphTracer):
         if isinstance(array._data, Deferred) and array._data.tracer() is not self:
             return self._capture(array)
         return super().deferred(array)
+
+    def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
+        if attrs.get("sparse_grad") and modes.recording:  # a body's gradients are dense, and forget the rows
+            self.materialize("looks up rows with sparse_grad")
+        return super().record(operator, inputs, attrs, device, name)
 
     def _draw_key(self) -> Data:
         self.derives_keys = True

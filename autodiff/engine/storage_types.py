@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeAlias
 
 from autodiff.core.device_arrays import Backend
 from autodiff.core.devices import Device, usable
-from autodiff.core.errors import MXNetError
+from autodiff.core.errors import MXNetError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.core.sparse_data import STORAGES, SparseData, as_stored, storage_type
 from autodiff.engine.array import LEGACY, SPARSE_TYPES, Array, Dialect
@@ -15,7 +15,7 @@ from autodiff.engine.attributes import Parsed
 from autodiff.engine.operator import OPERATORS, Operator, Traits, title_for, write_out
 from autodiff.engine.signature import Attrs
 from autodiff.engine.sparse_gradients import SparseEntry, cotangent_for
-from autodiff.engine.tape import ZERO, Cotangents, Label, Leaf, Link
+from autodiff.engine.tape import ZERO, Cotangents, Leaf, Link
 
 COMPUTES_SPARSELY = "computes with a sparse array"  # why a trace ends
 
@@ -33,6 +33,8 @@ def sparse_array(data: Any, device: Any) -> Any:
     """A new array over sparse `data`. No trace can hold one."""
     if modes.tracer is not None:
         modes.tracer.materialize(COMPUTES_SPARSELY)
+    if modes.tracer is not None:
+        raise UnsupportedError("a Symbol cannot hold a sparse array. Use sym.var with stype, or cast_storage.")
     return array_over(data, usable(device))
 
 
@@ -52,7 +54,7 @@ class StorageCast(SparseEntry):
     __slots__ = ("backend",)
 
     def __init__(self, source: Link, stype: str, backend: Backend) -> None:
-        super().__init__(Label("cast_storage", LEGACY, "tostype"), {"stype": stype}, [source], ())
+        super().__init__(OPERATORS["cast_storage"], {"stype": stype}, [source], ())
         self.backend = backend
 
     def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:

@@ -134,6 +134,13 @@ def test_bad_calls_raise_the_dense_operators_errors(stype):
         nd.elemwise_add(x, stored(holey(4, 3), stype))
 
 
+def test_a_profile_lists_sparse_calls():
+    x, weight = stored(holey(3, 4), "csr"), nd.ones((4, 2))
+    with mx.profiler.Profile() as profile:
+        nd.dot(x, weight)
+    assert "nd.dot" in str(profile)
+
+
 def test_second_derivatives():
     a, w = holey(4, 3), nd.array(values(3, 2))
     w.attach_grad()

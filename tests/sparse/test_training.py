@@ -100,6 +100,16 @@ def test_the_operator_serves_any_gradient_and_second_derivatives(form, stype):
     assert_close(table.grad, 6 * counts * TABLE)
 
 
+@eager_and_compiled
+def test_a_lookup_in_a_loop_keeps_a_row_whose_gradient_is_zero(form):
+    table = table_of()
+    net = form(lambda *data: nd.contrib.foreach(lambda item, states: (table(item[0]) * item[1], states), data, [])[0])
+    with autograd.record():
+        masked = net(nd.array([[1], [2]]), nd.array([[1], [0]]))
+    masked.backward()
+    assert (table.weight.grad().indices.tolist(), table.weight.grad().data.tolist()) == ([1, 2], [[1, 1], [0, 0]])
+
+
 def test_accumulating_clipping_and_zeroing():
     table = table_of()
     table.weight.grad_req = "add"
@@ -241,6 +251,17 @@ def test_binding_infers_storage():
     assert_close(outputs[0], 2 * TABLE)
     assert outputs[1].indices.tolist() == executor.grad_dict["w"].indices.tolist() == [3]
     assert_close(executor.grad_dict["x"], np.full((6, 2), 3))
+
+
+def test_symbols_and_sparse_constants():
+    with refuses(NotImplementedError, "a Symbol cannot hold a sparse array"):
+        mx.sym.zeros((2, 2), stype="csr")
+    x = nd.array(TABLE)
+    x.attach_grad()
+    with autograd.record():
+        y = 2 * x.tostype("csr")
+    (doubled,) = autograd.get_symbol(y).eval(var0=x)
+    assert (doubled.stype, doubled.tolist()) == ("csr", (2 * TABLE).tolist())
 
 
 def test_a_bound_embedding_has_a_row_sparse_gradient():

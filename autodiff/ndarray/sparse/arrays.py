@@ -35,6 +35,7 @@ def _arithmetic(same_shapes: Operator, general: Any, symbol: str) -> Any:
             return same_shapes(lhs, rhs)
         return general(lhs, rhs)
 
+    function.__name__ = function.__qualname__ = general.__name__
     function.__doc__ = f"`lhs {symbol} rhs`, in the storage that `{same_shapes.name}` gives if the shapes are equal."
     return function
 

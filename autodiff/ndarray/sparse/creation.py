@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.devices import CPU, usable
+from autodiff.core.devices import CPU
 from autodiff.core.dtypes import FLOAT32, Data, DType, Shape, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, ShapeError
 from autodiff.core.modes import modes, switched
 from autodiff.core.sparse_checks import checked_csr, checked_points, checked_rows, checked_scipy, index_vector
 from autodiff.core.sparse_data import CSR, DENSE, STORAGES, RowSparse, as_stored, is_scipy_sparse
 from autodiff.engine.array import LEGACY, Array, from_data
-from autodiff.engine.storage_types import COMPUTES_SPARSELY, array_over
+from autodiff.engine.storage_types import COMPUTES_SPARSELY, sparse_array
 from autodiff.ndarray import creation as dense
 
 __all__ = ["array", "csr_matrix", "empty", "row_sparse_array", "zeros"]
@@ -90,18 +90,18 @@ def csr_matrix(arg1: Any, shape: Any = None, ctx: Any = None, dtype: Any = None)
     """
     with _making("csr_matrix"):
         if not isinstance(arg1, tuple) or _is_shape(arg1):
-            return array_over(_converted(arg1, CSR.stype, shape, dtype), usable(ctx))
+            return sparse_array(_converted(arg1, CSR.stype, shape, dtype), ctx)
         if len(arg1) == 3:
             values, indices, indptr = arg1
             if shape is None:
                 shape = (len(index_vector(indptr, "indptr")) - 1, _past_the_last(indices, "indices"))
-            return array_over(checked_csr(_sizes(shape), _values(values, dtype), indices, indptr), usable(ctx))
+            return sparse_array(checked_csr(_sizes(shape), _values(values, dtype), indices, indptr), ctx)
         if len(arg1) != 2 or not isinstance(arg1[1], tuple | list | np.ndarray) or len(arg1[1]) != 2:
             raise ArgumentError("a tuple must be (data, indices, indptr), (data, (rows, columns)) or a shape.")
         values, (rows, columns) = arg1
         if shape is None:
             shape = (_past_the_last(rows, "rows"), _past_the_last(columns, "columns"))
-        return array_over(checked_points(_sizes(shape), _values(values, dtype), rows, columns), usable(ctx))
+        return sparse_array(checked_points(_sizes(shape), _values(values, dtype), rows, columns), ctx)
 
 
 def row_sparse_array(arg1: Any, shape: Any = None, ctx: Any = None, dtype: Any = None) -> Any:
@@ -117,13 +117,13 @@ def row_sparse_array(arg1: Any, shape: Any = None, ctx: Any = None, dtype: Any =
     """
     with _making("row_sparse_array"):
         if not isinstance(arg1, tuple) or _is_shape(arg1):
-            return array_over(_converted(arg1, RowSparse.stype, shape, dtype), usable(ctx))
+            return sparse_array(_converted(arg1, RowSparse.stype, shape, dtype), ctx)
         if len(arg1) != 2:
             raise ArgumentError(f"a tuple must be (data, indices) or a shape, and this one has {len(arg1)} items.")
         values, indices = _values(arg1[0], dtype), arg1[1]
         if shape is None:
             shape = (_past_the_last(indices, "indices"), *values.shape[1:])
-        return array_over(checked_rows(_sizes(shape), values, indices), usable(ctx))
+        return sparse_array(checked_rows(_sizes(shape), values, indices), ctx)
 
 
 def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.devices import Device, require_same_memory
-from autodiff.core.modes import modes, quiet, switched
+from autodiff.core.modes import modes, observation, quiet, switched
 from autodiff.core.sparse_data import DENSE, RowSparse, as_stored
 from autodiff.engine.array import Array
 from autodiff.engine.operator import Operator, device_of_call
@@ -46,7 +47,8 @@ def _by_kernel(operator: Operator, inputs: list[Any], attrs: Attrs, device: Devi
     (spec,) = operator.specialize_call(inputs, attrs).differentiable.result_specs
     arrays = [x for x in inputs if x is not None]
     call = Call(operator, [moved_to(HOST, x._data) for x in arrays], attrs, spec)
-    data = quiet().run(KERNELS[operator.name], call)
+    with observation.observer.operator(operator.title) if observation.observer else contextlib.nullcontext():
+        data = quiet().run(KERNELS[operator.name], call)
     if data is None:
         return None
     if data.dtype != spec.dtype:

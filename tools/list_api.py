@@ -24,7 +24,7 @@ methods of the same names do the same. A method is listed once, with the first c
 
 # Modules by topic. A name is listed in the first module that has it.
 TOPICS = {
-    "Arrays": "np npx nd autograd device random",
+    "Arrays": "np npx nd nd.sparse autograd device random",
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
     "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv",
     "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms image recordio demo",
@@ -39,6 +39,7 @@ BESIDES_OPERATORS = {
     "np": ("numpy.multiarray",),
     "npx": ("numpy_extension.files", "numpy_extension.semantics"),
     "nd": ("ndarray.ndarray", "operators.files", "operators.sharing"),
+    "nd.sparse": ("ndarray.sparse.arrays", "ndarray.sparse.creation"),
     "sym": ("symbol.symbol",),
     "random": ("engine.seeding",),
 }

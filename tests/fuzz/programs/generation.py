@@ -18,6 +18,8 @@ _WEIGHTS = {
     N.batch_norm: 1, N.dropout: 1, N.embed: 1, N.convolve: 5, N.pool: 2, N.recur: 2, N.loop: 2,
 }  # fmt: skip
 STEPS = [step for step, weight in _WEIGHTS.items() for _ in range(weight)]
+_FREE_SIZES = [3, 2, 8, 9, 10, 15, 16, 17, 33]
+_LAST_SIZES = [5, 11, 2, 4, 7, 12, 18, 24, 32, 37, 70, 1, 0]
 _MOST_LINES = 8  # no further step starts after these
 
 
@@ -55,7 +57,7 @@ def _options(b):
         "predict": b.chance(90 if b.writes else 20),
         "first_only": b.chance(15),
         "again": b.chance(25),
-        "resize": sizes and b.chance(12) and (b.pick(sizes), b.pick([1, 2, 3, 8, 15, 17, 0])),
+        "resize": sizes and (b.pick(sizes), b.pick(_FREE_SIZES), b.pick(_FREE_SIZES[::-1]), b.pick(_LAST_SIZES)),
         "widen": b.chance(30),
         "passes": b.large or b.chance(10),  # large eager calls are compiled too, so they are no reference
     }

@@ -1,6 +1,7 @@
 """A long run of random blocks with Python state: `python -m tests.fuzz.state --seed 1 --count 100000`."""
 
 import argparse
+import gc
 import sys
 import time
 
@@ -12,6 +13,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=5000)
     given = parser.parse_args()
+    gc.freeze()  # or each collection that a trace asks for walks every module
     compiled, failures, start = 0, 0, time.monotonic()
     for number in range(1, given.count + 1):
         try:

@@ -22,19 +22,20 @@ from autodiff.primitives import Value
 
 __all__ = ["DeformableConvolution", "DeformablePSROIPooling", "ModulatedDeformableConvolution"]
 
-# From coordinates along an axis of some size: the index and the weight of the pixel on each side.
+# From coordinates along an axis of some size: the index and the weight of the pixel on each side. The index of one
+# that does not exist is that size, where a zero is put, so that a NaN in the image stays in its own windows.
 Interpolation: TypeAlias = Callable[[Value, int], list[tuple[Value, Value]]]
+
+
+def _among_zeros(pixel: Value, size: int) -> list[tuple[Value, Value]]:
+    """The second version's rule: the image fades out over one step beyond each edge."""
+    return pixels_around(pixel, size, outside=size)
 
 
 def _within_image(pixel: Value, size: int) -> list[tuple[Value, Value]]:
     """The first version's rule: nothing before the first pixel, and the last pixel's value for one step after it."""
-    inside = (pixel >= 0) & (pixel < size)
     held = P.where(pixel >= size - 1, size - 1, pixel)
-    (low, low_weight), (high, high_weight) = pixels_around(P.where(inside, held, 0), size)
-    slope = high < 1  # on the last pixel there is none, so the offset gets no gradient
-    spoiled = 0 * P.stop_gradient(P.where(P.isnan(pixel), pixel, 0))  # a NaN offset must show
-    low_weight = P.where(slope, 1, low_weight) + spoiled
-    return [(low, low_weight * inside), (high, high_weight * inside)]
+    return _among_zeros(P.where((pixel < 0) | (pixel >= size), -2, held), size)
 
 
 def _convolution_shapes(
@@ -73,12 +74,11 @@ def _deformed_patches(data: Value, rows: Value, columns: Value, gain: Value | in
     """What the taps read: `(batch, positions, taps, channels)`. Channels come last, so each read is one run."""
     batch, channels, height, width = data.shape
     groups, positions, taps = rows.shape[1], math.prod(rows.shape[2:4]), math.prod(rows.shape[4:])
-    if not height * width:
-        raise ShapeError(f"data of shape {data.shape} has no pixels to sample.")
-    pixels = P.moveaxis(P.reshape(data, (batch, groups, channels // groups, height * width)), 2, 3)
+    padded = P.pad(data, [(0, 0), (0, 0), (0, 1), (0, 1)])
+    pixels = P.moveaxis(P.reshape(padded, (batch, groups, channels // groups, (height + 1) * (width + 1))), 2, 3)
     reads = (batch, groups, positions * taps, 1)
     corners = [
-        P.gather(pixels, P.reshape(row * width + column, reads), 2) * P.reshape(down * across * gain, reads)
+        P.gather(pixels, P.reshape(row * (width + 1) + column, reads), 2) * P.reshape(down * across * gain, reads)
         for (row, down), (column, across) in itertools.product(rule(rows, height), rule(columns, width))
     ]
     samples = P.moveaxis(sum(corners[1:], corners[0]), 1, 2)
@@ -171,7 +171,7 @@ def ModulatedDeformableConvolution(
     moves = window_moves(kernel, stride, pad, dilate)
     rows, columns = _tap_coordinates(P.as_float(offset), moves, num_deformable_group)
     by_tap = P.reshape(mask, (data.shape[0], num_deformable_group, *kernel, *offset.shape[2:]))
-    patches = _deformed_patches(data, rows, columns, P.transpose(by_tap, (0, 1, 4, 5, 2, 3)), pixels_around)
+    patches = _deformed_patches(data, rows, columns, P.transpose(by_tap, (0, 1, 4, 5, 2, 3)), _among_zeros)
     return biased(_filtered(patches, weight, num_group, offset.shape[2:]), bias, no_bias)
 
 

@@ -49,14 +49,17 @@ def _neighbours(coordinate: Value, size: int) -> list[tuple[Value, Value]]:
     return pixels_around((coordinate + 1) * ((size - 1) / 2), size)
 
 
-def pixels_around(pixel: Value, size: int) -> list[tuple[Value, Value]]:
-    """The index and the weight of the pixel on each side of positions along an axis. Outside, the weight is 0."""
+def pixels_around(pixel: Value, size: int, outside: int = 0) -> list[tuple[Value, Value]]:
+    """The index and the weight of the pixel on each side of positions along an axis.
+
+    A pixel that does not exist has the index `outside` and the weight 0.
+    """
     low = P.floor(pixel)
     whole = P.cast(P.where(P.absolute(low) <= size, low, -2), INT64)  # far away, or NaN
     sides = []
     for index, weight in ((whole, low + 1 - pixel), (whole + 1, pixel - low)):
         inside = (index >= 0) & (index < size)
-        sides.append((P.where(inside, index, 0), weight * inside))
+        sides.append((P.where(inside, index, outside), weight * inside))
     return sides
 
 

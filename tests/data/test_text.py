@@ -58,6 +58,9 @@ def test_wikitext_is_downloaded_checked_and_cut_into_samples(tmp_path, server, m
     (tmp_path / "wiki.test.tokens").write_text(ARTICLE, "utf-16")
     with refuses(ValueError, "not UTF-8"):
         WikiText2(tmp_path, "test")
+    (tmp_path / "wiki.test.tokens").write_text("")
+    with refuses(ValueError, "no words"):
+        WikiText2(tmp_path, "test")
     with refuses(ValueError, "lacks a file"):
         WikiText2(tmp_path, "validation")
 

@@ -42,3 +42,11 @@ def test_offsets_on_the_last_pixel_have_mxnets_gradient():
         )
     y.backward()
     assert offset.grad.reshape(2, 9).tolist() == [[3, 3, 3, 3, 3, 3, 0, 0, 0], [1, 1, 0, 1, 1, 0, 1, 1, 0]]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_nan_in_the_corner_does_not_reach_the_padding(layer):
+    deformable, x = layer(1, 3, padding=1, in_channels=1), mx.nd.ones((1, 1, 5, 5))
+    deformable.initialize()
+    x[0, 0, 0, 0] = np.nan
+    assert np.argwhere(np.isnan(deformable(x).asnumpy()[0, 0])).tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]

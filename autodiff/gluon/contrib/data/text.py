@@ -47,6 +47,8 @@ class WikiText2(Dataset):
         self._root = Location(root or Location(data_dir(), "datasets", self._namespace)).expanduser()
         self._name = _FILES[segment]
         self.frequencies = collections.Counter(word for line in self._lines() for word in line)
+        if not self.frequencies:
+            raise FormatError(f"{self._name} in {self._root} has no words. Delete it to fetch it again.")
         self.vocabulary = Vocabulary(self.frequencies, reserved_tokens=[EOS_TOKEN]) if vocab is None else vocab
         numbered = (self.vocabulary.to_indices([*line, EOS_TOKEN]) for line in self._lines())
         tokens = np.fromiter((number for line in numbered for number in line), INT32)

@@ -25,9 +25,11 @@ methods of the same names do the same. A method is listed once, with the first c
 # Modules by topic. A name is listed in the first module that has it.
 TOPICS = {
     "Arrays": "np npx nd autograd device random",
-    "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.probability gluon.probability.constraint gluon.utils gluon.model_zoo.vision",
+    "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
+    "Probability": "gluon.probability gluon.probability.constraint",
     "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv",
-    "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms gluon.contrib.data image recordio demo",
+    "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms image recordio demo",
+    "Text": "gluon.contrib.data contrib.text.vocab contrib.text.embedding",
     "Tools": "testing viz profiler onnx compat error",
     "Symbols and Module": "sym executor mod model rnn mon io callback metric name attribute operator",
     "MXNet's helpers": "test_utils util base registry runtime log",

@@ -27,7 +27,6 @@ class Uniform(Distribution):
     """The uniform distribution from `low` to `high`."""
 
     has_grad = True
-    support = dependent_property(lambda self: Interval(self.low, self.high))
     arg_constraints: ClassVar[dict[str, Constraint]] = {"low": dependent, "high": dependent}
     low: Any
     high: Any
@@ -37,6 +36,11 @@ class Uniform(Distribution):
         super().__init__(0, validate_args)
         if self._validate_args:
             self.high = self._checked("high", GreaterThan(self.low), self.high)
+
+    @dependent_property
+    def support(self) -> Constraint:
+        """The numbers from `low` to `high`."""
+        return Interval(self.low, self.high)
 
     def _draw(self, leading: Shape) -> Any:
         return np.minimum(self._icdf(self._noise(np.random.uniform, leading)), self.high)

@@ -34,9 +34,10 @@ class _Outcomes(Distribution):
     prob = derived(lambda self: npx.softmax(self.logit, axis=-1))
     logit = derived(lambda self: np.log(self.prob))
 
-    def __init__(
-        self, num_events: int, prob: Any = None, logit: Any = None, validate_args: bool | None = None, **others: Any
-    ) -> None:
+    def __init__(self, num_events: int, prob: Any = None, logit: Any = None, validate_args: bool | None = None) -> None:
+        self._set_up(num_events, prob, logit, validate_args)
+
+    def _set_up(self, num_events: int, prob: Any, logit: Any, validate_args: bool | None, **others: Any) -> None:
         weights = one_of(self, prob=prob, logit=logit)
         self._set_parameters(**weights, **others)
         (name,) = weights
@@ -75,8 +76,12 @@ class Categorical(_Outcomes):
     """The index of one outcome. Samples are int64."""
 
     has_enumerate_support = True
-    support = dependent_property(lambda self: IntegerInterval(0, self.num_events - 1))
     _sample_axes = 0
+
+    @dependent_property
+    def support(self) -> Constraint:
+        """The whole numbers below `num_events`."""
+        return IntegerInterval(0, self.num_events - 1)
 
     def _draw(self, leading: Shape) -> Any:
         return self._indexes(leading)
@@ -132,7 +137,6 @@ class OneHotCategorical(_Outcomes):
 class Multinomial(_Outcomes):
     """How often each outcome comes up in `total_count` draws. `log_prob` takes the total from its value."""
 
-    support = dependent_property(lambda self: IntegerInterval(0, self.total_count[..., None]))
     arg_constraints: ClassVar[dict[str, Constraint]] = {**_WEIGHTS, "total_count": NonNegativeInteger()}
     total_count: Any
 
@@ -144,7 +148,12 @@ class Multinomial(_Outcomes):
         total_count: Any = 1,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(num_events, prob, logit, validate_args, total_count=total_count)
+        self._set_up(num_events, prob, logit, validate_args, total_count=total_count)
+
+    @dependent_property
+    def support(self) -> Constraint:
+        """The whole numbers up to `total_count`."""
+        return IntegerInterval(0, self.total_count[..., None])
 
     def _draw(self, leading: Shape) -> Any:
         spread = self.broadcast_to(leading + self.batch_shape)
@@ -173,7 +182,7 @@ class RelaxedOneHotCategorical(_Outcomes):
     def __init__(
         self, T: Any, num_events: int, prob: Any = None, logit: Any = None, validate_args: bool | None = None
     ) -> None:
-        super().__init__(num_events, prob, logit, validate_args, T=T)
+        self._set_up(num_events, prob, logit, validate_args, T=T)
 
     def _zeros(self, leading: Shape = ()) -> Any:
         zeros = np.zeros_like(self.logit) + np.zeros_like(self.T)[..., None]

@@ -34,11 +34,13 @@ class _Composed(Distribution):
 
     @property
     def batch_shape(self) -> Shape:
+        """The axes of a sample that are not those of one event."""
         shape = self._sample_shape()
         return shape[: len(shape) - self.event_dim]
 
     @property
     def event_shape(self) -> Shape:
+        """The last `event_dim` axes of a sample."""
         return self._sample_shape()[len(self.batch_shape) :]
 
     def _base_batch(self, batch_shape: Shape) -> Shape:
@@ -47,6 +49,7 @@ class _Composed(Distribution):
         return shape[: len(shape) - self._base_dist.event_dim]
 
     def broadcast_to(self, batch_shape: Any) -> Self:
+        """The same, over a base distribution that is repeated to fill a larger batch."""
         shape = self._covering(self.batch_shape, batch_shape)
         spread = copy.copy(self)
         spread._base_dist = self._base_dist.broadcast_to(self._base_batch(shape))

@@ -47,6 +47,7 @@ class Constraint:
 
 class _Dependent(Constraint):
     def check(self, value: Any) -> Any:
+        """Refused: only a distribution with its parameters knows the set."""
         raise ArgumentError("this constraint depends on a distribution's parameters. Ask an instance for it.")
 
 

@@ -70,7 +70,10 @@ class _Trials(Distribution):
     prob = derived(lambda self: logit2prob(self.logit))
     logit = derived(lambda self: prob2logit(self.prob))
 
-    def __init__(self, prob: Any = None, logit: Any = None, validate_args: bool | None = None, **others: Any) -> None:
+    def __init__(self, prob: Any = None, logit: Any = None, validate_args: bool | None = None) -> None:
+        self._set_up(prob, logit, validate_args)
+
+    def _set_up(self, prob: Any, logit: Any, validate_args: bool | None, **others: Any) -> None:
         self._set_parameters(**others, **one_of(self, prob=prob, logit=logit))
         super().__init__(0, validate_args)
 
@@ -117,12 +120,16 @@ class Bernoulli(_Trials, ExponentialFamily):
 class Binomial(_Trials):
     """The number of successes in `n` trials."""
 
-    support = dependent_property(lambda self: IntegerInterval(0, self.n))
     arg_constraints: ClassVar[dict[str, Constraint]] = {"n": NonNegativeInteger(), **_CHANCE}
     n: Any
 
     def __init__(self, n: Any = 1, prob: Any = None, logit: Any = None, validate_args: bool | None = None) -> None:
-        super().__init__(prob, logit, validate_args, n=n)
+        self._set_up(prob, logit, validate_args, n=n)
+
+    @dependent_property
+    def support(self) -> Constraint:
+        """The whole numbers up to `n`."""
+        return IntegerInterval(0, self.n)
 
     def _draw(self, leading: Shape) -> Any:
         zeros = self._zeros(leading)
@@ -172,7 +179,7 @@ class NegativeBinomial(_Trials):
     n: Any
 
     def __init__(self, n: Any, prob: Any = None, logit: Any = None, validate_args: bool | None = None) -> None:
-        super().__init__(prob, logit, validate_args, n=n)
+        self._set_up(prob, logit, validate_args, n=n)
 
     def _draw(self, leading: Shape) -> Any:
         return _poisson_counts(self._noise(np.random.gamma, leading, self.n, self.prob / self._failure()))
@@ -197,7 +204,7 @@ class RelaxedBernoulli(_Trials):
     T: Any
 
     def __init__(self, T: Any, prob: Any = None, logit: Any = None, validate_args: bool | None = None) -> None:
-        super().__init__(prob, logit, validate_args, T=T)
+        self._set_up(prob, logit, validate_args, T=T)
 
     def _draw(self, leading: Shape) -> Any:
         return inside_unit_interval(npx.sigmoid((self.logit + self._noise(np.random.logistic, leading)) / self.T))

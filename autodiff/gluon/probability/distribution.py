@@ -262,7 +262,7 @@ class Distribution:
         raise UnsupportedError(f"{type(self).__name__} has no {method}. Define it in a subclass.")
 
     def _draw(self, leading: Shape) -> Any:
-        self._lacks("sample")
+        self._lacks("sample_n" if leading else "sample")
 
     def _log_prob(self, value: Any) -> Any:
         self._lacks("log_prob")

@@ -73,7 +73,9 @@ _BIJECTIONS: dict[type, Factory] = {
 }
 
 biject_to = domain_map()
+biject_to.__doc__ = "The bijection from all real numbers to a constraint's set."
 biject_to._storage.update(_BIJECTIONS)
 transform_to = domain_map()
+transform_to.__doc__ = "As `biject_to`, with maps that need not be one to one, such as the softmax."
 transform_to._storage.update(_BIJECTIONS)
 transform_to.register(constraints.Simplex, lambda _: SoftmaxTransform())

@@ -189,12 +189,16 @@ class Pareto(_Scaled):
     """The Pareto distribution, which starts at `scale` and whose tail falls as `x ** -alpha`."""
 
     arg_constraints: ClassVar[dict[str, Constraint]] = {"alpha": Positive(), "scale": Positive()}
-    support = dependent_property(lambda self: GreaterThanEq(self.scale))
     alpha: Any
 
     def __init__(self, alpha: Any, scale: Any = 1.0, validate_args: bool | None = None) -> None:
         self._set_parameters(alpha=alpha, scale=scale)
         Distribution.__init__(self, 0, validate_args)
+
+    @dependent_property
+    def support(self) -> Constraint:
+        """The numbers from `scale` up."""
+        return GreaterThanEq(self.scale)
 
     def _draw(self, leading: Shape) -> Any:
         return self.scale * np.exp(self._standard_exponential(leading) / self.alpha)

@@ -129,11 +129,17 @@ class ComposeTransform(Transformation):
         return broadcast_shapes((), *[part._coefficient_shape() for part in self._parts])
 
 
-class ExpTransform(Transformation):
-    """`exp(x)`."""
-
+class _Rising(Transformation):
     bijective = True
-    sign = 1
+
+    @property
+    def sign(self) -> Any:
+        """1, since it rises."""
+        return 1
+
+
+class ExpTransform(_Rising):
+    """`exp(x)`."""
 
     def _forward_compute(self, x: Any) -> Any:
         return np.exp(x)
@@ -203,11 +209,8 @@ class PowerTransform(Transformation):
         return np.shape(self._exponent)
 
 
-class SigmoidTransform(Transformation):
+class SigmoidTransform(_Rising):
     """`1 / (1 + exp(-x))`, kept off 0 and 1 so that its inverse is finite."""
-
-    bijective = True
-    sign = 1
 
     def _forward_compute(self, x: Any) -> Any:
         return inside_unit_interval(npx.sigmoid(x))

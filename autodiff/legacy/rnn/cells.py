@@ -33,6 +33,7 @@ class _Gated(BaseRNNCell):
 
     @property
     def state_info(self) -> list[dict[str, Any]]:
+        """The shape and layout of each state."""
         return [{"shape": (0, self._num_hidden), "__layout__": "NC"} for _ in range(self._state_count)]
 
     def _map(self, role: str, x: Any, weight: Any, bias: Any, name: str) -> Any:

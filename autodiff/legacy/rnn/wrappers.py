@@ -50,24 +50,29 @@ class _Composite(BaseRNNCell):
         self._params._params.update(cell.params._params)
 
     def reset(self) -> None:
+        """Start counting anew, in each part too."""
         super().reset()
         for cell in self._cells:
             cell.reset()
 
     @property
     def state_info(self) -> list[dict[str, Any]]:
+        """The shape and layout of each state."""
         return [info for cell in self._cells for info in cell.state_info]
 
     def begin_state(self, func: Callable[..., Any] | None = None, **kwargs: Any) -> list[Any]:
+        """The states that its parts start from."""
         kwargs |= {"func": func} if func else {}
         return [state for cell in self._cells for state in cell.begin_state(**kwargs)]
 
     def unpack_weights(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """A copy of `args` with an array for each gate of each part."""
         for cell in self._cells:
             args = cell.unpack_weights(args)
         return dict(args)
 
     def pack_weights(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """The inverse of `unpack_weights`."""
         for cell in self._cells:
             args = cell.pack_weights(args)
         return dict(args)

@@ -46,6 +46,7 @@ def test_mnist_iter(tmp_path):
     data, labels = epoch(part)
     assert sorted(labels) == [3, 4, 5, 6] and labels.tolist() == epoch(part)[1].tolist() != [3, 4, 5, 6]
     assert_close(data, PIXELS[labels.astype(int)].reshape(4, 6) / 256)
+    assert part.getlabel().tolist() == labels[-2:].tolist() and part.getdata().shape == (2, 6)
     with refuses(ValueError, "no batch of 128"):
         mx.io.MNISTIter(*files)
     with refuses(ValueError, "one with a label for each"):

@@ -107,10 +107,6 @@ class DataIter:
         """How many of the current batch's examples are filling."""
 
 
-class MXDataIter(DataIter):
-    """The iterators that MXNet has in C++, `CSVIter` and `ImageRecordIter`, which programs tell apart by this class."""
-
-
 class BatchSource(DataIter):
     """An iterator that makes whole batches in `_advance`, which gives None at the end of an epoch."""
 
@@ -140,3 +136,21 @@ class BatchSource(DataIter):
     def getpad(self) -> Any:
         """How many of the current batch's examples are filling."""
         return self.current_batch.pad
+
+
+class MXDataIter(BatchSource):
+    """The iterators over files, which MXNet has in C++. Each has one array of data and one of labels."""
+
+    def next(self) -> DataBatch:
+        """The next batch."""
+        if not self.iter_next():
+            raise StopIteration
+        return DataBatch([self.getdata()], [self.getlabel()], self.getpad(), self.getindex())
+
+    def getdata(self) -> Any:
+        """The current batch's data, as an array."""
+        return self.current_batch.data[0]
+
+    def getlabel(self) -> Any:
+        """The current batch's labels, as an array."""
+        return self.current_batch.label[0]

@@ -13,12 +13,12 @@ from autodiff.core.errors import ArgumentError, FormatError, ShapeError
 from autodiff.engine.array import default_dialect, from_data
 from autodiff.formats.atomic import Path
 from autodiff.formats.idx import read_idx
-from autodiff.legacy.io.base import BatchSource, DataBatch, DataDesc, MXDataIter
+from autodiff.legacy.io.base import DataBatch, DataDesc, MXDataIter
 
 __all__ = ["MNISTIter"]
 
 
-class MNISTIter(BatchSource, MXDataIter):
+class MNISTIter(MXDataIter):
     """Batches from a pair of IDX files, packed or not. Pixels are divided by 256, and a short last batch is left out.
 
     As in MXNet, `shuffle` chooses one order, by `seed`, for every epoch. `input_shape`, if given, is only checked.

@@ -188,6 +188,13 @@ class Block(BlockFiles, Stateful):
         for name, child in self._children.items():
             yield from child._descendants(f"{path}{name}.")
 
+    def named_blocks(self) -> Iterator[tuple[str, Block]]:
+        """This block, named "", and each below it with its structural name, such as `layers.0`; a shared one once."""
+        found: dict[int, tuple[str, Block]] = {}
+        for path, block in self._descendants():
+            found.setdefault(id(block), (path.removesuffix("."), block))
+        return iter(found.values())
+
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Every parameter by the structural name that files have for it, such as `0.weight`."""
         found: dict[str, Parameter] = {}

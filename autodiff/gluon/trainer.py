@@ -12,6 +12,7 @@ from autodiff import optimizer as optimizers
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, StaleGradientError, UnsupportedError
 from autodiff.core.interrupts import uninterrupted
 from autodiff.core.modes import modes, switched
+from autodiff.core.settings import checked
 from autodiff.distributed.communicator import World
 from autodiff.distributed.job import world
 from autodiff.engine.tape import Leaf
@@ -19,6 +20,7 @@ from autodiff.formats.atomic import Path
 from autodiff.gluon import training_checkpoint
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.replicas import Replicas
+from autodiff.gluon.utils import clip_global_norm
 from autodiff.optimizer import checkpoint
 
 __all__ = ["Trainer"]
@@ -42,12 +44,14 @@ class Trainer:
     A built-in optimizer updates them all in one compiled call. A parameter on several devices is updated once,
     from the sum of its gradients, so every local `kvstore` gives the same result. With "dist_sync", every rank of
     an MPI job gets the parameters of rank 0, and gradients are summed over the ranks too.
+    With `clip_norm`, a step first scales the gradients so that, divided by the batch size, they are no longer than that.
     """
 
     # Code written for MXNet reads these to learn that no key-value store is waiting to be set up.
     _kv_initialized, _kvstore, _params_to_init = True, None, ()
 
     _usual: tuple[int, list[Any]] = (-1, [])  # when the latest step reached every parameter, and their leaves
+    _clip_norm: float | None = None
     _replicas: Replicas | None = None  # set when there are several ranks
 
     def __init__(
@@ -58,7 +62,11 @@ class Trainer:
         kvstore: Any = "device",
         compression_params: dict[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
+        *,
+        clip_norm: float | None = None,
     ) -> None:
+        if clip_norm is not None:
+            self._clip_norm = checked(self, "clip_norm", clip_norm, "a positive number", lambda x: x > 0)
         named: dict[Any, Any] = dict(params) if isinstance(params, Mapping) else {}
         if not named and isinstance(params, Iterable):
             named = dict(enumerate(params))
@@ -154,7 +162,7 @@ class Trainer:
 
     def _update(self, ignore_stale_grad: bool = False, reduced: bool = True) -> None:
         generation, leaves = self._usual
-        is_usual = generation == Parameter._generation and all(map(_FRESH, leaves))
+        is_usual = self._clip_norm is None and generation == Parameter._generation and all(map(_FRESH, leaves))
         if not (is_usual and self._updaters[0].repeat(partial(_finish_step, leaves, ()))):
             self._update_afresh(ignore_stale_grad, reduced)
 
@@ -180,6 +188,8 @@ class Trainer:
                 continue
             indexes.append(index)
             weights.append(copies[0])
+        if self._clip_norm is not None and grads and self._optimizer.rescale_grad:
+            clip_global_norm(grads, self._clip_norm / abs(self._optimizer.rescale_grad))
         self._usual = Trainer._usual  # if this step fails, the updater may be left with other weights
         self._updaters[0].update_all(indexes, grads, weights, partial(_finish_step, leaves, replicated))
         whole = not replicated and len(leaves) == sum(parameter._grad_req != "null" for parameter in self._params)

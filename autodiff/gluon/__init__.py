@@ -1,6 +1,6 @@
 """Gluon, both generations: blocks, parameters, layers, losses and the trainer."""
 
-from autodiff.gluon import loss, metric, nn, rnn
+from autodiff.gluon import lora, loss, metric, nn, rnn
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.parameter import Constant, DeferredInitializationError, Parameter, tensor_types
 from autodiff.gluon.parameter_dict import ParameterDict

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
 from autodiff.core.dtypes import FLOAT16, FLOAT32, is_float
 from autodiff.core.errors import ArgumentError
+from autodiff.core.settings import checked
 from autodiff.engine.array import NUMPY, Array
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.dialects import namespace_of, of_kind
@@ -219,8 +221,13 @@ class SoftmaxCrossEntropyLoss(Loss):
     """The cross-entropy between `softmax(pred)` along `axis` and class indexes.
 
     An index must be in range, unless its `sample_weight` is 0: that is how to ignore a label such as -1 or 255.
+    So is `ignore_index`: then a sample's loss is the mean over its other labels, or 0 if it has none.
     Without `sparse_label` the labels are distributions. With `from_logits`, `pred` holds log-probabilities already.
+    `label_smoothing` is the share of each label that is spread evenly over all classes.
     """
+
+    _ignore_index: int | None = None
+    _label_smoothing = 0.0
 
     def __init__(
         self,
@@ -229,27 +236,57 @@ class SoftmaxCrossEntropyLoss(Loss):
         from_logits: bool = False,
         weight: float | None = None,
         batch_axis: int = 0,
+        *,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
+        self._label_smoothing = options.share(self, "label_smoothing", label_smoothing)
+        if ignore_index is not None:
+            self._ignore_index = checked(self, "ignore_index", ignore_index, "an integer", convert=operator.index)
+            checked(self, "sparse_label", sparse_label, "True if there is an ignore_index", bool)
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         """The loss of each sample."""
         if not self._sparse_label:
             return self._of_distributions(F, pred, label, sample_weight)
+        if self._ignore_index is not None:
+            return self._of_counted_labels(F, pred, label, sample_weight)
+        return self._per_sample(F.mean, pred, self._of_indexes(F, pred, label, sample_weight), sample_weight, -1)
+
+    def _of_indexes(self, F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
+        """The log-likelihood of each label, with size 1 along `axis`."""
         if sample_weight is not None:
             label = _without_ignored(F, label, sample_weight, F.slice_axis(pred, axis=self._axis, begin=0, end=1))
-        chosen = F.pick(self._log_probabilities(F, pred), label, axis=self._axis, keepdims=True, mode="raise")
-        return self._per_sample(F.mean, pred, chosen, sample_weight, -1)
+        logarithms = self._log_probabilities(F, pred)
+        return self._smoothed(F, F.pick(logarithms, label, axis=self._axis, keepdims=True, mode="raise"), logarithms)
+
+    def _of_counted_labels(self, F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
+        counted = F.cast(label, dtype="float64") != self._ignore_index
+        terms = self._of_indexes(F, pred, F.where(counted, label, F.zeros_like(label)), sample_weight)
+        counted = F.reshape_like(counted, terms)
+        zeros = F.zeros_like(terms)
+        mean = self._per_sample(F.mean, pred, F.where(counted, terms, zeros), sample_weight, -1)
+        share = F.mean(F.where(counted, F.ones_like(terms), zeros), axis=self._batch_axis, exclude=True)
+        return of_kind(mean / F.where(share, share, F.ones_like(share)), pred)
+
+    def _smoothed(self, F: Any, likelihoods: Any, logarithms: Any) -> Any:
+        share = self._label_smoothing
+        if not share:
+            return likelihoods
+        return likelihoods * (1 - share) + F.mean(logarithms, axis=self._axis, keepdims=True) * share
 
     def _log_probabilities(self, F: Any, pred: Any) -> Any:
         return pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
 
     @_rounded_once
     def _of_distributions(self, F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
-        terms = _times_logarithm(F, _reshape_like(F, label, pred), self._log_probabilities(F, pred))
-        return self._per_sample(F.mean, pred, F.sum(terms, axis=self._axis, keepdims=True), sample_weight, -1)
+        logarithms = self._log_probabilities(F, pred)
+        terms = _times_logarithm(F, _reshape_like(F, label, pred), logarithms)
+        likelihoods = self._smoothed(F, F.sum(terms, axis=self._axis, keepdims=True), logarithms)
+        return self._per_sample(F.mean, pred, likelihoods, sample_weight, -1)
 
 
 SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss

@@ -1,4 +1,4 @@
-"""What MXNet keeps in `gluon.utils`: sharing a batch among devices, clipping gradients, and downloads."""
+"""Sharing a batch among devices, clipping gradients, averaging weights, and downloads."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from autodiff.core.dtypes import FLOAT32, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AxisError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
+from autodiff.gluon.averaging import EMA
 from autodiff.gluon.clipping import rescale, sum_of_squares
 from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
 from autodiff.gluon.hooks import HookHandle
 
 __all__ = [
-    "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known", "split_and_load",
-    "split_data",
+    "EMA", "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known",
+    "split_and_load", "split_data",
 ]  # fmt: skip
 
 

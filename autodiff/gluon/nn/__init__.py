@@ -2,6 +2,7 @@
 
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.nn.activations import *
+from autodiff.gluon.nn.attention import *
 from autodiff.gluon.nn.containers import *
 from autodiff.gluon.nn.convolution import *
 from autodiff.gluon.nn.dense import *

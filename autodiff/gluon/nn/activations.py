@@ -7,6 +7,8 @@ from typing import Any
 from autodiff import initializer, ndarray
 from autodiff.core.errors import ArgumentError, MXNetError
 from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.dialects import of_kind
+from autodiff.gluon.nn import options
 
 __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "SiLU", "Swish"]
 
@@ -89,10 +91,18 @@ class SELU(HybridBlock):
 
 
 class GELU(HybridBlock):
-    """`x` times the standard normal distribution function of `x`."""
+    """`x` times the standard normal distribution function of `x`: exact with "erf", or GPT-2's form with "tanh"."""
+
+    _approximation = "erf"
+
+    def __init__(self, prefix: str | None = None, params: Any = None, *, approximation: str = "erf") -> None:
+        super().__init__(prefix, params)
+        self._approximation = options.choice(self, "approximation", approximation, ["erf", "tanh"])
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         """The layer's result."""
+        if self._approximation == "tanh":
+            return of_kind(F.npx.gelu(x.as_np_ndarray(), "tanh", name="fwd"), x)
         return F.LeakyReLU(x, act_type="gelu", name="fwd")
 
 

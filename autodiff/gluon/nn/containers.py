@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import numbers
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from autodiff import ndarray, numpy, numpy_extension
-from autodiff.core.errors import ArgumentError, ArgumentTypeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, OutOfRangeError
 from autodiff.engine.array import NUMPY
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.dialects import namespace_of, of_kind
@@ -55,6 +56,22 @@ class _Chain(Block):
         part = self._empty_part()
         part.add(*chosen)
         return part
+
+    def __setitem__(self, index: int, block: Block) -> None:
+        """Replace a child. Its parameters keep their structural names."""
+        title = type(self).__name__
+        if not isinstance(index, numbers.Integral) or not isinstance(block, Block):
+            raise ArgumentTypeError(
+                f"{title}: replace one child at a time, as in net[0] = block; "
+                f"got a {type(block).__name__} for the index {index!r}."
+            )
+        if not -len(self) <= index < len(self):
+            raise OutOfRangeError(f"{title}: index {index} is out of range for {len(self)} children. Append with add().")
+        name = list(self._children)[index]
+        if vars(self).get(name) is self._children[name]:
+            setattr(self, name, block)
+        else:
+            self.register_child(block, name)
 
     def _empty_part(self) -> Any:
         """A new chain of this class, whose `forward` may be its own, or of the nearest that needs no arguments."""

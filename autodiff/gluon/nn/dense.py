@@ -21,6 +21,8 @@ class Dense(HybridBlock):
     With `in_units=0` the weight's shape is inferred from the first input.
     """
 
+    adapter: Any = None  # a block whose result for `x` is added to the product; see `gluon.lora`
+
     def __init__(
         self,
         units: int,
@@ -44,11 +46,14 @@ class Dense(HybridBlock):
         y = F.FullyConnected(
             x, weight, bias, no_bias=bias is None, num_hidden=self._units, flatten=self._flatten, name="fwd"
         )
+        if self.adapter is not None:
+            y = y + self.adapter(x)
         return y if self.act is None else self.act(y)
 
     def _repr_settings(self) -> str:
         units, in_units = self.weight.shape
-        return f"{in_units or None} -> {units}, {self.act or 'linear'}"
+        adapted = "" if self.adapter is None else ", with an adapter"
+        return f"{in_units or None} -> {units}, {self.act or 'linear'}{adapted}"
 
 
 class Embedding(HybridBlock):

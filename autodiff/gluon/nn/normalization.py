@@ -17,7 +17,7 @@ from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.nn import options
 from autodiff.ndarray.contrib.normalization import require_one_device_per_rank
 
-__all__ = ["BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm", "SyncBatchNorm"]
+__all__ = ["BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm", "RMSNorm", "SyncBatchNorm"]
 
 
 class _Norm(HybridBlock):
@@ -143,6 +143,24 @@ class LayerNorm(_AxisNorm):
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
         """The layer's result."""
         return F.LayerNorm(x, gamma, beta, axis=self._axis, eps=self._epsilon)
+
+
+class RMSNorm(HybridBlock):
+    """Divides each line along `axis` by its root mean square, and multiplies by `gamma`. It has no `beta`."""
+
+    def __init__(
+        self, axis: int = -1, epsilon: float = 1e-6, gamma_initializer: Any = "ones", in_channels: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self._kwargs = self._new_settings(eps=epsilon, axis=axis)
+        self.gamma = self._new_parameter("gamma", (in_channels,), gamma_initializer)
+
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any) -> Any:
+        """The layer's result."""
+        return of_kind(F.npx.rms_norm(x, gamma, name="fwd", **self._kwargs), x)
+
+    def _repr_settings(self) -> str:
+        return "eps={eps}, axis={axis}, in_channels={0}".format(self.gamma.shape[0], **self._kwargs)
 
 
 class InstanceNorm(_AxisNorm):

@@ -137,7 +137,9 @@ def _frequencies(features: int, base: float, given: tuple[float, ...] | None) ->
     return base ** -(np.arange(features // 2) * 2 / features)
 
 
-@operator("_npx_rope", NUMPY, "npx.rope", optional_inputs=lambda use_positions, **_: ["positions"] * use_positions, heavy=True)
+@operator(
+    "_npx_rope", NUMPY, "npx.rope", optional_inputs=lambda use_positions, **_: ["positions"] * use_positions, heavy=True
+)
 def _rope(
     data: Value,
     positions: Value | None = None,

@@ -1,3 +1,3 @@
-"""Well-known architectures, with the parameter names that MXNet's files have."""
+"""Well-known architectures: MXNet's for vision, and Hugging Face's for text."""
 
-from autodiff.gluon.model_zoo import model_store, vision
+from autodiff.gluon.model_zoo import model_store, text, vision

@@ -42,6 +42,20 @@ def _bar_class(purpose: str) -> type:
     return type("Bar", (base,), {"__init__": start})
 
 
+def fetch(function: str, repository: str, problem: str, remedy: str, *args: Any, **options: Any) -> str:
+    """The path in the cache that this download `function` of `huggingface_hub` gives."""
+    purpose = f"Fetching {repository}"
+    download = getattr(import_extra("huggingface_hub", "pretrained", purpose), function)
+    bar = _bar_class(purpose)
+    callers_error = sys.exception()
+    try:
+        return download(repository, *args, tqdm_class=bar, **options)
+    except Exception as failure:  # its HTTP client's errors have no common base
+        reason = failure_reason(failure, callers_error)
+    # Raised out here so that it has no context: the client's errors quote `HF_ENDPOINT`, with any password in it.
+    raise DownloadError(f"{problem}: {repository} could not be fetched from Hugging Face ({reason}). {remedy}")
+
+
 class HubWeights(NamedTuple):
     """One commit of a repository, so that the weights never change under a program."""
 
@@ -52,24 +66,13 @@ class HubWeights(NamedTuple):
 
     def load(self) -> dict[str, Data]:
         """The values by our names. They are downloaded once, into the cache of `huggingface_hub`."""
-        purpose = f"Fetching {self.repository}"
-        hub = import_extra("huggingface_hub", "pretrained", purpose)
-        import_extra("safetensors", "pretrained", purpose)
-        stored = load_named_arrays(self._fetch(hub, _bar_class(purpose)))
+        for module in ("huggingface_hub", "safetensors"):
+            import_extra(module, "pretrained", f"Fetching {self.repository}")
+        problem = "there are no pretrained weights here"
+        remedy = "Try again with a connection, or pass the folder of MXNet's own file as root=."
+        path = fetch("hf_hub_download", self.repository, problem, remedy, "model.safetensors", revision=self.revision)
+        stored = load_named_arrays(path)
         return {self.rename(name): data for name, data in stored.items() if not name.endswith("num_batches_tracked")}
-
-    def _fetch(self, hub: Any, bar: type) -> Any:
-        """The path of the file in the cache."""
-        callers_error = sys.exception()
-        try:
-            return hub.hf_hub_download(self.repository, "model.safetensors", revision=self.revision, tqdm_class=bar)
-        except Exception as failure:  # its HTTP client's errors have no common base
-            reason = failure_reason(failure, callers_error)
-        # Raised out here so that it has no context: the client's errors quote `HF_ENDPOINT`, with any password in it.
-        raise DownloadError(
-            f"there are no pretrained weights here: {self.repository} could not be fetched from Hugging Face "
-            f"({reason}). Try again with a connection, or pass the folder of MXNet's own file as root=."
-        )
 
 
 HUB_WEIGHTS = {

@@ -40,7 +40,9 @@ class KVCache:
         """A cache with room for `capacity` tokens of each sequence."""
         shape = (batch_size, num_heads, capacity, features)
         keys, values = (np.zeros(shape, dtype, device=device) for _ in range(2))
-        return cls(keys, values, np.zeros((batch_size, capacity), bool, device=device), np.zeros((), "int64", device=device))
+        return cls(
+            keys, values, np.zeros((batch_size, capacity), bool, device=device), np.zeros((), "int64", device=device)
+        )
 
     @property
     def capacity(self) -> int:
@@ -57,7 +59,9 @@ class KVCache:
                 f"{self.keys.shape}. Make it with the layer's new_cache, for this batch size."
             )
         if mask is not None and mask.shape != (batch_size, count):
-            raise ShapeError(f"KVCache: mask has shape {mask.shape}. Give it for the new tokens: {(batch_size, count)}.")
+            raise ShapeError(
+                f"KVCache: mask has shape {mask.shape}. Give it for the new tokens: {(batch_size, count)}."
+            )
         has_room = npx.constraint_check(self.length + count <= self.capacity, _FULL)
         slots = (self.length + np.arange(count, dtype="int64")) * has_room
         self.keys[:, :, slots] = keys
@@ -122,7 +126,9 @@ class MultiHeadAttention(HybridBlock):
         self._num_kv_heads = options.count(self, "num_kv_heads", num_heads if num_kv_heads is None else num_kv_heads)
         checked(self, "num_kv_heads", self._num_kv_heads, f"a divisor of {num_heads}", lambda x: not num_heads % x)
         if head_units is None:
-            head_units = units // checked(self, "num_heads", num_heads, f"a divisor of {units}", lambda x: not units % x)
+            head_units = units // checked(
+                self, "num_heads", num_heads, f"a divisor of {units}", lambda x: not units % x
+            )
         self._head_units = options.count(self, "head_units", head_units)
         self._causal = causal
         self._scale = scale
@@ -137,7 +143,9 @@ class MultiHeadAttention(HybridBlock):
     def new_cache(self, batch_size: int, capacity: int) -> KVCache:
         """An empty cache for this layer, with room for `capacity` tokens of each sequence."""
         weight = self.key.weight
-        return KVCache.empty(batch_size, self._num_kv_heads, capacity, self._head_units, weight.dtype, weight.list_ctx()[0])
+        return KVCache.empty(
+            batch_size, self._num_kv_heads, capacity, self._head_units, weight.dtype, weight.list_ctx()[0]
+        )
 
     def forward(
         self, x: Any, memory: Any = None, mask: Any = None, cache: KVCache | None = None, positions: Any = None
@@ -174,7 +182,9 @@ class MultiHeadAttention(HybridBlock):
             raise ArgumentError(f"{title}: a cache and rope are for attention within x. Leave them or memory out.")
         for name, given in (("x", x), ("memory", source)):
             if isinstance(given, Array) and given.ndim != 3:
-                raise ShapeError(f"{title}: {name} has shape {given.shape}. Give it the axes (batch, length, features).")
+                raise ShapeError(
+                    f"{title}: {name} has shape {given.shape}. Give it the axes (batch, length, features)."
+                )
         if mask is None:
             return
         if not isinstance(mask, Array):

@@ -66,7 +66,9 @@ class _Chain(Block):
                 f"got a {type(block).__name__} for the index {index!r}."
             )
         if not -len(self) <= index < len(self):
-            raise OutOfRangeError(f"{title}: index {index} is out of range for {len(self)} children. Append with add().")
+            raise OutOfRangeError(
+                f"{title}: index {index} is out of range for {len(self)} children. Append with add()."
+            )
         name = list(self._children)[index]
         if vars(self).get(name) is self._children[name]:
             setattr(self, name, block)

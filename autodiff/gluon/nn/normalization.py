@@ -149,7 +149,12 @@ class RMSNorm(HybridBlock):
     """Divides each line along `axis` by its root mean square, and multiplies by `gamma`. It has no `beta`."""
 
     def __init__(
-        self, axis: int = -1, epsilon: float = 1e-6, gamma_initializer: Any = "ones", in_channels: int = 0, **kwargs: Any
+        self,
+        axis: int = -1,
+        epsilon: float = 1e-6,
+        gamma_initializer: Any = "ones",
+        in_channels: int = 0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._kwargs = self._new_settings(eps=epsilon, axis=axis)

@@ -44,7 +44,7 @@ class Trainer:
     A built-in optimizer updates them all in one compiled call. A parameter on several devices is updated once,
     from the sum of its gradients, so every local `kvstore` gives the same result. With "dist_sync", every rank of
     an MPI job gets the parameters of rank 0, and gradients are summed over the ranks too.
-    With `clip_norm`, a step first scales the gradients so that, divided by the batch size, they are no longer than that.
+    With `clip_norm`, a step first scales the gradients so that, over the batch size, they are no longer than that.
     """
 
     # Code written for MXNet reads these to learn that no key-value store is waiting to be set up.

@@ -3,7 +3,8 @@
 from numpy import bool_, dtype, e, inf, nan, newaxis, pi  # isort: skip
 from numpy import float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64  # isort: skip
 
-from autodiff.numpy import linalg, random
+from autodiff.numpy import array_api, fft, linalg, random
+from autodiff.numpy.complex_rules import *
 from autodiff.numpy.creation import *
 from autodiff.numpy.diagonals import *
 from autodiff.numpy.einstein import *
@@ -21,6 +22,7 @@ from autodiff.numpy.ranges import *
 from autodiff.numpy.reductions import *
 from autodiff.numpy.searching import *
 from autodiff.numpy.selection import *
+from autodiff.numpy.standard import *
 from autodiff.numpy.statistics import *
 from autodiff.operators.unsupported import missing as _missing
 

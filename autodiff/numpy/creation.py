@@ -22,7 +22,7 @@ from autodiff.primitives import Value
 
 __all__ = [
     "array", "asarray", "copy", "empty", "empty_like", "from_dlpack", "full", "full_like", "genfromtxt", "ones",
-    "ones_like", "positive", "real", "zeros", "zeros_like",
+    "ones_like", "positive", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -203,4 +203,4 @@ def as_float64(x: Any, *others: Any) -> Any:
     return array(x, FLOAT64, next((other.device for other in others if isinstance(other, Array)), None))
 
 
-positive = real = copy  # no dtype is complex
+positive = copy

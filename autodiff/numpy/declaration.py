@@ -7,10 +7,13 @@ import numbers
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
+import numpy as onp
+
 from autodiff import primitives as P
+from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
 from autodiff.core.lazy import cached_property
-from autodiff.engine.array import NUMPY, Array
+from autodiff.engine.array import NUMPY, Array, Operand
 from autodiff.engine.attributes import Number, Parsed, literal, parser_for
 from autodiff.engine.operator import Operator, Traits
 from autodiff.operators.input_checks import flat_unless
@@ -26,6 +29,29 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "prepend": (None,),
     "append": (None,),
 }
+
+
+class ComplexOperand(Operand):
+    """The two real arrays of a `ComplexArray`, for the code that it is built on."""
+
+    real: Any
+    imag: Any
+
+    def __init__(self, real: Any, imag: Any) -> None:
+        raise NotImplementedError
+
+
+def is_complex(x: object) -> bool:
+    """Whether `x` is a complex number, or one of our arrays of them."""
+    return isinstance(x, (ComplexOperand, complex, onp.complexfloating))
+
+
+def joined(real: Data, imag: Data) -> Data:
+    """The complex NumPy array with these parts. Arithmetic would turn infinities into NaN."""
+    values = onp.empty(real.shape, onp.result_type(real, onp.complex64))
+    values.real = real
+    values.imag = imag
+    return values
 
 
 class Function(Operator):

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as onp
 
-from autodiff.core.errors import UnsupportedError
+from autodiff.core.errors import ArgumentError, UnsupportedError
 from autodiff.engine.array import Array
 from autodiff.numpy.fallback import FALLBACKS, in_numpy
 
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 _RENAMED = {"left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"}
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 _NAMESPACES = {"numpy": "autodiff.numpy", "numpy.linalg": "autodiff.numpy.linalg"}
@@ -27,6 +28,13 @@ def _call(module: str, name: str, own: Callable[..., Any], args: Sequence[Any], 
         except (TypeError, UnsupportedError):
             pass  # options or dtypes that only NumPy has; if the call is wrong, NumPy says so
     return in_numpy(f"{module}.{name}", own, args, kwargs)
+
+
+def array_namespace(api_version: str | None) -> Any:
+    """Answer `__array_namespace__`."""
+    if api_version not in (None, *_API_VERSIONS):
+        raise ArgumentError(f"the array API of {api_version!r} is not supported. Ask for {' or '.join(_API_VERSIONS)}.")
+    return sys.modules["autodiff.numpy.array_api"]
 
 
 def call_function(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

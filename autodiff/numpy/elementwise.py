@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,15 @@ from typing import Any
 import numpy as onp
 
 from autodiff import primitives as P
+from autodiff.core.axes import broadcast_shapes
 from autodiff.core.dtypes import BOOL, FLOAT64, INT64, UINT64, floating, is_float, limits
-from autodiff.core.errors import ArgumentTypeError, UnsupportedError
+from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.elementwise import Binary, Unary, on_number
-from autodiff.numpy.declaration import np_operator
+from autodiff.numpy.declaration import is_complex, np_operator
+from autodiff.numpy.ufunc_options import UfuncOptions
 from autodiff.primitives import Term, Value
+from autodiff.primitives.host_steps import host
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
@@ -23,24 +27,12 @@ __all__ = [
     "deg2rad", "degrees", "divide", "equal", "exp", "expm1", "fabs", "fix", "floor", "floor_divide", "fmax", "fmin",
     "fmod", "gcd", "greater", "greater_equal", "hypot", "invert", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
     "lcm", "ldexp", "less", "less_equal", "log", "log1p", "log2", "log10", "logaddexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "maximum", "minimum", "mod", "multiply", "negative", "not_equal", "pow", "power",
-    "rad2deg", "radians", "reciprocal", "remainder", "rint", "round", "round_", "sign", "sin", "sinh", "sqrt", "square",
-    "subtract", "tan", "tanh", "true_divide", "trunc",
+    "logical_or", "logical_xor", "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "not_equal", "pow",
+    "power", "rad2deg", "radians", "reciprocal", "remainder", "rint", "round", "round_", "sign", "sin", "sinh", "sqrt",
+    "square", "subtract", "tan", "tanh", "true_divide", "trunc",
 ]  # fmt: skip
 
 Pairwise = Callable[[Term, Term], Value]
-
-
-# NumPy's options for a ufunc. They are taken at these values, which ask for nothing.
-_DEFAULT_OPTIONS = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
-
-
-def _without_defaults(title: str, options: dict[str, Any]) -> dict[str, Any]:
-    for name, default in _DEFAULT_OPTIONS.items():
-        value = options.pop(name, default)
-        if type(value) is not type(default) or value != default:
-            raise UnsupportedError(f"{title}: {name} can only be {default!r}. Leave it out, and use astype or where.")
-    return options
 
 
 class _UnaryUfunc(Unary):
@@ -57,25 +49,45 @@ class _UnaryUfunc(Unary):
         return on_number(self, number, NUMPY)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if options:
-            return Unary.__call__(self, *args, **_without_defaults(self.title, options))
-        return Unary.__call__(self, *args)
+        if not options:
+            return Unary.__call__(self, *args)
+        if (asked := UfuncOptions.take(self.title, options)) is None:
+            return Unary.__call__(self, *args, **options)
+        if len(args) not in (1, 2) or (len(args) == 2 and "out" in options):
+            raise ArgumentTypeError(f"{self.title}: with these options, pass the array by position, and out once.")
+        out = args[1] if len(args) == 2 else options.pop("out", None)
+        return asked.call(functools.partial(self, **options), args[:1], out)
 
 
 class _BinaryUfunc(Binary):
     """A function of two arrays, whose parameters have NumPy's names."""
 
+    complex_form: Callable[[Any, Any], Any] | None = None  # set by `complex_rules`, for those that have one
+
     def __call__(self, x1: Any, x2: Any, out: Any = None, *, name: str | None = None, **options: Any) -> Any:
-        if options and _without_defaults(self.title, options):
+        asked = UfuncOptions.take(self.title, options) if options else None
+        if options:
             raise ArgumentTypeError(f"{self.title}: there is no argument {next(iter(options))!r}. Leave it out.")
+        if asked is not None:
+            return asked.call(functools.partial(self, name=name), (x1, x2), out)
         return super().__call__(x1, x2, out, name=name)
+
+    def _accepts(self, other: object) -> bool:
+        return super()._accepts(other) or isinstance(other, complex)
+
+    def _general(self, lhs: Any, rhs: Any, name: str | None = None) -> Any:
+        if not (is_complex(lhs) or is_complex(rhs)):
+            return super()._general(lhs, rhs, name)
+        if self.complex_form is None:
+            raise ArgumentTypeError(f"{self.title}: it takes no complex numbers. Use their real, imag or abs.")
+        return self.complex_form(lhs, rhs)
 
 
 def _unary(name: str, function: Callable[[Value], Value], doc: str, **traits: Any) -> Unary:
     return _UnaryUfunc(f"np.{name}", f"_npi_{name}", NUMPY, function, doc, **traits)
 
 
-def _binary(name: str, function: Pairwise, doc: str, ordered: bool = False, **options: Any) -> Binary:
+def _binary(name: str, function: Pairwise, doc: str, ordered: bool = False, **options: Any) -> _BinaryUfunc:
     names = (f"_npi_{name}", f"_npi_{name}_scalar", f"_npi_r{name}_scalar" if ordered else None)
     return _BinaryUfunc(f"np.{name}", names, NUMPY, function, doc, **options)
 
@@ -167,6 +179,15 @@ def _ldexp(x: Term, y: Term) -> Value:
     return P.cast(P.cast(x, FLOAT64) * P.power(2.0, P.cast(y, FLOAT64)), _as_reals(x, y)[0].dtype)
 
 
+_NEXT_FLOAT = host("nextafter", onp.nextafter, lambda x, y: x.spec, lambda grad, out, x, y: [grad, None])
+
+
+def _nextafter(x: Term, y: Term) -> Value:
+    reals = _as_reals(x, y)
+    shape = broadcast_shapes(*[real.shape for real in reals])
+    return _NEXT_FLOAT(*[P.broadcast_to(real, shape) for real in reals])
+
+
 def _ignoring_nan(prefers_first: Pairwise) -> Pairwise:
     return lambda x, y: P.where(prefers_first(x, y) | P.not_equal(y, y), x, y)
 
@@ -188,6 +209,7 @@ hypot = _binary("hypot", P.hypot, "`sqrt(x**2 + y**2)`, without overflow.")
 arctan2 = atan2 = _binary("arctan2", P.arctan2, "The angle of the point (x, y), given y first.", ordered=True)
 logaddexp = _binary("logaddexp", _logaddexp, "`log(exp(x) + exp(y))`, without overflow.")
 ldexp = _binary("ldexp", _ldexp, "`x * 2**y`, elementwise.", ordered=True)
+nextafter = _binary("nextafter", _nextafter, "The float next to the first argument, towards the second.", ordered=True)
 NUMPY.addition = add.arrays
 
 gcd = _binary("gcd", P.gcd, "The greatest common divisor of each pair.")

@@ -16,6 +16,7 @@ from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.lost_gradients import warn_of_lost_gradient
 from autodiff.engine.operator import write_out
 from autodiff.engine.tape import Entry, Label
+from autodiff.numpy.declaration import ComplexOperand, joined
 
 _NAMES = """
     allclose apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv choose compress corrcoef
@@ -54,8 +55,12 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
 def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a NumPy function on the values of our arrays. The arrays and floats that it returns become our arrays."""
     arrays: list[Array] = []
+    complex_arrays: list[ComplexOperand] = []
 
     def unwrap(item: Any) -> Any:
+        if isinstance(item, ComplexOperand):
+            complex_arrays.append(item)
+            return joined(unwrap(item.real), unwrap(item.imag))
         if not isinstance(item, Operand):
             return item
         if not isinstance(item, Array):
@@ -66,6 +71,8 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
         return data
 
     def wrap(item: Any) -> Any:
+        if complex_arrays and isinstance(item, onp.ndarray | onp.generic) and item.dtype.kind == "c":
+            return type(complex_arrays[0])(wrap(item.real), wrap(item.imag))
         if not isinstance(item, onp.ndarray | onp.floating) or item.dtype not in SUPPORTED:
             return item
         data, sources = onp.array(item, SUPPORTED[item.dtype], order="C"), [x._link for x in arrays if x._link]

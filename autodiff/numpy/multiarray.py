@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-import sys
 from typing import Any
 
 import numpy as onp
 
 from autodiff.core.device_arrays import HOST
+from autodiff.core.devices import Device
 from autodiff.core.dtypes import BOOL, FLOAT32
+from autodiff.core.errors import UnsupportedError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.methods import MovableArray
 from autodiff.numpy import creation, dispatch, manipulation, products
@@ -66,7 +67,16 @@ class ndarray(NumpyMethods, MovableArray):
         return dispatch.call_function(function, args, kwargs)
 
     def __array_namespace__(self, api_version: str | None = None) -> Any:
-        return sys.modules["autodiff.numpy"]
+        return dispatch.array_namespace(api_version)
+
+    def __complex__(self) -> complex:
+        return complex(self._only("complex"))
+
+    def to_device(self, device: Device, *, stream: None = None) -> Any:
+        """This array if it is on `device` already, else a copy there."""
+        if stream is not None:
+            raise UnsupportedError("to_device: there are no streams to choose from. Leave stream out.")
+        return super().to_device(device)
 
     def __repr__(self) -> str:
         data = self._read()

@@ -9,7 +9,7 @@ from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes, normalize_axes
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.attributes import Ints, is_number
-from autodiff.numpy.declaration import np_operator
+from autodiff.numpy.declaration import is_complex, np_operator
 from autodiff.numpy.manipulation import ravel, with_rank
 from autodiff.primitives import Value
 
@@ -66,7 +66,8 @@ def outer(a: Any, b: Any) -> Any:
 
 
 def vdot(a: Any, b: Any) -> Any:
-    """The sum of products of the flattened arrays."""
+    """The sum of products of the flattened arrays, of which the first is conjugated."""
+    a = a.conj() if is_complex(a) else a
     return _tensordot_int_axes(ravel(a), ravel(b), 1)
 
 

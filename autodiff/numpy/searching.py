@@ -20,8 +20,8 @@ from autodiff.operators.index_dtypes import index_dtype
 from autodiff.primitives import Value, sorting
 
 __all__ = [
-    "argsort", "flatnonzero", "interp", "nonzero", "sort", "unique", "unique_all", "unique_inverse", "unique_values",
-    "unravel_index",
+    "argsort", "flatnonzero", "interp", "nonzero", "sort", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unravel_index",
 ]  # fmt: skip
 
 _ALGORITHMS = (None, "quicksort", "mergesort", "heapsort", "stable")  # a stable sort answers for each
@@ -186,6 +186,18 @@ class UniqueInverse(NamedTuple):
 
     values: Any
     inverse_indices: Any
+
+
+class UniqueCounts(NamedTuple):
+    """The result of `unique_counts`."""
+
+    values: Any
+    counts: Any
+
+
+def unique_counts(x: Any) -> UniqueCounts:
+    """`unique` with how often each element occurs."""
+    return UniqueCounts(*unique(x, return_counts=True))
 
 
 def unique_all(x: Any) -> UniqueAll:

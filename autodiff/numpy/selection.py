@@ -14,10 +14,11 @@ from autodiff.core.errors import ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array
 from autodiff.engine.attributes import Number, is_number
-from autodiff.numpy.declaration import along_or_flat, np_operator
+from autodiff.numpy.declaration import along_or_flat, is_complex, np_operator
 from autodiff.numpy.elementwise import maximum, minimum
 from autodiff.numpy.manipulation import ravel
 from autodiff.numpy.searching import nonzero
+from autodiff.numpy.ufunc_options import where_arrays
 from autodiff.primitives import Value
 
 __all__ = ["clip", "nan_to_num", "take", "take_along_axis", "where"]
@@ -29,12 +30,6 @@ def _kept_in(dtype: DType, number: Scalar) -> Scalar:
     if is_float(dtype) or not low <= number <= high or number != int(number):
         return number
     return bool(number) if dtype == BOOL else int(number)
-
-
-@np_operator()
-def _where(condition: Value, x: Value, y: Value) -> Value:
-    """A choice between two arrays."""
-    return P.where(condition, x, y)
 
 
 @np_operator(title="where")
@@ -64,10 +59,12 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
         return nonzero(condition)
     if x is None or y is None:
         raise ArgumentTypeError("np.where: only one of x and y is given. Give both, or neither.")
+    if is_complex(x) or is_complex(y):
+        return where_arrays(condition, x, y)
     x, y = (int(side) if isinstance(side, bool) else side for side in (x, y))
     if is_number(x):
         return _where_scalar2(condition, x, y) if is_number(y) else _where_lscalar(condition, y, x)
-    return _where_rscalar(condition, x, y) if is_number(y) else _where(condition, x, y)
+    return _where_rscalar(condition, x, y) if is_number(y) else where_arrays(condition, x, y)
 
 
 @np_operator()

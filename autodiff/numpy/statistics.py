@@ -9,7 +9,7 @@ from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes
 from autodiff.core.dtypes import FLOAT64, DType, floating
 from autodiff.core.errors import ShapeError
-from autodiff.engine.attributes import DataType, Ints, is_number
+from autodiff.engine.attributes import DataType, Ints, Number, is_number
 from autodiff.numpy.creation import as_float64
 from autodiff.numpy.declaration import flat, np_operator
 from autodiff.primitives import Value, sorting
@@ -19,7 +19,7 @@ __all__ = ["average", "median", "percentile", "quantile", "std", "var"]
 Interpolation: TypeAlias = Literal["linear", "lower", "higher", "midpoint", "nearest"]
 
 
-def _variance(a: Value, axis: Ints | None, dtype: DType | None, ddof: int, keepdims: bool) -> Value:
+def _variance(a: Value, axis: Ints | None, dtype: DType | None, ddof: Number, keepdims: bool) -> Value:
     x = P.cast(a, FLOAT64) if dtype == FLOAT64 else P.precise(a)
     axes = normalize_axes(axis, a.ndim)
     variance = P.mean_and_variance(x, axes)[1]
@@ -31,7 +31,7 @@ def _variance(a: Value, axis: Ints | None, dtype: DType | None, ddof: int, keepd
 
 @np_operator("a axis dtype out ddof keepdims")
 def var(
-    a: Value, axis: Ints | None = None, dtype: DataType | None = None, ddof: int = 0, keepdims: bool = False
+    a: Value, axis: Ints | None = None, dtype: DataType | None = None, ddof: Number = 0, keepdims: bool = False
 ) -> Value:
     """The variance over `axis`, with `ddof` (also called `correction`) taken off the count."""
     return P.cast(_variance(a, axis, dtype, ddof, keepdims), dtype or floating(a.dtype))
@@ -39,7 +39,7 @@ def var(
 
 @np_operator("a axis dtype out ddof keepdims")
 def std(
-    a: Value, axis: Ints | None = None, dtype: DataType | None = None, ddof: int = 0, keepdims: bool = False
+    a: Value, axis: Ints | None = None, dtype: DataType | None = None, ddof: Number = 0, keepdims: bool = False
 ) -> Value:
     """The standard deviation over `axis`, with `ddof` (also called `correction`) taken off the count."""
     return P.cast(P.root_of_squares(_variance(a, axis, dtype, ddof, keepdims)), dtype or floating(a.dtype))

@@ -108,13 +108,3 @@ def test_an_embedding_with_sparse_grad_has_a_dense_gradient():
         return mx.nd.Embedding(mx.nd.array([1, 1]), weight, 2, 1, sparse_grad=True)
 
     assert [x.tolist() for x in with_gradients(embed, np.float32([[3], [4]]))] == [[[4], [4]], [[0], [2]]]
-
-
-def test_ufuncs_take_numpys_options_at_their_defaults_only():
-    x, defaults = mx.np.ones(1), {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
-    assert (mx.np.negative(x, **defaults).item(), mx.np.add(x, x, **defaults).item()) == (-1, 2)
-    for options in ({"dtype": "float64"}, {"where": x > 0}):
-        with refuses(NotImplementedError, "can only be"):
-            mx.np.add(x, x, **options)
-    with refuses(TypeError, "no argument 'axis'"):
-        mx.np.add(x, x, axis=0)

@@ -72,6 +72,7 @@ def through_json(record, call):
 NEED_ARRAYS = {
     "nd.moveaxis", "nd.NDArray[]", "nd.NDArray[]=", "np.delete", "np.fill_diagonal",
     "np.insert", "np.nonzero", "np.percentile", "np.quantile",
+    "np.cumulative_prod", "np.cumulative_sum", "np.fft.fft", "np.unstack",
 }  # fmt: skip
 
 

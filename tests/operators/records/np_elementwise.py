@@ -75,3 +75,4 @@ for name in ("logical_and", "logical_or", "logical_xor"):
     Record(f"np.{name}", getattr(np, name), [Call(SPECIAL[:, None], INTEGERS), Call(INTEGERS, 0.5)], derivatives=0)
 for name in ("gcd", "lcm", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"):
     on_integers(name)
+binary("nextafter", derivatives=0)

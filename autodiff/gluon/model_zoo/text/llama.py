@@ -29,7 +29,7 @@ class Llama(Decoder):
         **options: Any,
     ) -> None:
         super().__init__(vocab_size, units, max_length, tie_weights)
-        options = {"activation": "silu", "rope": 10000.0} | options
+        options = {"activation": "silu", "rope": 10000.0, **options}
         for _ in range(num_layers):
             layer = nn.TransformerLayer(
                 units, num_heads, causal=True, gated=True, norm="rms", epsilon=epsilon, **options

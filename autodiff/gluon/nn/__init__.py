@@ -1,5 +1,6 @@
 """Layers."""
 
+from autodiff.core.pytorch_names import layer_advice as _layer_advice
 from autodiff.gluon.block import Block, HybridBlock
 from autodiff.gluon.nn.activations import *
 from autodiff.gluon.nn.attention import *
@@ -12,4 +13,10 @@ from autodiff.gluon.nn.rearranging import *
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.public_paths import submodule_importer as _submodule_importer
 
-__getattr__ = _submodule_importer(__name__)
+_submodule = _submodule_importer(__name__)
+
+
+def __getattr__(name: str) -> object:
+    if advice := _layer_advice(name):
+        raise AttributeError(f"gluon.nn has no {name}. {advice}")
+    return _submodule(name)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from autodiff.core.errors import ArgumentTypeError
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.nn import options
 from autodiff.gluon.nn.activations import following
@@ -35,6 +36,11 @@ class Dense(HybridBlock):
         in_units: int = 0,
         **kwargs: Any,
     ) -> None:
+        if isinstance(activation, int):
+            raise ArgumentTypeError(
+                f"Dense: the second argument is the activation. For {units} inputs and {activation} outputs, "
+                f"write Dense({activation}, in_units={units})."
+            )
         super().__init__(**kwargs)
         self._units, self._in_units, self._flatten = options.count(self, "units", units), in_units, flatten
         self.weight = self._new_parameter("weight", (units, in_units), weight_initializer, dtype=dtype)

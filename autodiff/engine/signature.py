@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeAlias
 
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
+from autodiff.core.pytorch_names import operator_advice
 from autodiff.engine.attributes import Parsed, parser_for, refusal
 from autodiff.ir.value import Value
 
@@ -95,7 +96,7 @@ class Signature:
             known = [*self.inputs, *self.parsers]
             close = difflib.get_close_matches(name, known, 1)
             remedy = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(known) or 'only arrays'}."
-            raise ArgumentTypeError(f"there is no argument {name!r}. {remedy}")
+            raise ArgumentTypeError(f"there is no argument {name!r}. {operator_advice(name, known) or remedy}")
         try:
             return parsed.convert(value)
         except UnsupportedError:

@@ -19,6 +19,7 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.interrupts import uninterrupted
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import observation
+from autodiff.core.pytorch_names import optimizer_advice
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import storage_of, write_all
 from autodiff.engine.array import Array, Dialect
@@ -51,7 +52,8 @@ class RuleOptimizer(Optimizer):
         try:
             super().__init__(**kwargs)
         except TypeError as error:
-            raise ArgumentTypeError(f"{type(self).__name__}: {error}. Remove it, or check its spelling.") from None
+            remedy = optimizer_advice(kwargs) or "Remove it, or check its spelling."
+            raise ArgumentTypeError(f"{type(self).__name__}: {error}. {remedy}") from None
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_plans": {}, "_waiting_plans": {}}

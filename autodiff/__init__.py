@@ -10,6 +10,7 @@ from autodiff.core.devices import Device, cpu, cpu_pinned, current_device, gpu, 
 from autodiff.core.devices import Device as Context
 from autodiff.core.devices import current_device as current_context
 from autodiff.core.errors import HybridizeWarning, MXNetError
+from autodiff.core.tracebacks import shorten_uncaught_errors
 from autodiff.distributed.job import abort_on_exception
 from autodiff.numpy_extension import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_shape
 from autodiff.public_paths import install_public_paths, name_lister, submodule_importer
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 install_public_paths()
+shorten_uncaught_errors()
 abort_on_exception()
 _submodule = submodule_importer(__name__)
 __dir__ = name_lister(__name__)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from autodiff.core.tracebacks import ShortTraceback
 
-class MXNetError(RuntimeError):
+
+class MXNetError(RuntimeError, ShortTraceback):
     """The base of every error this library raises."""
 
     _located = False

@@ -8,6 +8,7 @@ import linecache
 import os
 import sys
 from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 
 PACKAGE = __name__.partition(".")[0]
@@ -41,11 +42,16 @@ class Source(NamedTuple):
         return named[1] if named else None
 
 
+def is_users_frame(frame: FrameType) -> bool:
+    """Whether it runs code from outside this package."""
+    return not frame.f_code.co_filename.startswith(_INSIDE) and frame.f_globals is not vars(contextlib)
+
+
 def users_line() -> Source | None:
     """The innermost line on the call stack that is outside this package."""
     frame = inspect.currentframe()
     while frame is not None:
-        if not frame.f_code.co_filename.startswith(_INSIDE) and frame.f_globals is not vars(contextlib):
+        if is_users_frame(frame):
             return Source(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None

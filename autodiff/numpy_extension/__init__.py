@@ -7,6 +7,7 @@ from autodiff.ndarray import waitall
 from autodiff.numpy_extension import image as image
 from autodiff.numpy_extension import random as random
 from autodiff.numpy_extension.activations import *
+from autodiff.numpy_extension.debugging import *
 from autodiff.numpy_extension.files import *
 from autodiff.numpy_extension.general import *
 from autodiff.numpy_extension.network import *

@@ -15,7 +15,7 @@ from tests.support.onnx_runtime import assert_exports, runner
 # The operators that docs/exchange.md says are refused, by their paths.
 REFUSED = re.compile(
     r"random|sample|shuffle|zipfian|_update|linalg|gamma|erfinv|gcd|lcm|fft|ROI|MultiBoxTarget|bipartite|dynamic_reshape"
-    r"|nonzero|boolean_mask|unique|bincount|delete|NDArray\[\]|cumprod|cumulative_prod|nextafter|searchsorted"
+    r"|nonzero|boolean_mask|unique|bincount|delete|NDArray\[\]|cumprod|cumulative_prod|nextafter|searchsorted|debug_print"
 )
 
 

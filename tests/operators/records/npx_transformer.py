@@ -92,3 +92,4 @@ Record(
         (Call(QUERY, frequencies=[1.0]), "need 2 frequencies"),
     ],
 )
+Record("npx.debug_print", lambda *items: items[-1], [Call("{text}", values(2), DATA)], [(Call("text"), "no array")])

@@ -13,12 +13,13 @@ from autodiff.engine import array as arrays
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.flattening import leaves, replaced
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
+from autodiff.tracing.anomalies import detect_anomaly
 from autodiff.tracing.custom_gradients import checked_gradients, traced_call, wanted_specs
 from autodiff.tracing.state import Variable
 
 __all__ = [
-    "Function", "backward", "get_symbol", "grad", "is_recording", "is_training", "mark_variables", "pause",
-    "predict_mode", "record", "set_recording", "set_training", "train_mode",
+    "Function", "backward", "detect_anomaly", "get_symbol", "grad", "is_recording", "is_training", "mark_variables",
+    "pause", "predict_mode", "record", "set_recording", "set_training", "train_mode",
 ]  # fmt: skip
 
 

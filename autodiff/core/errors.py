@@ -58,6 +58,10 @@ class AutogradError(MXNetError):
     """A gradient cannot be computed, or would be wrong."""
 
 
+class AnomalyError(AutogradError, FloatingPointError):
+    """`autograd.detect_anomaly` found a NaN or an infinity."""
+
+
 class StaleGradientError(AutogradError, UserWarning):
     """A step would apply a gradient that no backward pass has renewed. MXNet raises `UserWarning` for it."""
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from autodiff.engine.array import Array, Dialect
     from autodiff.engine.operator import Operator
     from autodiff.engine.tape import Entry
+    from autodiff.tracing.anomalies import AnomalyDetector
     from autodiff.tracing.state import Stateful
     from autodiff.tracing.watchers import Dependent
 
@@ -99,9 +100,10 @@ class Modes(threading.local):
 
 
 class Observation:
-    """The one switch that all threads share."""
+    """The switches that all threads share."""
 
     observer: Observer | None = None
+    checker: AnomalyDetector | None = None  # while there is one there is an observer too, and nothing is replayed
 
 
 modes = Modes()

@@ -89,6 +89,8 @@ class BackwardPass:
     def _pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf]) -> None:
         if observation.observer is None:
             grads = entry.pull(cotangents, own, self._create_graph)
+        elif (checker := observation.checker) is not None:
+            grads = checker.pull(entry, cotangents, self._create_graph)
         else:
             with observation.observer.gradient(entry):
                 grads = entry.pull(cotangents, own, self._create_graph)

@@ -240,7 +240,10 @@ class Operator(Label):
         if observation.observer is None:
             return call.run(arrays, device, key)
         with observation.observer.operator(self.title):
-            return call.run(arrays, device, key)
+            results = call.run(arrays, device, key)
+        if (checker := observation.checker) is not None:
+            checker.check_call(self, attrs, arrays, results)
+        return results
 
     def _execute_in_numpy(self, inputs: Inputs, attrs: Attrs, device: Device) -> Results:
         for array in inputs:

@@ -80,7 +80,7 @@ class Instruments:
 
     def detach(self) -> None:
         """Stop."""
-        observation.observer = None
+        observation.observer = observation.checker
 
     @contextlib.contextmanager
     def _span(self, category: str, name: str, keys: list[Key], **position: Any) -> Iterator[None]:

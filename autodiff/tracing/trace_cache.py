@@ -16,7 +16,7 @@ from autodiff.tracing.free_traces import BoundTrace, FreeTracer
 from autodiff.tracing.generalizing import Generalizer
 from autodiff.core.errors import HybridizeError, HybridizeWarning, MXNetError
 from autodiff.core.lazy import cached_property
-from autodiff.core.modes import modes
+from autodiff.core.modes import modes, observation
 from autodiff.core.sources import Source, users_line
 from autodiff.engine.array import ARRAY_TYPES, Array, StandIn
 from autodiff.engine.flattening import Opaque, flatten, replaced
@@ -127,6 +127,8 @@ class TraceCache:
 
     def call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Give what `function(*args, **kwargs)` gives."""
+        if observation.checker is not None:
+            return function(*args, **kwargs)
         try:
             signature, arrays = signature_of(args, kwargs)
         except Opaque as opaque:

@@ -25,7 +25,10 @@ def length(x):
     [
         (lambda x: np.tanh(np.log(x - 1)), r"np.log made a NaN from finite values.* at .*test_debugging.py:\d+ .*tanh"),
         (lambda x: np.tanh(1 / x), "np.true_divide made an infinity from finite values"),
-        (lambda x: npx.softmax(np.where(x > 0, x, -np.inf)), "npx.softmax made a NaN from an infinity that it was given"),
+        (
+            lambda x: npx.softmax(np.where(x > 0, x, -np.inf)),
+            "npx.softmax made a NaN from an infinity that it was given",
+        ),
         (length, r"the gradient of np.sqrt made an infinity .*\(return np.sqrt\(squares\) \+ 1\)"),
     ],
 )

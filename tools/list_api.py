@@ -26,6 +26,7 @@ methods of the same names do the same. A method is listed once, with the first c
 TOPICS = {
     "Arrays": "np npx nd autograd device random",
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
+    "Transformers": "gluon.model_zoo.text gluon.lora",
     "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv",
     "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms image recordio demo",
     "Tools": "testing viz profiler onnx compat error",

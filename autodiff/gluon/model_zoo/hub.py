@@ -45,8 +45,8 @@ def _bar_class(purpose: str) -> type:
 def fetch(function: str, repository: str, problem: str, remedy: str, *args: Any, **options: Any) -> str:
     """The path in the cache that this download `function` of `huggingface_hub` gives."""
     purpose = f"Fetching {repository}"
+    bar = _bar_class(purpose)  # first, since it silences a warning of the import
     download = getattr(import_extra("huggingface_hub", "pretrained", purpose), function)
-    bar = _bar_class(purpose)
     callers_error = sys.exception()
     try:
         return download(repository, *args, tqdm_class=bar, **options)

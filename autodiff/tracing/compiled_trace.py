@@ -110,7 +110,7 @@ class CompiledTrace:
         self._key_count = lowered.keys
         self._most_draws = lowered.most_draws
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(lowered.keys)
-        steady = () if lowered.updated else tuple(range(argument_count, len(self.specs)))
+        steady = tuple(at for at in range(argument_count, len(self.specs)) if at not in lowered.updated)
         self.differentiable = CompiledProgram(lowered.program, len(self._made), lowered.links, tracer.backend, steady)
         self.differentiable.losses = lowered.losses
         self.is_repeatable = len(self.differentiable.recorded.outputs) == len(lowered.program.outputs)

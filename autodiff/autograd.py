@@ -9,17 +9,19 @@ from typing import Any
 from autodiff.core.device_arrays import moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
+from autodiff.core.sparse_data import as_dense
 from autodiff.engine import array as arrays
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.flattening import leaves, replaced
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
+from autodiff.ndarray import NDArray
 from autodiff.tracing.anomalies import detect_anomaly
 from autodiff.tracing.custom_gradients import checked_gradients, traced_call, wanted_specs
 from autodiff.tracing.state import Variable
 
 __all__ = [
-    "Function", "backward", "detect_anomaly", "get_symbol", "grad", "is_recording", "is_training", "mark_variables",
-    "pause", "predict_mode", "record", "set_recording", "set_training", "train_mode",
+    "Function", "NDArray", "backward", "detect_anomaly", "get_symbol", "grad", "is_recording", "is_training",
+    "mark_variables", "pause", "predict_mode", "record", "set_recording", "set_training", "train_mode",
 ]  # fmt: skip
 
 
@@ -120,7 +122,9 @@ def grad(
         if cotangent is None:
             raise AutogradError(f"autograd.grad: the heads were not computed from variable {position}. Leave it out.")
         data, link = (variable._zeros()._data, None) if cotangent is ZERO else cotangent
-        result = type(variable)(data.copy(), variable._device, link)
+        result = type(variable)(
+            (data if variable.stype != "default" else as_dense(data)).copy(), variable._device, link
+        )
         if create_graph:
             result._link = (_Gradient(Label("_gradient", variable.dialect), {}, [link, variable._link], ()), 0)
         results.append(result)

@@ -19,13 +19,16 @@ from autodiff.core.sources import Source, is_users
 from autodiff.display.tables import show
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.flattening import is_immutable
+from autodiff.engine.unshaped import Unshaped
 from autodiff.formats.atomic import Path
-from autodiff.gluon import exporting, on_symbols
+from autodiff.gluon import exporting, graph_shapes, on_symbols
 from autodiff.gluon.block_tables import block_table
 from autodiff.gluon.call_formats import _flatten, _regroup, format_of  # noqa: F401 (libraries import them from here)
 from autodiff.gluon.hidden_blocks import warn_of_hidden_blocks
 from autodiff.gluon.hooks import HookHandle
+from autodiff.gluon.model_files import ModelFiles
 from autodiff.gluon.naming import NameScope, new_scope
+from autodiff.gluon.operator_hooks import OperatorHook, OperatorHooks
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
 from autodiff.gluon.parameter_files import BlockFiles
@@ -49,7 +52,7 @@ __all__ = ["Block", "HybridBlock"]
 _MISSING = object()
 
 
-class Block(BlockFiles, Stateful):
+class Block(BlockFiles, ModelFiles, OperatorHooks, Stateful):
     """A layer or a model. Subclass it, assign children and parameters as attributes, and define `forward`.
 
     `prefix` and `params` are Gluon 1.x's ways to name parameters and to share them.
@@ -205,9 +208,10 @@ class Block(BlockFiles, Stateful):
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Every parameter by the structural name that files have for it, such as `0.weight`."""
-        found: dict[str, Parameter] = {}
-        for path, block in self._descendants(prefix and f"{prefix}."):
-            found |= {path + block._name_in_files(name): parameter for name, parameter in block._reg_params.items()}
+        path = prefix and f"{prefix}."
+        found = {path + self._name_in_files(name): parameter for name, parameter in self._reg_params.items()}
+        for name, child in self._children.items():
+            found |= child._collect_params_with_prefix(path + name)  # which libraries override to rename theirs
         return found
 
     def _named_children(self) -> Mapping[str, Block]:
@@ -351,7 +355,7 @@ class Block(BlockFiles, Stateful):
         if modes.tracer is not None:
             modes.tracer.materialize(f"calls a hook of {type(self).__name__}")
         for hook in self._forward_pre_hooks.values():
-            hook(self, args)
+            hook(self, args, **kwargs if isinstance(hook, OperatorHook) else {})
         output = self._dispatch_call(args, kwargs)
         for hook in self._forward_hooks.values():
             hook(self, args, output)
@@ -526,6 +530,10 @@ class HybridBlock(Block):
             return on_symbols.hybrid_forward_on_symbols(self, first, (x, *args), kwargs)
         device = first._device if isinstance(first, Array) else None
         params = {name: parameter._argument(device) for name, parameter in self._reg_params.items()}
+        for array in params.values():
+            if type(array._data) is Unshaped:
+                graph_shapes.infer_when_needed(self, params, (x, *args), kwargs)
+                break
         return self.hybrid_forward(ndarray, x, *args, **kwargs, **params)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:

@@ -21,7 +21,7 @@ from autodiff.primitives import Value
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
-@np_operator(name="_npi_where", title="where")
+@np_operator(name="_npi_where", title="where", precision="widest")
 def where_arrays(condition: Value, x: Value, y: Value) -> Value:
     """A choice between two arrays."""
     return P.where(condition, x, y)

@@ -95,6 +95,7 @@ def batch_normalized(
     output_mean_var: bool,
     axis: int,
     means: P.Averaging | None,
+    reports_variance: bool = False,
 ) -> list[Value]:
     """The results of `BatchNorm`, from the batch's statistics as `means` takes them, or else from the running ones."""
     axis = normalize_axis(axis, data.ndim)
@@ -106,16 +107,20 @@ def batch_normalized(
         moving_mean = moving_mean * momentum + mean * (1 - momentum)
         moving_var = moving_var * momentum + variance * (1 - momentum)
     else:
-        mean, inverse = P.widened(moving_mean), 1 / P.sqrt(P.widened(moving_var) + eps)
+        mean, variance = P.widened(moving_mean), P.widened(moving_var)
+        inverse = 1 / P.sqrt(variance + eps)
         centred = P.widened(data) - P.along(mean, axis, data.ndim)  # first, or a large mean would swamp beta
         result = _scaled(centred, gamma * inverse, beta, axis)
-    return [_like(data, result), *([mean, inverse] if output_mean_var else []), moving_mean, moving_var]
+    statistics = [mean, variance if reports_variance else inverse]
+    return [_like(data, result), *(statistics if output_mean_var else []), moving_mean, moving_var]
 
 
 BatchNorm_v1 = BatchNorm
 
 
-@operator("LayerNorm", LEGACY, outputs=_output_count, weights=one_per_channel("gamma", "beta"), heavy=True)
+@operator(
+    "LayerNorm", LEGACY, outputs=_output_count, weights=one_per_channel("gamma", "beta"), heavy=True, precision="full"
+)
 def LayerNorm(
     data: Value, gamma: Value, beta: Value, axis: int = -1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> Value | list[Value]:
@@ -133,7 +138,15 @@ def _group_weights(data: Shape, num_groups: int, **_: Any) -> dict[str, Shape]:
     return dict.fromkeys(("gamma", "beta"), (num_groups,))
 
 
-@operator("GroupNorm", LEGACY, outputs=_output_count, weights=_group_weights, flexible=("gamma", "beta"), heavy=True)
+@operator(
+    "GroupNorm",
+    LEGACY,
+    outputs=_output_count,
+    weights=_group_weights,
+    flexible=("gamma", "beta"),
+    heavy=True,
+    precision="full",
+)
 def GroupNorm(
     data: Value, gamma: Value, beta: Value, num_groups: int = 1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> Value | list[Value]:
@@ -156,14 +169,14 @@ def GroupNorm(
     return [result, *statistics] if output_mean_var else result
 
 
-@operator("InstanceNorm", LEGACY, weights=one_per_channel("gamma", "beta"), heavy=True)
+@operator("InstanceNorm", LEGACY, weights=one_per_channel("gamma", "beta"), heavy=True, precision="full")
 def InstanceNorm(data: Value, gamma: Value, beta: Value, eps: float = 1e-3) -> Value:
     """Standardise each channel of each sample over its spatial axes, then scale and shift it."""
     _require_axes(data, 3)
     return _like(data, _scaled(P.standardize(data, range(2, data.ndim), eps)[0], gamma, beta, 1))
 
 
-@operator("L2Normalization", LEGACY, heavy=True)
+@operator("L2Normalization", LEGACY, heavy=True, precision="full")
 def L2Normalization(
     data: Value, eps: float = 1e-10, mode: Literal["instance", "channel", "spatial"] = "instance"
 ) -> Value:
@@ -174,7 +187,7 @@ def L2Normalization(
     return _like(data, wide / P.sqrt(P.reduce_sum(wide * wide, axes, keepdims=True) + eps))
 
 
-@operator("LRN", LEGACY, heavy=True)
+@operator("LRN", LEGACY, heavy=True, precision="full")
 def LRN(data: Value, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, *, nsize: int) -> Value:
     """Local response normalisation: divide by `(knorm + alpha * mean square of nsize nearby channels) ** beta`."""
     _require_axes(data, 2)
@@ -185,7 +198,7 @@ def LRN(data: Value, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, 
     return _like(data, P.moveaxis(wide * P.exp(-beta * P.log(knorm + energy * (alpha / nsize))), -1, 1))
 
 
-@operator("moments", LEGACY, outputs=2, heavy=True)
+@operator("moments", LEGACY, outputs=2, heavy=True, precision="full")
 @P.rounded_once
 def moments(data: Value, axes: Ints | None = None, keepdims: bool = False) -> list[Value]:
     """The mean and the biased variance over `axes`, by default all."""

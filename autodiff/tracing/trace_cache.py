@@ -40,7 +40,7 @@ _MOST_PUT_OFF = 4096  # signatures
 def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signature, list[Array]]:
     """The signature of a call in this thread's modes, and its arrays. An argument that may change raises `Opaque`."""
     recording = modes.recording
-    signature: Signature = (recording, modes.training, modes.np_shape, modes.np_array, modes.device)
+    signature: Signature = (recording, modes.training, modes.np_shape, modes.np_array, modes.device, modes.autocast)
     arrays = [*args]
     if kwargs or not ARRAY_TYPES.issuperset(map(type, args)):
         arrays = []
@@ -48,7 +48,7 @@ def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signatu
     for array in arrays:
         data = array._data
         if isinstance(data, StandIn):
-            raise data.unavailable()
+            data = data.compute()
         signature += (type(array), data.shape, data.dtype, array._device, recording and array._link is None)
     if len(arrays) > 1:
         ids = [*map(id, arrays)]

@@ -52,9 +52,9 @@ class _Step(NamedTuple):
     modes: dict[str, bool]
 
 
-def current_switches() -> tuple[bool, ...]:
+def current_switches() -> tuple[object, ...]:
     """The modes that a function must leave as it found them."""
-    return modes.recording, modes.training, modes.np_shape, modes.np_array
+    return modes.recording, modes.training, modes.np_shape, modes.np_array, modes.autocast
 
 
 class GraphTracer:
@@ -135,9 +135,11 @@ class GraphTracer:
     def deferred(self, array: Array) -> Deferred:
         """What the trace knows of `array`, which is captured if it is real. Its `output` is up to date."""
         data = array._data
-        if not isinstance(data, StandIn):
+        if not isinstance(data, Deferred):
+            if isinstance(data, StandIn):
+                data.compute()
             return self._refreshed(self._capture(array))
-        if not isinstance(data, Deferred) or data.tracer() is not self:
+        if data.tracer() is not self:
             raise data.unavailable()
         return self._refreshed(data)
 
@@ -401,6 +403,12 @@ def outside_trace() -> Iterator[None]:
     """Run a block of one-off work eagerly and unrecorded, whether or not a trace is under way."""
     with modes.tracer.suspended() if modes.tracer else contextlib.nullcontext(), switched(recording=False):
         yield
+
+
+def unwatched() -> contextlib.AbstractContextManager[None]:
+    """A `with` block for our own bookkeeping, which may hash and print free sizes without fixing them."""
+    tracer = modes.tracer
+    return tracer.monitor.paused() if isinstance(tracer, GraphTracer) else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import autodiff as mx
 from autodiff import nd, npx
 from autodiff.operators.index_dtypes import as_indexes
 from autodiff.primitives import placeholder
-from tests.support import assert_close, refuses, values
+from tests.support import assert_close, values
 
 DTYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"]
 
@@ -155,25 +155,6 @@ def test_old_spellings():
     assert nd._internal._Greater_Equal(x, x).tolist() == nd._internal._NotEqualScalar(x, scalar=0).tolist() == [1, 1]
     assert nd.power(base=2, exp=x).tolist() == [2, 4]
     assert not hasattr(nd._internal, "_npi_add")
-
-
-@pytest.mark.parametrize(
-    "ask",
-    [
-        lambda: nd.ones(1).tostype("csr"),
-        lambda: nd.zeros((1, 1), stype="row_sparse"),
-        lambda: nd.sparse.csr_matrix,
-        nd.sparse.RowSparseNDArray,
-    ],
-)
-def test_what_is_left_out_says_so(ask):
-    with refuses(NotImplementedError, "not supported"):
-        ask()
-
-
-def test_no_array_is_sparse():
-    assert not isinstance(nd.ones(1), nd.sparse.BaseSparseNDArray)
-    assert not hasattr(nd.sparse, "retain")
 
 
 def test_printing():

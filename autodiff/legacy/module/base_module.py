@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import ndarray as nd
-from autodiff.core.errors import ArgumentError, UnsupportedError
+from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import Array
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
@@ -54,10 +54,11 @@ class BaseModule:
         """The graph that it runs."""
         return self._symbol
 
-    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: None = None) -> None:
-        """A hook for subclasses, which `fit` calls before each batch. Dense parameters need no preparing."""
-        if sparse_row_id_fn is not None:
-            raise UnsupportedError("prepare: sparse storage is not supported. Leave sparse_row_id_fn out.")
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:
+        """A hook for subclasses, which `fit` calls before each batch.
+
+        Every row of a parameter is always at hand, so those that `sparse_row_id_fn` names need no fetching.
+        """
 
     def forward_backward(self: Any, data_batch: DataBatch) -> None:
         """Compute the outputs and the gradients for a batch."""
@@ -85,7 +86,9 @@ class BaseModule:
         with kinds.naming(fname):
             self.set_params(*found)
 
-    def iter_predict(self: Any, eval_data: Any, num_batch: int | None = None, reset: bool = True) -> Iterator[Any]:
+    def iter_predict(
+        self: Any, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
+    ) -> Iterator[Any]:
         """For each batch: its outputs without the padding, its number, and the batch."""
         for nbatch, batch in _batches(eval_data, num_batch, reset):
             self.forward(batch, is_train=False)
@@ -98,6 +101,7 @@ class BaseModule:
         merge_batches: bool = True,
         reset: bool = True,
         always_output_list: bool = False,
+        sparse_row_id_fn: Any = None,
     ) -> Any:
         """The outputs for an iterator or one array: an array, a list if there are several, or a list for each batch."""
         if isinstance(eval_data, Array | np.ndarray):
@@ -119,6 +123,7 @@ class BaseModule:
         score_end_callback: Any = None,
         reset: bool = True,
         epoch: int = 0,
+        sparse_row_id_fn: Any = None,
     ) -> list[tuple[str, float]]:
         """The names and values of a metric over an iterator. As in MXNet, a batch's padding counts too."""
         eval_metric, nbatch = _as_metric(eval_metric), -1
@@ -151,7 +156,8 @@ class BaseModule:
         begin_epoch: int = 0,
         num_epoch: int | None = None,
         validation_metric: Any = None,
-        monitor: None = None,
+        monitor: Any = None,
+        sparse_row_id_fn: Any = None,
     ) -> None:
         """Bind and initialise whatever is not yet, then train from `begin_epoch` up to `num_epoch`.
 
@@ -159,9 +165,9 @@ class BaseModule:
         """
         if num_epoch is None:
             raise ArgumentError("fit: num_epoch is missing. Say at which epoch to stop.")
-        if monitor is not None:
-            raise UnsupportedError("fit: a monitor is not supported. Bind get_internals() to see inner values.")
         self.bind(train_data.provide_data, train_data.provide_label, for_training=True, force_rebind=force_rebind)
+        if monitor is not None:
+            self.install_monitor(monitor)
         self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         self.init_optimizer(kvstore, optimizer, optimizer_params)
         eval_metric = _as_metric(eval_metric)
@@ -169,9 +175,13 @@ class BaseModule:
             start = time.perf_counter()
             eval_metric.reset()
             for nbatch, data_batch in enumerate(train_data):
-                self.prepare(data_batch)
+                self.prepare(data_batch, *[sparse_row_id_fn] if sparse_row_id_fn else [])
+                if monitor is not None:
+                    monitor.tic()
                 self.forward_backward(data_batch)
                 self.update()
+                if monitor is not None:
+                    monitor.toc_print()
                 self.update_metric(eval_metric, data_batch.label)
                 _call_each(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             for name, value in getattr(eval_metric, "get_global_name_value", eval_metric.get_name_value)():

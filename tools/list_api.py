@@ -24,7 +24,7 @@ methods of the same names do the same. A method is listed once, with the first c
 
 # Modules by topic. A name is listed in the first module that has it.
 TOPICS = {
-    "Arrays": "np npx nd autograd device random",
+    "Arrays": "np np.fft npx nd autograd device random",
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
     "Transformers": "gluon.model_zoo.text gluon.lora",
     "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv",
@@ -37,7 +37,7 @@ MODULES = " ".join(TOPICS.values()).split()
 NAMES_ONLY = TOPICS["MXNet's helpers"].split()
 # These are mostly operators. Only what the named files define is listed here.
 BESIDES_OPERATORS = {
-    "np": ("numpy.multiarray",),
+    "np": ("numpy.multiarray", "numpy.complex_array"),
     "npx": ("numpy_extension.files", "numpy_extension.semantics"),
     "nd": ("ndarray.ndarray", "operators.files", "operators.sharing"),
     "sym": ("symbol.symbol",),

@@ -37,13 +37,13 @@ def silu(data: Value) -> Value:
     return _gated(data, P.sigmoid)
 
 
-@operator("_npx_softplus", NUMPY, heavy=True)
+@operator("_npx_softplus", NUMPY, heavy=True, precision="full")
 def softplus(data: Value) -> Value:
     """`log(1 + exp(data))`, without overflow."""
     return P.softplus(data)
 
 
-@operator("_npx_logsumexp", NUMPY, heavy=True)
+@operator("_npx_logsumexp", NUMPY, heavy=True, precision="full")
 def logsumexp(data: Value, axis: Ints | None = None, keepdims: bool = False) -> Value:
     """`log(sum(exp(data)))` over `axis`, without overflow. A line that is all -inf gives -inf, and no gradient."""
     axes = normalize_axes(axis, data.ndim)
@@ -61,6 +61,7 @@ def logsumexp(data: Value, axis: Ints | None = None, keepdims: bool = False) -> 
     NUMPY,
     weights=lambda data, axis, **_: {"gamma": (data[normalize_axis(axis, len(data))],)},
     heavy=True,
+    precision="full",
 )
 def rms_norm(data: Value, gamma: Value, axis: int = -1, eps: float = 1e-6) -> Value:
     """`data / sqrt(mean(data**2) + eps) * gamma`, for each line along `axis`."""

@@ -59,6 +59,13 @@ def test_decoding_from_a_cache_equals_one_pass(hybridized):
     assert_close(np.concatenate(parts, 1), whole)
 
 
+def test_a_step_that_writes_to_its_cache_does_not_pack_the_weights_again():
+    layer = initialized(nn.MultiHeadAttention(64, 2, in_units=64))
+    layer.hybridize(strict=True)
+    layer(np.ones((2, 1, 64)), cache=layer.new_cache(2, 4))
+    assert layer._trace_cache.latest.current_plan().packings
+
+
 def test_a_layer_is_exported_and_read_back_for_other_sizes(tmp_path, numpy_mode):
     layer = initialized(nn.TransformerLayer(8, 2, causal=True, rope=100, activation="gelu_tanh"))
     expected = layer(np.array(X))

@@ -65,7 +65,16 @@ def test_outputs(folder, family):
     assert_matches(model(*inputs(family)), family)
     if family in ("bert", "gpt2", "llama"):
         model.hybridize(strict=True)
-        assert_matches(model(*inputs(family)), family)
+        assert_matches(model(recorded(family)["ids"], mask=recorded(family)["mask"]), family)
+
+
+def test_a_file_for_onnx_runtime_takes_other_sizes(folder):
+    runtime = pytest.importorskip("onnxruntime")
+    path, example = folder("llama"), [np.ones((3, 7), "int64") for _ in range(2)]
+    axes = {name: {1: "length"} for name in ("ids", "mask")}
+    mx.onnx.export(text.from_pretrained(path), path / "model.onnx", *example, input_names=list(axes), free_axes=axes)
+    (logits,) = runtime.InferenceSession(path / "model.onnx").run(None, {name: recorded("llama")[name] for name in axes})
+    assert_matches(logits, "llama")
 
 
 def test_segments_and_the_oldest_names_of_a_norm(folder):

@@ -7,10 +7,11 @@ from typing import Any
 from autodiff import numpy as np
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon import nn
-from autodiff.gluon.model_zoo.text.inputs import require_tokens
+from autodiff.gluon.dialects import of_kind
+from autodiff.gluon.model_zoo.text.base import TextModel
 
 
-class BERT(nn.HybridBlock):
+class BERT(TextModel):
     """An encoder with learned positions and `num_types` kinds of segment. `options` go to each `TransformerLayer`.
 
     With `padding_token`, positions count on from that number and skip that token, as in RoBERTa.
@@ -30,8 +31,7 @@ class BERT(nn.HybridBlock):
         dropout: float = 0.0,
         **options: Any,
     ) -> None:
-        super().__init__()
-        self.max_length = max_length
+        super().__init__(max_length)
         self.padding_token = padding_token
         self.tokens = nn.Embedding(vocab_size, units)
         self.positions = nn.Embedding(max_length + (0 if padding_token is None else padding_token + 1), units)
@@ -46,7 +46,7 @@ class BERT(nn.HybridBlock):
 
     def forward(self, ids: Any, mask: Any = None, types: Any = None) -> Any:
         """The last hidden states, (batch, length, units). `mask` is 0 at padding, and `types` numbers the segments."""
-        require_tokens(self, ids, mask=mask, types=types)
+        self.check_tokens(ids, mask=mask, types=types)
         x = self.tokens(ids) + self.positions(self._positions(ids))
         if self.types is not None:
             x = x + self.types(np.zeros_like(ids) if types is None else types)
@@ -55,7 +55,7 @@ class BERT(nn.HybridBlock):
         x = self.dropout(self.norm(x))
         for layer in self.layers:
             x = layer(x, mask)
-        return x
+        return of_kind(x, ids)
 
     def _positions(self, ids: Any) -> Any:
         if self.padding_token is None:

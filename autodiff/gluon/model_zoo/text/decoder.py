@@ -9,11 +9,12 @@ from autodiff import numpy as np
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon import nn
 from autodiff.gluon.model_zoo.text.generation import Generation, Sampler
-from autodiff.gluon.model_zoo.text.inputs import require_tokens
+from autodiff.gluon.dialects import of_kind
+from autodiff.gluon.model_zoo.text.base import TextModel
 from autodiff.gluon.nn.attention import token_positions
 
 
-class Decoder(nn.HybridBlock):
+class Decoder(TextModel):
     """A model of the next token. A subclass adds causal layers to `layers` and sets `norm`, which follows them.
 
     With `tie_weights` the output layer uses the embedding's weight. `generate` stops at any of `end_tokens`.
@@ -22,8 +23,7 @@ class Decoder(nn.HybridBlock):
     norm: nn.HybridBlock
 
     def __init__(self, vocab_size: int, units: int, max_length: int, tie_weights: bool = False) -> None:
-        super().__init__()
-        self.max_length = max_length
+        super().__init__(max_length)
         self.end_tokens: tuple[int, ...] = ()
         self.tokens = nn.Embedding(vocab_size, units)
         self.layers: Any = nn.HybridSequential()
@@ -48,14 +48,14 @@ class Decoder(nn.HybridBlock):
 
         `mask` is 0 at padding, on either side. With a `cache` from `new_cache`, both hold only the new tokens.
         """
-        require_tokens(self, ids, mask=mask)
+        self.check_tokens(ids, mask=mask)
         if cache is not None and not (isinstance(cache, Sequence) and len(cache) == len(self.layers)):
             raise ArgumentError(f"{type(self).__name__}: cache must have a KVCache for each layer. Use new_cache.")
         positions = token_positions(ids, mask, cache[0] if cache else None)
         x = self.embed(ids, positions)
         for number, layer in enumerate(self.layers):
             x = layer(x, mask, cache[number] if cache else None, positions)
-        return self.output(self.norm(x[:, -1:] if only_last else x))
+        return of_kind(self.output(self.norm(x[:, -1:] if only_last else x)), ids)
 
     def stream(
         self,

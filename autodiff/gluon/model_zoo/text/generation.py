@@ -13,7 +13,6 @@ from autodiff import numpy as np
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, OutOfRangeError, ShapeError
 from autodiff.core.modes import switched
-from autodiff.gluon.model_zoo.text.inputs import require_tokens
 
 _FIRST_CAPACITY = 128  # every step attends to a whole cache, so it starts small and doubles
 
@@ -81,7 +80,7 @@ class Generation:
         self.device = model.tokens.weight.list_ctx()[0]
         self.prompts = self._array(_whole_numbers("ids", ids))
         self.mask = None if mask is None else self._array(_whole_numbers("mask", mask) != 0)
-        require_tokens(model, self.prompts, mask=self.mask)
+        model.check_tokens(self.prompts, mask=self.mask)
         if self.mask is not None and not self.mask.any(axis=1).all():
             raise ArgumentError("generate: a prompt is all padding. Give each at least one token.")
         self.steps = _option("max_new_tokens", max_new_tokens, Integral, "a whole number, at least 0", lambda x: x >= 0)

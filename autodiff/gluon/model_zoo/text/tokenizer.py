@@ -13,6 +13,7 @@ from autodiff import numpy as np
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, FormatError, OutOfRangeError
 from autodiff.core.extras import import_extra
 from autodiff.core.settings import checked
+from autodiff.formats import kinds
 from autodiff.gluon.model_zoo.text.checkpoint import Checkpoint
 
 
@@ -30,6 +31,7 @@ class Tokenizer:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         library = _library()
+        kinds.opened(path).close()  # for our own error if it is missing
         try:
             self.backend = library.Tokenizer.from_file(os.fspath(path)).compile()
         except ValueError as cause:

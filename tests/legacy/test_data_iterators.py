@@ -42,7 +42,7 @@ def test_mnist_iter(tmp_path):
     data, labels = epoch(mx.io.MNISTIter(*files, batch_size=2, shuffle=False))
     assert_close(data, PIXELS[:6, None] / 256)
     assert labels.tolist() == [0, 1, 2, 3, 4, 5]
-    part = mx.io.MNISTIter(*files, batch_size=2, flat=True, num_parts=2, part_index=1, seed=1)
+    part = mx.io.MNISTIter(*files, batch_size=2, flat=True, num_parts=2, part_index=1, seed=3)
     data, labels = epoch(part)
     assert sorted(labels) == [3, 4, 5, 6] and labels.tolist() == epoch(part)[1].tolist() != [3, 4, 5, 6]
     assert_close(data, PIXELS[labels.astype(int)].reshape(4, 6) / 256)

@@ -129,11 +129,10 @@ def test_a_caught_error_has_only_the_users_frames(monkeypatch):
 def test_python_and_ipython_show_only_the_users_frames(tmp_path):
     pytest.importorskip("IPython")
     shell = "from IPython import InteractiveShell as Shell; Shell.instance(colors='nocolor').run_cell"
-    script = f"{shell}({FAILING!r})"
-    for code in (FAILING, script):
-        settings = os.environ | {"IPYTHONDIR": str(tmp_path)}
-        shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=settings)
-        text = shown.stdout + shown.stderr
+    script = f"import autodiff\n{shell}({FAILING!r})\n{FAILING}"
+    settings = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=settings)
+    for text in (shown.stdout, shown.stderr):
         assert "<lambda>" in text and "inner sizes differ" in text
         assert f"autodiff{os.sep}" not in text and len(text.splitlines()) < 25
 

@@ -33,9 +33,7 @@ def shortened(traceback: TracebackType | None) -> TracebackType | None:
 class ShortTraceback(Exception):
     """An error whose message says all that our frames would."""
 
-    __traceback__ = property(  # type: ignore[assignment]
-        lambda self: shortened(_WHOLE_TRACEBACK.__get__(self)), _WHOLE_TRACEBACK.__set__
-    )
+    __traceback__ = property(lambda self: shortened(_WHOLE_TRACEBACK.__get__(self)), _WHOLE_TRACEBACK.__set__)
 
     def _render_traceback_(self) -> list[str]:
         """IPython asks an error for this, in place of its own rendering."""

@@ -73,7 +73,9 @@ def test_a_file_for_onnx_runtime_takes_other_sizes(folder):
     path, example = folder("llama"), [np.ones((3, 7), "int64") for _ in range(2)]
     axes = {name: {1: "length"} for name in ("ids", "mask")}
     mx.onnx.export(text.from_pretrained(path), path / "model.onnx", *example, input_names=list(axes), free_axes=axes)
-    (logits,) = runtime.InferenceSession(path / "model.onnx").run(None, {name: recorded("llama")[name] for name in axes})
+    (logits,) = runtime.InferenceSession(path / "model.onnx").run(
+        None, {name: recorded("llama")[name] for name in axes}
+    )
     assert_matches(logits, "llama")
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from autodiff import numpy as np
 from autodiff.core.errors import ArgumentError
 from autodiff.gluon import nn
-from autodiff.gluon.model_zoo.text.generation import Generation, Sampler
 from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.model_zoo.text.base import TextModel
+from autodiff.gluon.model_zoo.text.generation import Generation, Sampler
 from autodiff.gluon.nn.attention import token_positions
 
 

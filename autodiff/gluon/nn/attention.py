@@ -147,8 +147,8 @@ class MultiHeadAttention(HybridBlock):
             batch_size, self._num_kv_heads, capacity, self._head_units, weight.dtype, weight.list_ctx()[0]
         )
 
-    def forward(
-        self, x: Any, memory: Any = None, mask: Any = None, cache: KVCache | None = None, positions: Any = None
+    def hybrid_forward(
+        self, F: Any, x: Any, memory: Any = None, mask: Any = None, cache: KVCache | None = None, positions: Any = None
     ) -> Any:
         """What each token of `x` gathers from `memory`, which defaults to `x`.
 
@@ -284,7 +284,9 @@ class TransformerLayer(HybridBlock):
         """An empty cache for this layer, with room for `capacity` tokens of each sequence."""
         return self.attention.new_cache(batch_size, capacity)
 
-    def forward(self, x: Any, mask: Any = None, cache: KVCache | None = None, positions: Any = None) -> Any:
+    def hybrid_forward(
+        self, F: Any, x: Any, mask: Any = None, cache: KVCache | None = None, positions: Any = None
+    ) -> Any:
         """New features for `x`, of shape (batch, length, units). The rest goes to `MultiHeadAttention`."""
         if self._norm_first:
             x = x + self.dropout(self.attention(self.attention_norm(x), None, mask, cache, positions))

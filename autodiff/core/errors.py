@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from autodiff.core.tracebacks import ShortTraceback
 
-class MXNetError(RuntimeError):
+
+class MXNetError(RuntimeError, ShortTraceback):
     """The base of every error this library raises."""
 
     _located = False
@@ -82,6 +84,10 @@ class MissingExtraError(UnsupportedError, ImportError):
 
 class AutogradError(MXNetError):
     """A gradient cannot be computed, or would be wrong."""
+
+
+class AnomalyError(AutogradError, FloatingPointError):
+    """`autograd.detect_anomaly` found a NaN or an infinity."""
 
 
 class StaleGradientError(AutogradError, UserWarning):

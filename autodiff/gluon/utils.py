@@ -1,4 +1,4 @@
-"""What MXNet keeps in `gluon.utils`: sharing a batch among devices, clipping gradients, and downloads."""
+"""Sharing a batch among devices, clipping gradients, averaging weights, and downloads."""
 
 from __future__ import annotations
 
@@ -17,14 +17,15 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, AxisError, Sh
 from autodiff.core.modes import modes
 from autodiff.core.sparse_data import stored_values
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
+from autodiff.gluon.averaging import EMA
 from autodiff.gluon.clipping import rescale, sum_of_squares
 from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
 from autodiff.gluon.hooks import HookHandle
 from autodiff.gluon.packed_parameter import split_rnn_params
 
 __all__ = [
-    "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known", "split_and_load",
-    "split_data", "split_rnn_params",
+    "EMA", "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known",
+    "split_and_load", "split_data", "split_rnn_params",
 ]  # fmt: skip
 
 

@@ -18,6 +18,7 @@ from autodiff.public_paths import install_public_paths, name_lister, submodule_i
 if TYPE_CHECKING:
     from autodiff import gluon, initializer, optimizer
     from autodiff import initializer as init
+    from autodiff.transforms import checkpoint, grad, hessian, jacobian, jit, jvp, value_and_grad, vjp, vmap
 
 __version__ = "0.1.0"
 
@@ -25,9 +26,11 @@ install_public_paths()
 shorten_uncaught_errors()
 abort_on_exception()
 _submodule = submodule_importer(__name__)
-__dir__ = name_lister(__name__)
+_TRANSFORMS = ("checkpoint", "grad", "hessian", "jacobian", "jit", "jvp", "value_and_grad", "vjp", "vmap")
+_HOMES = {"AttrScope": "attribute"} | dict.fromkeys(_TRANSFORMS, "transforms")
+__dir__ = name_lister(__name__, _TRANSFORMS)
 
 
 def __getattr__(name: str) -> Any:
-    """A subpackage, or a class from one, imported when it is first used."""
-    return _submodule("attribute").AttrScope if name == "AttrScope" else _submodule(name)
+    """A subpackage, or a name from one, imported when it is first used."""
+    return getattr(_submodule(_HOMES[name]), name) if name in _HOMES else _submodule(name)

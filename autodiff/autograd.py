@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Collection, Sequence, Set
 from typing import Any
@@ -9,15 +10,18 @@ from typing import Any
 from autodiff.core.device_arrays import moved_to
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError
 from autodiff.core.modes import modes, switched
-from autodiff.core.sparse_data import as_dense
+from autodiff.core.random_keys import keys
 from autodiff.engine import array as arrays
 from autodiff.engine.array import Array, Operand
 from autodiff.engine.flattening import leaves, replaced
 from autodiff.engine.tape import ZERO, Cotangent, Entry, Label, Leaf
+from autodiff.engine.variables import gradient, temporary
 from autodiff.ndarray import NDArray
 from autodiff.tracing.anomalies import detect_anomaly
 from autodiff.tracing.custom_gradients import checked_gradients, traced_call, wanted_specs
+from autodiff.tracing.maps import run_traced
 from autodiff.tracing.state import Variable
+from autodiff.tracing.tracer import GraphTracer, Irregular
 
 __all__ = [
     "Function", "NDArray", "backward", "detect_anomaly", "get_symbol", "grad", "is_recording", "is_training",
@@ -112,22 +116,12 @@ def grad(
     With `create_graph` the results are on the tape too, so they can be differentiated again.
     """
     heads, wanted = _listed(heads, "heads"), _listed(variables, "variables")
-    sweep = arrays.start_backward(heads, _one_each(head_grads, len(heads), "head gradients"), create_graph)
-    if any(variable._link is None for variable in wanted):
-        raise AutogradError("autograd.grad: a variable is not on the tape. Call attach_grad() on it before recording.")
-    with switched(recording=False, training=train_mode):
-        found = sweep.towards([x._link for x in wanted], create_graph if retain_graph is None else retain_graph)
-    results = []
-    for position, (variable, cotangent) in enumerate(zip(wanted, found, strict=True)):
-        if cotangent is None:
+    seeds = _one_each(head_grads, len(heads), "head gradients")
+    retained = create_graph if retain_graph is None else retain_graph
+    results = gradient(heads, wanted, seeds, retained, create_graph, train_mode)
+    for position, result in enumerate(results):
+        if result is None:
             raise AutogradError(f"autograd.grad: the heads were not computed from variable {position}. Leave it out.")
-        data, link = (variable._zeros()._data, None) if cotangent is ZERO else cotangent
-        result = type(variable)(
-            (data if variable.stype != "default" else as_dense(data)).copy(), variable._device, link
-        )
-        if create_graph:
-            result._link = (_Gradient(Label("_gradient", variable.dialect), {}, [link, variable._link], ()), 0)
-        results.append(result)
     return results
 
 
@@ -136,15 +130,6 @@ def get_symbol(x: Any) -> Any:
     from autodiff.symbol.from_tape import symbol_of
 
     return symbol_of(x)
-
-
-class _Gradient(Entry):
-    """Links a gradient to its variable, so that if it does not change with it, the next derivative is zero."""
-
-    __slots__ = ()
-
-    def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
-        return {0: cotangents[0], 1: ZERO}
 
 
 class Function:
@@ -191,42 +176,50 @@ class Function:
                 f"a graph holds only the forward of {title}, so no gradient passes through it there.", stacklevel=2
             )
         recorded = modes.recording and any(wanted_specs(inputs))
+        tracer = modes.tracer
+        start = tracer.position() if isinstance(tracer, GraphTracer) else None
+        unused = (copy.copy(self), keys.state) if recorded and tracer is None else None
         with switched(recording=False):
             returned = self.forward(*inputs)
         if not recorded:
             return returned
         outputs = _listed(returned, f"the result of {title}.forward")
-        results = traced_call(self, inputs, outputs) if modes.tracer else None
+        results = traced_call(self, inputs, outputs, start) if modes.tracer and start else None
         if results is None:
             if modes.tracer:
                 modes.tracer.materialize(f"calls the autograd.Function {title}, which holds a mutable object")
-            results = self._record(inputs, outputs)
+            results = self._record(inputs, outputs, unused)
         return results[0] if isinstance(returned, Array) else getattr(returned, "_make", type(returned))(results)
 
-    def _record(self, inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array]:
-        entry = _FunctionEntry(self, Label("_CustomFunction", outputs[0].dialect, type(self).__name__), inputs, outputs)
+    def _record(self, inputs: Sequence[Any], outputs: Sequence[Array], unused: _Unused | None) -> list[Array]:
+        label = Label("_CustomFunction", outputs[0].dialect, type(self).__name__)
+        entry = _FunctionEntry(self, label, inputs, outputs, unused)
         # New arrays, since `forward` may have kept or been given these: the entry must not be reachable from itself.
         return [type(x)(x._buffer().copy(), x._device, (entry, position)) for position, x in enumerate(outputs)]
 
 
-class _FunctionEntry(Entry):
-    __slots__ = ("devices", "function", "inputs", "kept", "outputs")
+_Unused = tuple[Function, int]  # a copy of an instance from before its call, and the state of the keys then
 
-    def __init__(self, function: Function, label: Label, inputs: Any, outputs: Any) -> None:
+
+class _FunctionEntry(Entry):
+    __slots__ = ("arguments", "devices", "function", "inputs", "kept", "outputs", "unused")
+
+    def __init__(self, function: Function, label: Label, inputs: Any, outputs: Any, unused: _Unused | None) -> None:
         sources = [x._link if isinstance(x, Array) else None for x in inputs]
         # Other attributes may be meant to change, as a shared counter does.
         operands = {*map(id, [*inputs, *outputs, *function.saved_tensors])}
         self.kept = [x for x in leaves(vars(function)) if isinstance(x, Array) and id(x) in operands]
-        super().__init__(label, {}, sources, [x._buffer() for x in self.kept])
+        super().__init__(label, {}, sources, [x._buffer() for x in [*self.kept, *inputs] if isinstance(x, Array)])
+        self.unused = unused
+        self.arguments = [type(x) if isinstance(x, Array) else x for x in inputs]
         self.function: Any = function
         self.inputs = wanted_specs(inputs)
         self.devices = {position: x._device for position, x in enumerate(inputs) if isinstance(x, Array)}
         self.outputs = [(type(x), x._device, x.shape, x._data.dtype) for x in outputs]
 
     def pull(self, cotangents: dict[int, Cotangent], own: Set[Leaf], create_graph: bool) -> dict[int, Cotangent]:
-        title = self.operator.title
         if create_graph:
-            raise AutogradError(f"{title}: a Function has no higher derivatives. Write it with operators instead.")
+            return self._pull_recorded(cotangents)
         self._restore_kept()
         seeds = []
         for position, (kind, device, shape, dtype) in enumerate(self.outputs):
@@ -238,9 +231,44 @@ class _FunctionEntry(Entry):
             for position, grad in enumerate(grads)
         }
 
+    def _pull_recorded(self, cotangents: dict[int, Cotangent]) -> dict[int, Cotangent]:
+        """The call is traced again with its gradient, so that what `forward` saved has derivatives too."""
+        saved = iter(self.saved[len(self.kept) :])
+        inputs = [
+            x(next(saved), self.devices[at], self.sources[at]) if at in self.devices else x
+            for at, x in enumerate(self.arguments)
+        ]
+        present = {at: given for at, given in cotangents.items() if given is not ZERO}
+        seeds = [self.outputs[at][0](data, self.outputs[at][1], link) for at, (data, link) in present.items()]
+        wanted = [at for at, spec in enumerate(self.inputs) if spec]
+
+        def differentiate(tracer: GraphTracer) -> list[Any]:
+            if self.unused is None:
+                raise Irregular("holds a mutable object")
+            function = copy.copy(self.unused[0])
+            function._used = False
+            own = [temporary(x) if at in wanted else x for at, x in enumerate(inputs)]
+            outputs = _listed(function(*own), "the results")
+            tracer.tape.require_operators()
+            return gradient([outputs[at] for at in present], [own[at] for at in wanted], seeds, True, True)
+
+        state = keys.state
+        keys.state = self.unused[1] if self.unused else state
+        try:
+            with switched(recording=True, is_recomputing=True):
+                grads = run_traced(differentiate, self.operator.title) if present else [None] * len(wanted)
+        except Irregular as obstacle:
+            raise AutogradError(
+                f"{self.operator.title}: this Function has no higher derivatives, since it {obstacle}. "
+                "Write its forward and backward with operators alone."
+            ) from None
+        finally:
+            keys.state = state
+        return {at: ZERO if x is None else (x._data, x._link) for at, x in zip(wanted, grads, strict=True)}
+
     def _restore_kept(self) -> None:
         """Give the function, for each array that was overwritten since, one with the old values."""
-        pairs = zip(self.kept, self.saved, strict=True)
+        pairs = zip(self.kept, self.saved, strict=False)
         copies = {id(x): type(x)(data, x._device) for x, data in pairs if data is not x._data}
         attributes = vars(self.function)
         for name, value in attributes.items() if copies else ():
@@ -252,5 +280,5 @@ class _FunctionEntry(Entry):
 
     def release(self, used: Collection[int]) -> None:
         super().release(used)
-        self.function = None
+        self.function = self.unused = None
         self.kept = []

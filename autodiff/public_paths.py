@@ -168,7 +168,7 @@ def submodule_importer(package: str) -> Callable[[str], Any]:
     return submodule
 
 
-def name_lister(package: str) -> Callable[[], list[str]]:
+def name_lister(package: str, others: tuple[str, ...] = ()) -> Callable[[], list[str]]:
     """A `__dir__` for `package` that includes what `submodule_importer` serves, for completion in a notebook."""
 
     def names() -> list[str]:
@@ -176,7 +176,7 @@ def name_lister(package: str) -> Callable[[], list[str]]:
         paths = (f"autodiff.{path}".rpartition(".") for path in PUBLIC_PATHS)
         aliases = [name for parent, _, name in paths if parent == package]
         submodules = [found.name for found in pkgutil.iter_modules(module.__path__) if found.name != "__main__"]
-        return sorted({*vars(module), *aliases, *submodules})
+        return sorted({*vars(module), *aliases, *submodules, *others})
 
     return names
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler import memory_checks, progress
@@ -44,31 +44,37 @@ class Sections(NamedTuple):
     steady: list[list[Statement]]  # in independent groups
     forward: list[Statement]
     backward: list[Statement]
+    update: Literal["forward", "backward", None] = None  # the one that overwrites inputs, and so never pauses
+    flushes: bool = False  # whether denormals may count as zero in that
 
 
-def build_plan(sections: Sections, program: Program, lowering: Lowering, is_update: bool = False) -> Plan:
-    """Fuse, tile, place and assemble the statements of `program`. The caller says what the Plan gives."""
+def build_plan(sections: Sections, program: Program, lowering: Lowering, array_count: int) -> Plan:
+    """Fuse, tile, place and assemble the statements of `program`. The caller says what the Plan gives.
+
+    In a frame, the arenas of its packings follow `array_count` inputs and outputs.
+    """
     progress.begin("fusing")
     read: set[Buffer] = set()
-    later = [drop_unread(fuse(section), read) for section in (sections.backward, sections.forward)]
-    backward, forward = (lowering.tile(section, is_update) for section in later)
+    backward, forward = (
+        lowering.tile(drop_unread(fuse(getattr(sections, name)), read), sections.flushes and sections.update == name)
+        for name in ("backward", "forward")
+    )
     steady = [kept for group in sections.steady if (kept := drop_unread(fuse(group), read))]
-    builder = _TableBuilder(program, lowering, is_update)
+    builder = _TableBuilder(program, lowering)
     needed = _used(backward)
     written = dict.fromkeys(x.root for step in forward for x in step.writes())
     saved = side_by_side([x for x in written if x.is_scratch and x in needed], builder.guard)
     progress.begin("generating kernels", len(forward + backward) + sum(map(len, steady)))
 
-    wanted = _used(forward)
-    packed = [builder.packing(group, wanted) for group in steady]  # there are some only without a backward half
-    first_slot = FIRST_ARRAY + len(program.inputs) + len(program.outputs)
-    lasting = {KEPT: saved} | {slot: layout for slot, (_, layout) in enumerate(packed, first_slot)}
+    wanted = _used(forward) | needed
+    packed = [builder.packing(group, wanted) for group in steady]
+    lasting = {KEPT: saved} | {slot: layout for slot, (_, layout) in enumerate(packed, FIRST_ARRAY + array_count)}
     scratch = plan_memory(forward + backward, elsewhere=_places(lasting), guard=builder.guard)
     layouts = {SCRATCH: scratch, KEPT: saved}
     assembler = builder.assembler(layouts | lasting)
     return Plan(
-        forward_table=builder.table(forward, assembler, layouts, filled=False),
-        backward_table=builder.table(backward, assembler, layouts, filled=True),
+        forward_table=builder.table(forward, assembler, layouts, False, sections.update == "forward"),
+        backward_table=builder.table(backward, assembler, layouts, True, sections.update == "backward"),
         packings=[packing for packing, _ in packed],
         scratch_size=scratch.size,
         saved_size=saved.size,
@@ -81,10 +87,9 @@ def build_plan(sections: Sections, program: Program, lowering: Lowering, is_upda
 class _TableBuilder:
     """Assembles the tables of one Plan."""
 
-    def __init__(self, program: Program, lowering: Lowering, is_update: bool) -> None:
+    def __init__(self, program: Program, lowering: Lowering) -> None:
         self._explain = functools.partial(_explain_check, program)
         self._lowering = lowering
-        self._is_update = is_update
         self.guard = memory_checks.GUARD if memory_checks.is_checking() else 0
         self.assemblers: list[Assembler] = []
 
@@ -92,8 +97,15 @@ class _TableBuilder:
         self.assemblers.append(self._lowering.assembler(_places(layouts), self._explain))
         return self.assemblers[-1]
 
-    def table(self, steps: list[Step], assembler: Assembler, layouts: Mapping[int, Layout], filled: bool) -> Runnable:
-        lowering, is_update = self._lowering, self._is_update
+    def table(
+        self,
+        steps: list[Step],
+        assembler: Assembler,
+        layouts: Mapping[int, Layout],
+        filled: bool,
+        is_update: bool = False,
+    ) -> Runnable:
+        lowering = self._lowering
         arrays = _slots({x.root for step in steps for x in step.writes()})
         if not self.guard:
             return lowering.table(assembler.assemble(progress.counted(steps)), arrays, is_update)

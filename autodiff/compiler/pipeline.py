@@ -14,7 +14,7 @@ from autodiff.compiler.build_plan import Lowering, Sections, build_plan
 from autodiff.compiler.expansion import Products, expand
 from autodiff.compiler.gc_pause import without_cycle_collection
 from autodiff.compiler.loop_ir import Buffer
-from autodiff.compiler.plan import FIRST_ARRAY, Plan
+from autodiff.compiler.plan import FIRST_ARRAY, InPlace, Plan
 from autodiff.compiler.scans import optimize_scans
 from autodiff.compiler.scheduling import Scheduler
 from autodiff.compiler.simplification import simplify
@@ -22,7 +22,7 @@ from autodiff.compiler.weight_precompute import split_weight_work
 from autodiff.core.formulas import optimizing
 from autodiff.core.modes import observation
 from autodiff.ir.program import Program, ancestors
-from autodiff.primitives import Value
+from autodiff.primitives import Kind, Value
 
 
 class CompilingBackend(abc.ABC):
@@ -48,6 +48,11 @@ class CompilingBackend(abc.ABC):
         """The Plan that writes each output of `program` over the input in the same position."""
         with _compiling():
             return compile_update(self.lowering, program)
+
+    def compile_in_place(self, program: Program, in_place: InPlace, steady: Collection[int]) -> Plan:
+        """The Plan whose second table writes the last outputs of `program` over inputs."""
+        with _compiling():
+            return compile_in_place(self.lowering, program, in_place, steady)
 
 
 @contextlib.contextmanager
@@ -92,7 +97,7 @@ def compile_program(
     backward = scheduler.schedule([*joint.inputs, *joint.steps], gradients)
     constant, forward = split_weight_work(forward, {inputs[position].buffer for position in steady})
 
-    plan = build_plan(Sections(constant, forward, backward), program, lowering)
+    plan = build_plan(Sections(constant, forward, backward), program, lowering, len(inputs + outputs))
     plan.outputs = [x.spec for x in program.outputs]
     plan.gradients = {position: x.spec for position, x in grads.items()}
     saved_count = len(inputs) + len(outputs)
@@ -129,7 +134,34 @@ def compile_update(lowering: Lowering, program: Program) -> Plan:
     pairs = [(x, S.fresh(*x.spec)) for x in joint.outputs]
     scheduler = Scheduler(joint, list(map(S.load, places)), pairs)
     statements = scheduler.schedule([*joint.inputs, *joint.steps], [target for _, target in pairs])
-    for (x, new), old in zip(pairs, places, strict=False):
-        if x.size:
-            statements.append(S.Loop(x.shape, [S.Store(old, S.load(new))]))
-    return build_plan(Sections([], statements, []), program, lowering, is_update=True)
+    return build_plan(Sections([], statements + _copies(pairs, places), [], "forward", True), program, lowering, 0)
+
+
+def _copies(new: Sequence[tuple[Value, S.Access]], old: Sequence[S.Access]) -> list[S.Statement]:
+    pairs = zip(new, old, strict=False)
+    return [S.Loop(x.shape, [S.Store(target, S.load(place))]) for (x, place), target in pairs if x.size]
+
+
+def compile_in_place(lowering: Lowering, program: Program, in_place: InPlace, steady: Collection[int]) -> Plan:
+    """All that can fail or take long is in the first table. The second has the elementwise rest, and the writes."""
+    joint = optimize(program, lowering.products)
+    progress.begin("scheduling")
+    count = len(program.outputs) - len(in_place.updated)
+    inputs, outputs = _in_frame(program.inputs, program.outputs[:count])
+    is_read = joint.used_inputs()
+    new = dict(zip(in_place.updated, joint.outputs[count:], strict=True))
+    first = [*zip(joint.outputs, outputs, strict=False)]
+    first += [(new.pop(at), inputs[at]) for at in sorted(in_place.early) if at in new and not is_read[at]]
+    last = [(x, S.fresh(*x.spec)) for x in new.values()]
+
+    scheduler = Scheduler(joint, list(map(S.load, inputs)), first + last)
+    heavy = [x for x in joint.steps if x.primitive.kind not in (Kind.ELEMENTWISE, Kind.VIEW, Kind.SOURCE)]
+    steps = ancestors([*[x for x, _ in first], *heavy], joint.inputs)
+    forward = scheduler.schedule([*joint.inputs, *steps], [place for _, place in first])
+    commit = scheduler.schedule([*joint.inputs, *joint.steps], [place for _, place in last])
+    constant, forward = split_weight_work(forward, {inputs[position].buffer for position in steady})
+    commit += _copies(last, [inputs[at] for at in new])
+    sections = Sections(constant, forward, commit, "backward", in_place.flushes)
+    plan = build_plan(sections, program, lowering, len(inputs + outputs))
+    plan.outputs = [x.spec for x in program.outputs[:count]]
+    return plan

@@ -6,10 +6,10 @@ import collections
 from collections.abc import MutableSequence, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from autodiff.compiler.packings import Packing
-from autodiff.compiler.steps import Runnable
+from autodiff.compiler.steps import Frame, Runnable
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.core.lazy import cached_property
 from autodiff.primitives import Spec
@@ -54,6 +54,14 @@ class FreshArenas:
     def borrow(self) -> Any:
         """An arena, or None for no bytes."""
         return self._allocator.arena(self._size) if self._size else None
+
+
+class InPlace(NamedTuple):
+    """The inputs that a program's last outputs overwrite, in their order."""
+
+    updated: tuple[int, ...]
+    early: frozenset[int]  # those that may be written before all checks have passed
+    flushes: bool  # whether denormals may count as zero in the others
 
 
 class Lease:
@@ -116,6 +124,20 @@ class Plan:
         self.forward_table.run((scratch, None, *values, *outputs, *packed))
         self.scratch.idle.append(scratch)
         return outputs
+
+    def begin(self, values: Sequence[Data], outputs: list[Data]) -> Frame:
+        """For a Plan that works in place: fill the empty list with its results, and give what `commit` needs."""
+        outputs += starmap(self.empty, self.outputs)
+        packed = [packing.arena(values) for packing in self.packings]
+        frame = (self.scratch.borrow(), self.saved.borrow(), *values, *outputs, *packed)
+        self.forward_table.run(frame)
+        return frame
+
+    def commit(self, frame: Frame) -> None:
+        """Overwrite the inputs. Its second table has no check and no pause."""
+        self.backward_table.run(frame)
+        self.scratch.idle.append(frame[SCRATCH])
+        self.saved.idle.append(frame[KEPT])
 
     def forward(self, values: Sequence[Data]) -> tuple[list[Data], Lease]:
         """The outputs, and what `backward` needs besides the inputs and outputs in `reads`."""

@@ -50,8 +50,10 @@ def _identity(value: Value) -> Hashable:
 
 def _simplified(value: Value) -> Value:
     kind = value.primitive.kind
-    if kind is Kind.MARK:
+    if kind is Kind.MARK and not value.results:
         return value.inputs[0]
+    if kind is Kind.PART and value.inputs[0].primitive.kind is Kind.MARK:
+        return value.inputs[0].inputs[value.params["index"]]
     if kind is Kind.CHECK:
         checked, fine = value.inputs
         always_passes = P.uniform_value(fine) or not fine.size

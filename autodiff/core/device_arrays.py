@@ -71,6 +71,9 @@ class _Host:
     def compile_update(self, program: Program) -> Plan:
         return importlib.import_module("autodiff.backends.cpu.backend").CPU_BACKEND.compile_update(program)
 
+    def compile_in_place(self, *args: Any) -> Plan:
+        return importlib.import_module("autodiff.backends.cpu.backend").CPU_BACKEND.compile_in_place(*args)
+
     def __reduce__(self) -> str:
         return "HOST"
 

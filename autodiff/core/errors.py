@@ -11,6 +11,7 @@ class MXNetError(RuntimeError, ShortTraceback):
     """The base of every error this library raises."""
 
     _located = False
+    is_final = False  # set once a replay has had effects, so that the call must not be made again
 
     def within(self, operator: str | None) -> MXNetError:
         """Put the operator's name before the message, unless an inner operator already did."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -108,6 +108,8 @@ class Modes(threading.local):
     device: Device | None = None  # that of the innermost `with device:` block
     tracer: Tracer | None = None
     autocast: Autocast | None = None
+    parameter_values: Mapping[Any, Array] | None = None  # during `call_with`: what some parameters give instead
+    is_recomputing = False  # during a checkpoint's second run, which moves no running statistics
     keepsakes: list[object] | None = None  # during a recorded call: what its tape entry is to keep alive
 
 

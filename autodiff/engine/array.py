@@ -36,6 +36,7 @@ from autodiff.ir.value import Spec
 
 if TYPE_CHECKING:
     from autodiff.engine.operator import Operator
+    from autodiff.tracing.traced_tape import TracedTape
 
 GRAD_REQUESTS = ("write", "add", "null")
 ARRAY_TYPES: set[type] = set()  # the subclasses of Array
@@ -67,6 +68,11 @@ NUMPY, LEGACY = Dialect("numpy"), Dialect("legacy")
 def default_dialect() -> Dialect:
     """The dialect of arrays that are made from no input, which `npx.set_np` chooses."""
     return NUMPY if modes.np_array else LEGACY
+
+
+def traced_tape() -> TracedTape | None:
+    """What stands for the tape, if this thread is tracing a graph."""
+    return getattr(modes.tracer, "tape", None)
 
 
 class StandIn:
@@ -286,6 +292,8 @@ class Array(Operand):
     def grad(self) -> Any:
         """The gradient buffer that `attach_grad` made, or None."""
         if modes.tracer is not None:
+            if (tape := traced_tape()) and self.stype == DENSE:
+                return tape.buffer_of(self)
             self._read("reads a gradient")
         leaf = self._leaf or self._retaining_leaf()
         if leaf is None or (leaf.request == "null" and self.dialect is NUMPY):
@@ -300,6 +308,8 @@ class Array(Operand):
         A recorded `nd` array is cut off from what it was computed from. An `np` array passes its gradient on too.
         The gradient has the storage `stype`, by default this array's.
         """
+        if (tape := traced_tape()) and self.stype == DENSE and tape.attach(self, grad_req, stype):
+            return
         self._buffer("attaches a gradient")
         link = self._link
         mark_variable(self, self._zeros(stype and storage_type(stype, "attach_grad")), grad_req)
@@ -438,6 +448,8 @@ def _seed(head: Array, given: object, create_graph: bool) -> Cotangent:
 
 def backward(heads: Sequence[Array], head_grads: Sequence[object], retain_graph: bool, train_mode: bool) -> None:
     """Fill the gradient buffers of the variables that `heads` depend on."""
+    if modes.tracer and (tape := traced_tape()) and tape.backward(heads, head_grads, retain_graph, train_mode):
+        return
     sweep = start_backward(heads, head_grads, create_graph=False)
     before = modes.recording, modes.training
     modes.recording = False

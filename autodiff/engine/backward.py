@@ -24,9 +24,15 @@ _BUFFER, _HAS_VIEWS = map(operator.attrgetter, ("grad._data", "grad._aliased"))
 
 
 class BackwardPass:
-    """One backward pass from `heads`, which pair a place on the tape with its cotangent."""
+    """One backward pass from `heads`, which pair a place on the tape with its cotangent.
 
-    def __init__(self, heads: Sequence[tuple[Link, Cotangent]], addition: Label, create_graph: bool) -> None:
+    It stops at the entries that are no newer than `since`.
+    """
+
+    def __init__(
+        self, heads: Sequence[tuple[Link, Cotangent]], addition: Label, create_graph: bool, since: int = 0
+    ) -> None:
+        self._since = since
         self._addition = addition
         self._create_graph = create_graph
         self._arrived: dict[Entry | Leaf, Cotangents] = {}
@@ -64,7 +70,7 @@ class BackwardPass:
                         f"{node.operator.title}: an earlier backward pass freed this part of the tape. "
                         "Give that pass retain_graph=True, or record the computation again."
                     )
-            elif node not in reached:
+            elif node not in reached and node.time > self._since:
                 reached.add(node)
                 self._entries.append(node)
 
@@ -99,6 +105,14 @@ class BackwardPass:
             source = entry.sources[position]
             if source is not None and is_live(source):
                 self._deliver(source, pulled)
+
+    def _pull_for(self, entry: Entry, cotangents: Cotangents, needed: Sequence[bool]) -> None:
+        """`_pull`, in which a recorded backward step leaves out the sources that are not `needed`."""
+        entry.needed = tuple(needed) if self._create_graph else None
+        try:
+            self._pull(entry, cotangents, NO_LEAVES)
+        finally:
+            entry.needed = None
 
     def _may_write_early(self) -> bool:
         """Whether no entry has saved one of the buffers that a compiled backward would write straight into."""
@@ -146,7 +160,9 @@ class BackwardPass:
             for position in wanted.get(entry, ()):
                 wanted[entry][position] = entry.total_cotangent(position, cotangents, self._create_graph)
             if cotangents and entry in useful:
-                self._pull(entry, cotangents, NO_LEAVES)
+                self._pull_for(
+                    entry, cotangents, [bool(x) and (x[0] in wanted or x[0] in useful) for x in entry.sources]
+                )
             if not retain_graph:
                 entry.release(cotangents)
         return [(self._arrived.get(node) or wanted[node]).get(position) for node, position in variables]

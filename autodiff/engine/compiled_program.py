@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 
-from autodiff.compiler.plan import Lease, Plan
+from autodiff.compiler.plan import InPlace, Lease, Plan
 from autodiff.core.device_arrays import HOST, Backend, contiguous
 from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import MXNetError
@@ -34,7 +34,7 @@ class CompiledProgram(DifferentiableProgram):
     ) -> None:
         super().__init__(program, visible, linked_inputs, backend)
         self.steady = steady
-        self.entry_type = Entry
+        self.in_place: InPlace | None = None  # set if the last outputs are to overwrite inputs
         self._training_plans: dict[tuple[Flags, Positions], Plan] = {}
         self._sole_results: dict[Plan, int] = {}  # for a Plan that gives every gradient from one result's cotangent
         self._usual = tuple(x for x in range(visible) if is_float(program.outputs[x].dtype))  # which get cotangents
@@ -42,7 +42,12 @@ class CompiledProgram(DifferentiableProgram):
     @cached_property
     def plan(self) -> Plan:
         """The Plan that runs when nothing is recorded."""
+        if self.in_place:
+            return HOST.compile_in_place(self.program, self.in_place, self.steady)  # type: ignore[attr-defined, no-any-return]
         return self.backend.compile(self.program, steady=self.steady)
+
+    def _kind_of_pullback(self) -> type[DifferentiableProgram]:
+        return DifferentiableProgram if self._kept else CompiledProgram
 
     def usual_plan(self, wanted: Flags) -> Plan:
         """The Plan that a recorded run uses, which expects cotangents for the results that last got them."""

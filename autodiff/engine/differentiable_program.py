@@ -58,6 +58,7 @@ class DifferentiableProgram:
         self.visible = len(program.outputs) if visible is None else visible
         self.linked_inputs = linked_inputs
         self.backend = backend
+        self.entry_type = Entry
         self.losses: Set[int] = frozenset()  # results that pass on a gradient of their own, even if they get zeros
         # A recorded run also gives, for its entry alone, what a backward pass could not compute again.
         self._kept = program.unrepeatable_results()
@@ -116,9 +117,9 @@ class DifferentiableProgram:
         return outputs
 
     def record(
-        self, label: Label, attrs: Attrs, values: Sequence[Data], sources: Sequence[Link | None]
+        self, label: Label, attrs: Attrs, values: Sequence[Data], sources: Sequence[Link | None], wanted: Flags = ()
     ) -> tuple[list[Data], Entry]:
-        """Run, and make the tape entry."""
+        """Run, and make the tape entry. `wanted` says which sources are not None, if the caller knows."""
         if self._kept:
             keepsakes: list[object] = []
             with switched(keepsakes=keepsakes):
@@ -144,7 +145,7 @@ class DifferentiableProgram:
         """The tape entry of a run with these inputs and outputs."""
         if self._large:
             saved = self._only_needed(saved, sources)
-        return Entry(label, attrs, sources, saved, self)
+        return self.entry_type(label, attrs, sources, saved, self)
 
     def _only_needed(self, saved: Saved, sources: Sequence[Link | None]) -> Saved:
         try:
@@ -160,9 +161,12 @@ class DifferentiableProgram:
             seeds, grads = seeded_gradients(self.recorded, wanted, present)
             grads = grads if whole else split_rows(grads)
             known = self.saved_positions(self.visible if self._saves_results else 0)
-            differentiable, reads = program_for([*grads.values()], known, seeds, self.backend)
+            differentiable, reads = program_for([*grads.values()], known, seeds, self.backend, self._kind_of_pullback())
             found = self._pullbacks[wanted, present, whole] = Pullback(differentiable, reads, list(grads))
         return found
+
+    def _kind_of_pullback(self) -> type[DifferentiableProgram]:
+        return DifferentiableProgram
 
     def pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """The backward step of one of this program's entries."""
@@ -188,7 +192,8 @@ class DifferentiableProgram:
         return zeros, None
 
     def _gradients(self, entry: Entry, present: Positions, cotangents: Cotangents, create_graph: bool) -> Cotangents:
-        pullback, reads, gives = self.pullback(wanted_by(entry.sources), present, create_graph)
+        wanted = (create_graph and getattr(entry, "needed", None)) or wanted_by(entry.sources)
+        pullback, reads, gives = self.pullback(wanted, present, create_graph)
         values = [entry.saved[position] for position in reads] + [cotangents[at][0] for at in present]
         if not create_graph:
             return join_rows(entry, {at: (x, None) for at, x in zip(gives, pullback.evaluate(values), strict=True)})
@@ -200,13 +205,17 @@ class DifferentiableProgram:
 
 
 def program_for(
-    outputs: list[Value], known: dict[Value, int], seeds: list[Value], backend: Backend
+    outputs: list[Value],
+    known: dict[Value, int],
+    seeds: list[Value],
+    backend: Backend,
+    kind: type[DifferentiableProgram] = DifferentiableProgram,
 ) -> tuple[DifferentiableProgram, list[int]]:
     """A program from the `known` values that `outputs` need, and then `seeds`; and where those values are saved."""
     used = Program(known, outputs).used_inputs()
     read = sorted(itertools.compress(known, used), key=known.__getitem__)
     program = Program([*read, *seeds], outputs)
-    return DifferentiableProgram(program, backend=backend), [known[value] for value in read]
+    return kind(program, len(outputs), backend=backend), [known[value] for value in read]
 
 
 def wanted_by(sources: Sequence[Link | None]) -> Flags:

@@ -72,6 +72,7 @@ class Traits:
     is_loss: bool | Callable[..., bool] = False  # it may pass on a gradient of its own, even if it gets zeros
     links: Callable[..., Iterable[int]] | None = None  # the inputs behind a result, given it and a branch's verdict
     precision: Precision | Mapping[str, tuple[str, ...]] | None = None  # or the settings that call for "full"
+    sees_graph: bool = False  # in a graph its body gets the very values, and not placeholders for them
     registered: bool = True  # if not, it is one of many that are made at run time under the same name
 
 

@@ -50,7 +50,9 @@ def _multiplications(step: Value) -> int:
 def write_back(inputs: Sequence[Data], updated: Sequence[int], outputs: list[Data]) -> None:
     """Take the last outputs off the list, and write each over the input that it updates."""
     for position in reversed(updated):
-        overwrite(inputs[position], outputs.pop())
+        new = outputs.pop()
+        if not modes.is_recomputing:
+            overwrite(inputs[position], new)
 
 
 class Effects(NamedTuple):

@@ -93,9 +93,12 @@ class Entry:
     """
 
     __slots__ = (
-        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "operator", "released_at", "retained",
+        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "needed", "operator", "released_at", "retained",
         "saved", "sources", "time",
     )  # fmt: skip
+    needed: (
+        tuple[bool, ...] | None
+    )  # while it is pulled under `create_graph`: the sources whose gradients are asked for
     keepsakes: list[object]  # what the backward step of a user's operator needs, if there is one
 
     def __init__(

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from autodiff import ndarray
 from autodiff.core.devices import current_device
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from autodiff.core.modes import modes, observation
+from autodiff.core.modes import modes, observation, switched
 from autodiff.core.sources import Source, is_users
 from autodiff.display.tables import show
 from autodiff.engine.array import Array, Operand
@@ -29,6 +29,7 @@ from autodiff.gluon.hooks import HookHandle
 from autodiff.gluon.model_files import ModelFiles
 from autodiff.gluon.naming import NameScope, new_scope
 from autodiff.gluon.operator_hooks import OperatorHook, OperatorHooks
+from autodiff.gluon.other_values import other_values
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_dict import ParameterDict
 from autodiff.gluon.parameter_files import BlockFiles
@@ -351,6 +352,21 @@ class Block(BlockFiles, ModelFiles, OperatorHooks, Stateful):
         with observation.observer.block(self):
             return call(args, kwargs)
 
+    def call_with(self, values: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call the block with other arrays for some of its parameters, named as in `collect_params`.
+
+        Gradients reach those arrays, so this serves per-example gradients, ensembles and meta-learning.
+        """
+        cache = vars(self).get("_trace_cache")
+        if cache is None or modes.tracer is not None or modes.parameter_values or not isinstance(values, Mapping):
+            return self._call_with(values, args, kwargs)
+        return cache.with_values.call(self._call_with, (dict(values), args, kwargs), {})
+
+    def _call_with(self, values: Mapping[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given = other_values(self, values, first_operand(args))
+        with switched(parameter_values={**(modes.parameter_values or {}), **given}):
+            return self(*args, **kwargs)
+
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if modes.tracer is not None:
             modes.tracer.materialize(f"calls a hook of {type(self).__name__}")
@@ -466,7 +482,7 @@ class HybridBlock(Block):
     def _dispatch_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not (args and isinstance(args[0], Array)) and isinstance(first_operand(args), Symbol):
             return on_symbols.call_on_symbols(self, args, kwargs)
-        if self._trace_cache is None or modes.tracer is not None:
+        if self._trace_cache is None or modes.tracer is not None or modes.parameter_values:
             return self._run_forward(*args, **kwargs)
         return self._trace_cache.call(self._run_noting_formats, args, kwargs)
 
@@ -509,7 +525,8 @@ class HybridBlock(Block):
         As in Gluon 1.x, that is compiled even if it is called directly, or from a subclass's `forward` that is not.
         """
         cache = self._trace_cache
-        if cache is None or modes.tracer is not None or not isinstance(first_operand((x, *args)), Array):
+        is_plain = modes.tracer is not None or modes.parameter_values
+        if cache is None or is_plain or not isinstance(first_operand((x, *args)), Array):
             return self._run_hybrid_forward(x, *args, **kwargs)
         if self._own_forward() == self._run_hybrid_forward:
             return self._dispatch_call((x, *args), kwargs)

@@ -1,8 +1,10 @@
-"""The two passes of clipping over many arrays: in NumPy on the host, and as one Plan on each GPU."""
+"""The two passes of clipping over many arrays: in NumPy on the host, as one Plan on each GPU, or in a trace."""
 
 from __future__ import annotations
 
 import functools
+import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +14,48 @@ from autodiff import primitives as P
 from autodiff.compiler.plan import Plan
 from autodiff.core.device_arrays import HOST, Backend, backend_of, moved_to
 from autodiff.core.dtypes import FLOAT64
-from autodiff.core.modes import quiet
+from autodiff.core.modes import quiet, switched
+from autodiff.core.sources import users_line
 from autodiff.core.storage import owner_of, storage_of, write_all
+from autodiff.engine.array import NUMPY
+from autodiff.engine.operator import operator
 from autodiff.ir.program import Program
 from autodiff.primitives import Spec, Value
+from autodiff.tracing.tracer import GraphTracer
+
+SLACK = 1e-8  # added to a length before dividing by it
+
+
+def warn_unless_finite(length: Any) -> None:
+    """Warn at the user's line of a length that is a NaN or an infinity."""
+    if not math.isfinite(length):
+        message = f"clip_global_norm: the length is {float(length)}, so clipping cannot repair it."
+        warnings.warn_explicit(message, UserWarning, *users_line() or (__file__, 0))
+
+
+@operator("_clip_global_norm", NUMPY, title="clip_global_norm", registered=False)
+def _clipped(*arrays: Value, max_norm: float) -> list[Value]:
+    """The length of all the arrays together, and each of them scaled."""
+    length = P.sqrt(P.add_all([P.reduce_sum(wide * wide) for wide in [P.cast(x, FLOAT64) for x in arrays]]))
+    scale = max_norm / (length + SLACK)
+    factor = P.where(scale < 1, scale, 1)
+    return [length, *[P.cast(P.widened(x) * P.cast(factor, P.widened(x).dtype), x.dtype) for x in arrays]]
+
+
+def clip_in_trace(tracer: GraphTracer, arrays: Sequence[Any], max_norm: float, check_isfinite: bool) -> Any:
+    """`clip_global_norm` for a trace, in which the length is an array until it is returned."""
+    for array in arrays:
+        array._require_writable(recorded=False)
+    with switched(recording=False):
+        length, *scaled = _clipped(*arrays, max_norm=max_norm)
+        for array, values in zip(arrays, scaled, strict=True):
+            array._assign(values)
+    if not check_isfinite:
+        shaped = length.reshape((1,)).astype(arrays[0].dtype)
+        return shaped if arrays[0].dialect is NUMPY else shaped.as_nd_ndarray()
+    if not tracer.has_ended and not tracer.is_nested:
+        tracer.tape.report(warn_unless_finite, length)
+    return length
 
 
 def sum_of_squares(values: Sequence[Any]) -> float:

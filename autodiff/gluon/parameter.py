@@ -298,6 +298,8 @@ class Parameter(Variable):
 
     def list_data(self) -> list[Any]:
         """Its array on each device."""
+        if modes.parameter_values and self in modes.parameter_values:
+            return [modes.parameter_values[self]]
         self._require_dense()
         return self._arrays()
 
@@ -336,6 +338,8 @@ class Parameter(Variable):
 
     def data(self, ctx: Any = None, *, device: Any = None) -> Any:
         """Its array on one device: the same object each time."""
+        if modes.parameter_values and self in modes.parameter_values:
+            return modes.parameter_values[self]
         self._require_dense()
         return self._entry_for(self._arrays(), ctx or device)
 

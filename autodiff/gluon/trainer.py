@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -20,12 +20,20 @@ from autodiff.formats.atomic import Path
 from autodiff.gluon import training_checkpoint
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.replicas import Replicas
+from autodiff.gluon.traced_steps import trace_step
 from autodiff.gluon.utils import clip_global_norm
 from autodiff.optimizer import checkpoint
+from autodiff.tracing.state import Traceable
+from autodiff.tracing.tracer import GraphTracer
 
 __all__ = ["Trainer"]
 
 _FRESH = attrgetter("fresh")
+
+
+def _end_trace(action: str) -> None:
+    if modes.tracer is not None:
+        modes.tracer.materialize(action)
 
 
 def _finish_step(leaves: Iterable[Leaf], replicated: Iterable[list[Any]]) -> None:
@@ -38,7 +46,7 @@ def _finish_step(leaves: Iterable[Leaf], replicated: Iterable[list[Any]]) -> Non
                 other[...] = first
 
 
-class Trainer:
+class Trainer(Traceable):
     """Updates `params` from their gradients with `optimizer`, a name or an instance.
 
     A built-in optimizer updates them all in one compiled call. A parameter on several devices is updated once,
@@ -106,15 +114,26 @@ class Trainer:
     @property
     def optimizer(self) -> optimizers.Optimizer:
         """The optimizer."""
+        _end_trace("reads a Trainer's optimizer")
         return self._optimizer
 
     @property
     def learning_rate(self) -> float:
         """The current learning rate."""
+        _end_trace("reads a Trainer's learning rate")
         return self._optimizer.learning_rate
 
     def set_learning_rate(self, lr: float) -> None:
         """Change the learning rate; nothing is compiled again."""
+        tracer = modes.tracer
+        if (
+            isinstance(tracer, GraphTracer)
+            and isinstance(lr, int | float)
+            and tracer.tape.may_call_first(self._optimizer)
+        ):
+            tracer.tape.call_first(self._optimizer.set_learning_rate, lr)
+            return
+        _end_trace("sets a learning rate")
         self._optimizer.set_learning_rate(lr)
 
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
@@ -123,6 +142,8 @@ class Trainer:
         That is the batch size of all ranks together.
         A parameter that no backward pass reached since the last step is an error, or is skipped.
         """
+        if modes.tracer is not None and self._is_traced(Trainer.step, batch_size, ignore_stale_grad):
+            return
         self._set_batch_size(batch_size)
         if self._replicas is None:
             self._update(ignore_stale_grad, reduced=False)
@@ -132,6 +153,8 @@ class Trainer:
 
     def allreduce_grads(self) -> None:
         """Give every device, on every rank, the sum of the gradients, which can then be changed before `update`."""
+        if self._replicas is not None or any(len(parameter._data or ()) > 1 for parameter in self._params):
+            _end_trace("sums gradients over devices or ranks")
         if self._replicas is not None:
             self._replicas.sum_gradients()
             return
@@ -145,6 +168,8 @@ class Trainer:
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`, for use after `allreduce_grads`: it reads the first device's gradients."""
+        if modes.tracer is not None and self._is_traced(Trainer.update, batch_size, ignore_stale_grad):
+            return
         self._set_batch_size(batch_size)
         if self._replicas is None:
             self._update(ignore_stale_grad)
@@ -152,9 +177,14 @@ class Trainer:
             with self._replicas.updating(self._optimizer):
                 self._update(ignore_stale_grad)
 
+    def _is_traced(self, method: Callable[..., None], batch_size: float, ignore_stale_grad: bool) -> bool:
+        tracer = modes.tracer
+        if isinstance(tracer, GraphTracer):
+            return trace_step(self, tracer, partial(method, self), batch_size, ignore_stale_grad)
+        _end_trace("updates parameters")
+        return False
+
     def _set_batch_size(self, batch_size: float) -> None:
-        if modes.tracer is not None:
-            modes.tracer.materialize("updates parameters")
         if batch_size is None or not abs(batch_size) > 0:
             raise ArgumentError(f"Trainer: batch_size must be a number other than 0, got {batch_size}.")
         scale = self._scale / float(batch_size)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 from os import replace as replace_file
 from typing import Any
@@ -18,10 +17,11 @@ from autodiff.core.modes import modes
 from autodiff.core.sparse_data import stored_values
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
 from autodiff.gluon.averaging import EMA
-from autodiff.gluon.clipping import rescale, sum_of_squares
+from autodiff.gluon.clipping import SLACK, clip_in_trace, rescale, sum_of_squares, warn_unless_finite
 from autodiff.gluon.downloads import _get_repo_file_url, _get_repo_url, check_sha1, download  # noqa: F401
 from autodiff.gluon.hooks import HookHandle
 from autodiff.gluon.packed_parameter import split_rnn_params
+from autodiff.tracing.tracer import GraphTracer
 
 __all__ = [
     "EMA", "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known",
@@ -72,11 +72,13 @@ def clip_global_norm(arrays: Sequence[Array], max_norm: float, check_isfinite: b
         raise ArgumentError(f"clip_global_norm: max_norm must be 0 or more, got {max_norm}.")
     if not arrays or any(not is_float(array._data.dtype) for array in arrays):
         raise ArgumentError("clip_global_norm: give at least one array, and only arrays of floats.")
+    if isinstance(modes.tracer, GraphTracer) and all(array.stype == "default" for array in arrays):
+        return clip_in_trace(modes.tracer, arrays, max_norm, check_isfinite)
     values = [stored_values(array._buffer("clips gradients")) for array in arrays]
     length = math.sqrt(sum_of_squares(values))
-    if check_isfinite and not math.isfinite(length):
-        warnings.warn(f"clip_global_norm: the length is {length}, so clipping cannot repair it.", stacklevel=2)
-    if (scale := max_norm / (length + 1e-8)) < 1:
+    if check_isfinite:
+        warn_unless_finite(length)
+    if (scale := max_norm / (length + SLACK)) < 1:
         for array in arrays:
             array._require_writable(recorded=False)
         rescale(values, scale)

@@ -80,9 +80,9 @@ def _without_guards(outputs: Sequence[Value], inputs: Iterable[Value]) -> list[V
     """The same values without checks, which ONNX cannot raise, and without what only gradients need."""
 
     def unguarded(step: Value) -> Value:
-        if step.primitive.kind is Kind.PART and step.inputs[0].primitive.name == "function":
-            return step.inputs[0].inputs[step.params["index"]]  # an `autograd.Function` is given its own results
-        return step.inputs[0] if step.primitive.kind in (Kind.MARK, Kind.CHECK) else step
+        if step.primitive.kind is Kind.PART and step.inputs[0].primitive.name in ("function", "with_gradients"):
+            return step.inputs[0].inputs[step.params["index"]]  # which are given their own results
+        return step.inputs[0] if step.primitive.kind in (Kind.MARK, Kind.CHECK) and not step.results else step
 
     return list(Program(inputs, outputs).rewrite(unguarded).outputs)
 

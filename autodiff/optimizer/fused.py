@@ -236,9 +236,13 @@ class BoundUpdate:
         self._parts, self._table, self._calls = parts, table, calls
 
     def _step(self) -> None:
-        optimizer, indexes = self._optimizer, self._indexes
-        draws = keys.draw(len(indexes)) if optimizer._draws else None
+        draws = keys.draw(len(self._indexes)) if self._optimizer._draws else None
         write_all(self._storages, self._run_plans, draws)
+        self.count()
+
+    def count(self) -> None:
+        """Count the step that was prepared."""
+        optimizer, indexes = self._optimizer, self._indexes
         optimizer._index_update_count.update(zip(indexes, self._counts, strict=False))
         if self._latest > optimizer.num_update:
             optimizer.num_update = self._latest
@@ -297,3 +301,29 @@ class BoundUpdate:
             written += own
             grads.append(grad)
         return Program([*written, *grads, table, *[draws] * optimizer._draws], results)
+
+
+class InlinedUpdate(BoundUpdate):
+    """An update whose `program` is a part of another Plan. That finds each weight's numbers in a row of `scalars`."""
+
+    def __init__(
+        self, optimizer: RuleOptimizer, indexes: Sequence[Index], weights: Sequence[Any], states: Sequence[Any]
+    ):
+        super().__init__(optimizer, indexes, weights, [weight._leaf.grad for weight in weights], states)
+        self.indexes = indexes
+        self.states = states
+        self._names = list(optimizer.scalars(indexes[0], 1))
+        self.scalars = np.zeros((len(indexes), len(self._names)))
+
+    def prepare(self) -> None:
+        """Work out the next step's numbers."""
+        self._prepare()
+
+    def program(self) -> Program:
+        """From the weights with their states, the gradients and `scalars`, to the new weights with their states."""
+        return self._program(self._layout, list(range(len(self.indexes))), self._names)
+
+    def _load_scalars(self, table: list[Numbers]) -> None:
+        rows = [[*numbers.values()] for numbers in table]
+        self.scalars[...] = rows[0] if len(rows) == 1 else np.array(rows)[self._rows]
+        self._parts, self._table = [None], table  # type: ignore[list-item]

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from autodiff.core.device_arrays import HOST
 from autodiff.core.devices import Device
 from autodiff.core.errors import ShapeError
 from autodiff.core.interrupts import uninterrupted
@@ -13,7 +14,7 @@ from autodiff.core.modes import switched
 from autodiff.engine.array import Array
 from autodiff.optimizer import checkpoint
 from autodiff.optimizer.base import Index, Optimizer, as_lists
-from autodiff.optimizer.fused import BoundUpdate, RuleOptimizer, arrays_in, bind_updates, run_updates
+from autodiff.optimizer.fused import BoundUpdate, InlinedUpdate, RuleOptimizer, arrays_in, bind_updates, run_updates
 
 __all__ = ["Updater", "get_updater"]
 
@@ -88,6 +89,22 @@ class Updater:
         run_updates(cast(RuleOptimizer, self.optimizer), self._bound, finish)
         return True
 
+    def inlined(self, indexes: list[Index], weights: list[Array]) -> InlinedUpdate | None:
+        """The update of these variables for a trace, if it is a rule and nothing more. Their states are made now."""
+        optimizer = self.optimizer
+        if not isinstance(optimizer, RuleOptimizer) or _overrides(optimizer, _HOOKS) or optimizer._draws:
+            return None
+        if any(optimizer._has_master(x) or x._device._backend is not HOST for x in weights):
+            return None
+        self._place_states(indexes, weights)
+        states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]
+        return InlinedUpdate(optimizer, indexes, weights, states)
+
+    def _place_states(self, indexes: list[Index], weights: list[Array]) -> None:
+        for index, weight in zip(indexes, weights, strict=True):
+            self.states[index] = self._state_beside(index, weight)
+            self._placed[index] = (self.states[index], weight._device)
+
     def _settings(self) -> tuple[Any, ...]:
         optimizer: Any = self.optimizer
         states = map(id, map(self.states.get, self._bound_to[0]))  # the bound update keeps those states alive
@@ -97,9 +114,7 @@ class Updater:
         self, indexes: list[Index], grads: list[Array], weights: list[Array], finish: Callable[[], None] | None
     ) -> None:
         optimizer = self.optimizer
-        for index, weight in zip(indexes, weights, strict=True):
-            self.states[index] = self._state_beside(index, weight)
-            self._placed[index] = (self.states[index], weight._device)
+        self._place_states(indexes, weights)
         if isinstance(optimizer, RuleOptimizer) and not _overrides(optimizer, _HOOKS):
             states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]
             self._bound = bind_updates(optimizer, indexes, weights, grads, states)

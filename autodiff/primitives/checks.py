@@ -25,12 +25,19 @@ def _check(x: Data, fine: Data, message: str, error: type[MXNetError]) -> Data:
 
 _REQUIRE = Primitive("require", Kind.CHECK, _check, _first_spec, lambda grad, out, x, fine, **_: [grad, None])
 _STOP_GRADIENT = Primitive("stop_gradient", Kind.MARK, lambda x: x, _first_spec)
-_WITH_GRADIENT = Primitive(
+WITH_GRADIENT = Primitive(
     "with_gradient",
     Kind.MARK,
     lambda result, *inputs, rule: result,
     _first_spec,
     lambda grad, out, result, *inputs, rule: [None, *rule(grad, out, *inputs)],
+)
+_WITH_GRADIENTS = Primitive(
+    "with_gradients",
+    Kind.MARK,
+    lambda *values, count, rule: list(values[:count]),
+    lambda *values, count, rule: [x.spec for x in values[:count]],
+    lambda grads, outs, *values, count, rule: [*[None] * count, *rule(grads, outs, *values[count:])],
 )
 
 
@@ -47,6 +54,12 @@ def after(x: Value, checks: Sequence[Value]) -> Value:
     return with_gradient(x, [x, *checks], lambda grad, out, x, *rest: [grad, *[None] * len(rest)]) if checks else x
 
 
+def with_checks(outputs: Sequence[Value], checks: Sequence[Value]) -> list[Value]:
+    """`outputs`, such that whatever holds one of them holds the `checks` too."""
+    single = [x.parts()[0] if x.results else x for x in checks]
+    return [after(x, single) for x in outputs]
+
+
 def stop_gradient(x: Value) -> Value:
     """`x`, with no gradient."""
     return _STOP_GRADIENT(x)
@@ -57,4 +70,16 @@ def with_gradient(result: Value, inputs: Sequence[Value], rule: Callable[..., Se
 
     `rule` may close over numbers and shapes, but must reach values only through its arguments.
     """
-    return _WITH_GRADIENT(result, *inputs, rule=rule)
+    return WITH_GRADIENT(result, *inputs, rule=rule)
+
+
+def with_gradients(
+    results: Sequence[Value], inputs: Sequence[Value], rule: Callable[..., Sequence[Value | None]]
+) -> list[Value]:
+    """`with_gradient` for several results. `rule` gets lists, with None for a gradient of zero."""
+    return _WITH_GRADIENTS(*results, *inputs, count=len(results), rule=rule).parts()
+
+
+def distinct(x: Value) -> Value:
+    """`x` as a value of its own, so that it can have a gradient of its own."""
+    return with_gradient(x, [x], lambda grad, *_: [grad])

@@ -54,13 +54,19 @@ def _credit(grad: Value, origin: object, serial: int) -> None:
 
 
 def gradients(
-    outputs: Sequence[Value], cotangents: Sequence[Value | None], inputs: Sequence[Value], fixed: Sequence[Value] = ()
+    outputs: Sequence[Value],
+    cotangents: Sequence[Value | None],
+    inputs: Sequence[Value],
+    fixed: Sequence[Value] = (),
+    through: bool = False,
 ) -> list[Value | None]:
     """The gradient for each of `inputs`, given one for each output. None stands for zero.
 
-    Values in `fixed` count as constants, whatever they were computed from.
+    Values in `fixed` count as constants, whatever they were computed from. So do the `inputs`, unless gradients go on
+    `through` them, as they must if one is computed from another.
     """
-    steps = ancestors(outputs, [*inputs, *fixed])
+    steps = ancestors(outputs, fixed if through else [*inputs, *fixed])
+    kept = set(inputs)
     active = set(filter(_is_real, inputs))
     for step in steps:
         differentiable = step.primitive.vjp is not None or step.primitive.kind is Kind.PART
@@ -91,6 +97,8 @@ def gradients(
             pulled = vjp(grads, results, *step.inputs, **step.params)
         elif vjp and step in terms:
             seeds = [_total(terms.pop(step))]
+            if step in kept:
+                terms[step] = seeds
             pulled = vjp(seeds[0], step, *step.inputs, **step.params)
         else:
             continue

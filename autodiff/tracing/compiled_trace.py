@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Sequence, Set
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from autodiff.compiler.plan import Plan
+from autodiff.compiler.plan import InPlace, Plan
 from autodiff.core.caches import remember
 from autodiff.core.device_arrays import HOST, moved_to, window
 from autodiff.core.devices import CPU, Device
@@ -20,14 +21,16 @@ from autodiff.core.random_keys import keys
 from autodiff.core.storage import owner_of
 from autodiff.engine.array import Array, default_dialect
 from autodiff.engine.compiled_program import CompiledProgram
+from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.flattening import Description, unflatten
 from autodiff.engine.multi_output_entry import MultiOutputEntry
-from autodiff.engine.operator_call import write_back
+from autodiff.engine.operator_call import is_worth_compiling, write_back
 from autodiff.engine.signature import Attrs
-from autodiff.engine.tape import Entry, Label, LeafGroup
+from autodiff.engine.tape import Entry, Label, LeafGroup, is_live
 from autodiff.ir.value import Spec
 from autodiff.tracing.deferred import Deferred, Memory
-from autodiff.tracing.graph import Graph, Node, Output
+from autodiff.tracing.effects import Action, Effects, Hidden
+from autodiff.tracing.graph import Graph, Lowered, Output
 from autodiff.tracing.guards import Guards
 from autodiff.tracing.stores import Store, make
 from autodiff.tracing.tracer import GraphTracer
@@ -52,7 +55,7 @@ class ExampleCall(NamedTuple):
 class _Made(NamedTuple):
     """How to wrap one output of the program."""
 
-    kind: type[Array]
+    kind: Callable[..., Any]  # its class
     device: Device
     recorded: bool
     window: tuple[int, int, Shape] | None = None  # if it shares memory: of which pick, from what byte, in what shape
@@ -68,6 +71,7 @@ class CompiledTrace:
 
     Its variables are the `argument_count` array arguments, then the `captured` arrays.
     The last `stored` results are those that its `stores` put in attributes.
+    One that is not to be `reused` is compiled only if it has much to compute.
     """
 
     def __init__(
@@ -78,6 +82,7 @@ class CompiledTrace:
         results: Sequence[Array],
         stores: Sequence[Store],
         stored: int,
+        is_reused: bool = True,
     ) -> None:
         self._stores = stores
         self._returned = len(results) - stored
@@ -87,7 +92,10 @@ class CompiledTrace:
         self._picks: list[int] = []  # for each result, a position in the outputs, or ~position in the variables
         outputs = self._choose_outputs(tracer, results)
         self._is_one_array = description is None and self._picks == [0] and not stores and not self._made[0].window
-        self._verdicts = {node: self._add_hidden(outputs, node.inputs[0]) for node in _uneven_branches(tracer.nodes)}
+        self._verdicts = {
+            node: self._add_hidden(outputs, node.inputs[0]) for node in tracer.nodes if node.has_uneven_branches()
+        }
+        self._effects = tracer.tape.effects and self._with_outputs(tracer.tape.effects, outputs)
         self._unreached: dict[tuple[bool, ...], set[int]] = {}  # the variables of the branches not taken
         self.graph = self._traced_graph = Graph(outputs, tracer.variables, tracer.nodes)
         self.specs = tracer.specs
@@ -110,17 +118,37 @@ class CompiledTrace:
         self._key_count = lowered.keys
         self._most_draws = lowered.most_draws
         self._wanted = tuple(array._link is not None for array in tracer.externals) + (False,) * bool(lowered.keys)
-        steady = tuple(at for at in range(argument_count, len(self.specs)) if at not in lowered.updated)
-        self.differentiable = CompiledProgram(lowered.program, len(self._made), lowered.links, tracer.backend, steady)
+        self.differentiable = self._program(lowered, tracer, is_reused)
         self.differentiable.losses = lowered.losses
         self.is_repeatable = len(self.differentiable.recorded.outputs) == len(lowered.program.outputs)
 
         recorded_count = sum(made.recorded for made in self._made)
         self._records = recorded_count > 0
+        self._is_in_place = bool(self._effects and self.updated and not self._records and not lowered.most_draws)
+        self._is_in_place &= tracer.backend is HOST and isinstance(self.differentiable, CompiledProgram)
+        if self._is_in_place and self._effects:
+            early = frozenset(self._effects.early)
+            self.differentiable.in_place = InPlace(self.updated, early, self._effects.updates_weights)
         if recorded_count > 1:
             hidden = len(self.differentiable.recorded.outputs) - len(self._made)
             self._attrs["lineage"] = self.graph.lineage() + [_UNKNOWN_LINEAGE] * hidden
             self.differentiable.entry_type = MultiOutputEntry
+
+    def _program(self, lowered: Lowered, tracer: GraphTracer, is_reused: bool) -> Any:
+        arguments = (lowered.program, len(self._made), lowered.links, tracer.backend)
+        if not is_reused and not is_worth_compiling(lowered.program, heavy=True):
+            return DifferentiableProgram(*arguments)
+        changing = {*lowered.updated, *(self._effects.volatile if self._effects else ())}
+        captured = range(self._argument_count, len(self.specs))
+        return CompiledProgram(*arguments, steady=tuple(at for at in captured if at not in changing))
+
+    def _with_outputs(self, effects: Effects, outputs: list[Output]) -> Effects:
+        """The effects, whose later actions find the values that they take among the outputs."""
+
+        def found(item: Any) -> Any:
+            return Hidden(self._add_hidden(outputs, item)) if isinstance(item, Output) else item
+
+        return replace(effects, after=[Action(function, (*map(found, given),)) for function, given in effects.after])
 
     def _choose_outputs(self, tracer: GraphTracer, results: Sequence[Array]) -> list[Output]:
         """An output for each distinct result that is not simply one of the variables."""
@@ -135,7 +163,8 @@ class CompiledTrace:
                 positions[id(array)] = len(outputs)
                 sharing.setdefault(deferred.memory, {})[len(outputs)] = deferred
                 outputs.append(deferred.output)
-                self._made.append(_Made(type(array), array._device, array._link is not None))
+                kind = _as_float if deferred.output in tracer.tape.numbers else type(array)
+                self._made.append(_Made(kind, array._device, is_live(array._link)))
             self._picks.append(positions[id(array)])
         for memory, views in sharing.items():
             if memory.owner is not None or len(views) > 1:
@@ -193,13 +222,15 @@ class CompiledTrace:
         """Which inputs of its program get gradients; None if it records nothing."""
         return self._wanted if self._records else None
 
-    def free_parts(self) -> tuple[list[_Made], Description, int]:
+    def free_parts(self) -> tuple[list[_Made], Description, int, Effects | None]:
         """What a replay needs, beside its Plan, that may hold formulas."""
-        return self._made, self._description, self._most_draws
+        return self._made, self._description, self._most_draws, self._effects
 
     def outline(self) -> object:
         """All that it does, in a form that is equal for equal traces. Each makes its own small constants."""
-        held = [x._data.tobytes() if x.size <= _SMALL else x._spec for x in self.captured]
+        volatile = self._effects.volatile if self._effects else ()
+        captured = enumerate(self.captured, self._argument_count)
+        held = [x._data.tobytes() if x.size <= _SMALL and at not in volatile else x._spec for at, x in captured]
         returned = (self._made, self._picks, self._description, [store.attribute for store in self._stores])
         return self.graph.outline(), self.specs, returned, held, self._wanted
 
@@ -212,6 +243,8 @@ class CompiledTrace:
     def fits_arrays(self, arguments: list[Array]) -> bool:
         """`serves`, once its guards have passed."""
         if self._own_arguments is not None and self._own_arguments != self._held_among(arguments):
+            return False
+        if self._effects is not None and not self._effects.hold(arguments, self._captured or self.captured):
             return False
         if modes.recording and not self.fits():
             return False
@@ -235,6 +268,9 @@ class CompiledTrace:
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> object:
         """Replay, with new random keys unless the trace has `drawn` them. If a check fails, nothing has changed."""
         arrays = arguments + (self._captured or self.captured)
+        effects = self._effects
+        if effects is not None:
+            effects.prepare(arrays)
         values = [*map(_DATA, arrays)]
         if self._key_count:
             new_keys = self._new_keys(drawn)
@@ -243,15 +279,21 @@ class CompiledTrace:
         try:
             if self._records:
                 outputs, entry = self._record(arrays, values)
+            elif self._is_in_place and effects:
+                outputs = effects.run_in_place(self.differentiable.plan, arrays, values, self.updated)
             else:
-                outputs = self.differentiable.plan.run(values)
+                outputs = self.differentiable.run(values)
         except MXNetError:
             if self._key_count and self.is_repeatable:
                 keys.take_back(self._key_count + self._most_draws - bool(self._most_draws))
             raise
         if self._most_draws:
             keys.settle(int(new_keys[-1]), self._most_draws, int(moved_to(HOST, outputs.pop())))
-        if self.updated:
+        if effects is not None:
+            if not self._is_in_place:
+                effects.write_back(arrays, values, self.updated, outputs)
+            effects.finish(outputs)
+        elif self.updated:
             write_back(values, self.updated, outputs)
         if self._is_one_array:  # which is the commonest case
             return self._made[0].wrap(outputs[0], entry, 0)
@@ -300,14 +342,9 @@ class CompiledTrace:
             entry.group = None
 
 
+def _as_float(data: Data, device: Device) -> float:
+    return float(moved_to(HOST, data).item())
+
+
 def _holder(item: T) -> Callable[[], T]:
     return lambda: item
-
-
-def _uneven_branches(nodes: Sequence[Node]) -> Iterator[Node]:
-    """The recorded branches whose two ways do not use the same inputs."""
-    for node in nodes:
-        if node.recorded and node.operator and node.operator.traits.links and "otherwise" in node.attrs:
-            positions = range(len(node.attrs["otherwise"].graph.outputs))
-            if any(node.linked_inputs(at, True) != node.linked_inputs(at, False) for at in positions):
-                yield node

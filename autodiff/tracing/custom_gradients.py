@@ -1,13 +1,13 @@
-"""An `autograd.Function` in a trace: its `forward` is traced like other code, and its `backward` is a host step.
+"""An `autograd.Function` in a trace: its `forward` is traced like other code, and so is its `backward` if it can be.
 
-The arrays that the instance kept become inputs of that step, so each replay has a state of its own.
+Otherwise that is a host step. The arrays that the instance kept become inputs of either, so each replay has a state of its own.
 """
 
 from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -17,13 +17,19 @@ from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data, DType
 from autodiff.core.errors import AutogradError, ShapeError
-from autodiff.core.modes import switched
-from autodiff.engine.array import Array
+from autodiff.core.modes import modes, switched
+from autodiff.engine.array import NUMPY, Array
+from autodiff.engine.attributes import DataType, Ints
 from autodiff.engine.flattening import Description, Opaque, flatten, mutable_containers, unflatten
-from autodiff.engine.operator import Operator, Traits
+from autodiff.engine.operator import Operator, Traits, operator
 from autodiff.ir.value import Spec, Value
+from autodiff.primitives.checks import with_checks, with_gradients
 from autodiff.primitives.host_steps import host, no_gradient
-from autodiff.primitives.views import zeros_like
+from autodiff.primitives.views import full, zeros_like
+from autodiff.tracing.deferred import IDENTITIES
+from autodiff.tracing.graph import Graph
+from autodiff.tracing.subgraphs import Held, Subgraph, trace_bodies
+from autodiff.tracing.tracer import GraphTracer, Irregular
 
 
 class Function(Protocol):
@@ -40,6 +46,13 @@ def wanted_specs(inputs: Sequence[object]) -> list[Spec | None]:
 
 def checked_gradients(function: Function, seeds: Sequence[Array], wanted: Sequence[Spec | None]) -> list[Data | None]:
     """What `function.backward` gives for each input; None where it gives none, or none is wanted."""
+    pairs = _gradient_arrays(function, seeds, wanted)
+    return [_copy_as(x, spec.dtype) if spec and x is not None else None for x, spec in pairs]
+
+
+def _gradient_arrays(
+    function: Function, seeds: Sequence[Array], wanted: Sequence[Spec | None]
+) -> list[tuple[Any, Any]]:
     title = type(function).__name__
     returned = function.backward(*seeds)
     grads = list(returned) if isinstance(returned, list | tuple) else [returned]
@@ -50,7 +63,7 @@ def checked_gradients(function: Function, seeds: Sequence[Array], wanted: Sequen
         if given is not None and spec and not (isinstance(given, Array) and given.shape == spec.shape):
             got = getattr(given, "shape", type(given).__name__)
             raise ShapeError(f"{title}.backward gave {got} for input {position}, which needs an array of {spec.shape}.")
-    return [_copy_as(x, spec.dtype) if spec and x is not None else None for x, spec in pairs]
+    return pairs
 
 
 def _copy_as(array: Array, dtype: DType) -> Data:
@@ -104,16 +117,69 @@ _run_backward = host(
 )
 
 
-def _values_of(array: Array) -> Array:
-    """`array` without its gradient. Only its present values are used, so it does not count as a view."""
-    aliased = array._aliased
-    detached: Array = array.detach()
-    array._aliased = aliased
-    return detached
+def _traced_backward(recipe: _Recipe, arrays: Sequence[Array]) -> tuple[Graph, list[Array]]:
+    """The graph from the cotangents and the kept arrays to the wanted gradients, and the arrays that it captured."""
+
+    def body(stand_ins: list[Array]) -> list[Array]:
+        own = [IDENTITIES[x.dialect](x) for x in stand_ins]  # which it may write to
+        function = copy.copy(recipe.blank)
+        vars(function).update(unflatten(recipe.state, iter(own[recipe.made :])))
+        pairs = _gradient_arrays(function, own[: recipe.made], recipe.wanted)
+        return [_zeros(own[0], *spec) if x is None else x for x, spec in pairs if spec]
+
+    with switched(training=True):
+        (graph,), captured = trace_bodies([body], [type(recipe.blank)], [(x, x._spec) for x in arrays])
+    lowered = graph.lower([x._spec for x in (*arrays, *captured)], is_body=True)
+    if lowered.keys or lowered.updated:
+        raise Irregular("draws or updates an array in its backward")
+    return graph, captured
 
 
-def traced_call(function: Function, inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array] | None:
-    """The deferred `outputs` of `function.forward`, linked to its `backward`; None if a replay could differ."""
+@operator("_no_gradient", NUMPY, title="backward", registered=False)
+def _zeros(like: Value, shape: Ints, dtype: DataType) -> Value:
+    """What None stands for."""
+    return full(shape, 0, dtype)
+
+
+def _compiled_body(made: int, kept: Sequence[int | None]) -> Callable[..., list[Value]]:
+    """`kept` says which output each kept array is, if any: its derivatives are then the function's own."""
+
+    def body(*values: Value, backward: Held) -> list[Value]:
+        """The results of an `autograd.Function`."""
+        count = len(backward.graph.variables)
+        program = backward.lowered([x.spec for x in values[:count]], training=True).program
+
+        def rule(grads: list[Value | None], results: list[Value], *inputs: Value) -> list[Value | None]:
+            seeds = [zeros_like(x) if grad is None else grad for grad, x in zip(grads, results, strict=True)]
+            state = [x if at is None else results[at] for x, at in zip(inputs, kept, strict=False)]
+            copies = program.substitute([*seeds, *state, *inputs[len(kept) : count - made]])
+            pulled = with_checks([copies[x] for x in program.outputs], [copies[x] for x in program.checks])
+            return [*[None] * (count - made), *pulled]
+
+        return with_gradients(values[:made], values[made:], rule)
+
+    return body
+
+
+def _host_body(recipe: _Recipe) -> Callable[..., list[Value]]:
+    recipe.wanted = [spec and Spec(tuple(map(int, spec.shape)), spec.dtype) for spec in recipe.wanted]
+
+    def body(*values: Value) -> list[Value]:
+        """The results of an `autograd.Function`."""
+        return _attach(*values, recipe=recipe).parts()
+
+    return body
+
+
+def traced_call(
+    function: Function, inputs: Sequence[Any], outputs: Sequence[Array], start: tuple[int, int]
+) -> list[Array] | None:
+    """The deferred `outputs` of `function.forward`, linked to its `backward`; None if a replay could differ.
+
+    `start` is the tracer's position before `forward`.
+    """
+    tracer = modes.tracer
+    assert isinstance(tracer, GraphTracer)
     arrays = list(outputs)
     try:
         state = flatten(vars(function), arrays)
@@ -127,12 +193,22 @@ def traced_call(function: Function, inputs: Sequence[Any], outputs: Sequence[Arr
     kinds = [(type(x), x._device) for x in arrays]
     recipe = _Recipe(weakref.ref(function), blank, state, kinds, len(outputs), wanted)
 
-    def body(*values: Value) -> list[Value]:
-        """The results of an `autograd.Function`."""
-        return _attach(*values, recipe=recipe).parts()
-
-    traits = Traits(outputs=len(outputs), is_loss=True, registered=False)
-    operator = Operator("_CustomFunction", outputs[0].dialect, body, repr(recipe), traits)
-    given = [*map(_values_of, arrays), *[x for x, spec in zip(inputs, wanted, strict=True) if spec]]
-    vars(function)["_traced"] = given[0]  # so that the tracer notices an instance that is kept beyond the call
-    return list(operator.apply(given, {}))
+    sources = [x for x, spec in zip(inputs, wanted, strict=True) if spec]
+    kept = [next((at for at, y in enumerate(outputs) if y is x), None) for x in arrays[len(outputs) :]]
+    try:
+        graph, captured = _traced_backward(recipe, arrays)
+        body, attrs = _compiled_body(len(outputs), kept), {"backward": Subgraph(graph, modes.np_shape)}
+        if any(
+            at is None and not any(x is y for y in inputs) for at, x in zip(kept, arrays[len(outputs) :], strict=True)
+        ):
+            tracer.record_since(start)  # so that the next derivative reaches the inputs through what was kept
+    except Exception as obstacle:  # Python may never reach it, and raises it again if it does
+        tracer.tape.host_backward = str(obstacle) if isinstance(obstacle, Irregular) else f"fails ({obstacle})"
+        body, attrs, captured = _host_body(recipe), {}, []
+    first = len(arrays) + len(captured)
+    links = range(first, first + len(sources))
+    traits = Traits(outputs=len(outputs), is_loss=True, links=lambda *_, **__: links, registered=False)
+    call = Operator("_CustomFunction", outputs[0].dialect, body, repr(recipe), traits)
+    results = list(call.apply([*arrays, *captured, *sources], attrs))
+    vars(function)["_traced"] = IDENTITIES[NUMPY](results[0])  # so that the tracer notices an instance that is kept
+    return results

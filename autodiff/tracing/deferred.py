@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autodiff.core.errors import HybridizeError, MXNetError
 from autodiff.core.spans import Span
 from autodiff.engine.array import LEGACY, NUMPY, Array, StandIn
 from autodiff.engine.attributes import Ints
 from autodiff.engine.operator import operator
+from autodiff.engine.tape import Entry, Label
 from autodiff.ir.value import Spec, Value
 from autodiff.primitives import views
 from autodiff.tracing.graph import Output
+
+RECORDED = (Entry(Label("deferred", NUMPY), {}, (), ()), 0)  # the link of a deferred array that eager would record
 
 
 @operator("_alias", NUMPY, title="alias")
@@ -47,6 +51,9 @@ def write_back(data: Value, contents: Value) -> list[Value]:
     return [contents, contents]
 
 
+next_memory = itertools.count().__next__
+
+
 @dataclass(eq=False)
 class Memory:
     """The storage that a deferred array and its views will share. Each write gives it new `contents`."""
@@ -56,6 +63,7 @@ class Memory:
     owner: Array | None = None  # set if it is an input or a captured array
     position: int = 0  # then among the variables
     writes: int = 0
+    serial: int = field(default_factory=next_memory)
 
 
 class Deferred(StandIn):

@@ -79,7 +79,7 @@ class BoundTrace(CompiledTrace):
         self.differentiable = program
         self._attrs = self._attrs | {"graph": functools.partial(binding, template.graph)}
         if has_free_results:
-            self._made, self._description, self._most_draws = binding(template.free_parts())
+            self._made, self._description, self._most_draws, self._effects = binding(template.free_parts())
 
     @cached_property
     def graph(self) -> Graph:
@@ -130,7 +130,7 @@ class FreeTrace:
         self._program = FreeProgram(
             self.template.differentiable, scope, functools.partial(_lowered, self.template.graph, self.template.specs)
         )
-        self._has_free_results = is_free(self.template.free_parts())
+        self._has_free_results = is_free(self.template.free_parts()) or self.template.free_parts()[-1] is not None
         self.reads_numbers = len(scope.symbols) > len(symbols)
 
     def _formula_for(self, places: Set[Measure], place: Place, number: Any) -> Formula | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,12 +16,13 @@ from autodiff.core.sources import Source
 from autodiff.engine.operator import Operator
 from autodiff.engine.operator_call import OperatorCall
 from autodiff.engine.signature import Attrs
-from autodiff.ir.program import Program, checks_among
+from autodiff.ir.program import Program, ancestors, checks_among
 from autodiff.ir.sources import constant, placeholder
 from autodiff.ir.value import Spec, Value
-from autodiff.primitives.checks import stop_gradient, with_gradient
-from autodiff.primitives.randomness import latest_key, state_after
+from autodiff.primitives.checks import distinct, stop_gradient, with_checks, with_gradient
+from autodiff.primitives.randomness import derive_key, latest_key, state_after
 from autodiff.primitives.views import reshape, slice_axis, zeros_like
+from autodiff.tracing import transform_operators
 
 _serials = itertools.count()
 
@@ -54,6 +56,13 @@ class Node:
         if self.operator and self.operator.traits.links:
             return self.operator.traits.links(position, verdict, **self.attrs)
         return range(sum(x is not None for x in self.inputs))
+
+    def has_uneven_branches(self) -> bool:
+        """Whether it is a recorded branch whose two ways do not use the same inputs."""
+        if not (self.recorded and self.operator and self.operator.traits.links and "otherwise" in self.attrs):
+            return False
+        positions = range(len(self.attrs["otherwise"].graph.outputs))
+        return any(self.linked_inputs(at, True) != self.linked_inputs(at, False) for at in positions)
 
     def apply(self, inputs: list[Any]) -> list[Any]:
         """Make this call on arrays, in the modes that it kept."""
@@ -139,9 +148,14 @@ class Graph:
         inputs = [placeholder(*spec) for spec in specs]
         lowering = _Lowering(self.variables, inputs, training, np_shape, is_body)
         # Of several outputs, each is a value of its own, so that it can have a gradient of its own.
-        distinct = {output.node for output in self.outputs} if len(self.outputs) > 1 else set()
+        apart = {output.node for output in self.outputs} if len(self.outputs) > 1 else set()
         for node in self.nodes:
-            lowering.add(node, node in distinct)
+            if node.operator is transform_operators.gradient:  # so is each that a gradient is taken for
+                apart.update(x.node for x in node.inputs[len(node.inputs) - node.attrs["count"] :] if x)
+            elif node.operator is transform_operators.checkpoint:
+                apart.update(x.node for x in node.inputs[: -node.attrs["count"]] if x)
+        for node in self.nodes:
+            lowering.add(node, node in apart)
         finals = [lowering.value(Output(variable)) for variable in self.variables]
         updated = tuple(at for at, final in enumerate(finals) if final is not inputs[at])
         outputs = [*map(lowering.result, self.outputs), *[finals[at] for at in updated]]
@@ -155,7 +169,7 @@ class Graph:
         """The shape and dtype of every result of a traced graph."""
         lowering = _Lowering(self.variables, [placeholder(*spec) for spec in specs], False, False, False)
         for node in self.nodes:
-            lowering.add(node, distinct=False)
+            lowering.add(node, is_distinct=False)
         return {Output(node, at): x.spec for node in self.nodes for at, x in enumerate(lowering.values[node])}
 
     def reached(self, outputs: Iterable[Output], verdicts: Mapping[Node, bool] | None = None) -> set[int]:
@@ -195,7 +209,15 @@ class Graph:
 
         def call(node: Node) -> object:
             attrs = [x.graph.outline() if hasattr(x, "graph") else repr(x) for x in node.attrs.values()]
-            return node.operator, places(node.inputs), attrs, node.recorded, node.training, node.np_shape
+            return (
+                node.title,
+                node.operator and node.operator.name,
+                places(node.inputs),
+                attrs,
+                node.recorded,
+                node.training,
+                node.np_shape,
+            )
 
         return [*map(call, self.nodes)], places(self.outputs)
 
@@ -248,6 +270,8 @@ class _Lowering:
         self.keys: list[Value] = []
         self.most_draws = 0
         self._is_body = is_body
+        self._maps: list[tuple[Value, int]] = []  # for each that is open: its example's position, and its first check
+        self._examples: dict[Node, list[Value]] = {}
         self._draws: Value | None = None  # how many keys were derived so far
 
     def value(self, output: Output) -> Value:
@@ -261,12 +285,15 @@ class _Lowering:
             return value
         return with_gradient(value, [value, *losses], lambda grad, out, x, *rest: [grad, *map(zeros_like, rest)])
 
-    def add(self, node: Node, distinct: bool) -> None:
+    def add(self, node: Node, is_distinct: bool) -> None:
+        if node.operator and node.operator.traits.sees_graph:
+            self._keep(node, self._transformed(node), is_distinct, set())
+            return
         call = self._specialize(node)
         given = [x for x in node.inputs if x is not None]
         arguments = [self.value(x) for x in given]
         if call.random:
-            arguments.append(self._key(call))
+            arguments.append(functools.reduce(derive_key, [index for index, _ in self._maps], self._key(call)))
         body = call.differentiable.program
         copies = body.substitute(arguments, origin=node)
         self._checks += [copies[step] for step in checks_among(body.steps)]
@@ -276,15 +303,47 @@ class _Lowering:
         for position in reversed(call.updated):
             target = given[position]
             self.values[target.node][target.position] = stop_gradient(results.pop())
-        if distinct:
-            results = [with_gradient(x, [x], lambda grad, *_: [grad]) for x in results]
-        if node.recorded:
-            self.values[node] = results
-            self.losses[node] = {loss: None for x in given for loss in self.losses[x.node]}
-            self.losses[node] |= {results[position]: None for position in call.differentiable.losses}
-        else:
-            self.values[node] = list(map(stop_gradient, results))
-            self.losses[node] = {}
+        self._keep(node, results, is_distinct, call.differentiable.losses)
+
+    def _keep(self, node: Node, results: list[Value], is_distinct: bool, losses: Set[int]) -> None:
+        if is_distinct and node.operator is not transform_operators.examples:
+            results = list(map(distinct, results))
+        self.values[node] = results if node.recorded else list(map(stop_gradient, results))
+        self.losses[node] = {}
+        if node.recorded and node.operator and not node.operator.traits.sees_graph:
+            self.losses[node] = {loss: None for x in filter(None, node.inputs) for loss in self.losses[x.node]}
+            self.losses[node] |= {results[position]: None for position in losses}
+
+    def _transformed(self, node: Node) -> list[Value]:
+        """The results of an operator that sees the graph."""
+        assert node.operator
+        given = [x for x in node.inputs if x is not None]
+        values = list(map(self.value, given))
+        if node.operator is transform_operators.stacked:
+            return self._end_map(node, values)
+        if node.operator is transform_operators.gradient:
+            values[: node.attrs["heads"]] = map(self.result, given[: node.attrs["heads"]])
+        try:
+            results: list[Value] = node.operator.body(*values, **node.attrs)
+        except MXNetError as error:
+            raise error.within(node.title) from None
+        if node.operator is transform_operators.examples:
+            self._maps.append((results[0], len(self._checks)))
+            self._examples[node] = results
+        return results
+
+    def _end_map(self, node: Node, values: list[Value]) -> list[Value]:
+        """The checks inside a map are made for all examples, even if nothing reads their values."""
+        _, first_check = self._maps.pop()
+        start = node.inputs[0]
+        assert start
+        started = self._examples[start.node]
+        (checked,) = with_checks(started[:1], self._checks[first_check:])
+        count = node.attrs["count"] + 1
+        outputs = [*values[len(started) :], checked]
+        *results, checked = transform_operators.stacked.body(*started, *outputs, size=node.attrs["size"], count=count)
+        self._checks[first_check:] = checks_among(ancestors([checked]))
+        return results  # type: ignore[no-any-return]
 
     def _key(self, call: OperatorCall) -> Value:
         if self._draws is None:

@@ -12,7 +12,7 @@ from autodiff.core.sources import PACKAGE, is_users
 from autodiff.engine.array import Array
 from autodiff.tracing import purity
 from autodiff.tracing.bytecode import nested_code
-from autodiff.tracing.state import Stateful, Variable
+from autodiff.tracing.state import Stateful, Traceable, Variable
 
 ALWAYS_NAMED = ("__call__", "forward", "hybrid_forward", "_inner_losses")  # which our own code looks up
 _STATELESS = tuple(f"{PACKAGE}.{name}" for name in ("core", "engine", "ndarray", "numpy", "symbol", "tracing"))
@@ -20,7 +20,16 @@ _STATELESS = tuple(f"{PACKAGE}.{name}" for name in ("core", "engine", "ndarray",
 
 def is_known_by_identity(item: object) -> bool:
     """Whether an equal object would not do in its place."""
-    kinds = (Stateful, Variable, Array, type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+    kinds = (
+        Stateful,
+        Variable,
+        Traceable,
+        Array,
+        type,
+        types.ModuleType,
+        types.FunctionType,
+        types.BuiltinFunctionType,
+    )
     kind = type(item)
     return (
         issubclass(kind, kinds) or purity.is_fixed(item) or purity.is_within(kind.__module__, (*_STATELESS, "typing"))

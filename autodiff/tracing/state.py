@@ -50,3 +50,7 @@ class Stateful:
     def _entry_points(self) -> Sequence[Callable[..., object]]:
         """The functions that a call of it runs."""
         raise NotImplementedError
+
+
+class Traceable:
+    """An object whose methods tell a trace what they do. The attributes that they use need no guards."""

@@ -37,7 +37,7 @@ from autodiff.tracing.object_kinds import (
     tells_of_changes,
     used_by_our_code,
 )
-from autodiff.tracing.state import Stateful, Variable
+from autodiff.tracing.state import Stateful, Traceable, Variable
 from autodiff.tracing.stores import Attribute, classes_in, facts_of, without_arrays
 from autodiff.tracing.undo import (
     Slot,
@@ -248,7 +248,7 @@ class StateRecorder:
         unread = set(had)
         if isinstance(owner, Stateful):
             unread -= bookkeeping(type(owner))
-        elif isinstance(owner, Variable):
+        elif isinstance(owner, Variable | Traceable):
             unread -= used_by_our_code(type(owner))
         namespace = _Namespace(owner, table, f"{expression}.__dict__", place, unread, had)
         self._namespaces.append(namespace)
@@ -266,8 +266,8 @@ class StateRecorder:
             return self._reads_all
         if isinstance(owner, types.ModuleType):
             return self._reads_all and is_the_users_own(owner)
-        if isinstance(owner, Stateful | Variable):
-            return self._reads_all and is_users(type(owner)) and not isinstance(owner, Variable)
+        if isinstance(owner, Stateful | Variable | Traceable):
+            return self._reads_all and is_users(type(owner)) and isinstance(owner, Stateful)
         if isinstance(owner, type | types.FunctionType):
             return self._reads_all
         return self._reads_all or any(map(is_opaque_code, type(owner).__mro__))
@@ -375,6 +375,9 @@ class StateRecorder:
             self._visit_owner(item, expression, place)
         elif isinstance(item, Variable):
             self._visit_variable(item, expression, place)
+        elif isinstance(item, Traceable):
+            self._visit_later(type(item), place)
+            self._add_namespace(item, expression, place)
         elif isinstance(item, enum.Enum):
             self._visit_later(type(item), place)
             if not purity.is_trusted(type(item).__module__):

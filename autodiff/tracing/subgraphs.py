@@ -19,11 +19,12 @@ from autodiff.engine.array import Array
 from autodiff.engine.attributes import Parsed
 from autodiff.engine.operator import Inputs, Operator
 from autodiff.engine.signature import Attrs
+from autodiff.engine.tape import is_live
 from autodiff.ir.value import Spec
 from autodiff.tracing.deferred import Deferred, Memory
 from autodiff.tracing.graph import Graph, Lowered, Node, Output
 from autodiff.tracing.state import Stateful
-from autodiff.tracing.tracer import GraphTracer
+from autodiff.tracing.tracer import GraphTracer, Irregular
 
 Body: TypeAlias = Callable[[list[Any]], list[Any]]
 
@@ -55,10 +56,6 @@ def _subgraph(value: object) -> Subgraph:
 Held: TypeAlias = Annotated[Subgraph, Parsed(_subgraph, "a subgraph")]
 
 
-class Irregular(Exception):
-    """A body that one graph cannot stand for. The message says what it does."""
-
-
 class TooEarly(Exception):
     """A body initialises a parameter after a draw, so only a later call can be traced."""
 
@@ -73,20 +70,20 @@ class _BodyTracer(GraphTracer):
         self.token = outer.token
         self.monitor = outer.monitor
         self.path = outer.path
-        self._recording = outer._recording
+        self.is_nested = True
         self.derives_keys = outer.derives_keys
 
     def stand_in(self, like: Array, spec: Spec) -> Array:
         """A variable. A state may come to need gradients in a later step, so each float counts as recorded."""
-        recorded = modes.recording and self._recording and is_float(spec.dtype)
+        recorded = modes.recording and is_float(spec.dtype)
         self.variables.append(Node(None, recorded=recorded))
         output = Output(self.variables[-1])
         deferred = Deferred(self, spec, output, Memory(output, spec, like))
-        return self._array(like.dialect, deferred, like._device, recorded)
+        return self.new_array(like.dialect, deferred, like._device, recorded)
 
     def deferred(self, array: Array) -> Deferred:
         if isinstance(array._data, Deferred) and array._data.tracer() is not self:
-            return self._capture(array)
+            return self.capture(array)
         return super().deferred(array)
 
     def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
@@ -168,8 +165,10 @@ def trace_bodies(
             stand_ins = [tracer.stand_in(*argument) for argument in arguments]
             for body in bodies:
                 first = len(tracer.nodes)
-                outputs = [tracer.deferred(result).output for result in body(list(stand_ins))]
-                graphs.append((outputs, tracer.nodes[first:]))
+                results = body(list(stand_ins))
+                if not modes.recording and tracer.tape.effects and any(is_live(x._link) for x in results):
+                    tracer.materialize("starts recording by itself")
+                graphs.append(([tracer.deferred(x).output for x in results], tracer.nodes[first:]))
     finally:
         outer.change = outer.change or tracer.change
     return [Graph(outputs, tracer.variables, nodes) for outputs, nodes in graphs], tracer.externals

@@ -121,7 +121,7 @@ class Trace:
         if tracer.change and is_retry:
             tracer.materialize(*tracer.change)
             return None
-        if obstacle := self._obstacle():
+        if obstacle := self._obstacle(results):
             tracer.materialize(obstacle.action, obstacle.source or self._source)
             return None
         tracer.note_written_variables()
@@ -175,13 +175,15 @@ class Trace:
         for attribute, value in new:
             attribute.put(value)
 
-    def _obstacle(self) -> Blame | None:
+    def _obstacle(self, results: list[Array]) -> Blame | None:
         """What the function did that a replay would not."""
         tracer = self.tracer
         if obstacle := tracer.unguarded():
             return obstacle
         if tracer.switches != current_switches():
             return Blame("leaves a mode switched", None)
+        if action := tracer.tape.finish(results):
+            return Blame(action, None)
         if len(tracer.memories) > 1:
             return Blame(f"uses arrays on {' and '.join(map(str, tracer.memories.values()))}", None)
         return None

@@ -105,11 +105,16 @@ class TraceCache:
         """For a part of the function that is compiled by itself, when the whole is not."""
         return TraceCache(self.title, self.strict, self.source, free_axes=self.free.declared)
 
+    @cached_property
+    def with_values(self) -> TraceCache:
+        """For calls of a block with other values of its parameters."""
+        return TraceCache(self.title, self.strict, self.source)
+
     def tables(self) -> list[object]:
         """The containers that hold all it knows, for a snapshot."""
         free = self.free
         own = [self.traces, self.eager, self._retried, self._warned, self._put_off, vars(self._budget)]
-        inner = self.inner.tables() if "inner" in vars(self) else []
+        inner = [table for x in vars(self).values() if isinstance(x, TraceCache) for table in x.tables()]
         learnt = [table for x in free.families.values() for table in (vars(x), x.changing, x.fixed)]
         history = [vars(self.history), self.history.traces]
         return [vars(self), *own, *history, free.families, free.traces, free.bound, *learnt, *inner]
@@ -175,7 +180,7 @@ class TraceCache:
         self, error: MXNetError, compiled: CompiledTrace, function: Function, arguments: Arguments
     ) -> Any:
         """Run a call eagerly whose values were refused, so that it gets as far as eager code, and can catch that."""
-        if isinstance(error, MemoryError) or not compiled.is_repeatable:
+        if isinstance(error, MemoryError) or error.is_final or not compiled.is_repeatable:
             raise error
         result = function(*arguments.positional, **arguments.named)
         if not compiled.may_catch:

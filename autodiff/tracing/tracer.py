@@ -19,21 +19,30 @@ from autodiff.core.errors import HybridizeError
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
 from autodiff.core.sources import Source, users_line
-from autodiff.engine.array import NUMPY, Array, Dialect, StandIn
+from autodiff.engine.array import Array, Dialect, StandIn
 from autodiff.engine.operator import Inputs, Operator, device_of_call
-from autodiff.engine.operator_call import OperatorCall, Results
+from autodiff.engine.operator_call import OperatorCall
 from autodiff.engine.signature import Attrs
-from autodiff.engine.tape import Entry, Label, is_live
+from autodiff.engine.tape import is_live
 from autodiff.ir.value import Spec
 from autodiff.tracing.call_monitor import DRAWS, CallMonitor
-from autodiff.tracing.deferred import IDENTITIES, Deferred, Memory, identity, read_window, write_back, write_window
+from autodiff.tracing.deferred import (
+    IDENTITIES,
+    RECORDED,
+    Deferred,
+    Memory,
+    identity,
+    next_memory,
+    read_window,
+    write_back,
+    write_window,
+)
 from autodiff.tracing.graph import Node, Output
 from autodiff.tracing.state import Stateful, Variable
 from autodiff.tracing.state_recorder import StateRecorder
 from autodiff.tracing.stores import Attribute
+from autodiff.tracing.traced_tape import TracedTape
 from autodiff.tracing.watchers import Dependent
-
-_RECORDED = (Entry(Label("deferred", NUMPY), {}, (), ()), 0)  # the link of a deferred array that eager would record
 
 
 class Blame(NamedTuple):
@@ -43,13 +52,18 @@ class Blame(NamedTuple):
     source: Source | None
 
 
-class _Step(NamedTuple):
-    """A call as eager code would make it."""
+class Irregular(Exception):
+    """A body that one graph cannot stand for. The message says what it does."""
 
-    run: Callable[..., Results | None]
+
+class Step(NamedTuple):
+    """A call as eager code would make it. One that stands for other steps has a method `run_in` instead."""
+
+    run: Any
     inputs: Sequence[Deferred | None]
     outputs: Sequence[Deferred]
     modes: dict[str, bool]
+    key: Data | None = None
 
 
 def current_switches() -> tuple[object, ...]:
@@ -80,6 +94,9 @@ class GraphTracer:
         proxy = weakref.proxy(self)  # a cycle would keep the arguments and the block until the next collection
         self.recorder = StateRecorder(lambda *blame: proxy._doubt(*blame), lambda owner: proxy._depend(owner))
         self.monitor = CallMonitor(self.recorder, lambda *blame: proxy._doubt(*blame))
+        self.tape = TracedTape(proxy)
+        self.argument_count = 0
+        self.is_nested = False  # whether the running code is the body of a loop, a branch or a map
         self.doubted: Blame | None = None  # the first thing that the traced code did that no guard can stand for
         self.memories: dict[Backend, Device] = {}  # those that its arrays lie in, each with a device
         self.change: Blame | None = None  # the traced code's first change to something that the trace used
@@ -87,10 +104,12 @@ class GraphTracer:
         self.originals: dict[int, Array] = {}  # after that, the argument for the id of each stand-in
         self._stand_ins: list[Array] = []  # kept, so that those ids stay theirs
         self._recording = modes.recording
-        self._steps: list[_Step] = []
-        self._real: dict[Deferred, Array] = {}
+        self._steps: list[Step] = []
+        self.real: dict[Deferred, Array] = {}
         self._captured: dict[int, Deferred] = {}
         self._deferred: list[Deferred] = []
+        self._externals: dict[Node, Deferred] = {}
+        self._protected = -1  # in a map, the serial of the latest memory that it did not make
 
     @property
     def backend(self) -> Backend:
@@ -100,37 +119,56 @@ class GraphTracer:
     def input(self, array: Array) -> Array:
         """A stand-in for an argument, so that the trace never confuses it with a captured array."""
         deferred = self._variable(array)
-        stand_in = self._array(array.dialect, deferred, array._device, array._link is not None)
+        self.argument_count += 1
+        stand_in = self.new_array(array.dialect, deferred, array._device, array._link is not None)
         stand_in._aliased = array._aliased
         if array._link is not None and not is_live(array._link):
             stand_in._link = array._link
         return stand_in
 
-    def _variable(self, array: Array) -> Deferred:
+    def _variable(self, array: Array, spec: Spec | None = None) -> Deferred:
         node = Node(None, recorded=array._link is not None)
-        spec = self._spec_of(array)
+        spec = spec or self._spec_of(array)
         deferred = Deferred(self, spec, Output(node), Memory(Output(node), spec, array, len(self.variables)))
         self.specs.append(spec)
         self.variables.append(node)
         self.externals.append(array)
         self.memories.setdefault(array._device._backend, array._device)
-        self._real[deferred] = array
+        self.real[deferred] = array
+        self._externals[node] = deferred
         return deferred
+
+    def itself(self) -> GraphTracer:
+        """The tracer, for whoever holds a proxy of it."""
+        return self
+
+    def external_at(self, variable: Node) -> Deferred | None:
+        """The input or captured array behind one of its variables."""
+        return self._externals.get(variable)
 
     def _spec_of(self, array: Array) -> Spec:
         return array._spec
 
-    def _capture(self, array: Array) -> Deferred:
+    def capture(self, array: Array, spec: Spec | None = None) -> Deferred:
+        """A variable for a real array, which has this `spec` in each call."""
         if id(array) not in self._captured:
-            self._captured[id(array)] = self._variable(array)
+            self._captured[id(array)] = self._variable(array, spec)
         return self._captured[id(array)]
 
-    def _array(self, dialect: Dialect, deferred: Deferred, device: Device, recorded: bool) -> Array:
-        array = dialect.array_type(deferred, device, _RECORDED if recorded else None)
+    def new_array(self, dialect: Dialect, deferred: Deferred, device: Device, recorded: bool) -> Array:
+        """A deferred array."""
+        array = dialect.array_type(deferred, device, RECORDED if recorded else None)
         deferred.array = weakref.ref(array)
         self._deferred.append(deferred)
         self.memories.setdefault(device._backend, device)
         return array
+
+    def array_of(self, deferred: Deferred, dialect: Dialect, device: Device) -> Array:
+        """The array that `deferred` stands for, or another in the same memory."""
+        array = self.real.get(deferred, deferred.array())
+        if array is None:
+            return self.new_array(dialect, deferred, device, recorded=False)
+        return array if array.dialect is dialect else self.alias(array, dialect, linked=False)
 
     def deferred(self, array: Array) -> Deferred:
         """What the trace knows of `array`, which is captured if it is real. Its `output` is up to date."""
@@ -138,32 +176,93 @@ class GraphTracer:
         if not isinstance(data, Deferred):
             if isinstance(data, StandIn):
                 data.compute()
-            return self._refreshed(self._capture(array))
+            return self.refreshed(self.capture(array))
         if data.tracer() is not self:
             raise data.unavailable()
-        return self._refreshed(data)
+        return self.refreshed(data)
 
-    def _refreshed(self, data: Deferred) -> Deferred:
+    def refreshed(self, data: Deferred) -> Deferred:
+        """`data`, whose `output` reflects every write so far."""
         if data.writes != data.memory.writes:
-            data.output = self._unrecorded(read_window, [data.memory.contents], offset=data.offset, shape=data.shape)
+            data.output = self.add_value(read_window, [data.memory.contents], offset=data.offset, shape=data.shape)
             data.writes = data.memory.writes
         return data
 
-    def _node(self, operator: Operator, inputs: Sequence[Output | None], attrs: Attrs, recorded: bool) -> Node:
+    def add_node(self, operator: Operator, inputs: Sequence[Output | None], attrs: Attrs, recorded: bool) -> Node:
+        """A call in the graph, for which no eager step is noted."""
         node = Node(operator, inputs, attrs, recorded=recorded, training=modes.training, np_shape=modes.np_shape)
         node.source = users_line()
         node.path = self.path
         self.nodes.append(node)
         return node
 
-    def _unrecorded(self, operator: Operator, inputs: Sequence[Output], **attrs: object) -> Output:
-        return Output(self._node(operator, inputs, attrs, recorded=False))
+    def add_value(self, operator: Operator, inputs: Sequence[Output], **attrs: object) -> Output:
+        """The same for an unrecorded call with one result."""
+        return Output(self.add_node(operator, inputs, attrs, recorded=False))
 
-    def _note(
-        self, run: Callable[..., Results | None], inputs: Sequence[Deferred | None], outputs: Sequence[Deferred]
+    def add_call(self, operator: Operator, arrays: Sequence[Array], attrs: Attrs, first: Sequence[Output] = ()) -> Node:
+        """`add_node` for the `first` values and then these arrays, which is recorded if eager code's would be."""
+        given = [self.deferred(x) for x in arrays]
+        recorded = modes.recording and any(x._link is not None for x in arrays)
+        return self.add_node(operator, [*first, *[self._read(x, recorded) for x in given]], attrs, recorded)
+
+    def _read(self, deferred: Deferred, recorded: bool) -> Output:
+        if not recorded:
+            return deferred.output
+        if not self._recording:
+            self.tape.minded()
+        return self.tape.source(deferred)
+
+    def note_step(
+        self, run: Any, inputs: Sequence[Deferred | None], outputs: Sequence[Deferred], key: Data | None = None
     ) -> None:
+        """What eager code would do here, should the trace end."""
         switches = {"recording": modes.recording, "training": modes.training, "np_shape": modes.np_shape}
-        self._steps.append(_Step(run, inputs, outputs, switches))
+        self._steps.append(Step(run, inputs, outputs, switches, key))
+
+    @contextlib.contextmanager
+    def as_one_step(self, run: Callable[..., object], inputs: Sequence[Deferred | None] = ()) -> Iterator[None]:
+        """A `with` block of our own work, all of which `run` stands for."""
+        count = len(self._steps)
+        with self.monitor.paused(), switched(recording=False):
+            yield
+        del self._steps[count:]
+        self.note_step(run, inputs, [])
+
+    def was_read_while_recording(self, deferred: Deferred) -> bool:
+        """Whether some step has."""
+        return any(step.modes["recording"] and deferred in step.inputs for step in self._steps)
+
+    def position(self) -> tuple[int, int]:
+        """How far it has got."""
+        return len(self.nodes), len(self._steps)
+
+    def record_since(self, position: tuple[int, int]) -> None:
+        """Take the calls since then as recorded, all but `detach`."""
+        for node in self.nodes[position[0] :]:
+            node.recorded |= node.operator is not identity
+        for step in self._steps[position[1] :]:
+            step.modes["recording"] |= bool(step.outputs)
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[list[Step]]:
+        """A `with` block that raises `Irregular` where the trace would end. If it raises, it leaves no mark."""
+        before = (self.is_nested, self._protected, self._steps)
+        node_count, key_count = len(self.nodes), len(self.keys)
+        self.is_nested, self._steps = True, []
+        try:
+            yield self._steps
+        except BaseException:
+            keys.take_back(len(self.keys) - key_count)
+            del self.nodes[node_count:], self.keys[key_count:]
+            self.monitor.resume()
+            raise
+        finally:
+            self.is_nested, self._protected, self._steps = before
+
+    def protect_existing_arrays(self) -> None:
+        """For the rest of a `nested` block, refuse writes to all arrays so far."""
+        self._protected = next_memory()
 
     def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
         """Note an operator call, and give deferred results."""
@@ -185,26 +284,33 @@ class GraphTracer:
         given = [None if x is None else self.deferred(x) for x in inputs]
         present = [x for x in given if x is not None]
         recorded = modes.recording and any(x._link is not None for x in arrays)
-        if recorded and not self._recording:
-            self.materialize("starts recording by itself")
+        if self.tape.is_closed and any(self._is_captured(x.memory) for x in present):
+            self.materialize("goes on with its parameters after a step that cannot be traced")
+        elif self._protected >= 0 and (call.updated or call.most_draws):
+            self.materialize(f"maps {operator.title}, which updates an array or draws in a loop")
         elif not all(self._is_whole_external(present[at]) for at in call.updated):
             self.materialize(f"lets {operator.title} update a view or an intermediate result in place")
         if self.escape:
             return operator.execute(inputs, attrs, device)
 
-        node = self._node(operator, [x.output if x else None for x in given], attrs, recorded)
+        node = self.add_node(operator, [x and self._read(x, recorded) for x in given], attrs, recorded)
+        if call.differentiable.recorded is not call.differentiable.program:
+            self.tape.unrepeatable.add(node)
         node.name = name
         self.derives_keys |= bool(call.most_draws)
         key = self._draw_key() if call.random and not self.derives_keys else None
         made = self._results(call, node, present)
-        self._note(lambda *real: operator.execute(real, attrs, device, key), given, made)
+        self.note_step(lambda *real, key=None: operator.execute(real, attrs, device, key), given, made, key)
         results = []
         for position, deferred in enumerate(made):
             linked = recorded and any(arrays[at]._link for at in node.linked_inputs(position))
-            results.append(self._array(operator.dialect, deferred, device, linked))
+            results.append(self.new_array(operator.dialect, deferred, device, linked))
         if call.offset is not None:
             results[0]._aliased = arrays[0]._aliased = True
         return results if call.listed else results[0]
+
+    def _is_captured(self, memory: Memory) -> bool:
+        return memory.owner is not None and memory.position >= self.argument_count
 
     def _draw_key(self) -> Data:
         self.keys.append(keys.draw(1).reshape(()))
@@ -220,21 +326,27 @@ class GraphTracer:
     def _is_whole_external(self, deferred: Deferred) -> bool:
         """Whether it is an input or a captured array of which the trace holds no view."""
         views = (x for x in self._deferred if x.memory is deferred.memory and x is not deferred)
-        return deferred in self._real and not deferred.memory.writes and all(view.array() is None for view in views)
+        return deferred in self.real and not deferred.memory.writes and all(view.array() is None for view in views)
 
     def constant(self, array: Array) -> Any:
         """An array made from plain data: each call gets a copy of its own."""
         with switched(np_shape=True):
             return self.record(IDENTITIES[array.dialect], [array], {}, None, None)
 
-    def alias(self, array: Array, dialect: Dialect, linked: bool) -> Array:
-        """Note `detach` or a change of dialect."""
+    def alias(self, array: Array, dialect: Dialect, linked: bool, apart: bool = False) -> Array:
+        """Note `detach` or a change of dialect. One that is `apart` has a node of its own, even if it is linked."""
         source = self.deferred(array)
-        output = source.output if linked else self._unrecorded(identity, [source.output])
+        output = (
+            self._read(source, modes.recording and array._link is not None)
+            if linked
+            else self.add_value(identity, [source.output])
+        )
+        if apart:
+            output = Output(self.add_node(identity, [output], {}, is_live(array._link)))
         deferred = Deferred(self, source.spec, output, source.memory, source.offset)
-        self._note(functools.partial(Array._alias, dialect=dialect, linked=linked), [source], [deferred])
-        alias = self._array(dialect, deferred, array._device, linked and array._link is not None)
-        alias._aliased = array._aliased = True
+        self.note_step(functools.partial(Array._alias, dialect=dialect, linked=linked), [source], [deferred])
+        alias = self.new_array(dialect, deferred, array._device, linked and array._link is not None)
+        alias._aliased = array._aliased = array._aliased or not apart
         return alias
 
     def write(self, target: Array, value: Array) -> bool:
@@ -242,34 +354,43 @@ class GraphTracer:
         old = self.deferred(target)
         new = self.deferred(value)
         memory = old.memory
-        if memory.owner is not None:
+        if self._protected >= 0 and (memory.owner is not None or memory.serial < self._protected):
+            self.materialize("maps a write to an array from outside")
+        elif (self.tape.is_closed and self._is_captured(memory)) or (modes.recording and self.tape.is_attached(old)):
+            self.materialize("writes to a variable, or after a step that cannot be traced")
+        elif memory.owner is not None:
             if (self._recording or modes.recording) and (memory.owner._link or (modes.recording and value._link)):
                 self.materialize("writes to an input or a captured array, and a gradient would pass through that")
         elif memory.contents.node.recorded and not modes.recording:
             self.materialize("writes to a recorded array while recording is paused")
         if self.escape:
             return False
-        old.output = new.output
         recorded = modes.recording and value._link is not None
-        if new.output.node.operator is None or new.output.node.recorded != recorded:  # a variable may be written later
-            old.output = Output(self._node(identity, [new.output], {}, recorded))
+        self.overwrite(old, self._read(new, recorded), recorded)
+        self.note_step(Array._assign, [old, new], [])
+        return True
+
+    def overwrite(self, old: Deferred, new: Output, recorded: bool = False) -> None:
+        """Give the memory of `old` new contents."""
+        memory = old.memory
+        old.output = new
+        if new.node.operator is None or new.node.recorded != recorded:  # a variable may be written later
+            old.output = Output(self.add_node(identity, [new], {}, recorded))
         if old.spec == memory.spec:
             memory.contents = old.output
         else:
-            memory.contents = self._unrecorded(write_window, [memory.contents, old.output], offset=old.offset)
+            memory.contents = self.add_value(write_window, [memory.contents, old.output], offset=old.offset)
         memory.writes += 1
         old.writes = memory.writes
-        self._note(Array._assign, [old, new], [])
-        return True
 
     def written_variables(self) -> list[Memory]:
         """The memory of each input and captured array that was written to."""
-        return [deferred.memory for deferred in self._real if deferred.memory.writes]
+        return [deferred.memory for deferred in self.real if deferred.memory.writes]
 
     def note_written_variables(self) -> None:
         """End the graph with those writes."""
         for memory in self.written_variables():
-            self._unrecorded(write_back, [Output(self.variables[memory.position]), memory.contents])
+            self.add_value(write_back, [Output(self.variables[memory.position]), memory.contents])
 
     def watch(self, owner: Stateful) -> None:
         """Guard the Python state of an object that the traced code uses."""
@@ -309,7 +430,7 @@ class GraphTracer:
 
     def is_external(self, deferred: Deferred) -> bool:
         """Whether it is an input or a captured array, and not just a view of one."""
-        return deferred in self._real
+        return deferred in self.real
 
     def source_of(self, array: Array) -> Source | None:
         """The line that made `array`."""
@@ -320,10 +441,10 @@ class GraphTracer:
         parts = [(self.deferred(x), x.dialect, x._device, x._link is not None) for x in arrays]
 
         def regain(deferred: Deferred, dialect: Dialect, device: Device, recorded: bool) -> Array:
-            array = self._real.get(deferred, deferred.array())
+            array = self.real.get(deferred, deferred.array())
             if array is not None:
                 return array
-            return self._array(dialect, deferred, device, recorded)
+            return self.new_array(dialect, deferred, device, recorded)
 
         return lambda: [regain(*part) for part in parts]
 
@@ -352,6 +473,8 @@ class GraphTracer:
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """End the trace because the traced function does what `reason` says."""
         blame = Blame(reason, source or users_line())
+        if self.is_nested:
+            raise Irregular(reason)
         if self.strict:
             raise HybridizeError(f"{self.explain(blame)} Change that line, or hybridize without strict=True.")
         self.escape = blame
@@ -366,29 +489,34 @@ class GraphTracer:
         """Make the noted calls for real, and turn every surviving deferred array into its result."""
         self.monitor.stop()
         modes.tracer = None
-        externals = set(self._real)
+        externals = set(self.real)
         steps = self._steps
         self._steps = []
         for step in steps:
-            self._run(step)
+            self.run_step(step)
         for deferred in self._deferred:
             array = deferred.array()
-            if array is None or deferred not in self._real:
+            if array is None or deferred not in self.real:
                 continue
-            real = self._real[deferred]
+            real = self.real[deferred]
             if deferred in externals:
                 self.originals[id(array)] = real
                 self._stand_ins.append(array)
             array._data = real._data
             array._link = real._link
         self._deferred = []
-        self._real = {}
+        self.real = {}
 
-    def _run(self, step: _Step) -> None:
+    def run_step(self, step: Step, rekey: Callable[[Data], Data] = lambda key: key) -> None:
+        """Make a noted call. In a map, `rekey` gives an example's own key."""
+        inputs = [x and self.real[x] for x in step.inputs]
         with switched(**step.modes):
-            made = step.run(*[x and self._real[x] for x in step.inputs])
+            if hasattr(step.run, "run_in"):
+                made = step.run.run_in(self, inputs, rekey)
+            else:
+                made = step.run(*inputs) if step.key is None else step.run(*inputs, key=rekey(step.key))
         if made is not None:
-            self._real.update(zip(step.outputs, made if isinstance(made, list) else [made], strict=False))
+            self.real.update(zip(step.outputs, made if isinstance(made, list) else [made], strict=False))
 
 
 class _ShapeTracer(GraphTracer):

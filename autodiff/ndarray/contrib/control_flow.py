@@ -19,8 +19,8 @@ from autodiff.engine.operator import Operator
 from autodiff.ir.value import Spec
 from autodiff.ndarray.contrib.flow_operators import cond_node, foreach_node, while_loop_node
 from autodiff.ndarray.slicing import Concat, stack
-from autodiff.tracing.subgraphs import Body, Irregular, Subgraph, TooEarly, compose_bodies, trace_bodies
-from autodiff.tracing.tracer import GraphTracer, dry_run
+from autodiff.tracing.subgraphs import Body, Subgraph, TooEarly, compose_bodies, trace_bodies
+from autodiff.tracing.tracer import GraphTracer, Irregular, dry_run
 
 __all__ = ["cond", "foreach", "while_loop"]
 

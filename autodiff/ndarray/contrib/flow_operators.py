@@ -14,7 +14,7 @@ from autodiff.engine.operator_call import Effects
 from autodiff.engine.signature import Key, Training
 from autodiff.ir.program import Program
 from autodiff.primitives import Spec, Value
-from autodiff.primitives.checks import after
+from autodiff.primitives.checks import with_checks
 from autodiff.primitives.conditionals import when
 from autodiff.tracing.graph import Lowered
 from autodiff.tracing.subgraphs import Held, Subgraph
@@ -55,8 +55,7 @@ class _Carrier:
 
 def _applied(program: Program, arguments: list[Value]) -> list[Value]:
     copies = program.substitute(arguments)
-    checks = [copies[x].parts()[0] if x.results else copies[x] for x in program.checks]
-    return [after(copies[x], checks) for x in program.outputs]
+    return with_checks([copies[x] for x in program.outputs], [copies[x] for x in program.checks])
 
 
 def _verdict(results: list[Value]) -> Value:

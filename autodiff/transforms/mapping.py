@@ -1,0 +1,168 @@
+"""`vmap`: a function of one example as a function of a batch."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from autodiff import numpy as np
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, AxisError, ShapeError
+from autodiff.core.modes import modes, observation, switched
+from autodiff.engine.array import LEGACY, NUMPY, Array
+from autodiff.tracing.maps import Unmapped, run_traced, trace_map
+from autodiff.tracing.tracer import GraphTracer, Irregular, dry_run
+from autodiff.transforms import trees
+from autodiff.transforms.arguments import as_array, wrapping
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """The function that applies `f` to each slice of its arguments along `in_axes`, and stacks the results on `out_axes`.
+
+    Either is an axis, None for what all examples share, or a structure of those that follows the arguments or the
+    result. Arguments that are passed by name are mapped along their first axis. Random draws differ between examples.
+    `f` is traced once. If it reads values or updates arrays, it is called for each example instead.
+
+    >>> from autodiff import np, vmap
+    >>> vmap(np.dot, in_axes=(0, None))(np.ones((2, 3)), np.array([1, 2, 3]))
+    array([6., 6.])
+    """
+
+    @wrapping(f, "vmap")
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        return _Map(f, args, kwargs, in_axes, out_axes).run()
+
+    return mapped
+
+
+def _is_axis(axis: object) -> bool:
+    return axis is None or type(axis) is int
+
+
+def _moved(x: Any, source: int, destination: int) -> Any:
+    if source % x.ndim == destination % x.ndim:
+        return x
+    moved = np.moveaxis(x.as_np_ndarray(), source, destination)
+    return moved if x.dialect is NUMPY else moved.as_nd_ndarray()
+
+
+class _Map:
+    """One call of a mapped function."""
+
+    def __init__(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Any, out_axes: Any
+    ) -> None:
+        self._function = function
+        self._arguments = (args, kwargs)
+        self._out_axes = out_axes
+        if not _is_axis(in_axes) and not (isinstance(in_axes, tuple | list) and len(in_axes) == len(args)):
+            raise ArgumentError(
+                f"vmap: in_axes={in_axes!r} does not fit {len(args)} positional argument(s). "
+                "Give one axis, or a tuple with an item for each."
+            )
+        prefixes = [*([in_axes] * len(args) if _is_axis(in_axes) else in_axes), *[0] * len(kwargs)]
+        self._leaves: list[Any] = []
+        self._batches: dict[int, Array] = {}  # by position among the leaves
+        titles = []
+        for (name, tree), prefix in zip([*enumerate(args), *kwargs.items()], prefixes, strict=True):
+            axes = trees.spread(prefix, tree, f"argument {name}", "vmap: in_axes", _is_axis)
+            for (title, leaf), axis in zip(trees.named_leaves(tree, f"argument {name}"), axes, strict=True):
+                if axis is not None:
+                    self._batches[len(self._leaves)] = _batch(leaf, axis, title)
+                    titles.append(f"axis {axis} of {title}")
+                self._leaves.append(leaf)
+        self._size = _common_size(titles, [x.shape[0] for x in self._batches.values()])
+        self._result: Any = None  # of the latest example
+        self._axes: list[int | None] = []
+
+    def _of_example(self, examples: Sequence[Any]) -> tuple[list[Array], list[Array]]:
+        """The results to stack, and those that all examples share."""
+        leaves = list(self._leaves)
+        for position, x in zip(self._batches, examples, strict=True):
+            leaves[position] = x.reshape((1,)) if x.dialect is LEGACY and not (x.shape or modes.np_shape) else x
+        args, kwargs = trees.with_leaves(self._arguments, leaves)
+        result = self._function(*args, **kwargs)
+        self._axes = trees.spread(self._out_axes, result, "the result", "vmap: out_axes", _is_axis)
+        named = list(trees.named_leaves(result, "the result"))
+        self._result = trees.with_leaves(
+            result, [x if axis is None else ... for (_, x), axis in zip(named, self._axes, strict=True)]
+        )
+        stacked = [
+            _output(x, axis, title) for (title, x), axis in zip(named, self._axes, strict=True) if axis is not None
+        ]
+        return stacked, [x for x in trees.leaves(self._result) if isinstance(x, Array)]
+
+    def run(self) -> Any:
+        """The result."""
+        try:
+            stacked, shared = self._traced() or self._in_turn()
+        except Unmapped:
+            raise ArgumentError(
+                "vmap: out_axes is None for a result that differs between examples. Give it an axis."
+            ) from None
+        moved = (_moved(x, 0, axis) for x, axis in zip(stacked, [a for a in self._axes if a is not None], strict=True))
+        kept = iter(shared)
+        return trees.mapped(
+            lambda x: next(moved) if x is ... else next(kept) if isinstance(x, Array) else x, self._result
+        )
+
+    def _trace(self, tracer: GraphTracer) -> tuple[list[Array], list[Array]]:
+        stacked = trace_map(tracer, self._of_example, list(self._batches.values()))
+        return stacked, [x for x in trees.leaves(self._result) if isinstance(x, Array)]
+
+    def _traced(self) -> tuple[list[Array], list[Array]] | None:
+        tracer = modes.tracer
+        if isinstance(tracer, GraphTracer):
+            with contextlib.suppress(Irregular):
+                return self._trace(tracer)
+            if tracer.doubted:  # which does not keep a map from being traced by itself
+                tracer.materialize(*tracer.doubted)
+        if modes.tracer is None and observation.checker is None:
+            with contextlib.suppress(Irregular):
+                return run_traced(self._trace, "vmap")  # type: ignore[no-any-return]
+        return None
+
+    def _in_turn(self) -> tuple[list[Array], list[Array]]:
+        batches: list[Any] = list(self._batches.values())
+        if not self._size:
+            with switched(np_shape=True), dry_run():
+                stacked, shared = self._of_example([_like(np.zeros(x.shape[1:], x.dtype), x) for x in batches])
+            return [_like(np.zeros((0, *x.shape), x.dtype, device=x._device), x) for x in stacked], shared
+        rows = [self._of_example([_like(x.as_np_ndarray()[at], x) for x in batches]) for at in range(self._size)]
+        columns = zip(*[stacked for stacked, _ in rows], strict=True)
+        stacks = [_like(np.stack([x.as_np_ndarray() for x in column]), column[0]) for column in columns]
+        for first, *others in zip(*[shared for _, shared in rows], strict=True):
+            if not all(x is first or np.array_equal(x.as_np_ndarray(), first.as_np_ndarray()) for x in others):
+                raise Unmapped
+        return stacks, rows[-1][1]
+
+
+def _like(x: Any, like: Array) -> Any:
+    return x if like.dialect is NUMPY else x.as_nd_ndarray()
+
+
+def _batch(leaf: Any, axis: int, title: str) -> Array:
+    if not isinstance(leaf, Array) and not getattr(leaf, "ndim", 0):
+        raise ArgumentTypeError(
+            f"vmap: {title} is a {type(leaf).__name__}, which has no axes. Give it None in in_axes."
+        )
+    array = as_array(leaf, title, "vmap")
+    if not -array.ndim <= axis < array.ndim:
+        raise AxisError(f"vmap: in_axes has {axis} for {title}, of shape {array.shape}. Give an axis of it, or None.")
+    return _moved(array, axis, 0)  # type: ignore[no-any-return]
+
+
+def _output(leaf: Any, axis: int, title: str) -> Array:
+    array: Array = np.array(leaf, "int64") if isinstance(leaf, int) else as_array(leaf, title, "vmap")
+    if not -array.ndim - 1 <= axis <= array.ndim:
+        raise AxisError(f"vmap: out_axes has {axis} for {title}, which has {array.ndim + 1} axes once it is stacked.")
+    return array
+
+
+def _common_size(titles: Sequence[str], sizes: Sequence[int]) -> int:
+    if not sizes:
+        raise ArgumentError("vmap: no argument is mapped. Pass an array, and give it an axis in in_axes.")
+    for title, size in zip(titles, sizes, strict=True):
+        if size != sizes[0]:
+            raise ShapeError(f"vmap: {titles[0]} has size {sizes[0]}, and {title} has size {size}. Make them equal.")
+    return sizes[0]

@@ -15,12 +15,12 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import switched
 from autodiff.formats.params import DTYPES
 from autodiff.gluon.block import HybridBlock
-from autodiff.gluon.export_calls import numbered
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.symbol import Symbol
 from autodiff.symbol.casts import CastWriter
 from autodiff.symbol.nodes import family, output_name, outputs_of, rewritten, walk
 from autodiff.symbol.subgraph_records import BODIES
+from autodiff.tracing.free_axes import numbered
 from autodiff.tracing.graph import Node, Output
 
 

@@ -183,6 +183,9 @@ class Operator(Label):
                 if self._keeps_unknown_shape(inputs, attrs):
                     return _postponed(self, inputs, attrs)
                 inputs = self._as_arrays(inputs, attrs)
+                for x in inputs:
+                    if x is not None and x.stype != "default":
+                        return x._apply_sparsely(self, inputs, attrs, device)
             if device is not None:  # as in `copyto`, the inputs follow the device that the call names
                 inputs = [None if x is None else x._beside(device) for x in inputs]
             if modes.autocast is not None:
@@ -315,7 +318,9 @@ class Operator(Label):
         if not random:
             program.inputs = program.inputs[:-1]
         offset = _view_offset(program) if traits.view else None
-        compiles = offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
+        compiles = (
+            offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
+        )
         kind = CompiledProgram if compiles else DifferentiableProgram
         differentiable = kind(program, visible)
         if isinstance(differentiable, CompiledProgram) and traits.weights and not updated:

@@ -7,14 +7,16 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_float
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, as_dtype, is_float
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
+from autodiff.core.sparse_checks import checked_scipy
+from autodiff.core.sparse_data import DENSE, is_scipy_sparse, storage_type
 from autodiff.engine.array import LEGACY, Array, from_data
 from autodiff.engine.attributes import DataType, Ints, Number
 from autodiff.engine.nested_arrays import needs_stacking, stacked
 from autodiff.engine.operator import operator
+from autodiff.engine.storage_types import StorageType, sparse_array, sparse_zeros, storage_operator
 from autodiff.ndarray.slicing import stack
-from autodiff.ndarray.sparse import StorageType, dense
 from autodiff.primitives import Value
 
 __all__ = [
@@ -24,11 +26,15 @@ __all__ = [
 
 
 def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:
-    """A new array with a copy of `source_array`. It is float32 unless that is one of our arrays.
+    """A new array with a copy of `source_array`. It is float32 unless that is one of our arrays, or sparse.
 
     Gradients flow to the arrays in a list, as they do through `stack`.
     """
     try:
+        if is_scipy_sparse(source_array):
+            return sparse_array(checked_scipy(source_array, as_dtype(dtype or source_array.dtype)), ctx)
+        if isinstance(source_array, Array) and source_array.stype != DENSE:
+            return sparse_array(source_array._buffer().astype(as_dtype(dtype or source_array.dtype)), ctx)
         if isinstance(source_array, Array):
             return _converted(source_array, source_array.dtype if dtype is None else dtype, ctx).detach()
         dtype = FLOAT32 if dtype is None else dtype
@@ -68,8 +74,9 @@ def _full(shape: Ints, value: Number, dtype: DataType = FLOAT32) -> Value:
 
 def zeros(shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None, **kwargs: Any) -> Any:
     """An array of zeros, float32 by default."""
-    dense(stype, "nd.zeros")
-    return _zeros(shape, dtype, ctx=ctx, **kwargs)
+    if (stype := storage_type(stype, "nd.zeros")) == DENSE:
+        return _zeros(shape, dtype, ctx=ctx, **kwargs)
+    return sparse_zeros(stype, shape, dtype, ctx, **kwargs)
 
 
 def empty(shape: Any, ctx: Any = None, dtype: Any = None, stype: str | None = None) -> Any:
@@ -100,14 +107,15 @@ def _arange(
     if infer_range and stop is None:
         raise UnsupportedError("infer_range is not supported. Give stop, or use contrib.arange_like.")
     start, stop = (0, start) if stop is None else (start, stop)
-    if not step or repeat < 1 or not all(map(math.isfinite, (start, stop, step, (stop - start) / step))):
+    if not step or repeat < 1 or not all(abs(x) < math.inf for x in (start, stop, step, (stop - start) / step)):
         raise ArgumentError(
             f"cannot count from {start} to {stop} by {step}, {repeat} time(s) each. "
             "Give finite bounds, a step that is not 0, and a repeat of 1 or more."
         )
-    steps = P.iota(max(math.ceil((stop - start) / step), 0) * repeat) // repeat
-    if not is_float(dtype) and float(start).is_integer() and float(step).is_integer():
-        return P.cast(steps * int(step) + int(start), dtype)
+    count = stop - start if step == 1 else (stop - start) / step
+    steps = P.iota(max(math.ceil(count), 0) * repeat) // repeat
+    if not is_float(dtype) and start % 1 == 0 and step % 1 == 0:
+        return P.cast(steps * math.trunc(step) + math.trunc(start), dtype)
     return P.cast(P.cast(steps, FLOAT64) * step + start, dtype)
 
 
@@ -154,13 +162,13 @@ def eye(N: int, M: int = 0, k: int = 0, ctx: Any = None, dtype: Any = None, **kw
 @operator("shape_array", LEGACY)
 def shape_array(data: Value) -> Value:
     """The shape of `data`, as an int64 vector."""
-    return P.constant(data.shape, INT64)
+    return P.vector(data.shape, INT64)
 
 
 @operator("size_array", LEGACY)
 def size_array(data: Value) -> Value:
     """The number of elements in `data`, as an int64 vector of one."""
-    return P.constant([data.size], INT64)
+    return P.vector([data.size], INT64)
 
 
 @operator("zeros_like", LEGACY)
@@ -206,7 +214,7 @@ def amp_multicast(*data: Value, num_outputs: int, cast_narrow: bool = False) -> 
     return results if num_outputs > 1 else results[0]
 
 
-@operator("cast_storage", LEGACY)
+@storage_operator("cast_storage", "stype")
 def cast_storage(data: Value, stype: StorageType) -> Value:
-    """A copy in the storage type "default", which is the only one."""
+    """A copy in the storage "default", "row_sparse" or "csr"."""
     return data

@@ -10,12 +10,12 @@ from autodiff.ndarray.contrib.control_flow import cond, foreach, while_loop
 __all__ = [
     "activation", "arange_like", "batch_dot", "batch_flatten", "batch_norm", "batch_norm_with_relu",
     "bipartite_matching", "box_decode", "box_encode", "box_iou", "box_nms", "cond", "convolution", "ctc_loss",
-    "deconvolution", "dropout", "embedding", "foreach", "fully_connected", "group_norm", "instance_norm",
-    "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk",
-    "interleaved_matmul_selfatt_valatt", "layer_norm", "leaky_relu", "log_softmax", "masked_log_softmax",
-    "masked_softmax", "multibox_detection", "multibox_prior", "multibox_target", "pad", "pick", "pooling", "rnn",
-    "roi_pooling", "round_ste", "sequence_last", "sequence_mask", "sequence_reverse", "sign_ste",
-    "sldwin_atten_context", "sldwin_atten_mask_like", "sldwin_atten_score", "smooth_l1",
+    "deconvolution", "deformable_convolution", "dropout", "embedding", "foreach", "fully_connected", "group_norm",
+    "instance_norm", "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt",
+    "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt", "layer_norm", "leaky_relu", "log_softmax",
+    "masked_log_softmax", "masked_softmax", "modulated_deformable_convolution", "multibox_detection", "multibox_prior",
+    "multibox_target", "pad", "pick", "pooling", "rnn", "roi_pooling", "round_ste", "sequence_last", "sequence_mask",
+    "sequence_reverse", "sign_ste", "sldwin_atten_context", "sldwin_atten_mask_like", "sldwin_atten_score", "smooth_l1",
     "softmax", "stop_gradient", "sync_batch_norm", "while_loop",
 ]  # fmt: skip
 
@@ -31,6 +31,7 @@ box_iou = numpy_twin(nd.contrib.box_iou, "box_iou")
 box_nms = numpy_twin(nd.contrib.box_nms, "box_nms")
 convolution = numpy_twin(nd.Convolution, "convolution")
 ctc_loss = numpy_twin(nd.CTCLoss, "ctc_loss")
+deformable_convolution = numpy_twin(nd.contrib.DeformableConvolution, "deformable_convolution")
 dropout = numpy_twin(nd.Dropout, "dropout")
 embedding = numpy_twin(nd.Embedding, "embedding")
 instance_norm = numpy_twin(nd.InstanceNorm, "instance_norm")
@@ -47,6 +48,9 @@ leaky_relu = numpy_twin(nd.LeakyReLU, "leaky_relu")
 log_softmax = numpy_twin(nd.log_softmax, "log_softmax")
 masked_log_softmax = numpy_twin(nd.masked_log_softmax, "masked_log_softmax")
 masked_softmax = numpy_twin(nd.masked_softmax, "masked_softmax")
+modulated_deformable_convolution = numpy_twin(
+    nd.contrib.ModulatedDeformableConvolution, "modulated_deformable_convolution"
+)
 multibox_detection = numpy_twin(nd.contrib.MultiBoxDetection, "multibox_detection")
 multibox_prior = numpy_twin(nd.contrib.MultiBoxPrior, "multibox_prior")
 multibox_target = numpy_twin(nd.contrib.MultiBoxTarget, "multibox_target")

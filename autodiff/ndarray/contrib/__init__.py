@@ -23,6 +23,7 @@ from autodiff.ndarray.grouped_updates import (
     multi_mp_lamb_update,
     multi_mp_lans_update,
 )
+from autodiff.ndarray.sparse.operators import SparseEmbedding, getnnz, group_adagrad_update
 from autodiff.ndarray.updates import (
     adabelief_update,
     adamw_update,
@@ -30,6 +31,7 @@ from autodiff.ndarray.updates import (
     mp_adamw_update,
 )
 from autodiff.operators.ctc import CTCLoss, ctc_loss
+from autodiff.operators.deformable import *
 from autodiff.operators.regions import PSROIPooling, ROIAlign, RROIAlign
 from autodiff.operators.unsupported import missing as _missing
 

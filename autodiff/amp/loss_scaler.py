@@ -41,6 +41,15 @@ class LossScaler:
         """What the next loss is multiplied by."""
         return self._loss_scale
 
+    @property
+    def _next_loss_scale(self) -> float:
+        """Libraries save and restore it. MXNet changes the scale a step late; here there is only one."""
+        return self._loss_scale
+
+    @_next_loss_scale.setter
+    def _next_loss_scale(self, scale: float) -> None:
+        self._loss_scale = scale
+
     def has_overflow(self, params: Iterable[Parameter]) -> bool:
         """Whether a new gradient of these parameters holds an infinity or a NaN. The scale follows the answer."""
         by_device: dict[Any, list[Array]] = {}

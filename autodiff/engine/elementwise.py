@@ -19,6 +19,7 @@ from autodiff.core.modes import modes, observation, quiet, switched
 from autodiff.core.storage import write
 from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.attributes import Number, is_number
+from autodiff.engine.open_sizes import sized_by
 from autodiff.engine.operator import Operator, Precision, Traits, write_out
 from autodiff.engine.tape import Entry
 from autodiff.ir.value import Term, Value
@@ -33,7 +34,9 @@ _ndarray = np.ndarray
 def _plain_floats(x: Array) -> Data | None:
     """The data of `x`, if the short path can take it."""
     data = x._data
-    if type(data) is not _ndarray or not data.ndim or modes.tracer is not None or observation.observer is not None:
+    if type(data) is not _ndarray or not data.ndim or not data.size:
+        return None
+    if modes.tracer is not None or observation.observer is not None:
         return None
     return data if (data.dtype is FLOAT32 and modes.autocast is None) or data.dtype is FLOAT64 else None
 
@@ -167,7 +170,7 @@ class Binary:
             return self.with_scalar(lhs, rhs, name=name)
         if is_number(lhs):
             return self.scalar_first(rhs, lhs, name=name)
-        return self.arrays(_sized_by(lhs, rhs), _sized_by(rhs, lhs), name=name)
+        return self.arrays(sized_by(lhs, rhs), sized_by(rhs, lhs), name=name)
 
     def _accepts(self, other: object) -> bool:
         """Whether `other` is ours to handle; when the dialects are mixed, NumPy's wins."""
@@ -223,13 +226,6 @@ class Binary:
             return self(x, y, out=x)
 
         return in_place
-
-
-def _sized_by(x: Any, other: Any) -> Any:
-    """`x`, with any sizes that were left unknown, as in `nd.zeros((0, 8))`, taken from the other operand."""
-    if not (hasattr(x, "_remake") and isinstance(other, Array) and other.size and other.ndim == x.ndim):
-        return x
-    return x._remake(tuple(size or known for size, known in zip(x.shape, other.shape, strict=True)))
 
 
 def _like(data: Data, operand: object) -> Data | float | None:

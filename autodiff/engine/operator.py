@@ -31,6 +31,7 @@ from autodiff.core.errors import (
 from autodiff.core.formulas import is_free
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, observation, quiet, switched
+from autodiff.engine import open_sizes
 from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
@@ -146,17 +147,14 @@ class Operator(Label):
         device = ctx or device
         settings = [x for x in (*args, *kwargs.values()) if type(x) not in ARRAY_TYPES]
         inputs, attrs = self.signature.bind(args, kwargs)
-        result = self.apply(inputs, attrs, usable(device) if device else None, name)
+        call = functools.partial(self.apply, device=usable(device) if device else None, name=name)
+        result = open_sizes.applied(call, inputs, attrs)
         if out is not None:
             return write_out(out, result, inputs)
-        if (
-            not inputs
-            and self.dialect is LEGACY
-            and not modes.np_shape
-            and isinstance(result, Array)
-            and 0 in (attrs.get("shape") or ())
-        ):
-            result._remake = lambda shape: self.apply([], attrs | {"shape": shape}, device)
+        is_creation = not inputs and self.dialect is LEGACY and not modes.np_shape and 0 in (attrs.get("shape") or ())
+        if is_creation or any(map(open_sizes.is_open, arrays)):
+            open_sizes.leave_open(result, call, inputs, attrs)
+            return result
         is_eager = not (modes.tracer or observation.observer or modes.autocast or self.traits.dynamic)
         if is_eager and spelling and not device and all(map(_is_plain, settings)) and _are_the_inputs(arrays, inputs):
             chosen = self._for_dialect(arrays)

@@ -48,4 +48,6 @@ def __getattr__(name: str) -> _Any:
         return _importlib.import_module(__name__ if name == "op" else f"autodiff.{name}")
     if name == "pow":  # only `sym` has it in MXNet, and here `F` is always this module
         return globals()["power"]
+    if name == "Group":  # likewise
+        return _importlib.import_module("autodiff.symbol").Group
     _missing("nd", name)

@@ -65,11 +65,11 @@ class LegacyMethods(Operand):
         """A copy with the axes in the order given, or reversed."""
         return manipulation.transpose(self, order[0] if len(order) == 1 else order or axes, **kwargs)
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
+    def astype(self, dtype: Any, copy: bool = True, *, name: str | None = None) -> Any:
         """The elements in `dtype`, or in that of an array; without `copy`, this array if it has that dtype."""
         dtype = dtype.dtype if isinstance(dtype, Array) else dtype
         kept = not copy and isinstance(self, Array) and self._data.dtype == as_dtype(dtype)
-        return self if kept else creation.Cast(self, dtype)
+        return self if kept else creation.Cast(self, dtype, name=name)
 
     def broadcast_like(self, other: Any, *args: Any, **kwargs: Any) -> Any:
         """A copy repeated to the shape of `other`."""

@@ -27,6 +27,10 @@ def _reached_leaves(params: Iterable[Parameter]) -> list[Leaf]:
     return [leaf for leaf in leaves if leaf and leaf.fresh]
 
 
+def _stored_values(grad: Any) -> Any:
+    return grad if grad.stype == "default" else grad.data
+
+
 class LossScaler:
     """The scale of one Trainer's loss. It halves when gradients overflow, and doubles after 2,000 steps without."""
 
@@ -54,7 +58,7 @@ class LossScaler:
         """Whether a new gradient of these parameters holds an infinity or a NaN. The scale follows the answer."""
         by_device: dict[Any, list[Array]] = {}
         for leaf in _reached_leaves(params):
-            by_device.setdefault(leaf.grad.device, []).append(leaf.grad)
+            by_device.setdefault(leaf.grad.device, []).append(_stored_values(leaf.grad))
         with switched(recording=False, autocast=None):
             is_finite = all(multi_all_finite(*grads, num_arrays=len(grads)) for grads in by_device.values())
         self._unskipped = self._unskipped + 1 if is_finite else 0

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from autodiff import ndarray
 from autodiff.core.errors import ArgumentTypeError, MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array, Operand
@@ -30,14 +31,26 @@ _ONLY_FOR_ARRAYS = (
 _NAMED_WITH_UNDERSCORE = ("arange", "eye", "full", "histogram", "linspace", "ones", "split_v2", "zeros")
 
 
+def _means_arrays(operands: list[Operand]) -> bool:
+    """Whether a call says `sym` for `F`, as one may in a block that MXNet only ever ran hybridized."""
+    if isinstance(modes.tracer, Composer):
+        return False
+    if operands:
+        return all(isinstance(x, Array) for x in operands)
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "hybrid_forward":
+        frame = frame.f_back
+    return frame is not None and any(value is ndarray for value in frame.f_locals.values())
+
+
 def symbolic(function: Callable[..., Any], hint: str | None) -> Callable[..., Any]:
     """`function`, giving Symbols. It also takes a `name` and attributes, and makes variables for missing inputs."""
 
     @functools.wraps(function, updated=())
     def call(*args: Any, name: str | None = None, attr: Any = None, **kwargs: Any) -> Any:
         operands = [x for x in leaves((args, kwargs)) if isinstance(x, Operand)]
-        if operands and all(isinstance(x, Array) for x in operands) and not isinstance(modes.tracer, Composer):
-            return function(*args, **kwargs)  # a block that MXNet only ever ran hybridized may say `sym` for `F`
+        if _means_arrays(operands):
+            return function(*args, **kwargs)
         composer, request = current_composer(), Request(name, hint, as_text(attr) | take_annotations(kwargs))
         with switched(tracer=composer), composer.requesting(request):
             if isinstance(function, Operator) and not isinstance(function, Function):  # which binds for itself

@@ -18,8 +18,9 @@ from autodiff.core.errors import (
 )
 from autodiff.core.modes import modes
 from autodiff.core.sparse_data import STYPES, storage_type
-from autodiff.engine.array import LEGACY, NUMPY, Operand
+from autodiff.engine.array import LEGACY, NUMPY, Array, Operand
 from autodiff.engine.attributes import OptionalInts, parser_for
+from autodiff.engine.flattening import leaves
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.params import DTYPES
@@ -448,9 +449,11 @@ def var(
 Variable = var
 
 
-def Group(symbols: Iterable[Symbol]) -> Symbol:
-    """One Symbol with the outputs of several."""
+def Group(symbols: Iterable[Any]) -> Any:
+    """One Symbol with the outputs of several. Of arrays, as in a `hybrid_forward`, it is a flat list."""
     members = list(symbols)
+    if (flat := list(leaves(members))) and all(isinstance(x, Array) for x in flat):
+        return flat
     if not members or not all(isinstance(member, Symbol) for member in members):
         raise ArgumentTypeError(f"sym.Group: expected a list of Symbols, got {[type(x).__name__ for x in members]}.")
     return type(members[0])(output for member in members for output in member._outputs)

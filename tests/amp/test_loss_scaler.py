@@ -100,3 +100,17 @@ def test_scaling_needs_a_prepared_trainer(layer):
         amp.unscale(gluon.Trainer(layer.collect_params(), "sgd"))
     with refuses(TypeError, "expected a gluon.Trainer, got SGD"):
         amp.init_trainer(mx.optimizer.SGD())
+
+
+def test_sparse_gradients_are_checked_and_unscaled():
+    table = gluon.nn.Embedding(3, 1, sparse_grad=True)
+    table.initialize(mx.init.Zero())
+    trainer = trainer_of(table)
+    for slope in (float("inf"), 2):
+        with autograd.record():
+            loss = table(nd.array([1])) * slope
+        with amp.scale_loss(loss, trainer) as scaled:
+            scaled.backward()
+        amp.unscale(trainer)
+        trainer.step(1)
+    assert table.weight.data().tolist() == [[0], [-2], [0]]

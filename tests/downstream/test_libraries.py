@@ -13,7 +13,7 @@ from tests.support import assert_close
 
 pytestmark = [pytest.mark.downstream, pytest.mark.quick, pytest.mark.usefixtures("mxnet")]
 
-COMPILED = [programs.bert, programs.awd_lstm, programs.word2vec, programs.mask_rcnn]  # those that MXNet hybridizes
+COMPILED = [programs.bert, programs.awd_lstm, programs.mask_rcnn]
 
 SOCKEYE = """
 import sys

@@ -89,3 +89,30 @@ def test_a_shape_that_the_graph_does_not_decide_is_still_refused():
     net.initialize()
     with pytest.raises(gluon.parameter.DeferredInitializationError, match="cannot be inferred"):
         net(nd.ones((2, 3)))
+
+
+def from_zero_state(F, x):
+    state = F.zeros((0, 2))
+    gates = F.split(F.FullyConnected(state + 1, F.ones((4, 2)), no_bias=True, num_hidden=4), 2)
+    return F.elemwise_add(F.tanh(state) + gates[0], x)
+
+
+@both_ways
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize(
+    ("function", "row"),
+    [
+        (lambda F, x: F.Group([F.split(x, 2), x])[1], [5]),
+        (lambda F, x: mx.sym.Group([x + 1, x])[0], [2, 6]),
+        (lambda F, x: x + mx.sym.arange(2).astype("float32", name="steps"), [1, 6]),
+        (lambda F, x: mx.sym.concat(mx.sym.ones((0, 1)) * 2, x), [2, 1, 5]),
+        (lambda F, x: F.where(x > 1, x, F.zeros((0, 0))), [0, 5]),
+        (lambda F, x: F.concat(F.zeros((0, 2)), x, dim=0), [1, 5]),
+        (from_zero_state, [3, 7]),
+    ],
+    ids=["group", "sym_group", "sym_creation", "joined", "chosen", "still_empty", "through_layers"],
+)
+def test_groups_and_batch_sizes_of_zero(function, row, rows, hybridize):
+    net = nn.HybridLambda(function)
+    net.hybridize(hybridize, strict=True)
+    assert net(nd.array([[1, 5]] * rows)).tolist() == [row] * rows

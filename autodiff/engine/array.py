@@ -13,7 +13,7 @@ import numpy as np
 
 from autodiff.core import dtypes
 from autodiff.core.device_arrays import HOST, DeviceArray, moved_to, window
-from autodiff.core.devices import CPU, Device, require_same_memory, usable, usable_or_cpu
+from autodiff.core.devices import Device, require_same_memory, usable, usable_or_cpu
 from autodiff.core.dtypes import Data, Shape, is_float
 from autodiff.core.errors import (
     ArgumentError,
@@ -105,7 +105,7 @@ class Array(Operand):
     _remake: Callable[[Shape], Array]  # set if it was made with sizes of 0, which MXNet 1.x takes for unknown
 
     def __init__(
-        self, data: Data | DeviceArray | SparseData | StandIn, device: Device = CPU, link: Link | None = None
+        self, data: Data | DeviceArray | SparseData | StandIn, device: Device, link: Link | None = None
     ) -> None:
         if device._backend is not HOST and isinstance(data, np.ndarray):
             data = moved_to(device._backend, data)

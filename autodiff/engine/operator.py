@@ -152,7 +152,7 @@ class Operator(Label):
         if out is not None:
             return write_out(out, result, inputs)
         is_creation = not inputs and self.dialect is LEGACY and not modes.np_shape and 0 in (attrs.get("shape") or ())
-        if is_creation or any(map(open_sizes.is_open, arrays)):
+        if is_creation or any(map(open_sizes.is_open, inputs)):
             open_sizes.leave_open(result, call, inputs, attrs)
             return result
         is_eager = not (modes.tracer or observation.observer or modes.autocast or self.traits.dynamic)

@@ -16,7 +16,6 @@ from autodiff.engine.tape_walks import entries_behind
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.trainer import Trainer
 from autodiff.ndarray.reductions import multi_all_finite
-from autodiff.tracing.graph import Graph
 
 _LEAST_SCALE = 2.0**-14  # so that a loss that stays NaN does not bring the scale to 0
 
@@ -96,8 +95,8 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
 
 
 def _makes_own_gradient(operator: object, attrs: dict[str, Any]) -> bool:
-    if isinstance(graph := attrs.get("graph"), Graph):
-        return any(_makes_own_gradient(node.operator, node.attrs) for node in graph.nodes)
+    if "graph" in attrs:  # a hybridized call
+        return any(_makes_own_gradient(node.operator, node.attrs) for node in attrs["graph"]().nodes)
     # An `autograd.Function` is taken to be linear in its head gradients, as it is on the eager tape.
     return isinstance(operator, Operator) and operator.name != "_CustomFunction" and operator.is_loss(attrs)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autodiff import ndarray, numpy, symbol
+from autodiff.core.devices import CPU
 from autodiff.core.errors import FormatError
 from autodiff.core.modes import switched
 from autodiff.engine.array import NUMPY, Array
@@ -37,6 +38,7 @@ def _fill_symbol(blank: symbol.Symbol, state: Any) -> None:
 
 def accept_mxnet_pickles() -> None:
     """Let `pickle` restore them. Our own pickles never set a state."""
+    Array.__init__.__defaults__ = (CPU, None)  # a blank is made as `NDArray(None)`
     fillers = {ndarray.NDArray: _fill_array, numpy.ndarray: _fill_array, symbol.Symbol: _fill_symbol}
     for kind, fill in fillers.items():
         kind.__setstate__ = fill  # type: ignore[attr-defined]

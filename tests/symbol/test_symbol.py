@@ -6,6 +6,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import sym
+from autodiff.engine.operator import Operator
 from tests.support import assert_close, compiled, values
 from tests.support.model_files import facts
 from tests.symbol import programs
@@ -25,7 +26,7 @@ def test_every_operator_has_a_symbolic_form(space):
     arrays, symbols = mx, sym
     for part in space.split("."):
         arrays, symbols = getattr(arrays, part), symbols if part == "nd" else getattr(symbols, part)
-    operators = [name for name, x in vars(arrays).items() if isinstance(x, type(mx.nd.dot)) and name[0] != "_"]
+    operators = [name for name, x in vars(arrays).items() if isinstance(x, Operator) and name[0] != "_"]
     assert operators and all(getattr(symbols, name).__wrapped__ is getattr(arrays, name) for name in operators)
 
 

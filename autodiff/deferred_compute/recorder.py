@@ -13,10 +13,12 @@ from autodiff.core.devices import Device, require_same_memory
 from autodiff.core.errors import AutogradError, UnsupportedError
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
+from autodiff.core.sources import Source
 from autodiff.deferred_compute.pending import Pending, PendingCall
 from autodiff.engine.array import NUMPY, Array, Dialect
 from autodiff.engine.operator import OPERATORS, Inputs, Operator, device_of_call
 from autodiff.engine.signature import Attrs
+from autodiff.engine.storage_types import COMPUTES_SPARSELY
 from autodiff.symbol.attributes import scoped
 from autodiff.symbol.composer import Composer
 from autodiff.symbol.once_only import OnceOnlyTracer
@@ -106,6 +108,11 @@ class Recorder(OnceOnlyTracer):
         pending = PendingCall(run, inputs)
         results = [pending.result(spec, operator.dialect, device).new_array() for spec in specs]
         return results if call.listed else results[0]
+
+    def materialize(self, reason: str, source: Source | None = None) -> None:
+        """Each array computes itself when it is read. Sparse calls bypass the graph, which would then be wrong."""
+        if reason == COMPUTES_SPARSELY:
+            raise UnsupportedError("deferred compute takes dense arrays. Use `deferred_compute.context(False)` here.")
 
     def constant(self, array: Array) -> Array:
         """An array made from plain data has its values. A graph can hold it only if it is one number."""

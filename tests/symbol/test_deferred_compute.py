@@ -155,8 +155,11 @@ def test_a_bad_shape_is_refused_at_the_call_and_a_bad_index_at_each_read():
 def test_misuse_is_refused():
     x, unnamed = named(np.ones(2)), np.ones(2)
     x.attach_grad()
+    sparse = nd.ones((1, 1)).tostype("csr")
     with dc.context():
         y = x + unnamed
+        with refuses(NotImplementedError, "takes dense arrays"):
+            nd.dot(sparse, nd.ones((1, 1)))
         with refuses(NotImplementedError, "is an input or shares its memory"):
             x += 1
         with autograd.record(), refuses(RuntimeError, "cannot be recorded"):

@@ -26,10 +26,10 @@ methods of the same names do the same. A method is listed once, with the first c
 TOPICS = {
     "Arrays": "np npx nd nd.sparse autograd device random",
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
-    "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv",
+    "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv amp",
     "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms image recordio demo",
     "Tools": "testing viz profiler onnx compat error",
-    "Symbols and Module": "sym executor mod model io callback metric name attribute operator",
+    "Symbols and Module": "sym deferred_compute executor mod model io callback metric name attribute operator",
     "MXNet's helpers": "test_utils util base registry",
 }
 MODULES = " ".join(TOPICS.values()).split()

@@ -20,10 +20,10 @@ __all__ = ["install"]
 MXNET_VERSION = "1.9.1"
 # What MXNet loads as it is imported. Libraries look these up in `sys.modules`, or use them without an import.
 _LOADED_WITH_MXNET = (
-    "attribute", "autograd", "base", "callback", "context", "contrib", "error", "executor", "gluon", "image",
-    "initializer", "io", "kvstore", "lr_scheduler", "metric", "model", "module", "name", "ndarray", "numpy",
-    "numpy_extension", "operator", "optimizer", "profiler", "random", "recordio", "registry", "symbol", "test_utils",
-    "util", "visualization",
+    "attribute", "autograd", "base", "callback", "context", "contrib", "engine", "error", "executor", "gluon",
+    "image", "initializer", "io", "kvstore", "log", "lr_scheduler", "metric", "model", "module", "monitor", "name",
+    "ndarray", "numpy", "numpy_extension", "operator", "optimizer", "profiler", "random", "recordio", "registry",
+    "rnn", "runtime", "symbol", "test_utils", "util", "visualization",
 )  # fmt: skip
 _FOLDER_FOR_CHILDREN = os.path.join(os.path.dirname(__file__), "on_path")
 

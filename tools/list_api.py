@@ -24,19 +24,22 @@ methods of the same names do the same. A method is listed once, with the first c
 
 # Modules by topic. A name is listed in the first module that has it.
 TOPICS = {
-    "Arrays": "np npx nd nd.sparse autograd device random",
+    "Arrays": "np np.fft npx nd nd.sparse autograd device random",
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
+    "Probability": "gluon.probability gluon.probability.constraint",
+    "Transformers": "gluon.model_zoo.text gluon.lora",
     "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv amp",
     "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms image recordio demo",
+    "Text": "gluon.contrib.data contrib.text.vocab contrib.text.embedding",
     "Tools": "testing viz profiler onnx compat error",
-    "Symbols and Module": "sym deferred_compute executor mod model io callback metric name attribute operator",
-    "MXNet's helpers": "test_utils util base registry",
+    "Symbols and Module": "sym deferred_compute executor mod model rnn mon io callback metric name attribute operator",
+    "MXNet's helpers": "test_utils util base registry runtime log",
 }
 MODULES = " ".join(TOPICS.values()).split()
 NAMES_ONLY = TOPICS["MXNet's helpers"].split()
 # These are mostly operators. Only what the named files define is listed here.
 BESIDES_OPERATORS = {
-    "np": ("numpy.multiarray",),
+    "np": ("numpy.multiarray", "numpy.complex_array"),
     "npx": ("numpy_extension.files", "numpy_extension.semantics"),
     "nd": ("ndarray.ndarray", "operators.files", "operators.sharing"),
     "nd.sparse": ("ndarray.sparse.arrays", "ndarray.sparse.creation"),

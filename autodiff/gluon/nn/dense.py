@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from autodiff.core.errors import ArgumentTypeError
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.nn import options
 from autodiff.gluon.nn.activations import following
@@ -21,6 +22,8 @@ class Dense(HybridBlock):
     With `in_units=0` the weight's shape is inferred from the first input.
     """
 
+    adapter: Any = None  # a block whose result for `x` is added to the product; see `gluon.lora`
+
     def __init__(
         self,
         units: int,
@@ -33,6 +36,11 @@ class Dense(HybridBlock):
         in_units: int = 0,
         **kwargs: Any,
     ) -> None:
+        if isinstance(activation, int):
+            raise ArgumentTypeError(
+                f"Dense: the second argument is the activation. For {units} inputs and {activation} outputs, "
+                f"write Dense({activation}, in_units={units})."
+            )
         super().__init__(**kwargs)
         self._units, self._in_units, self._flatten = options.count(self, "units", units), in_units, flatten
         self.weight = self._new_parameter("weight", (units, in_units), weight_initializer, dtype=dtype)
@@ -44,11 +52,14 @@ class Dense(HybridBlock):
         y = F.FullyConnected(
             x, weight, bias, no_bias=bias is None, num_hidden=self._units, flatten=self._flatten, name="fwd"
         )
+        if self.adapter is not None:
+            y = y + self.adapter(x)
         return y if self.act is None else self.act(y)
 
     def _repr_settings(self) -> str:
         units, in_units = self.weight.shape
-        return f"{in_units or None} -> {units}, {self.act or 'linear'}"
+        adapted = "" if self.adapter is None else ", with an adapter"
+        return f"{in_units or None} -> {units}, {self.act or 'linear'}{adapted}"
 
 
 class Embedding(HybridBlock):

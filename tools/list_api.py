@@ -28,11 +28,11 @@ TOPICS = {
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
     "Probability": "gluon.probability gluon.probability.constraint",
     "Transformers": "gluon.model_zoo.text gluon.lora",
-    "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv",
+    "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv amp",
     "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms image recordio demo",
     "Text": "gluon.contrib.data contrib.text.vocab contrib.text.embedding",
     "Tools": "testing viz profiler onnx compat error",
-    "Symbols and Module": "sym executor mod model rnn mon io callback metric name attribute operator",
+    "Symbols and Module": "sym deferred_compute executor mod model rnn mon io callback metric name attribute operator",
     "MXNet's helpers": "test_utils util base registry runtime log",
 }
 MODULES = " ".join(TOPICS.values()).split()

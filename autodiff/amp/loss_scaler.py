@@ -16,7 +16,6 @@ from autodiff.engine.tape_walks import entries_behind
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.trainer import Trainer
 from autodiff.ndarray.reductions import multi_all_finite
-from autodiff.tracing.graph import Graph
 
 _LEAST_SCALE = 2.0**-14  # so that a loss that stays NaN does not bring the scale to 0
 
@@ -25,6 +24,10 @@ def _reached_leaves(params: Iterable[Parameter]) -> list[Leaf]:
     """The variables whose gradients the next step would use."""
     leaves = [copy._leaf for parameter in params for copy in parameter._data or ()]
     return [leaf for leaf in leaves if leaf and leaf.fresh]
+
+
+def _stored_values(grad: Any) -> Any:
+    return grad if grad.stype == "default" else grad.data
 
 
 class LossScaler:
@@ -41,11 +44,20 @@ class LossScaler:
         """What the next loss is multiplied by."""
         return self._loss_scale
 
+    @property
+    def _next_loss_scale(self) -> float:
+        """Libraries save and restore it. MXNet changes the scale a step late; here there is only one."""
+        return self._loss_scale
+
+    @_next_loss_scale.setter
+    def _next_loss_scale(self, scale: float) -> None:
+        self._loss_scale = scale
+
     def has_overflow(self, params: Iterable[Parameter]) -> bool:
         """Whether a new gradient of these parameters holds an infinity or a NaN. The scale follows the answer."""
         by_device: dict[Any, list[Array]] = {}
         for leaf in _reached_leaves(params):
-            by_device.setdefault(leaf.grad.device, []).append(leaf.grad)
+            by_device.setdefault(leaf.grad.device, []).append(_stored_values(leaf.grad))
         with switched(recording=False, autocast=None):
             is_finite = all(multi_all_finite(*grads, num_arrays=len(grads)) for grads in by_device.values())
         self._unskipped = self._unskipped + 1 if is_finite else 0
@@ -83,8 +95,8 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
 
 
 def _makes_own_gradient(operator: object, attrs: dict[str, Any]) -> bool:
-    if isinstance(graph := attrs.get("graph"), Graph):
-        return any(_makes_own_gradient(node.operator, node.attrs) for node in graph.nodes)
+    if "graph" in attrs:  # a hybridized call
+        return any(_makes_own_gradient(node.operator, node.attrs) for node in attrs["graph"]().nodes)
     # An `autograd.Function` is taken to be linear in its head gradients, as it is on the eager tape.
     return isinstance(operator, Operator) and operator.name != "_CustomFunction" and operator.is_loss(attrs)
 

@@ -234,7 +234,7 @@ class _FunctionEntry(Entry):
     def _pull_recorded(self, cotangents: dict[int, Cotangent]) -> dict[int, Cotangent]:
         """The call is traced again with its gradient, so that what `forward` saved has derivatives too."""
         saved = iter(self.saved[len(self.kept) :])
-        inputs = [
+        inputs: list[Any] = [
             x(next(saved), self.devices[at], self.sources[at]) if at in self.devices else x
             for at, x in enumerate(self.arguments)
         ]

@@ -21,8 +21,9 @@ REASONS = tomllib.loads((ROOT / "tools/missing.toml").read_text("utf-8"))["absen
 INTRODUCTION = """\
 # MXNet's names that are absent
 
-Every other public class, method and function of MXNet 1.9.1 and 2.0.0b1 is here, at the shortest path that MXNet has for it.
-An absent class stands for its methods. `python -m tools.list_missing` writes this page, and with `--all` prints each name in full.
+Every other public class, method and function of MXNet 1.9.1 and 2.0.0b1 is here, at the shortest path that MXNet has
+for it. An absent class stands for its methods. `python -m tools.list_missing` writes this page, and with `--all` prints
+each name in full.
 
 | Names | Why | Instead |
 |---|---|---|

@@ -161,7 +161,7 @@ class BackwardPass:
                 wanted[entry][position] = entry.total_cotangent(position, cotangents, self._create_graph)
             if cotangents and entry in useful:
                 self._pull_for(
-                    entry, cotangents, [bool(x) and (x[0] in wanted or x[0] in useful) for x in entry.sources]
+                    entry, cotangents, [x is not None and (x[0] in wanted or x[0] in useful) for x in entry.sources]
                 )
             if not retain_graph:
                 entry.release(cotangents)

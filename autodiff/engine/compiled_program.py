@@ -43,7 +43,7 @@ class CompiledProgram(DifferentiableProgram):
     def plan(self) -> Plan:
         """The Plan that runs when nothing is recorded."""
         if self.in_place:
-            return HOST.compile_in_place(self.program, self.in_place, self.steady)  # type: ignore[attr-defined, no-any-return]
+            return HOST.compile_in_place(self.program, self.in_place, self.steady)  # type: ignore[attr-defined]
         return self.backend.compile(self.program, steady=self.steady)
 
     def _kind_of_pullback(self) -> type[DifferentiableProgram]:

@@ -93,7 +93,8 @@ class Entry:
     """
 
     __slots__ = (
-        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "needed", "operator", "released_at", "retained",
+        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "needed", "operator", "released_at",
+        "retained",
         "saved", "sources", "time",
     )  # fmt: skip
     needed: (

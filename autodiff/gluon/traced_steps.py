@@ -27,7 +27,7 @@ def trace_step(trainer: Any, tracer: GraphTracer, eager: Any, batch_size: Any, i
         trained = _trained(trainer, tracer, ignore_stale_grad)
         with switched(tracer=None, recording=False):
             update = trainer._updaters[0].inlined([*trained], [*trained.values()]) if trained else None
-        if update is None:
+        if update is None or not trained:
             tracer.tape.call_later(eager, batch_size, ignore_stale_grad)
             return True
         with tracer.as_one_step(functools.partial(eager, batch_size, ignore_stale_grad)):

@@ -1,6 +1,7 @@
 """An `autograd.Function` in a trace: its `forward` is traced like other code, and so is its `backward` if it can be.
 
-Otherwise that is a host step. The arrays that the instance kept become inputs of either, so each replay has a state of its own.
+Otherwise that is a host step. The arrays that the instance kept become inputs of either,
+so each replay has a state of its own.
 """
 
 from __future__ import annotations

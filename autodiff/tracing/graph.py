@@ -343,7 +343,7 @@ class _Lowering:
         outputs = [*values[len(started) :], checked]
         *results, checked = transform_operators.stacked.body(*started, *outputs, size=node.attrs["size"], count=count)
         self._checks[first_check:] = checks_among(ancestors([checked]))
-        return results  # type: ignore[no-any-return]
+        return results
 
     def _key(self, call: OperatorCall) -> Value:
         if self._draws is None:

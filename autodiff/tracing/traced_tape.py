@@ -158,14 +158,14 @@ class TracedTape:
         deferred = tracer.deferred(array)
         variable = deferred if self._is_variable(deferred) else self._variable_at(deferred.output)
         if variable is None or not self._is_variable(variable):
-            owner = variable and self._external(variable)
+            owner = self._external(variable) if variable else None
             if owner is not None and kind_of(owner._link) is True:  # whose gradient may be retained
                 self._refuse("reads the gradient of an array that was recorded outside it")
-                return array.grad  # type: ignore[no-any-return]
+                return array.grad
             return None
         buffer, request = self._buffer(variable)
         if tracer.has_ended:
-            return array.grad  # type: ignore[no-any-return]
+            return array.grad
         if request == "null" and array.dialect is NUMPY:
             return None
         return tracer.array_of(buffer, array.dialect, array._device)
@@ -219,7 +219,7 @@ class TracedTape:
         if not retain_graph:
             self._free(reach)
         pairs = zip(made, wanted, strict=True)
-        return [x and tracer.new_array(like.dialect, x, like._device, create_graph) for x, like in pairs]
+        return [tracer.new_array(like.dialect, x, like._device, create_graph) if x else None for x, like in pairs]
 
     def _values_of(self, target: Deferred, reach: _Reach) -> list[Output]:
         """The values of an array that a backward pass reaches."""

@@ -293,7 +293,7 @@ class GraphTracer:
         if self.escape:
             return operator.execute(inputs, attrs, device)
 
-        node = self.add_node(operator, [x and self._read(x, recorded) for x in given], attrs, recorded)
+        node = self.add_node(operator, [self._read(x, recorded) if x else None for x in given], attrs, recorded)
         if call.differentiable.recorded is not call.differentiable.program:
             self.tape.unrepeatable.add(node)
         node.name = name

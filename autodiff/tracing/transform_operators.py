@@ -20,7 +20,7 @@ _IN_GRAPHS: dict[str, Any] = {"registered": False, "sees_graph": True}
 
 @operator("_gradient", NUMPY, title="autograd.grad", outputs=lambda count, **_: count, **_IN_GRAPHS)
 def gradient(*values: Value, heads: int, seeded: Ints, count: int) -> list[Value]:
-    """The gradients of the first `heads` values for the last `count`. Between them lie the `seeded` ones' cotangents."""
+    """The gradients of the first `heads` values for the last `count`. Between lie the `seeded` ones' cotangents."""
     given = dict(zip(seeded, values[heads:], strict=False))
     seeds = [given[at] if at in given else P.full(x.shape, 1, x.dtype) for at, x in enumerate(values[:heads])]
     variables = values[len(values) - count :]

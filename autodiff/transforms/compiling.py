@@ -61,7 +61,7 @@ class _Cached(NamedTuple):
 
 
 class _Caches:
-    """A cache for each choice of the arguments that are objects, such as `self` or a block. Guards follow their state."""
+    """A cache for each choice of the arguments that are objects, such as `self` or a block, which are guarded."""
 
     def __init__(self, function: Callable[..., Any], strict: bool, free_axes: Declared) -> None:
         self._title = getattr(function, "__name__", type(function).__name__)

@@ -17,7 +17,7 @@ from autodiff.transforms.arguments import as_array, wrapping
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
-    """The function that applies `f` to each slice of its arguments along `in_axes`, and stacks the results on `out_axes`.
+    """The function that applies `f` to each slice of its arguments along `in_axes`, stacking results on `out_axes`.
 
     Either is an axis, None for what all examples share, or a structure of those that follows the arguments or the
     result. Arguments that are passed by name are mapped along their first axis. Random draws differ between examples.
@@ -119,7 +119,7 @@ class _Map:
                 tracer.materialize(*tracer.doubted)
         if modes.tracer is None and observation.checker is None:
             with contextlib.suppress(Irregular):
-                return run_traced(self._trace, "vmap")  # type: ignore[no-any-return]
+                return run_traced(self._trace, "vmap")
         return None
 
     def _in_turn(self) -> tuple[list[Array], list[Array]]:
@@ -149,7 +149,7 @@ def _batch(leaf: Any, axis: int, title: str) -> Array:
     array = as_array(leaf, title, "vmap")
     if not -array.ndim <= axis < array.ndim:
         raise AxisError(f"vmap: in_axes has {axis} for {title}, of shape {array.shape}. Give an axis of it, or None.")
-    return _moved(array, axis, 0)  # type: ignore[no-any-return]
+    return _moved(array, axis, 0)
 
 
 def _output(leaf: Any, axis: int, title: str) -> Array:

@@ -203,8 +203,10 @@ def _loop(step: _Step) -> list[Value]:
         results = batched(outputs, {x: batch for x, batch in zip(own, given, strict=True) if x is not batch}, step.size)
         return results[: loop.states], results[loop.states :]
 
-    sequences = [views.swapaxes(x, 0, 1) if flag else x for x, flag in zip(step.inputs[:edge], flags, strict=False)]
-    last, stacked = scan(body, list(map(step.full, range(loop.states))), sequences[loop.states :], loop.reverse)
+    sequences = [
+        views.swapaxes(step.inputs[at], 0, 1) if flags[at] else step.inputs[at] for at in range(loop.states, edge)
+    ]
+    last, stacked = scan(body, list(map(step.full, range(loop.states))), sequences, loop.reverse)
     return [*last, *[views.swapaxes(x, 0, 1) for x in stacked]]
 
 

@@ -56,6 +56,7 @@ class Checkpointed(HybridBlock):
         return _call(self.block, args, kwargs)
 
     def _descendants(self, path: str = "") -> Iterator[tuple[str, Block]]:
+        yield path, self
         yield from self.block._descendants(path)
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
@@ -68,10 +69,10 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         return function(*args, **kwargs)
     if tracer is not None:
         return _traced(tracer, function, (args, kwargs))
-    state, start = keys.state, tick()
+    state, start, generation = keys.state, tick(), Parameter._generation
     result = function(*args, **kwargs)
     outputs = _made_since(start, result)
-    if not outputs:
+    if not outputs or generation != Parameter._generation:  # initialising drew numbers that a second run would not
         return result
     entry = _Recomputed(function, (args, kwargs), state, start, outputs)
     for position, array in enumerate(outputs):

@@ -132,7 +132,10 @@ class _Map:
         columns = zip(*[stacked for stacked, _ in rows], strict=True)
         stacks = [_like(np.stack([x.as_np_ndarray() for x in column]), column[0]) for column in columns]
         for first, *others in zip(*[shared for _, shared in rows], strict=True):
-            if not all(x is first or np.array_equal(x.as_np_ndarray(), first.as_np_ndarray()) for x in others):
+            if not all(
+                x is first or x._spec == first._spec and x.asnumpy().tobytes() == first.asnumpy().tobytes()
+                for x in others
+            ):
                 raise Unmapped
         return stacks, rows[-1][1]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
+from autodiff.core.random_keys import keys
 from autodiff.engine.operator import OPERATORS, Operator
 from autodiff.symbol.namespaces import symbolic
 from autodiff.tracing.graph import Graph
@@ -44,6 +45,57 @@ def test_derivatives_match_finite_differences(record):
             ]
             above, below = (slopes(record, call, list(map(np.asarray, x)), order)[0] for x in moved)
             assert (grad * direction).sum() == pytest.approx((above - below) / (2 * step), rel=1e-4, abs=1e-6)
+
+
+@only(lambda record: record.derivatives and any(is_real(x) for call in record.samples for x in call.arrays))
+def test_jvp_matches_finite_differences(record):
+    for call in record.samples:
+        arrays, step = widened(call.arrays), 1e-6
+        directions = {at: values(*x.shape, seed=3, dtype="float64") for at, x in enumerate(arrays) if is_real(x)}
+
+        def function(*reals, call=call, arrays=arrays, directions=directions):
+            given = dict(zip(directions, reals, strict=True))
+            inputs = [given[at] * 1 if at in given else record.array(x) for at, x in enumerate(arrays)]
+            mx.random.seed(1)
+            return list(filter(is_real, listed(call.on(record.function, inputs))))
+
+        def moved(by, arrays=arrays, directions=directions):
+            return [record.array(np.asarray(arrays[at] + by * x)) for at, x in directions.items()]
+
+        with mx.autograd.pause(train_mode=record.training):
+            _, slopes = mx.jvp(function, moved(0), [*map(record.array, directions.values())])
+            for slope, above, below in zip(slopes, function(*moved(step)), function(*moved(-step)), strict=True):
+                np.testing.assert_allclose(slope, (above - below).asnumpy() / (2 * step), rtol=1e-4, atol=1e-6)
+
+
+@only(lambda record: record.compiles and any(call.arrays for call in record.samples))
+def test_vmap_matches_a_loop(record):
+    for call in record.samples:
+        function, everything = applying(record, call), range(len(call.arrays))
+        inputs = run(record, function, call.arrays)[2]
+        is_random = keys.state != seeded_state()
+        updates = any(x.asnumpy().tobytes() != old.tobytes() for x, old in zip(inputs, call.arrays, strict=True))
+        alone = [{at} for at in everything if not updates and len(everything) > 1]
+        first = [np.atleast_1d(x) if record.legacy else x for x in call.arrays]
+        for mapped in [set(everything), *alone] if first else ():
+            second = [np.asarray(x * 0.75) if at in mapped and is_varied(x) else x for at, x in enumerate(first)]
+            batches = [np.stack([x, second[at]]) if at in mapped else x for at, x in enumerate(first)]
+            each = [run(record, function, example)[0] for example in (first, second)]
+            results = run(record, mx.vmap(function, [0 if at in mapped else None for at in everything]), batches)[0]
+            for actual, *expected in zip(results, *each, strict=True):
+                assert (actual.dtype, actual.shape) == (expected[0].dtype, (2, *expected[0].shape))
+                if not is_random:
+                    assert_close(actual, np.stack([x.asnumpy() for x in expected]), record.tolerance)
+
+
+def is_varied(array):
+    """Whether a smaller multiple of an input is as good. Whole numbers may be indexes or lengths."""
+    return is_real(array) and not np.array_equal(array, np.round(array))
+
+
+def seeded_state():
+    mx.random.seed(1)
+    return keys.state
 
 
 @only(lambda record: record.compiles)

@@ -1,0 +1,123 @@
+"""`jit` and `checkpoint`."""
+
+import gc
+import weakref
+
+import numpy
+import pytest
+
+import autodiff as mx
+from autodiff import autograd, gluon, np
+from tests.support import assert_close, dense, refuses, values, variable
+
+X, W = values(4, 3), values(2, 3, seed=2)
+
+
+def test_jit_is_a_decorator_that_keeps_the_name_and_guards_state():
+    settings = {"scale": 2}
+
+    @mx.jit(strict=True)
+    def scaled(x, *, offset=0):
+        """Words."""
+        return x * settings["scale"] + offset
+
+    assert (scaled.__name__, scaled.__doc__) == ("scaled", "Words.")
+    for scale in (2, 2, 3, 4, 5):
+        settings["scale"] = scale
+        assert_close(scaled(np.array(X), offset=1), X * scale + 1)
+
+
+def test_jit_falls_back_and_explains():
+    def f(x):
+        return x if x.sum() > 0 else -x
+
+    compiled = mx.jit(f)
+    with pytest.warns(mx.HybridizeWarning, match="f cannot be compiled"):
+        assert_close(compiled(np.array(X)), X * numpy.sign(X.sum()))
+    assert "value" in str(compiled.explain(np.array(X)))
+    with refuses(Exception, "f cannot be compiled"):
+        mx.jit(f, strict=True)(np.array(X))
+
+
+def test_blocks_and_objects_are_arguments_that_are_not_kept_alive(numpy_mode):
+    class Model:
+        scale = 1
+
+        @mx.jit(strict=True)
+        def run(self, layer, x):
+            return layer(x) * self.scale
+
+    model = Model()
+    for scale, layer in enumerate([dense(W), dense(W), dense(W)]):
+        model.scale = scale
+        for _ in range(2):
+            assert_close(model.run(layer, np.array(X)), X @ W.T * scale)
+    gone = weakref.ref(layer.weight.data())
+    del layer
+    gc.collect()
+    assert gone() is None
+
+
+def test_checkpoint_keeps_no_activation():
+    seen = []
+
+    def f(x):
+        inner = np.exp(x)
+        seen.append(weakref.ref(inner._data))
+        return np.sin(inner) * 2
+
+    x = variable(X)
+    with autograd.record():
+        y = mx.checkpoint(f)(x)
+    assert seen[0]() is None
+    y.backward()
+    assert_close(x.grad, 2 * numpy.cos(numpy.exp(X)) * numpy.exp(X))
+
+
+def test_checkpoint_has_higher_derivatives_and_maps(form):
+    f = mx.checkpoint(lambda x: (x**4).sum())
+    assert_close(form(mx.vmap(mx.hessian(f)))(np.array(X)), 12 * X[:, None] ** 2 * numpy.eye(3))
+
+
+def layers(wrap, depth=2, width=3):
+    mx.random.seed(1)
+    nn = gluon.nn
+    parts = [[nn.Dense(width, "tanh"), nn.BatchNorm(), nn.Dropout(0.3), nn.Dense(width, "tanh")] for _ in range(depth)]
+    net = nn.HybridSequential(*[wrap(nn.HybridSequential(*part)) for part in parts])
+    net.initialize(mx.init.Xavier())
+    return net
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_a_checkpointed_block_draws_alike_and_moves_statistics_once(hybridized, numpy_mode):
+    found = []
+    for net in (layers(lambda block: block), None):
+        net = net or layers(mx.checkpoint)
+        net.hybridize(hybridized, strict=True)
+        for _ in range(2):
+            with autograd.record():
+                loss = (net(np.array(X)) ** 2).sum()
+            loss.backward()
+        found.append({name: p.data() if p.grad_req == "null" else p.grad() for name, p in net.collect_params().items()})
+    assert found[0].keys() == found[1].keys()
+    for name, expected in found[0].items():
+        numpy.testing.assert_allclose(found[1][name], expected, 1e-3, 1e-5)
+
+
+def test_a_hybridized_checkpoint_saves_less(numpy_mode):
+    saved = []
+    for wrap in (lambda block: block, mx.checkpoint):
+        net = layers(wrap, 3, 64)
+        net.hybridize(strict=True)
+        with autograd.record():
+            saved.append(net(np.ones((256, 64)))._link[0].lease.plan.saved_size)
+    assert saved[1] < saved[0] / 2
+
+
+def test_a_checkpoint_that_would_give_another_result_is_refused():
+    x, scale = variable(X), [2]
+    with autograd.record():
+        y = mx.checkpoint(lambda x: np.sin(x * scale[0]))(x)
+    scale[0] = 3
+    with refuses(Exception, "checkpoint: the function gave another result"):
+        y.backward()

@@ -56,7 +56,7 @@ class Policy:
 
     def cast_inputs(self, operator: Operator, attrs: Attrs, inputs: list[Any]) -> list[Any]:
         """The arrays of a call, after those casts."""
-        casts = self.casts(operator, attrs, [None if x is None else x._data.dtype for x in inputs])
+        casts = self.casts(operator, attrs, [None if x is None else x._held.dtype for x in inputs])
         return [_cast(x, casts[position]) if position in casts else x for position, x in enumerate(inputs)]
 
 

@@ -13,6 +13,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from autodiff.core.device_arrays import COMPUTED
@@ -20,7 +21,7 @@ from autodiff.core.dtypes import Data
 
 tick = itertools.count(1).__next__  # one clock orders writes and tape entries
 _ARRAYS: Any = tuple(COMPUTED)
-_READERS = operator.attrgetter("readers")
+_READERS, _IS_LENT = map(operator.attrgetter, ("readers", "is_lent"))
 
 
 class Reader(Protocol):
@@ -32,10 +33,11 @@ class Reader(Protocol):
 class Storage:
     """The history of one block of memory."""
 
-    __slots__ = ("_watch", "lock", "readers", "written_at")
+    __slots__ = ("_watch", "is_lent", "lock", "readers", "written_at")
 
     def __init__(self, owner: Data) -> None:
         self.written_at = 0
+        self.is_lent = False  # whether a lazy copy has viewed it
         self.readers: set[weakref.ref[Reader]] = set()
         self.lock = threading.RLock()
         # The callbacks are not Python's, in which a Ctrl-C would be lost.
@@ -86,10 +88,11 @@ def overwrite(data: Data, values: object) -> None:
 
 def write_all(storages: Collection[Storage], change: Callable[..., object], *args: object) -> None:
     """Call `change(*args)`, which writes to the memory of all these."""
-    if new_readers:
-        _sort_readers()
-    if any(map(_READERS, storages)):
-        _give_copies(storages)
+    if new_readers or any(map(_READERS, storages)):
+        with _sorting:
+            _sort_readers()
+            if any(map(_READERS, storages)):
+                _give_copies(storages)
     write_unread(storages, change, *args)
 
 
@@ -111,13 +114,26 @@ def _stamp(storages: Iterable[Storage]) -> None:
         storage.written_at = now
 
 
-def is_unread(owners: Iterable[Data], storages: Iterable[Storage]) -> bool:
+def is_unread(owners: Iterable[Data], storages: Collection[Storage]) -> bool:
     """Whether no reader has saved these arrays, which have no views. It costs less than what `write_all` does."""
+    if any(map(_IS_LENT, storages)):  # then a reader may have saved a view after all
+        _sort_readers()
     saved: set[int] = set()
     for reference in list(new_readers):
         if reader := reference():
             saved.update(map(id, reader.saved))
     return saved.isdisjoint(map(id, owners)) and not any(map(_READERS, storages))
+
+
+def lend(view: Data, reader: Reader) -> None:
+    """Note a new reader that has saved `view`, of memory that no array shows as having views."""
+    storage_of(view).is_lent = True
+    new_readers.add(weakref.ref(reader, new_readers.discard))
+
+
+def no_copies_given() -> AbstractContextManager[object]:
+    """A `with` block in which no writer is between finding its readers and giving them copies."""
+    return _sorting
 
 
 def _sort_readers() -> None:

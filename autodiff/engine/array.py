@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import operator
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -27,8 +28,10 @@ from autodiff.core.errors import (
 from autodiff.core.modes import modes, quiet
 from autodiff.core.sources import users_line
 from autodiff.core.sparse_data import DENSE, STORAGES, SparseData, storage_type
-from autodiff.core.storage import expose, overwrite
+from autodiff.core.storage import expose, no_copies_given, overwrite
 from autodiff.engine.backward import BackwardPass
+from autodiff.engine.lazy_copies import WITHHELD, LazyCopy, Withheld
+from autodiff.engine.lost_writes import Origin, note_view
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import Cotangent, Entry, Label, Leaf, Link, Retained, is_live
 from autodiff.engine.transfers import Transfer
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
 GRAD_REQUESTS = ("write", "add", "null")
 ARRAY_TYPES: set[type] = set()  # the subclasses of Array
 SPARSE_TYPES: dict[str, type[Array]] = {}  # those of each sparse storage, whose data is `SparseData`
+_HELD = operator.attrgetter("_held")
 _READS = "reads an array's value"
 _shown: dict[Any, Any] = {}  # where `warnings` notes what it has said already
 
@@ -105,47 +109,67 @@ class Array(Operand):
 
     `_data` is a NumPy array on the CPU and a `DeviceArray` on a GPU, where NumPy data that it is given is uploaded.
     In a trace it is a `StandIn`. Both have as much of NumPy's interface as the engine uses, and so share its type.
+    `_held` is the same, or something `Withheld` that has its shape and dtype and gives it on request.
     """
 
-    __slots__ = ("__weakref__", "_aliased", "_data", "_device", "_link", "_remake")
+    __slots__ = ("__weakref__", "_aliased", "_device", "_held", "_link", "_origin", "_remake")
     _remake: Callable[[Shape], Array]  # set if it was made with sizes of 0, which MXNet 1.x takes for unknown
 
     def __init__(
-        self, data: Data | DeviceArray | SparseData | StandIn, device: Device, link: Link | None = None
+        self, data: Data | DeviceArray | SparseData | StandIn | Withheld, device: Device, link: Link | None = None
     ) -> None:
         if device._backend is not HOST and isinstance(data, np.ndarray):
             data = moved_to(device._backend, data)
-        self._data: Data = data  # type: ignore[assignment]
+        self._held: Any = data
         self._device = device
         self._link = link
         self._aliased = False  # whether it is a view or has had one
+        self._origin: Origin | None = None  # set if it is a copy of what NumPy would have shared
 
     def __init_subclass__(cls) -> None:
         ARRAY_TYPES.add(cls)
 
     @property
+    def _data(self) -> Data:
+        held: Data = self._held
+        return self._settle() if type(held) in WITHHELD else held
+
+    @_data.setter
+    def _data(self, data: Data) -> None:
+        self._held = data
+
+    def _settle(self) -> Data:
+        """Take the data that was withheld. Threads that do so together all get the same."""
+        while type(held := self._held) in WITHHELD:
+            data = held.take()
+            with no_copies_given():
+                if self._held is held:
+                    self._held = data
+        return held
+
+    @property
     def shape(self) -> Shape:
         """The size of each axis."""
-        return self._data.shape
+        return self._held.shape
 
     @property
     def _spec(self) -> Spec:
-        return Spec(self._data.shape, self._data.dtype)
+        return Spec(self._held.shape, self._held.dtype)
 
     @property
     def dtype(self) -> Any:
         """The type of the elements."""
-        return self._data.dtype
+        return self._held.dtype
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._data.shape)
+        return len(self._held.shape)
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return math.prod(self._data.shape)
+        return math.prod(self._held.shape)
 
     @property
     def device(self) -> Device:
@@ -192,6 +216,8 @@ class Array(Operand):
 
     def asnumpy(self) -> Data:
         """A copy, as a NumPy array."""
+        if type(held := self._held) is LazyCopy and modes.tracer is None:
+            return held.take()
         data = self._buffer()
         return data.copy() if type(data) is np.ndarray else moved_to(HOST, data)
 
@@ -212,8 +238,8 @@ class Array(Operand):
 
     def wait_to_read(self) -> None:
         """Wait until it is computed, which on the CPU it is already."""
-        if isinstance(self._data, DeviceArray):
-            self._data.backend.synchronize()
+        if isinstance(self._held, DeviceArray):
+            self._held.backend.synchronize()
 
     def _only(self, asker: str) -> Any:
         if self.size != 1:
@@ -337,8 +363,14 @@ class Array(Operand):
         if modes.tracer is not None:
             return modes.tracer.alias(self, dialect, linked)
         alias = dialect.array_type(self._buffer(), self._device, self._link if linked else None)
-        alias._aliased = self._aliased = True
+        self._share_with(alias)
         return alias
+
+    def _share_with(self, view: Array) -> None:
+        """Note that `view` lies in this array's memory."""
+        if self._origin is not None:
+            note_view(self, view)
+        view._aliased = self._aliased = True
 
     def detach(self) -> Any:
         """The same memory, cut off from the tape."""
@@ -377,6 +409,12 @@ class Array(Operand):
             overwrite(self._buffer(), value._buffer())
         if modes.recording:
             self._link = value._link
+
+
+def data_of(arrays: Sequence[Array]) -> list[Data]:
+    """The `_data` of each array, at less cost."""
+    held = [*map(_HELD, arrays)]
+    return held if WITHHELD.isdisjoint(map(type, held)) else [x._data for x in arrays]
 
 
 def _restore(kind: type[Array], data: Data, device: Device) -> Array:

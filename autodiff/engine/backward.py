@@ -5,22 +5,24 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence, Set
+from typing import Any
 
 import numpy as np
 
 from autodiff.core.device_arrays import HOST, DeviceArray, backend_of
 from autodiff.core.dtypes import Data
-from autodiff.core.errors import AutogradError
+from autodiff.core.errors import AutogradError, MXNetError
 from autodiff.core.modes import observation, quiet
-from autodiff.core.sparse_data import SparseData, sparse_sum
+from autodiff.core.sparse_data import SparseData, as_dense, sparse_sum
 from autodiff.core.storage import is_unread, overwrite, write
 from autodiff.engine.differentiable_program import DifferentiableProgram
+from autodiff.engine.slice_entries import SliceEntry
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, Retained, is_live
 from autodiff.ir.program import Program
 from autodiff.ir.value import Spec
 
 _TIME, _LEASE, _STORAGE = map(operator.attrgetter, ("time", "lease", "storage"))
-_BUFFER, _HAS_VIEWS = map(operator.attrgetter, ("grad._data", "grad._aliased"))
+_BUFFER, _HAS_VIEWS = map(operator.attrgetter, ("grad._held", "grad._aliased"))
 
 
 class BackwardPass:
@@ -39,6 +41,9 @@ class BackwardPass:
         self._reached: set[Entry | Leaf] = set()
         self._own: set[Leaf] = set()  # leaves whose gradient is whatever their one reader gives
         self._entries: list[Entry] = []
+        self._totals: set[Link] = (
+            set()
+        )  # where the cotangent is in memory that nothing else holds, so it may be added to
         for link, cotangent in heads:
             self._collect((link,), 0)
             self._deliver(link, cotangent)
@@ -81,8 +86,30 @@ class BackwardPass:
             self._arrived[node] = {index: cotangent}
         elif (earlier := arrived.get(index, ZERO)) is ZERO:
             arrived[index] = cotangent
-        elif cotangent is not ZERO:
+        elif cotangent is ZERO:
+            pass
+        elif link in self._totals and type(cotangent[0]) is np.ndarray:
+            quiet().run(np.add, earlier[0], cotangent[0], earlier[0])
+        else:
+            self._totals.discard(link)
             arrived[index] = self._add(earlier, cotangent)
+
+    def _deliver_slice(self, entry: SliceEntry, link: Link, cotangent: Data) -> None:
+        """Add the cotangent of a slice to that of its source, in a time that depends on the slice alone."""
+        node, index = link
+        if link in self._totals:
+            quiet().run(entry.add, self._arrived[node][index][0], cotangent)
+            return
+        arrived = self._arrived.setdefault(node, {})
+        earlier = arrived.get(index, ZERO)
+        if earlier is ZERO:
+            total = np.zeros(entry.shape, entry.dtype)
+            entry.write(total, cotangent)
+        else:
+            total = as_dense(earlier[0]).copy()
+            quiet().run(entry.add, total, cotangent)
+        arrived[index] = (total, None)
+        self._totals.add(link)
 
     def _add(self, first: Cotangent, second: Cotangent) -> Cotangent:
         (a, a_link) = first
@@ -94,6 +121,15 @@ class BackwardPass:
         return total, (entry, 0)
 
     def _pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf]) -> None:
+        seed = cotangents.get(0, ZERO)
+        if seed is not ZERO and len(cotangents) == 1 and not self._create_graph:
+            if observation.observer is None:
+                if self._pull_readily(entry, seed[0]):
+                    return
+            elif observation.checker is None and isinstance(entry, SliceEntry):
+                with observation.observer.gradient(entry):
+                    self._pull_readily(entry, seed[0])
+                return
         if observation.observer is None:
             grads = entry.pull(cotangents, own, self._create_graph)
         elif (checker := observation.checker) is not None:
@@ -106,6 +142,32 @@ class BackwardPass:
             if source is not None and is_live(source):
                 self._deliver(source, pulled)
 
+    def _pull_readily(self, entry: Entry, seed: Data) -> bool:
+        """Take the backward step from the first result's cotangent by a short way, if there is one."""
+        sources: Sequence[Any] = entry.sources
+        if type(entry) is not Entry:
+            if not isinstance(entry, SliceEntry):
+                return False
+            if is_live(sources[0]):
+                self._deliver_slice(entry, sources[0], seed)
+            return True
+        step = entry.operator.step_for(entry)
+        if step is None:
+            return False
+        code, gives, zeros = step
+        try:
+            grads = quiet().run(code, *entry.saved, seed)
+        except MXNetError as error:
+            raise error.within(entry.operator.title) from None
+        for position, grad in zip(gives, grads):  # noqa: B905, since the keyword doubles its cost
+            source = sources[position]
+            if not source[0].released_at or is_live(source):
+                self._deliver(source, (grad, None))
+        for position in zeros:
+            if is_live(sources[position]):
+                self._deliver(sources[position], ZERO)
+        return True
+
     def _pull_for(self, entry: Entry, cotangents: Cotangents, needed: Sequence[bool]) -> None:
         """`_pull`, in which a recorded backward step leaves out the sources that are not `needed`."""
         entry.needed = tuple(needed) if self._create_graph else None
@@ -117,7 +179,7 @@ class BackwardPass:
     def _may_write_early(self) -> bool:
         """Whether no entry has saved one of the buffers that a compiled backward would write straight into."""
         own = self._own
-        return not any(map(_HAS_VIEWS, own)) and is_unread(map(_BUFFER, own), map(_STORAGE, own))
+        return not any(map(_HAS_VIEWS, own)) and is_unread(map(_BUFFER, own), [*map(_STORAGE, own)])
 
     def into_leaves(self, retain_graph: bool) -> None:
         """Leave the gradients in the variables' buffers."""

@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import dtypes
+from autodiff.core.device_arrays import HOST, contiguous
 from autodiff.core.dtypes import FLOAT32, FLOAT64, Data, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, observation, quiet, switched
 from autodiff.core.storage import write
-from autodiff.engine.array import LEGACY, NUMPY, Array, Dialect, Operand, from_data
+from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Operand, from_data
 from autodiff.engine.attributes import Number, is_number
+from autodiff.engine.lazy_copies import WITHHELD, LazyCopy, borrowing, has_dense_rows
+from autodiff.engine.lost_writes import note_write
 from autodiff.engine.open_sizes import sized_by
 from autodiff.engine.operator import Operator, Precision, Traits, write_out
 from autodiff.engine.tape import Entry
@@ -33,12 +36,39 @@ _ndarray = np.ndarray
 
 def _plain_floats(x: Array) -> Data | None:
     """The data of `x`, if the short path can take it."""
-    data = x._data
+    data: Data = x._held
     if type(data) is not _ndarray or not data.ndim or not data.size:
         return None
     if modes.tracer is not None or observation.observer is not None:
         return None
     return data if (data.dtype is FLOAT32 and modes.autocast is None) or data.dtype is FLOAT64 else None
+
+
+def _on_withheld(ufunc: Callable[..., Data], *operands: Any) -> Array | None:
+    """The short path for an unrecorded call on arrays and numbers, if it reads lazy copies or an unread write."""
+    arrays = [x for x in operands if type(x) in ARRAY_TYPES]
+    if not any(type(x._held) in WITHHELD for x in arrays) or modes.tracer or observation.observer or modes.autocast:
+        return None
+    first = arrays[0]
+    dtype = first._held.dtype
+    if (dtype is not FLOAT32 and dtype is not FLOAT64) or (modes.recording and any(x._link for x in arrays)):
+        return None
+    held: list[Any] = []
+    for x in operands:
+        if type(x) is float or (type(x) is int and abs(x) < _HUGE):
+            held.append(x)
+        elif type(x) is not type(first) or x._device._backend is not HOST or x._held.dtype is not dtype:
+            return None
+        elif type(copy := x._held) is LazyCopy and has_dense_rows(copy.saved[0]):
+            held.append(copy)
+        elif type(x._data) is _ndarray and x.ndim and x.size:
+            held.append(x._data)
+        else:
+            return None
+    try:
+        return type(first)(contiguous(borrowing(held, lambda views: quiet().run(ufunc, *views))), first._device)
+    except ValueError:
+        return None
 
 
 def _direct(function: Callable[..., Value]) -> Callable[..., Data] | None:
@@ -84,6 +114,8 @@ class Unary(Operator):
                     out = quiet().run(self._ufunc, data)
                     entry = Entry(self, _NO_ATTRS, (x._link,), (data, out))
                     return kind(out, x._device, (entry, 0))
+            elif type(x) is kind and self._ufunc and (result := _on_withheld(self._ufunc, x)) is not None:
+                return result
             if is_number(x):
                 return self._of_number(x)
         if len(args) == 2:
@@ -187,7 +219,7 @@ class Binary:
             try:
                 if ufunc and (a := _plain_floats(x)) is not None:
                     kind = type(x)
-                    if type(y) is kind and (b := y._data).dtype is a.dtype and a.size and b.size:
+                    if type(y) is kind and type(b := y._held) is _ndarray and b.dtype is a.dtype and b.size:
                         if not modes.recording or (x._link is None and y._link is None):
                             return kind(quiet().run(ufunc, a, b), x._device)
                         if a.size <= _SMALL and b.size <= _SMALL:
@@ -200,6 +232,8 @@ class Binary:
                             return result
             except (AttributeError, TypeError, ValueError, OverflowError):
                 pass
+            if ufunc and (result := _on_withheld(ufunc, x, y)) is not None:
+                return result
             return self._general(x, y) if self._accepts(y) else NotImplemented
 
         return method
@@ -211,6 +245,8 @@ class Binary:
                 result = _with_number(self.scalar_first, y, x, self._ufunc, x, data)
                 if result is not None:
                     return result
+            if fits and self._ufunc and (result := _on_withheld(self._ufunc, x, y)) is not None:
+                return result
             return self._general(x, y) if self._accepts(x) else NotImplemented
 
         return reflected
@@ -219,9 +255,11 @@ class Binary:
         def in_place(x: Any, y: Any) -> Any:
             if not isinstance(x, Array) or not (isinstance(y, Array) or self._accepts(y)):
                 return NotImplemented
-            data = None if modes.recording else _plain_floats(x)
+            data = None if modes.recording or type(x._data) is not _ndarray else _plain_floats(x)
             if self._ufunc and data is not None and (other := _like(data, y)) is not None:
                 write(data, quiet().run, self._ufunc, data, other, data)
+                if x._origin is not None:
+                    note_write(x)
                 return x
             return self(x, y, out=x)
 
@@ -232,7 +270,7 @@ def _like(data: Data, operand: object) -> Data | float | None:
     """`operand` for NumPy, if combining it with `data` changes neither shape nor dtype."""
     if type(operand) is float:
         return operand
-    other = _plain_floats(operand) if isinstance(operand, Array) else None
+    other = _plain_floats(operand) if isinstance(operand, Array) and type(operand._data) is _ndarray else None
     if other is None or other.shape != data.shape or other.dtype != data.dtype:
         return None
     return other
@@ -243,10 +281,11 @@ def _with_number(
 ) -> Array | None:
     if x._link is None or not modes.recording:
         return type(x)(quiet().run(ufunc, first, second), x._device)
-    if x._data.size > _SMALL:
+    data: Any = first if type(first) is _ndarray else second
+    if data.size > _SMALL:
         return None
     out = quiet().run(ufunc, first, second)
-    entry = Entry(operator, {"scalar": number, "is_int": None}, (x._link,), (x._data, out))
+    entry = Entry(operator, {"scalar": number, "is_int": None}, (x._link,), (data, out))
     return type(x)(out, x._device, (entry, 0))
 
 

@@ -3,29 +3,64 @@
 from __future__ import annotations
 
 import operator
+import types
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.devices import CPU, Device
-from autodiff.core.dtypes import BOOL, INT64, Data, Shape
+from autodiff.core.dtypes import BOOL, INT64, Data, Shape, is_float
 from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError
-from autodiff.core.modes import modes, quiet, switched
+from autodiff.core.modes import modes, observation, quiet, switched
 from autodiff.core.storage import overwrite, write
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
+from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.index_keys import filled, is_index, mask_positions, replaced, selected
+from autodiff.engine.lazy_copies import WITHHELD, LazyCopy, borrowing, copy_of
+from autodiff.engine.lost_writes import origin_for
 from autodiff.engine.operator import Operator, Traits
+from autodiff.engine.operator_call import WORTH_FUSING
 from autodiff.engine.signature import Attrs
+from autodiff.engine.slice_entries import SliceEntry
+
+_BOUNDS = frozenset({int, types.NoneType})
+_BASIC = _BOUNDS | {types.EllipsisType}
+_ROWS = {"key": ("array",)}
 
 
 def is_basic(key: object) -> bool:
     """Whether a key holds only Python's integers, slices of them, None and `...`."""
-    if type(key) is tuple:
-        return all(type(item) is not tuple and is_basic(item) for item in key)
-    if type(key) is slice:
-        return all(part is None or type(part) is int for part in (key.start, key.stop, key.step))
-    return type(key) is int or key is None or key is ...
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:
+            if not (type(item.start) in _BOUNDS and type(item.stop) in _BOUNDS and type(item.step) in _BOUNDS):
+                return False
+        elif type(item) not in _BASIC:
+            return False
+    return True
+
+
+def _stored(item: Any) -> Any:
+    """An item of a basic key, in the form of `index_keys`."""
+    if type(item) is slice:
+        return (item.start, item.stop, item.step)
+    return "..." if item is ... else item
+
+
+class _IndexEntry(SliceEntry):
+    """The entry of a basic index. It finds the operator's attributes and program only if they are asked for."""
+
+    __slots__ = ()
+    operator: Operator
+
+    @property
+    def attrs(self) -> Attrs:
+        return {"key": tuple(map(_stored, self.key if type(self.key) is tuple else (self.key,)))}
+
+    @property
+    def differentiable(self) -> DifferentiableProgram:
+        specs = ((self.shape, self.dtype),)
+        return self.operator.specialize(specs, self.attrs, training=False, np_shape=True).differentiable
 
 
 class Getter(Operator):
@@ -33,7 +68,7 @@ class Getter(Operator):
 
     def apply(self, inputs: list[Any], attrs: Attrs, device: Device | None = None, name: str | None = None) -> Any:
         """Call with bound arguments."""
-        masked = any(isinstance(x, Array) and x._data.dtype == BOOL for x in inputs[1:])
+        masked = any(isinstance(x, Array) and x._held.dtype == BOOL for x in inputs[1:])
         if not (masked and all(isinstance(x, Array) for x in inputs)):
             return super().apply(inputs, attrs, device, name)
         indexes = iter(inputs[1:])
@@ -56,7 +91,7 @@ class Indexing:
     def __init__(self, dialect: Dialect, prefix: str, title: str) -> None:
         self.dialect = dialect
         self.title = title
-        self.get = Getter(f"{prefix}getitem", dialect, selected, title, Traits(view=True))
+        self.get = Getter(f"{prefix}getitem", dialect, selected, title, Traits(view=True, rearranges=True))
         self.set = Operator(f"{prefix}setitem", dialect, replaced, title, Traits())
         self.fill = Operator(f"{prefix}mask_fill", dialect, filled, title, Traits())
         self.positions = Operator(
@@ -96,22 +131,64 @@ class Indexing:
 
     def getitem(self, x: Any, key: Any) -> Any:
         """`x[key]`. One contiguous piece of `x` is a view; anything else is a copy."""
-        if _runs_plainly(x, None, np.ndarray) and is_basic(key):
-            try:
-                data = x._data[key]
-                if type(data) is np.ndarray and data.ndim:
-                    if not (data.flags.c_contiguous and data.size):
-                        return type(x)(data.copy(), x._device)
-                    view = type(x)(data, x._device)
-                    view._aliased = x._aliased = True
-                    return view
-            except (IndexError, ValueError, OverflowError):
-                pass  # the operator explains it
         try:
             items, arrays = self._split(key, x._device if isinstance(x, Array) else None)
         except MXNetError as error:
             raise error.within(self.title) from None
         return self.get.apply([x, *arrays], {"key": items})
+
+    def sliced(self, x: Array, key: Any) -> Any:
+        """`getitem` for a basic key, by a short way if NumPy can make the result."""
+        held = x._held
+        part = None
+        if modes.tracer is None:
+            if type(held) is np.ndarray:
+                part = self._piece(x, key, held)
+            elif type(held) is LazyCopy and held.saved[0].flags.c_contiguous:
+                part = borrowing([held], lambda views: self._piece(x, key, views[0], is_lazy=True))
+            elif type(held) in WITHHELD and type(held) is not LazyCopy and type(x._data) is np.ndarray:
+                part = self._piece(x, key, x._data)
+        return self.getitem(x, key) if part is None else part
+
+    def _piece(self, x: Array, key: Any, data: Data, is_lazy: bool = False) -> Array | None:
+        """`x[key]` from its contiguous `data`; None if the operator must make it, or explain why it cannot."""
+        try:
+            piece = data[key]
+        except (IndexError, ValueError, OverflowError):
+            return None
+        if type(piece) is not np.ndarray or not piece.ndim:
+            return None
+        link = None
+        if x._link is not None and modes.recording:
+            if observation.observer is not None or modes.autocast is not None or not is_float(data.dtype):
+                return None
+            link = (_IndexEntry(self.get, (x._link,), data.shape, data.dtype, key), 0)
+        if not (piece.flags.c_contiguous and piece.size):
+            part = type(x)(copy_of(piece, x), x._device, link)
+            part._origin = origin_for(x, data)
+            return part
+        part = type(x)(x._data[key] if is_lazy else piece, x._device, link)
+        x._share_with(part)
+        return part
+
+    def taken(self, x: Array, index: Array) -> Any:
+        """`getitem` for a key that is one array, by a short way if it holds integers and NumPy has both."""
+        data, rows = x._held, index._held
+        is_plain = modes.tracer is None and observation.observer is None and modes.autocast is None
+        if not (is_plain and type(data) is type(rows) is np.ndarray and rows.dtype.kind == "i"):
+            return self.getitem(x, index)
+        is_degenerate = not (data.ndim and rows.ndim and data.size and rows.size)
+        if is_degenerate or data.size // len(data) * max(rows.size, len(data)) >= WORTH_FUSING:
+            return self.getitem(x, index)
+        try:
+            part = data.take(rows, 0)
+        except IndexError:
+            return self.getitem(x, index)
+        link = None
+        if modes.recording and (x._link or index._link):
+            differentiable = self.get.specialize_call((x, index), _ROWS).differentiable
+            link = (differentiable.entry(self.get, _ROWS, (data, rows, part), (x._link, index._link)), 0)
+        return type(x)(part, x._device, link)
 
     def setitem(self, x: Array, key: Any, value: Any) -> None:
         """`x[key] = value`."""
@@ -176,11 +253,11 @@ def _spread_mask(key: object, shape: Shape) -> Array | None:
     return spread.reshape((1,) * start + mask.shape).broadcast_to(shape[: start + mask.ndim])
 
 
-def _runs_plainly(x: object, value: Array | None, kind: type) -> bool:
+def _runs_plainly(x: object, value: Array, kind: type) -> bool:
     """Whether `x` holds that `kind` of data, and nothing needs to be recorded or traced."""
     if modes.tracer is not None or not isinstance(x, Array) or type(x._data) is not kind:
         return False
-    return not modes.recording or (x._link is None and (value is None or value._link is None))
+    return not modes.recording or (x._link is None and value._link is None)
 
 
 def _write_directly(data: Data, key: Any, value: Data) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 import weakref
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from autodiff.core import dlpack
@@ -15,6 +16,7 @@ from autodiff.core.modes import modes
 from autodiff.core.storage import expose
 from autodiff.engine.array import Array
 from autodiff.engine.indexing import Indexing, is_basic
+from autodiff.engine.lost_writes import note_write
 from autodiff.engine.operator import Operator
 
 _DEEPEST = 64
@@ -29,7 +31,8 @@ class _Displaced(NamedTuple):
     row: Array
 
 
-class _Part(NamedTuple):
+@dataclass(slots=True)
+class _Part:
     """Where the result of a basic index came from."""
 
     whole: weakref.ref[MovableArray]
@@ -48,15 +51,23 @@ class MovableArray(Array):
     _copy: ClassVar[Operator]
 
     def __getitem__(self, key: Any) -> Any:
-        part = self._indexing.getitem(self, key)
-        if isinstance(part, MovableArray) and is_basic(key):
-            depth = self._depth() + 1 if part._data.shape == self._data.shape == (1,) and type(key) is int else 0
+        if type(key) is type(self):
+            return self._indexing.taken(self, key)
+        if type(key) is not int and not is_basic(key):
+            return self._indexing.getitem(self, key)
+        part = self._indexing.sliced(self, key)
+        if not isinstance(part, MovableArray):
+            return part
+        if type(key) is int:
+            depth = self._depth() + 1 if part._held.shape == (1,) == self._held.shape else 0
             if depth > _DEEPEST:  # C code that unnests sequences would overflow its stack
                 raise ArgumentTypeError(
                     "an NDArray of shape (1,) contains itself, so unnesting it never ends. "
                     "Pass asscalar() or asnumpy() instead."
                 )
             part._part_of = _Part(weakref.ref(self), key, getattr(self, "_displaced", None), depth)
+        else:
+            part._part_of = _Part(weakref.ref(self), key, None, 0)
         return part
 
     def _depth(self) -> int:
@@ -66,7 +77,8 @@ class MovableArray(Array):
         return hasattr(self, "_part_of") and not self._aliased and self.size > 1 and self._part_of.whole() is not None
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if (key is ... or (type(key) is slice and key == _ALL)) and self._is_copied_slice():
+        is_reported = (key is ... or (type(key) is slice and key == _ALL)) and self._is_copied_slice()
+        if is_reported:
             warnings.warn(
                 "this slice is not contiguous, so it is a copy, and writing to it leaves its array as it was. "
                 "Assign to the slice itself, as in `x[:, 0] = y`, or take its copy() first.",
@@ -78,6 +90,8 @@ class MovableArray(Array):
             value, displaced = self._moving(key, part, value)
         self._indexing.setitem(self, key, value)
         self._displaced = displaced
+        if self._origin is not None and not is_reported:
+            note_write(self)
 
     def _moving(self, target: int, source: _Part, row: Array) -> tuple[Array, _Displaced | None]:
         """What to write for one of its own rows, and the row that is lost by it.
@@ -89,7 +103,7 @@ class MovableArray(Array):
             return last.row, None
         if modes.recording or not -len(self) <= target < len(self):
             return row, None
-        return row, _Displaced(target, source.key, self._indexing.getitem(self, target).copy())
+        return row, _Displaced(target, source.key, self._indexing.sliced(self, target).copy())
 
     def __copy__(self) -> Any:
         return self.copyto(self._device)

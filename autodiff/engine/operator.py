@@ -36,10 +36,13 @@ from autodiff.engine.array import ARRAY_TYPES, LEGACY, NUMPY, Array, Dialect, Op
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.flattening import same_items
+from autodiff.engine.lazy_copies import WITHHELD
+from autodiff.engine.lost_writes import note_write
 from autodiff.engine.nested_arrays import needs_stacking, nested_dtypes
-from autodiff.engine.operator_call import Effects, OperatorCall, Results, is_worth_compiling
+from autodiff.engine.operator_call import Effects, OperatorCall, Results, is_worth_compiling, only_rearranges
+from autodiff.engine.ready_steps import ReadyStep, ready_step
 from autodiff.engine.signature import Attrs, Signature
-from autodiff.engine.tape import Label, Saved
+from autodiff.engine.tape import Entry, Label, Saved
 from autodiff.engine.unshaped import Unshaped, give_shape
 from autodiff.ir.program import Program
 from autodiff.ir.sources import placeholder
@@ -55,6 +58,8 @@ OPERATORS: dict[str, Operator] = {}  # by serialised name, aliases included
 
 _PROBE = (2, 3, 5)  # a shape that only an operator that keeps any shape gives back
 _MOST_SPECIALIZATIONS = 512  # for each operator
+_WITH_VALUES = COMPUTED | WITHHELD
+_ndarray = np.ndarray
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ class Traits:
     flexible: tuple[str, ...] = ()  # weights that may have other shapes too, so the body checks them
     updates: tuple[str, ...] = ()  # inputs changed in place; the body returns their new values last
     view: bool = False  # the result shares the first input's memory, if it is one contiguous piece of it
+    rearranges: bool = False  # NumPy would give a view, so the copy is lazy, and a write that it loses is reported
     heavy: bool = False  # large eager calls are compiled
     dynamic: bool = False  # the result's shape depends on data: the body gets NumPy arrays, and has no gradient
     is_loss: bool | Callable[..., bool] = False  # it may pass on a gradient of its own, even if it gets zeros
@@ -91,6 +97,7 @@ class Operator(Label):
         self.__module__ = body.__module__
         self._specializations: dict[Hashable, OperatorCall] = {}
         self._spellings: dict[Hashable, OperatorCall] = {}
+        self._steps: dict[Hashable, ReadyStep | None] = {}
         if traits.registered:
             self._register()
 
@@ -123,11 +130,14 @@ class Operator(Label):
         """Bind the arguments and apply the operator. An eager call that is spelled like an earlier one skips that."""
         spelling: tuple[object, ...] = (modes.training, modes.np_shape, *kwargs)
         arrays: list[Array] = []
+        values: list[Data] = []  # of those that NumPy holds
         for item in (*args, *kwargs.values()) if kwargs else args:
             kind = type(item)
-            if kind in ARRAY_TYPES and type(data := item._data) in COMPUTED:
+            if kind in ARRAY_TYPES and type(data := item._held) in _WITH_VALUES:
                 spelling += (kind, data.shape, data.dtype)
                 arrays.append(item)
+                if type(data) is _ndarray:
+                    values.append(data)
             else:
                 spelling += (kind, item)
         known = None
@@ -137,9 +147,11 @@ class Operator(Label):
             except TypeError:  # an argument that cannot be hashed
                 spelling = ()
         try:
-            if known:
-                return known.run(arrays, arrays[0]._device)
-            return self._call_afresh(args, kwargs, spelling, arrays)
+            if known is None:
+                return self._call_afresh(args, kwargs, spelling, arrays)
+            if len(values) == len(arrays):
+                return known.short_path(arrays, values)
+            return known.run(arrays, arrays[0]._device)
         except MXNetError as error:
             raise error.within((known.operator if known else self).title) from None
 
@@ -198,7 +210,7 @@ class Operator(Label):
     def _keeps_unknown_shape(self, inputs: list[Any], attrs: Attrs) -> bool:
         """Whether no input has a shape yet, and the one result would have the shape that they all get."""
         present = [x for x in inputs if x is not None]
-        if not all(isinstance(x, Array) and isinstance(x._data, Unshaped) for x in present):
+        if not all(isinstance(x, Array) and isinstance(x._held, Unshaped) for x in present):
             return False
         specs = tuple([None if x is None else (_PROBE, x._data.dtype) for x in inputs])
         try:
@@ -210,7 +222,7 @@ class Operator(Label):
     def _as_arrays(self, inputs: list[Any], attrs: Attrs) -> list[Any]:
         """Make arrays of plain data, and give parameters that have no shape yet the one they need here."""
         given = [x for x in inputs if isinstance(x, Array)]
-        floats = [x._data.dtype for x in given if is_float(x._data.dtype)]
+        floats = [x._held.dtype for x in given if is_float(x._held.dtype)]
         device = given[0]._device if given else None
         arrays = list(inputs)
         for position, x in enumerate(inputs):
@@ -219,9 +231,9 @@ class Operator(Label):
         for position, array in enumerate(arrays):
             if array is None:
                 continue
-            if isinstance(array._data, Unshaped):
+            if isinstance(array._held, Unshaped):
                 arrays[position] = self._shaped(array, position, arrays[0], attrs)
-            elif modes.tracer is None:
+            elif modes.tracer is None and not _is_ready(array):
                 array._buffer()  # which raises if it is a trace's
         return arrays
 
@@ -266,13 +278,29 @@ class Operator(Label):
 
     def specialize_call(self, inputs: Inputs, attrs: Attrs) -> OperatorCall:
         """The call for these arrays, real or deferred, in this thread's modes."""
-        specs = tuple([None if x is None else (x._data.shape, x._data.dtype) for x in inputs])
+        specs = tuple([None if x is None else (x._held.shape, x._held.dtype) for x in inputs])
         return self.specialize(specs, attrs, modes.training, modes.np_shape)
 
     def specialize_for(self, values: Saved, attrs: Attrs) -> DifferentiableProgram:
         """The program of a call that was recorded without one."""
         specs = tuple([(x.shape, x.dtype) for x in values])
         return self.specialize(specs, attrs, training=False, np_shape=True).differentiable
+
+    def step_for(self, entry: Entry) -> ReadyStep | None:
+        """The backward step of one of its entries from the first result's cotangent, if that needs no bookkeeping."""
+        sources = entry.sources
+        wanted = (True,) if len(sources) == 1 and sources[0] else tuple(map(bool, sources))
+        if entry.differentiable is not None:
+            key: tuple[object, ...] = (entry.differentiable, wanted)
+        else:  # an elementwise call, on one or two arrays of one dtype
+            first, second = entry.saved[:2]
+            number = entry.attrs.get("scalar", 1)
+            key = (first.shape, second.shape, first.dtype, type(number), number or repr(number), wanted)
+        try:
+            return self._steps[key]
+        except KeyError:
+            differentiable = entry.differentiable or self.specialize_for(entry.saved[: len(sources)], entry.attrs)
+            return remember(self._steps, key, ready_step(differentiable, wanted), _MOST_SPECIALIZATIONS)
 
     def specialize(self, specs: Specs, attrs: Attrs, training: bool, np_shape: bool) -> OperatorCall:
         """Check a call and build its program, unless that was done before."""
@@ -320,16 +348,18 @@ class Operator(Label):
         if not random:
             program.inputs = program.inputs[:-1]
         offset = _view_offset(program) if traits.view else None
-        compiles = (
-            offset is None and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
-        )
+        rearranges = traits.rearranges and only_rearranges(program)
+        has_work = offset is None and not rearranges
+        compiles = has_work and not is_free((specs, *attrs.values())) and is_worth_compiling(program, traits.heavy)
         kind = CompiledProgram if compiles else DifferentiableProgram
         differentiable = kind(program, visible)
         if isinstance(differentiable, CompiledProgram) and traits.weights and not updated:
             differentiable.steady = tuple(range(1, len(inputs)))
         if self.is_loss(attrs):
             differentiable.losses = {at for at in range(visible) if is_float(results[at].dtype)}
-        return OperatorCall(self, attrs, differentiable, listed, random, tuple(updated), offset, effects.most_draws)
+        return OperatorCall(
+            self, attrs, differentiable, listed, random, tuple(updated), offset, effects.most_draws, rearranges
+        )
 
     def is_loss(self, attrs: Attrs) -> bool:
         """Whether a call may pass on a gradient of its own."""
@@ -364,7 +394,7 @@ def device_of_call(arrays: Sequence[Array], named: Device | None) -> Device:
 
 def _is_ready(x: object) -> bool:
     """Whether an input is absent, or an array that has its values."""
-    return x is None or (isinstance(x, Array) and type(x._data) in COMPUTED)
+    return x is None or (isinstance(x, Array) and type(x._held) in _WITH_VALUES)
 
 
 def _are_the_inputs(arrays: list[Array], inputs: Inputs) -> bool:
@@ -459,6 +489,7 @@ def write_out(out: Any, result: Any, inputs: Sequence[object] = ()) -> Any:
         if have.dtype != want.dtype and not np.can_cast(have.dtype, want.dtype, "same_kind"):
             raise ArgumentTypeError(f"a {have.dtype} result cannot be written to a {want.dtype} array. Cast it first.")
         target._assign(value if have.dtype == want.dtype else value.astype(want.dtype))
+        note_write(target)
     return out if isinstance(result, list) else targets[0]
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autodiff.compiler.plan import Lease
     from autodiff.engine.array import Array, Dialect
     from autodiff.engine.differentiable_program import DifferentiableProgram
+    from autodiff.engine.ready_steps import ReadyStep
 
 Link: TypeAlias = "tuple[Entry | Leaf, int]"  # which result of which entry
 Cotangent: TypeAlias = "tuple[Data, Link | None]"  # a gradient, itself recorded under `create_graph`
@@ -39,11 +40,16 @@ class Label:
         """The program of a call that was recorded without one."""
         raise NotImplementedError
 
+    def step_for(self, entry: Entry) -> ReadyStep | None:
+        """The backward step of one of its entries from the first result's cotangent, if it keeps such steps."""
+        return None
+
 
 class Leaf:
     """A variable: the place where gradients arrive."""
 
     __slots__ = ("fresh", "grad", "is_overwritten", "request", "storage")
+    released_at = 0  # as of an entry that no pass has freed
 
     def __init__(self, grad: Array, request: str) -> None:
         self.grad = grad

@@ -548,7 +548,7 @@ class HybridBlock(Block):
         device = first._device if isinstance(first, Array) else None
         params = {name: parameter._argument(device) for name, parameter in self._reg_params.items()}
         for array in params.values():
-            if type(array._data) is Unshaped:
+            if type(array._held) is Unshaped:
                 graph_shapes.infer_when_needed(self, params, (x, *args), kwargs)
                 break
         return self.hybrid_forward(ndarray, x, *args, **kwargs, **params)

@@ -59,7 +59,7 @@ def reshape_by_codes(data: Value, codes: Shape, reverse: bool, meanings: dict[in
     return P.reshape(data, sizes)
 
 
-@operator("Reshape", LEGACY, aliases=("reshape",))
+@operator("Reshape", LEGACY, aliases=("reshape",), rearranges=True)
 def Reshape(
     data: Value, shape: Ints = (), reverse: bool = False, target_shape: Ints = (), keep_highest: bool = False
 ) -> Value:
@@ -103,7 +103,7 @@ def reshape_like(
     return P.reshape(lhs, sizes)
 
 
-@operator("Flatten", LEGACY, aliases=("flatten",))
+@operator("Flatten", LEGACY, aliases=("flatten",), rearranges=True)
 def Flatten(data: Value) -> Value:
     """All axes but the first merged into one."""
     return P.reshape(data, (math.prod(data.shape[:1]), math.prod(data.shape[1:])))
@@ -112,25 +112,25 @@ def Flatten(data: Value) -> Value:
 flatten = Flatten
 
 
-@operator("transpose", LEGACY)
+@operator("transpose", LEGACY, rearranges=True)
 def transpose(data: Value, axes: Ints = ()) -> Value:
     """The axes in another order, reversed by default."""
     return P.transpose(data, axes or None)
 
 
-@operator("expand_dims", LEGACY)
+@operator("expand_dims", LEGACY, rearranges=True)
 def expand_dims(data: Value, axis: int) -> Value:
     """An axis of size 1 inserted at this position of the result."""
     return P.expand_dims(data, axis)
 
 
-@operator("squeeze", LEGACY)
+@operator("squeeze", LEGACY, rearranges=True)
 def squeeze(data: Value, axis: Ints | None = None) -> Value:
     """Axes of size 1 removed; all of them by default."""
     return with_an_axis(P.squeeze(data, axis))
 
 
-@operator("SwapAxis", LEGACY, aliases=("swapaxes",))
+@operator("SwapAxis", LEGACY, aliases=("swapaxes",), rearranges=True)
 def SwapAxis(data: Value, dim1: int = 0, dim2: int = 0) -> Value:
     """Two axes exchanged."""
     return P.swapaxes(data, dim1, dim2)
@@ -149,7 +149,7 @@ def moveaxis(tensor: Any, source: Any, destination: Any) -> Any:
     return transpose(tensor, order)
 
 
-@operator("reverse", LEGACY, aliases=("flip",))
+@operator("reverse", LEGACY, aliases=("flip",), rearranges=True)
 def reverse(data: Value, axis: Ints) -> Value:
     """The elements in the opposite order along each of `axis`."""
     return P.flip(data, axis)

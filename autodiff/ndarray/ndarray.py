@@ -30,7 +30,7 @@ class NDArray(LegacyMethods, MovableArray):
     @property
     def dtype(self) -> Any:
         """The type of the elements, as a class such as `numpy.float32`."""
-        return self._data.dtype.type
+        return self._held.dtype.type
 
     @property
     def T(self) -> Any:

@@ -35,7 +35,7 @@ def _slices(data: Value, begin: OptionalInts, end: OptionalInts, step: OptionalI
     return dict(enumerate(map(builtins.slice, begin, end, step)))
 
 
-@operator("slice", LEGACY, aliases=("crop",))
+@operator("slice", LEGACY, aliases=("crop",), rearranges=True)
 def slice(data: Value, begin: OptionalInts, end: OptionalInts, step: OptionalInts = ()) -> Value:
     """A copy of `data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`."""
     return P.sliced(data, _slices(data, begin, end, step))
@@ -59,7 +59,7 @@ def slice_assign_scalar(
     return filled
 
 
-@operator("slice_axis", LEGACY)
+@operator("slice_axis", LEGACY, rearranges=True)
 def slice_axis(data: Value, axis: int, begin: int, end: int | None) -> Value:
     """The elements from `begin` up to `end` along one axis. Unlike a Python slice, the bounds must lie within it."""
     size = data.shape[normalize_axis(axis, data.ndim)]
@@ -90,7 +90,7 @@ def _parts(parts: list[Value], axis: int, squeeze_axis: bool) -> Value | list[Va
     return parts[0] if len(parts) == 1 else parts
 
 
-@operator("SliceChannel", LEGACY, aliases=("split",), outputs=lambda num_outputs, **_: num_outputs)
+@operator("SliceChannel", LEGACY, aliases=("split",), outputs=lambda num_outputs, **_: num_outputs, rearranges=True)
 def SliceChannel(data: Value, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Value | list[Value]:
     """A list of equal parts along `axis`, or the part itself if there is one. `squeeze_axis` drops that axis."""
     return _parts(P.split(data, num_outputs, axis), axis, squeeze_axis)
@@ -99,7 +99,9 @@ def SliceChannel(data: Value, num_outputs: int, axis: int = 1, squeeze_axis: boo
 split = SliceChannel
 
 
-@operator("_split_v2", LEGACY, "nd.split_v2", outputs=lambda indices, sections, **_: sections or len(indices))
+@operator(
+    "_split_v2", LEGACY, "nd.split_v2", outputs=lambda indices, sections, **_: sections or len(indices), rearranges=True
+)
 def _split_v2(
     data: Value, indices: Ints, axis: int = 1, squeeze_axis: bool = False, sections: int = 0
 ) -> Value | list[Value]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as onp
@@ -13,9 +13,10 @@ from autodiff import primitives as P
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import ArgumentTypeError, UnsupportedError
 from autodiff.core.lazy import cached_property
-from autodiff.engine.array import NUMPY, Array, Operand
+from autodiff.engine.array import ARRAY_TYPES, NUMPY, Array, Operand
 from autodiff.engine.attributes import Number, Parsed, literal, parser_for
 from autodiff.engine.operator import Operator, Traits
+from autodiff.engine.signature import Attrs
 from autodiff.operators.input_checks import flat_unless
 from autodiff.primitives import Value
 
@@ -75,12 +76,10 @@ class Function(Operator):
         pairs = zip(self.parameters, [*self.signature.positional, None], strict=False)
         return next((at for at, (public, own) in enumerate(pairs) if public != own), len(self.parameters))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call_afresh(self, args: tuple[Any, ...], kwargs: Attrs, spelling: Hashable, arrays: list[Array]) -> Any:
         """Name the arguments that the body has elsewhere or not at all, and call the operator."""
-        if len(args) <= self._shared and not kwargs:
-            return super().__call__(*args)
         if len(args) > len(self.parameters):
-            raise ArgumentTypeError(f"{self.title}: takes {', '.join(self.parameters)}; got {len(args)} arguments.")
+            raise ArgumentTypeError(f"takes {', '.join(self.parameters)}; got {len(args)} arguments.")
         named = list(zip(self.parameters[self._shared :], args[self._shared :], strict=False))
         named += [(name, kwargs.pop(old)) for old, name in _SYNONYMS.items() if old in kwargs]
         for name, value in named:
@@ -89,11 +88,11 @@ class Function(Operator):
             elif name == "keepdims" and name in kwargs and not isinstance(value, int):
                 name = "out"
             if name in kwargs:
-                raise ArgumentTypeError(f"{self.title}: {name} is given twice.")
+                raise ArgumentTypeError(f"{name} is given twice.")
             kwargs[name] = value
         for name in self._fixed:
             require_default(self.title, name, kwargs.pop(name, _FIXED[name][0]))
-        return super().__call__(*args[: self._shared], **kwargs)
+        return super()._call_afresh(args[: self._shared], kwargs, spelling, arrays)
 
 
 def require_default(title: str, name: str, value: Any) -> None:
@@ -133,6 +132,8 @@ Off: TypeAlias = Literal[0, False]  # likewise a flag that is never set
 
 def call_on_all(operator: Operator, arrays: Any, **options: Any) -> Any:
     """Call an operator of any number of inputs on a sequence of arrays, or on the rows of one."""
+    if type(arrays) in (list, tuple) and arrays and ARRAY_TYPES.issuperset(map(type, arrays)):
+        return operator(*arrays, **options)  # a spelling that it can remember
     inputs = list(arrays) if isinstance(arrays, Iterable) else None
     if inputs is None or any(x is None for x in inputs):
         given = type(arrays).__name__ if inputs is None else "None among them"

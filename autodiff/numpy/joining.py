@@ -107,13 +107,13 @@ def _part_count(indices: Ints, sections: int, **_: Any) -> int:
     return sections or len(indices)
 
 
-@np_operator(outputs=_part_count)
+@np_operator(outputs=_part_count, rearranges=True)
 def _split(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Off = 0, sections: int = 0) -> list[Value]:
     """Equal parts, or parts that start at `indices`."""
     return _parts(data, indices, axis) if indices else P.split(data, sections, axis)
 
 
-@np_operator(outputs=_part_count)
+@np_operator(outputs=_part_count, rearranges=True)
 def _array_split(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Off = 0, sections: int = 0) -> list[Value]:
     """Nearly equal parts, or parts that start at `indices`."""
     if not indices and sections < 1:
@@ -122,13 +122,13 @@ def _array_split(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Off = 
     return _parts(data, indices or [part * each + min(part, extra) for part in range(sections)], axis)
 
 
-@np_operator(outputs=_part_count)
+@np_operator(outputs=_part_count, rearranges=True)
 def _hsplit(data: Value, indices: Ints, axis: int = 1, squeeze_axis: Off = 0, sections: int = 0) -> list[Value]:
     """Parts along axis 1, or along a vector. The stored `axis` has no meaning."""
     return list(_split.body(data, indices, int(data.ndim > 1), sections=sections))
 
 
-_dsplit = np_operator(name="_npi_dsplit", title="dsplit", outputs=_part_count)(_split.body)
+_dsplit = np_operator(name="_npi_dsplit", title="dsplit", outputs=_part_count, rearranges=True)(_split.body)
 
 
 def _split_by(operator: Operator, ary: Any, cuts: Any, axis: int) -> list[Any]:

@@ -25,7 +25,7 @@ __all__ = [
 _SAME_SIZE = -2  # in the shape given to `broadcast_to`
 
 
-@np_operator("a newshape order out", name="_np_reshape")
+@np_operator("a newshape order out", name="_np_reshape", rearranges=True)
 def reshape(a: Value, newshape: Ints, *, order: Literal["C"] = "C") -> Value:
     """The same elements in another shape. One size may be -1, and 0 means an empty axis."""
     return P.reshape(a, newshape)
@@ -39,7 +39,7 @@ def ravel(x: Any, order: str = "C") -> Any:
     return reshape(x, -1, order)
 
 
-@np_operator(aliases=("_np_transpose",))
+@np_operator(aliases=("_np_transpose",), rearranges=True)
 def transpose(a: Value, axes: Ints | None = None) -> Value:
     """The axes in another order, reversed by default."""
     return P.transpose(a, axes)
@@ -48,7 +48,7 @@ def transpose(a: Value, axes: Ints | None = None) -> Value:
 permute_dims = transpose
 
 
-@np_operator()
+@np_operator(rearranges=True)
 def _swapaxes(data: Value, dim1: int = 0, dim2: int = 0) -> Value:
     """Two axes exchanged."""
     return P.swapaxes(data, dim1, dim2)
@@ -59,13 +59,13 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     return _swapaxes(a, axis1, axis2)
 
 
-@np_operator(aliases=("_np_moveaxis",))
+@np_operator(aliases=("_np_moveaxis",), rearranges=True)
 def moveaxis(a: Value, source: Ints, destination: Ints) -> Value:
     """Some axes moved to new places, the others keeping their order."""
     return P.transpose(a, order_after_moving(a.ndim, source, destination))
 
 
-@np_operator()
+@np_operator(rearranges=True)
 def rollaxis(a: Value, axis: int, start: int = 0) -> Value:
     """One axis moved to just before the axis `start`."""
     axis = normalize_axis(axis, a.ndim)
@@ -75,13 +75,13 @@ def rollaxis(a: Value, axis: int, start: int = 0) -> Value:
     return P.moveaxis(a, axis, start - (axis < start))
 
 
-@np_operator()
+@np_operator(rearranges=True)
 def _expand_dims(data: Value, axis: int) -> Value:
     """An axis of size 1 inserted."""
     return P.expand_dims(data, axis)
 
 
-@np_operator(title="expand_dims")
+@np_operator(title="expand_dims", rearranges=True)
 def _expand_many_dims(data: Value, axis: Ints) -> Value:
     """Axes of size 1 inserted, which MXNet's operator cannot do at once."""
     return P.expand_dims(data, axis)
@@ -92,7 +92,7 @@ def expand_dims(a: Any, axis: Any) -> Any:
     return (_expand_many_dims if isinstance(axis, tuple | list) else _expand_dims)(a, axis)
 
 
-@np_operator("a axis out", aliases=("_np_squeeze",))
+@np_operator("a axis out", aliases=("_np_squeeze",), rearranges=True)
 def squeeze(a: Value, axis: Ints | None = None) -> Value:
     """Axes of size 1 removed; all of them by default."""
     return P.squeeze(a, lenient_axis(a, axis))
@@ -165,7 +165,7 @@ def broadcast_arrays(*args: Any) -> list[Any]:
     return list(call_on_all(_broadcast_arrays, args, count=len(args))) if args else []
 
 
-@np_operator()
+@np_operator(rearranges=True)
 def _flip(data: Value, axis: Ints | None) -> Value:
     """The order of elements reversed."""
     return P.flip(data, axis)
@@ -186,7 +186,7 @@ def flipud(m: Any) -> Any:
     return flip(m, 0)
 
 
-@np_operator()
+@np_operator(rearranges=True)
 def _rot90(data: Value, k: int, axes: Ints) -> Value:
     """Quarter turns in a plane."""
     if len(axes) != 2:

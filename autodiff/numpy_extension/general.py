@@ -53,7 +53,7 @@ def one_hot(data: Any = None, *args: Any, indices: Any = None, **kwargs: Any) ->
     return _one_hot(indices if data is None else data, *args, **kwargs)
 
 
-@operator("_npx_reshape", NUMPY)
+@operator("_npx_reshape", NUMPY, rearranges=True)
 def reshape(a: Value, newshape: Ints, reverse: bool = False, order: Literal["C"] = "C") -> Value:
     """The same elements in another shape, whose entries are sizes or these codes.
 

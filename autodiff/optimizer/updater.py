@@ -11,7 +11,7 @@ from autodiff.core.devices import Device
 from autodiff.core.errors import ShapeError
 from autodiff.core.interrupts import uninterrupted
 from autodiff.core.modes import switched
-from autodiff.engine.array import Array
+from autodiff.engine.array import Array, data_of
 from autodiff.optimizer import checkpoint
 from autodiff.optimizer.base import Index, Optimizer, as_lists
 from autodiff.optimizer.fused import BoundUpdate, InlinedUpdate, RuleOptimizer, arrays_in, bind_updates, run_updates
@@ -73,7 +73,7 @@ class Updater:
         finish: Callable[[], None] | None = None,
     ) -> None:
         """Update several weights in place, then call `finish`. Ctrl-C cannot split a built-in optimizer's update."""
-        arrays = [array._data for array in (*grads, *weights)]
+        arrays = data_of((*grads, *weights))
         is_repeat = self._bound_to[0] == list(indexes) and all(map(operator.is_, arrays, self._bound_to[1]))
         if is_repeat and self.repeat(finish):
             return

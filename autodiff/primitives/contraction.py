@@ -24,7 +24,7 @@ def _sizes(a: Shape, b: Shape, labels: Labels) -> dict[int, int]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _as_matmul(a: Shape, b: Shape, labels: Labels) -> tuple[Any, ...]:
+def as_matmul(a: Shape, b: Shape, labels: Labels) -> tuple[Any, ...]:
     """The transposes and reshapes that turn a contraction into one batched matrix product."""
     (left, right, out), size = labels, _sizes(a, b, labels)
     batch = [label for label in out if label in left and label in right]
@@ -45,7 +45,7 @@ def _as_matmul(a: Shape, b: Shape, labels: Labels) -> tuple[Any, ...]:
 
 
 def _evaluate(a: Data, b: Data, labels: Labels) -> Data:
-    a_axes, a_shape, b_axes, b_shape, shape, axes = _as_matmul(a.shape, b.shape, labels)
+    a_axes, a_shape, b_axes, b_shape, shape, axes = as_matmul(a.shape, b.shape, labels)
     product: Data = np.matmul(a.transpose(a_axes).reshape(a_shape), b.transpose(b_axes).reshape(b_shape))
     return product.reshape(shape).transpose(axes)
 

@@ -147,6 +147,17 @@ def update(b, x):
     return target
 
 
+def write_beside_a_copy(b, x):
+    """A transpose, a reshape or a slice, and then writes to it and to its source."""
+    source = b.let(f"{x} + 1")
+    copy = b.pick([transpose, reshape, index])(b, source)
+    for _ in range(b.between(1, 2)):
+        target = b.pick([source, copy])
+        b.run(b.pick([f"{target} *= 2", f"{target}[{_key(b, target)}] = 3"]))
+    b.writes = True
+    return b.let(f"{copy} - {source}.max()")
+
+
 def take(b, x):
     axis = b.axis(x)
     if b.chance(35):

@@ -1,5 +1,6 @@
 """Runs one program eagerly and hybridized, and compares all that a user can see."""
 
+import contextlib
 import os
 from unittest import mock
 
@@ -20,6 +21,7 @@ from autodiff.tracing.trace_cache import signature_of
 from tests.fuzz.programs.cases import Input
 from tests.fuzz.programs.rounding import Rounding, assert_explained
 from tests.support import Apply
+from tests.support.eager_paths import small_copies_lazy
 
 __all__ = ["Input", "check"]
 
@@ -164,14 +166,15 @@ def check(function, inputs, *, legacy=False, seed=0, predict=False, first_only=F
 
     With `first_only`, other results get no cotangent. The further checks are `again`, a second call with new values;
     `resize=(old, *new)`, a call for each new size in place of the old, which makes it free; `widen`, against float64;
-    and `passes`, of each pass.
+    and `passes`, of each pass. With an odd `seed`, even small copies are lazy.
     """
     space, random, how = mx.nd if legacy else mx.np, np.random.default_rng(seed), (seed, predict, first_only)
     old, *sizes = more.get("resize", [None])
     calls = [inputs] * (2 if more.get("again") else 1)
     calls += [[x.resized(old, new) for x in inputs] for new in sizes]
     ran = False
-    with switched(np_shape=not legacy, np_array=not legacy):
+    lazily = small_copies_lazy() if seed % 2 else contextlib.nullcontext()
+    with switched(np_shape=not legacy, np_array=not legacy), lazily:
         eager, hybrid = Model(function, inputs, space), Model(function, inputs, space, hybridize=True)
         for number, described in enumerate(calls):
             data = [x.sample(random) for x in described]

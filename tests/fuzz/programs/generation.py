@@ -13,7 +13,7 @@ from tests.fuzz.programs.cases import Case
 _WEIGHTS = {
     A.unary: 6, A.binary: 8, A.reduce: 5, A.transpose: 4, A.reshape: 3, A.index: 4, A.select: 1, A.convert: 2,
     A.along_axis: 2, A.centre: 2, A.repeat: 1, A.pad: 1, A.join: 2, A.gate: 2, A.update: 4, A.take: 2, A.scatter: 1,
-    A.other_dialect: 1, A.detach: 1,
+    A.other_dialect: 1, A.detach: 1, A.write_beside_a_copy: 3,
     N.dense: 7, N.product: 6, N.einsum: 2, N.activate: 1, N.softmax: 3, N.attention: 2, N.normalize: 2,
     N.batch_norm: 1, N.dropout: 1, N.embed: 1, N.convolve: 5, N.pool: 2, N.recur: 2, N.loop: 2,
 }  # fmt: skip

@@ -19,7 +19,7 @@ from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
 from autodiff.core.storage import owner_of
-from autodiff.engine.array import Array, default_dialect
+from autodiff.engine.array import Array, data_of, default_dialect
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.flattening import Description, unflatten
@@ -37,7 +37,6 @@ from autodiff.tracing.tracer import GraphTracer
 
 T = TypeVar("T")
 
-_DATA = operator.attrgetter("_data")
 _LINK = operator.attrgetter("_link")
 _MOST_VERDICTS = 64
 _SMALL = 4096  # elements
@@ -271,7 +270,7 @@ class CompiledTrace:
         effects = self._effects
         if effects is not None:
             effects.prepare(arrays)
-        values = [*map(_DATA, arrays)]
+        values = data_of(arrays)
         if self._key_count:
             new_keys = self._new_keys(drawn)
             values.append(moved_to(self.differentiable.backend, new_keys))

@@ -16,8 +16,9 @@ from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import ZERO, Cotangents, Entry, Label, Leaf, Link
 from autodiff.ir.program import Program
 from autodiff.ir.sources import placeholder
-from autodiff.ir.value import Kind
-from autodiff.primitives.views import transpose
+from autodiff.ir.value import Kind, Value
+from autodiff.primitives.contraction import CONTRACT, contract
+from autodiff.primitives.views import TRANSPOSE, transpose
 
 Orders: TypeAlias = tuple[Shape | None, ...]  # for each input, the order of its axes in memory, unless that is C's
 
@@ -81,7 +82,21 @@ class Borrower:
         for value, order in zip(program.inputs, orders, strict=True):
             inputs.append(placeholder(transpose(value, order).shape if order else value.shape, value.dtype))
             restored.append(transpose(inputs[-1], _inverse(order)) if order else inputs[-1])
-        return CompiledProgram(Program(inputs, program(*restored)), self._differentiable.visible, steady=self._steady)
+        variant = Program(inputs, program(*restored)).rewrite(_without_transposes)
+        return CompiledProgram(variant, self._differentiable.visible, steady=self._steady)
+
+
+def _without_transposes(step: Value) -> Value:
+    """A product whose labels say how its operands lie, which is what its form is chosen by."""
+    if step.primitive is not CONTRACT:
+        return step
+    *labels, result = step.params["labels"]
+    operands = list(step.inputs)
+    for side, operand in enumerate(step.inputs):
+        if operand.primitive is TRANSPOSE:
+            operands[side] = operand.inputs[0]
+            labels[side] = [labels[side][axis] for axis in _inverse(operand.params["axes"])]
+    return contract(operands[0], labels[0], operands[1], labels[1], result)
 
 
 def _inverse(order: Shape) -> list[int]:

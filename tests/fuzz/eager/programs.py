@@ -1,4 +1,4 @@
-"""Random lines of eager code, which must do the same on the short paths, and with lazy copies, as on the general ones."""
+"""Random lines of eager code, which must do the same on the short paths and with lazy copies as without them."""
 
 import contextlib
 import random

@@ -32,12 +32,13 @@ _SMALL = 4096  # elements; the general way records larger calls, since it frees 
 _HUGE = 2**64  # the general way finds out whether a larger integer fits
 _NO_ATTRS: dict[str, Any] = {}
 _ndarray = np.ndarray
+_asarray = np.asarray  # since NumPy gives a scalar for no axes
 
 
 def _plain_floats(x: Array) -> Data | None:
     """The data of `x`, if the short path can take it."""
     data: Data = x._held
-    if type(data) is not _ndarray or not data.ndim or not data.size:
+    if type(data) is not _ndarray or not data.size or not (data.ndim or x.dialect is NUMPY):
         return None
     if modes.tracer is not None or observation.observer is not None:
         return None
@@ -109,9 +110,9 @@ class Unary(Operator):
             x = args[0]
             if type(x) is kind and self._ufunc and (data := _plain_floats(x)) is not None:
                 if x._link is None or not modes.recording:
-                    return kind(quiet().run(self._ufunc, data), x._device)
+                    return kind(_asarray(quiet().run(self._ufunc, data)), x._device)
                 if data.size <= _SMALL:
-                    out = quiet().run(self._ufunc, data)
+                    out = _asarray(quiet().run(self._ufunc, data))
                     entry = Entry(self, _NO_ATTRS, (x._link,), (data, out))
                     return kind(out, x._device, (entry, 0))
             elif type(x) is kind and self._ufunc and (result := _on_withheld(self._ufunc, x)) is not None:
@@ -221,9 +222,9 @@ class Binary:
                     kind = type(x)
                     if type(y) is kind and type(b := y._held) is _ndarray and b.dtype is a.dtype and b.size:
                         if not modes.recording or (x._link is None and y._link is None):
-                            return kind(quiet().run(ufunc, a, b), x._device)
+                            return kind(_asarray(quiet().run(ufunc, a, b)), x._device)
                         if a.size <= _SMALL and b.size <= _SMALL:
-                            out = quiet().run(ufunc, a, b)
+                            out = _asarray(quiet().run(ufunc, a, b))
                             entry = Entry(arrays, _NO_ATTRS, (x._link, y._link), (a, b, out))
                             return kind(out, x._device, (entry, 0))
                     elif type(y) is float or type(y) is int:
@@ -280,11 +281,11 @@ def _with_number(
     operator: Operator, x: Array, number: float, ufunc: Callable[..., Data], first: Data | float, second: Data | float
 ) -> Array | None:
     if x._link is None or not modes.recording:
-        return type(x)(quiet().run(ufunc, first, second), x._device)
+        return type(x)(_asarray(quiet().run(ufunc, first, second)), x._device)
     data: Any = first if type(first) is _ndarray else second
     if data.size > _SMALL:
         return None
-    out = quiet().run(ufunc, first, second)
+    out = _asarray(quiet().run(ufunc, first, second))
     entry = Entry(operator, {"scalar": number, "is_int": None}, (x._link,), (data, out))
     return type(x)(out, x._device, (entry, 0))
 

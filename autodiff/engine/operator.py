@@ -159,6 +159,7 @@ class Operator(Label):
         out, name, ctx, device = (kwargs.pop(option, None) for option in ("out", "name", "ctx", "device"))
         device = ctx or device
         settings = [x for x in (*args, *kwargs.values()) if type(x) not in ARRAY_TYPES]
+        by_name = not ARRAY_TYPES.isdisjoint(map(type, kwargs.values()))
         inputs, attrs = self.signature.bind(args, kwargs)
         call = functools.partial(self.apply, device=usable(device) if device else None, name=name)
         result = open_sizes.applied(call, inputs, attrs)
@@ -169,7 +170,10 @@ class Operator(Label):
             open_sizes.leave_open(result, call, inputs, attrs)
             return result
         is_eager = not (modes.tracer or observation.observer or modes.autocast or self.traits.dynamic)
-        if is_eager and spelling and not device and all(map(_is_plain, settings)) and _are_the_inputs(arrays, inputs):
+        # An array that is given twice, and by name, does not show which place goes to which input.
+        is_ordered = not by_name or len({*map(id, arrays)}) == len(arrays)
+        is_plain = spelling and not device and all(map(_is_plain, settings))
+        if is_eager and is_plain and is_ordered and _are_the_inputs(arrays, inputs):
             chosen = self._for_dialect(arrays)
             remember(self._spellings, spelling, chosen.specialize_call(inputs, attrs), _MOST_SPECIALIZATIONS)
         return result
@@ -398,9 +402,9 @@ def _is_ready(x: object) -> bool:
 
 
 def _are_the_inputs(arrays: list[Array], inputs: Inputs) -> bool:
-    """Whether the arrays among a call's arguments are its inputs, each once and in order."""
+    """Whether the arrays among a call's arguments are its inputs, in order."""
     present = [x for x in inputs if x is not None]
-    return bool(arrays) and same_items(present, arrays) and len({*map(id, arrays)}) == len(arrays)
+    return bool(arrays) and same_items(present, arrays)
 
 
 def _is_plain(setting: object) -> bool:

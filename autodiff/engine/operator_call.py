@@ -185,12 +185,17 @@ class OperatorCall:
             return lambda arrays, _: self.run(arrays, arrays[0]._device)
         code = as_code(program, program.inputs, differentiable._borrowed)
         make, operator, attrs, listed = self.operator.dialect.array_type, self.operator, self.attrs, self.listed
+        saves_all = not differentiable._large
 
         def run(arrays: Sequence[Array], values: list[Data]) -> Results:
             outputs = quiet().run(code, *values)
             entry = None
             if modes.recording and any(sources := [*map(_LINK, arrays)]):
-                entry = differentiable.entry(operator, attrs, [*values, *outputs], sources)
+                values += outputs
+                if saves_all:
+                    entry = Entry(operator, attrs, sources, values, differentiable)
+                else:
+                    entry = differentiable.entry(operator, attrs, values, sources)
             if listed:
                 return self._wrapped(outputs, entry, arrays[0]._device)
             return make(outputs[0], arrays[0]._device, (entry, 0) if entry else None)
@@ -211,21 +216,19 @@ class OperatorCall:
         if array._link is not None and modes.recording:
             entry = self._entry_of_views(self.differentiable, (array._link,))
         origin = origin_for(array, data)
-        results = []
-        for index, view in enumerate(self._views(data)):
-            held: Data | LazyCopy = view
+        make, device = self.operator.dialect.array_type, device or array._device
+        views = self._views(data)
+        if not self.listed:
+            (view,) = views
             # NumPy has made the copy already if it had to reshape a view whose strides did not allow it.
-            if (
-                data.flags.c_contiguous
-                or self.listed
-                or not view.flags.c_contiguous
-                or owner_of(view) is owner_of(data)
-            ):
-                held = copy_of(view, array)
-            result = self.operator.dialect.array_type(held, device or array._device, (entry, index) if entry else None)
+            is_copy = not data.flags.c_contiguous and view.flags.c_contiguous and owner_of(view) is not owner_of(data)
+            result = make(view if is_copy else copy_of(view, array), device, (entry, 0) if entry else None)
             result._origin = origin
-            results.append(result)
-        return results if self.listed else results[0]
+            return result
+        results = [make(copy_of(x, array), device, (entry, at) if entry else None) for at, x in enumerate(views)]
+        for result in results:
+            result._origin = origin
+        return results
 
     @cached_property
     def _slice_key(self) -> tuple[Any, ...] | None:

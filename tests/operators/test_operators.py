@@ -13,6 +13,7 @@ from autodiff.tracing.graph import Graph
 from autodiff.tracing.tracer import GraphTracer
 from tests.operators.record import RECORDS
 from tests.support import assert_close, compiled, refuses, values
+from tests.support.eager_paths import general_paths, small_copies_lazy
 from tests.support.operator_calls import applying, is_real, listed, only, run, slopes, widened
 
 
@@ -96,6 +97,21 @@ def is_varied(array):
 def seeded_state():
     mx.random.seed(1)
     return keys.state
+
+
+@only(lambda record: any(call.arrays for call in record.samples))
+def test_short_paths_and_lazy_inputs_change_no_bit(record):
+    call = [call for call in record.samples if call.arrays][-1]
+    function, weigh = applying(record, call), record.derivatives > 0
+    with general_paths():
+        expected = run(record, function, call.arrays, weigh)
+    short = run(record, function, call.arrays, weigh)
+    with small_copies_lazy():
+        lazy = run(record, lambda *inputs: function(*[x.T.T if x.ndim else x for x in inputs]), call.arrays, weigh)
+    for found in (short[:2], lazy[:2]):
+        for actual, wanted in zip(itertools.chain(*found), itertools.chain(*expected[:2]), strict=True):
+            assert type(actual) is type(wanted)
+            np.testing.assert_array_equal(actual.asnumpy(), wanted.asnumpy(), strict=True)
 
 
 @only(lambda record: record.compiles)

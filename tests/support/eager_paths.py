@@ -3,7 +3,7 @@
 import contextlib
 from unittest import mock
 
-from autodiff.engine import elementwise, lazy_copies, operator_call
+from autodiff.engine import elementwise, lazy_copies
 from autodiff.engine.indexing import Indexing
 from autodiff.engine.operator import Operator
 from autodiff.engine.operator_call import OperatorCall
@@ -33,8 +33,3 @@ def _set_rearranges(call, flag):
 
 def small_copies_lazy():
     return mock.patch.object(lazy_copies, "WORTH_DEFERRING", 2)
-
-
-def small_calls_compiled():
-    """For the calls that are new to their operators."""
-    return mock.patch.object(operator_call, "_WORTH_COMPILING", 1)

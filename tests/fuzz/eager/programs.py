@@ -9,6 +9,7 @@ import numpy
 import autodiff as mx
 from autodiff import amp, autograd, profiler
 from autodiff.core.modes import switched
+from autodiff.engine.tape import is_live
 from autodiff.engine.tape_walks import entries_behind
 from tests.support.eager_paths import general_paths, small_copies_lazy
 
@@ -49,6 +50,10 @@ class Session:
             tape = [(entry.operator.name, entry.attrs) for entry in entries_behind(x)]
             self.seen.append((f"{name}: {x._aliased=}, {tape=}", None))
             self.look(x, x.grad)
+        heads = [name for name, x in self.arrays().items() if is_live(x._link)]
+        seeds = ", ".join(f"new({at}, {name}.shape, {name}.dtype)" for at, name in enumerate(heads))
+        self.run(f"autograd.backward([{', '.join(heads)}], [{seeds}])" if heads else "")
+        self.look(*[x.grad for x in self.arrays().values()])
         return self.seen
 
 

@@ -26,6 +26,7 @@ import time
 from pathlib import Path
 
 REFERENCE = "torch"
+_JIT = "autodiff-jit"
 _CACHES = ["AUTODIFF_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"]
 
 
@@ -150,15 +151,15 @@ def _run(suite, name, pythons, args, cache):
     return steps
 
 
-def _report(title, is_peer, results):
+def _report(title, is_peer, results, ours="autodiff"):
     """Print and give the ratio for each workload that a peer ran."""
     ratios = {
-        name: min(times) / steps.get("autodiff", math.inf)
+        name: min(times) / steps.get(ours, math.inf)
         for name, steps in results.items()
         if (times := [seconds for contender, seconds in steps.items() if is_peer(contender)])
     }
     if ratios:
-        print(f"{title} / autodiff: " + ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()))
+        print(f"{title} / {ours}: " + ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()))
     return list(ratios.values())
 
 
@@ -202,7 +203,12 @@ def main(suite, description):
             given = {contender: getattr(args, contender.partition("-")[0]) for contender in workloads[name]}
             pythons = {contender: python for contender, python in given.items() if python and contender not in skip}
             results[name] = _run(suite, name, pythons, args, (args.cache or Path(new)).resolve())
-    ratios = _report("fastest peer", lambda x: not x.startswith("autodiff") and x not in suite.apart, results) or [0]
+
+    def is_peer(contender):
+        return not contender.startswith("autodiff") and contender not in suite.apart
+
+    ratios = _report("fastest peer", is_peer, results) or [0]
+    _report("fastest peer", is_peer, {name: x for name, x in results.items() if _JIT in x}, _JIT)
     for contender in suite.apart:
         _report(contender, contender.__eq__, results)
     mean = math.prod(ratios) ** (1 / len(ratios))

@@ -25,6 +25,7 @@ methods of the same names do the same. A method is listed once, with the first c
 # Modules by topic. A name is listed in the first module that has it.
 TOPICS = {
     "Arrays": "np np.fft npx nd nd.sparse autograd device random",
+    "Transforms": "transforms",
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
     "Probability": "gluon.probability gluon.probability.constraint",
     "Transformers": "gluon.model_zoo.text gluon.lora",

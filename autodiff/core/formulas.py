@@ -318,7 +318,8 @@ def _power(scope: Scope, base: Any, exponent: Any) -> Any:
     power = scope.call(operator.pow, (base, exponent))
     if type(power.value) is complex:
         return power.fixed()
-    bool(scope.call(isinstance, (power, type(power.value))))
+    if not (_low(base) > 0 and float in (type(example(base)), type(example(exponent)))):
+        bool(scope.call(isinstance, (power, type(power.value))))
     return power
 
 

@@ -16,6 +16,7 @@ from autodiff.core.errors import MXNetError
 from autodiff.demo import tasks
 from autodiff.demo.tasks import Task
 from autodiff.display.progress import Progress
+from autodiff.transforms import jit
 
 _LEARNING_RATE = 0.003
 _TOLERANCE = 1e-4  # of an array's largest element
@@ -28,11 +29,11 @@ class _Learner:
         random.seed(0)
         self.net, self.loss = task.network(), gluon.loss.SoftmaxCrossEntropyLoss()
         self.net.initialize(initializer.Xavier())
-        for block in (self.net, self.loss):
-            block.hybridize(hybridize, strict=True)
+        self.net.hybridize(hybridize, strict=True)
         self.trainer = gluon.Trainer(self.net.collect_params(), "adam", {"learning_rate": _LEARNING_RATE})
+        self.step = jit(self._step, strict=True) if hybridize else self._step
 
-    def step(self, images: Any, labels: Any) -> Any:
+    def _step(self, images: Any, labels: Any) -> Any:
         with autograd.record():
             loss = self.loss(self.net(images), labels)
         loss.backward()

@@ -482,7 +482,10 @@ class HybridBlock(Block):
     def _dispatch_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not (args and isinstance(args[0], Array)) and isinstance(first_operand(args), Symbol):
             return on_symbols.call_on_symbols(self, args, kwargs)
-        if self._trace_cache is None or modes.tracer is not None or modes.parameter_values:
+        if self._trace_cache is None or modes.parameter_values:
+            return self._run_forward(*args, **kwargs)
+        if modes.tracer is not None:
+            self._trace_cache.note_inlined(args, kwargs)
             return self._run_forward(*args, **kwargs)
         return self._trace_cache.call(self._run_noting_formats, args, kwargs)
 

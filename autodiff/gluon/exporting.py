@@ -1,7 +1,7 @@
 """Exporting a HybridBlock as a graph and its parameters.
 
 The block is first called on Symbols, which gives a graph for inputs of any size. If it cannot be, or that graph
-disagrees with eager execution, its trace is exported instead, and serves only the shapes that it was traced for.
+disagrees with eager execution, a trace is exported instead: for any batch size, or failing that for the traced shapes.
 """
 
 from __future__ import annotations
@@ -53,6 +53,8 @@ from autodiff.tracing.tracer import dry_run
 
 class _Exporter(BlockComposer):
     """Has a value for every variable: example inputs, parameters, and constants for the other arrays in reach."""
+
+    stands_for_arrays = True  # so a Symbol refuses what would mean something else for an array
 
     def __init__(self, block: Any, examples: Sequence[Array]) -> None:
         super().__init__(block)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from dataclasses import replace
 from typing import Any
 
 from autodiff.core.dtypes import FLOAT64, Shape, is_float
@@ -15,7 +16,8 @@ from autodiff.engine.operator import OPERATORS
 from autodiff.ir.value import Spec
 from autodiff.tracing.graph import Node, Output
 
-_RESHAPES = {"Reshape": "shape", "_np_reshape": "newshape", "_npx_reshape": "newshape"}
+_RESHAPES = dict.fromkeys(["Reshape", "_reshape_view"], "shape")
+_RESHAPES |= dict.fromkeys(["_np_reshape", "_npi_reshape_view", "_npx_reshape"], "newshape")
 _REPEATS = ("zeros", "ones", "full", "broadcast_to")  # the ends of titles
 _ARITHMETIC = {
     operator.add: "broadcast_add",
@@ -73,7 +75,7 @@ class _Writer:
         attrs = self._node.attrs | attrs
         if is_free([*attrs.values()]):
             raise self.refusal()
-        return self.call(self._node.operator.name, *self._node.inputs, **attrs)
+        return Output(replace(self._node, attrs=attrs))
 
     def as_floats(self) -> Output:
         return self.call("Cast", self.call("BlockGrad", self._data), dtype=FLOAT64)

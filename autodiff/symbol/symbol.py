@@ -87,6 +87,8 @@ class Symbol(legacy_methods.LegacyMethods):
         return f"<{type(self).__name__} {self.name or f'group [{members}]'}>"
 
     def __len__(self) -> int:
+        if len(self._outputs) == 1 and getattr(modes.tracer, "stands_for_arrays", False):
+            raise ArgumentTypeError("len: this Symbol stands for an array, whose length it does not know.")
         return len(self._outputs)
 
     def __iter__(self) -> Iterator[Self]:

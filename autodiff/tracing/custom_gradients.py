@@ -7,9 +7,10 @@ so each replay has a state of its own.
 from __future__ import annotations
 
 import copy
+import functools
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,7 +31,7 @@ from autodiff.primitives.views import full, zeros_like
 from autodiff.tracing.deferred import IDENTITIES
 from autodiff.tracing.graph import Graph
 from autodiff.tracing.subgraphs import Held, Subgraph, trace_bodies
-from autodiff.tracing.tracer import GraphTracer, Irregular
+from autodiff.tracing.tracer import GraphTracer, Irregular, unwatched
 
 
 class Function(Protocol):
@@ -130,7 +131,8 @@ def _traced_backward(recipe: _Recipe, arrays: Sequence[Array]) -> tuple[Graph, l
 
     with switched(training=True):
         (graph,), captured = trace_bodies([body], [type(recipe.blank)], [(x, x._spec) for x in arrays])
-    lowered = graph.lower([x._spec for x in (*arrays, *captured)], is_body=True)
+    with unwatched():
+        lowered = graph.lower([x._spec for x in (*arrays, *captured)], is_body=True)
     if lowered.keys or lowered.updated:
         raise Irregular("draws or updates an array in its backward")
     return graph, captured
@@ -172,6 +174,16 @@ def _host_body(recipe: _Recipe) -> Callable[..., list[Value]]:
     return body
 
 
+def _eagerly(recipe: _Recipe, call: Operator, run: Callable[..., Any], *arrays: Array) -> Any:
+    """The call once its trace has ended. If the user holds the instance, that must be the one whose `backward` runs."""
+    if recipe.original() is None:
+        return run(*arrays)
+    kept, count = len(recipe.kinds), sum(map(bool, recipe.wanted))
+    traits = replace(call.traits, links=lambda *_, **__: range(kept, kept + count))
+    in_python = Operator(call.name, call.dialect, _host_body(recipe), call.title, traits)
+    return in_python.apply([*arrays[:kept], *arrays[len(arrays) - count :]], {})
+
+
 def traced_call(
     function: Function, inputs: Sequence[Any], outputs: Sequence[Array], start: tuple[int, int]
 ) -> list[Array] | None:
@@ -211,5 +223,7 @@ def traced_call(
     traits = Traits(outputs=len(outputs), is_loss=True, links=lambda *_, **__: links, registered=False)
     call = Operator("_CustomFunction", outputs[0].dialect, body, repr(recipe), traits)
     results = list(call.apply([*arrays, *captured, *sources], attrs))
+    if attrs and not tracer.has_ended:
+        tracer.wrap_last_step(functools.partial(_eagerly, recipe, call))
     vars(function)["_traced"] = IDENTITIES[NUMPY](results[0])  # so that the tracer notices an instance that is kept
     return results

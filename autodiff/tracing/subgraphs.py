@@ -124,7 +124,7 @@ class _BodyTracer(GraphTracer):
             yield
             with monitor.paused():
                 self._require_no_effect()
-        except BaseException:
+        except Exception:  # after which the caller runs the code again
             with monitor.paused():
                 self.recorder.undo()
             raise

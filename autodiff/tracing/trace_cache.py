@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Sequence, Set
 from typing import Any, TypeAlias
@@ -165,6 +166,14 @@ class TraceCache:
             return self._trace(signature, function, Arguments(args, kwargs), arrays, place)
         finally:
             self._calls_under_way -= 1
+
+    def note_inlined(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Keep, for an export, the example of a call that is part of another function's ordinary trace."""
+        if type(modes.tracer) is GraphTracer and modes.tracer.dependent is not None:
+            with modes.tracer.monitor.paused(), contextlib.suppress(Opaque):
+                arrays: list[Array] = []
+                flatten((args, kwargs), arrays)
+                self.example = _example(Arguments(args, kwargs), arrays)
 
     def find(self, signature: Signature, arrays: list[Array]) -> CompiledTrace | None:
         """A trace that serves this call, without tracing."""

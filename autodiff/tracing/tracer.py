@@ -220,6 +220,11 @@ class GraphTracer:
         switches = {"recording": modes.recording, "training": modes.training, "np_shape": modes.np_shape}
         self._steps.append(Step(run, inputs, outputs, switches, key))
 
+    def wrap_last_step(self, wrapper: Callable[..., object]) -> None:
+        """Have `wrapper(run, *inputs)` stand for the latest step."""
+        last = self._steps[-1]
+        self._steps[-1] = last._replace(run=functools.partial(wrapper, last.run))
+
     @contextlib.contextmanager
     def as_one_step(self, run: Callable[..., object], inputs: Sequence[Deferred | None] = ()) -> Iterator[None]:
         """A `with` block of our own work, all of which `run` stands for."""

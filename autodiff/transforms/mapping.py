@@ -132,12 +132,13 @@ class _Map:
         columns = zip(*[stacked for stacked, _ in rows], strict=True)
         stacks = [_like(np.stack([x.as_np_ndarray() for x in column]), column[0]) for column in columns]
         for first, *others in zip(*[shared for _, shared in rows], strict=True):
-            if not all(
-                x is first or x._spec == first._spec and x.asnumpy().tobytes() == first.asnumpy().tobytes()
-                for x in others
-            ):
+            if not all(_is_equal(x, first) for x in others):
                 raise Unmapped
         return stacks, rows[-1][1]
+
+
+def _is_equal(x: Array, y: Array) -> bool:
+    return x is y or (x._spec == y._spec and x._read().tobytes() == y._read().tobytes())
 
 
 def _like(x: Any, like: Array) -> Any:

@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 import driver
 
 INFERENCE = ["torch", "torch-compile", "onnxruntime", "openvino", "autodiff-eager", "autodiff"]
-TRAINING = ["torch", "torch-compile", "autodiff-eager", "autodiff"]
+TRAINING = ["torch", "torch-compile", "autodiff-eager", "autodiff", "autodiff-jit"]
 UNCOMPILED = ["torch", "autodiff-eager", "autodiff"]  # torch.compile has no second derivatives or sparse gradients
 WORKLOADS = {  # the contenders, and the steps in a turn
     "minilm-embed": (INFERENCE, 1),
@@ -26,7 +26,7 @@ WORKLOADS = {  # the contenders, and the steps in a turn
     "mobilenetv2-infer": (INFERENCE, 25),
     "unet-train": (TRAINING, 2),
     "recommender-train": (UNCOMPILED, 10),
-    "pinn-train": (UNCOMPILED, 10),
+    "pinn-train": ([*UNCOMPILED, "autodiff-jit"], 10),
     "eager-mix": (["torch", "autodiff"], 30),
 }
 MODULES = {"torch": "with_torch", "autodiff": "with_gluon", "onnxruntime": "with_onnx", "openvino": "with_onnx"}

@@ -3,7 +3,7 @@
 import numpy
 import workloads as w
 
-from autodiff import autograd, gluon, init, np, npx
+from autodiff import autograd, gluon, init, jit, np, npx
 from autodiff.gluon import nn
 from autodiff.gluon.model_zoo import vision
 
@@ -152,4 +152,4 @@ def prepare(contender, name, folder):
         trainer.step(1)
         return loss
 
-    return w.stepper(name, train, put, lambda x: x.asnumpy())
+    return w.stepper(name, jit(train) if contender == "autodiff-jit" else train, put, lambda x: x.asnumpy())

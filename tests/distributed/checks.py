@@ -82,6 +82,18 @@ def plain_step(net, trainer, rows):
 
 
 @check
+def whole_steps_under_jit():
+    def step(net, trainer, x, y):
+        with autograd.record():
+            loss = gluon.loss.L2Loss()(net(x), y)
+        loss.backward()
+        trainer.step(12)
+
+    whole = mx.jit(step, strict=True)
+    matches_one_process(lambda net, trainer, rows: whole(net, trainer, mx.nd.array(X[rows]), mx.nd.array(Y[rows])))
+
+
+@check
 def store():
     for name in ("dist_sync", "dist_device_sync", "horovod"):
         kv = mx.kv.create(name)

@@ -128,7 +128,7 @@ def test_hybrid_forward_is_exported_from_symbols_and_a_size_that_forward_read_is
     data = values(5, 3)
     assert_close(imported(Centring())(nd.array(data)), data - data.mean(axis=0))
     with pytest.warns(UserWarning, match="serves only"):
-        fixed = imported(Apply(lambda x: x / x.shape[0]))
+        fixed = imported(Apply(lambda x: x / [1, 4, 2][x.shape[0]]))
     assert_close(fixed(nd.array(data[:2])), data[:2] / 2)
     with pytest.raises(mx.MXNetError, match=r"\(2, 3\)"):
         fixed(nd.array(data))

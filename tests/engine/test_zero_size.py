@@ -53,7 +53,7 @@ def test_views_record_operators_of_their_own_dialect(numpy_mode, space, dialect,
     with mx.autograd.record():
         out = block(x)
     entry = out._link[0]
-    calls = entry.attrs["graph"].nodes if hybridize else [entry.sources[0][0], entry]
+    calls = entry.attrs["graph"]().nodes if hybridize else [entry.sources[0][0], entry]
     assert [(call.operator.name, call.operator.dialect.name) for call in calls] == [(name, dialect) for name in names]
     assert out.shape == ((2, 0) if dialect == "legacy" else (0, 7))
     shown = mx.autograd.get_symbol(out).debug_str()

@@ -65,7 +65,7 @@ def test_old_shapes_are_forgotten(hybridized, monkeypatch):
     monkeypatch.setattr(trace_cache, "MOST_SIGNATURES", 4)
     monkeypatch.setattr(generalizing, "_BOUND_BYTES", 40_000)
     # Keeping a shape's programs would cost hundreds of objects; small tables of sizes may gain a few.
-    assert growth(training(hybridized), range(64, 64 * 9, 64), range(64 * 9, 64 * 49, 64)) < 40 * 20
+    assert growth(training(hybridized), range(64, 64 * 49, 256), range(64 * 9, 64 * 49, 64)) < 40 * 20
 
 
 @pytest.mark.parametrize("scratch", [False, True])

@@ -20,18 +20,10 @@ def keep(x):
     return x + 1
 
 
-def differentiate(x):
-    y = x * 1
-    y.attach_grad()
-    with autograd.record():
-        return autograd.grad(y * y, y)[0]
-
-
 ESCAPES = {
     "reads an array's value": lambda x: x * 2 if (x + 1).sum() > 0 else x,
     "shape that depends on values": lambda x: (x * 2)[x > 0],
     "changes kept": keep,
-    "attaches a gradient": differentiate,
     "random generator": lambda x: x * random.random(),
     "NumPy's random generator": lambda x: x * onp.random.rand(),
 }
@@ -206,10 +198,9 @@ def test_the_warning_names_the_line_and_other_signatures_still_compile():
 
 def test_backward_inside_forward_fills_the_callers_gradient():
     block = Apply(lambda x: (x * x).backward() or x * 1)
-    block.hybridize()
-    with pytest.warns(mx.HybridizeWarning, match="computes gradients"):
-        for seed in range(2):
-            x = variable(values(3, seed=seed))
-            with autograd.record():
-                block(x)
-            assert_close(x.grad, 2 * values(3, seed=seed))
+    block.hybridize(strict=True)
+    for seed in range(2):
+        x = variable(values(3, seed=seed))
+        with autograd.record():
+            block(x)
+        assert_close(x.grad, 2 * values(3, seed=seed))

@@ -9,6 +9,7 @@ import pytest
 import autodiff as mx
 from autodiff import autograd, gluon, np
 from autodiff.compiler.plan import Plan
+from autodiff.gluon.contrib.estimator import Estimator
 from tests.support import assert_close, refuses, values
 
 pytestmark = pytest.mark.usefixtures("numpy_mode")
@@ -165,6 +166,20 @@ def test_two_networks_train_against_each_other():
     compare(Adversaries, "both", [batch(seed) for seed in range(4)])
 
 
+def test_an_estimator_makes_whole_steps_of_a_hybridized_network(monkeypatch):
+    calls, commit, found = [], Plan.commit, []
+    monkeypatch.setattr(Plan, "commit", lambda *given: calls.append(1) or commit(*given))
+    for hybridized in (False, True):
+        training = Training()
+        training.net.hybridize(hybridized, strict=True)
+        estimator = Estimator(training.net, training.loss_of, trainer=training.trainer)
+        history = estimator.fit([batch(seed, size) for seed, size in enumerate([5, 5, 5, 3])], epochs=2)
+        found.append([*training.state(), numpy.float32(history.batch_losses)])
+    assert len(calls) >= 6
+    for expected, actual in zip(*found, strict=True):
+        assert_close(actual, expected, 1e-3)
+
+
 def warm():
     training = Training()
     step = mx.jit(training.step, strict=True)
@@ -203,5 +218,5 @@ def test_ctrl_c_leaves_no_step_or_a_whole_one(monkeypatch, stage, count):
 
 def test_a_stale_gradient_is_refused_as_eagerly():
     training, _ = warm()
-    with pytest.raises(UserWarning, match="has not been updated|stale"):
+    with pytest.raises(UserWarning, match="no backward pass has reached"):
         mx.jit(lambda x: [training.trainer.step(1), x + 1][1])(np.ones(2))

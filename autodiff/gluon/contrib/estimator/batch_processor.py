@@ -34,8 +34,13 @@ class BatchProcessor:
     def fit_batch(self, estimator: Any, train_batch: Any, batch_axis: int = 0) -> tuple[Parts, Parts, Parts, Parts]:
         """The same of a training batch, whose gradients it also computes."""
         data, label = self._get_data_and_label(train_batch, estimator.device, batch_axis)
-        with autograd.record():
-            pred = [estimator.net(x) for x in data]
-            loss = list(map(estimator.loss, pred, label))
-        autograd.backward(loss)
-        return data, label, pred, loss
+        return data, label, *losses_with_gradients(estimator.net, estimator.loss, data, label)
+
+
+def losses_with_gradients(net: Any, loss_of: Any, data: Parts, label: Parts) -> tuple[Parts, Parts]:
+    """The predictions and the losses on each device, after a backward pass from those."""
+    with autograd.record():
+        pred = [net(x) for x in data]
+        loss = list(map(loss_of, pred, label))
+    autograd.backward(loss)
+    return pred, loss

@@ -21,6 +21,7 @@ from autodiff.gluon.contrib.estimator.metrics import listed_metrics, values_of
 from autodiff.gluon.contrib.estimator.reporting import Console, LoggingHandler
 from autodiff.gluon.contrib.estimator.steps import GradientUpdateHandler, MetricHandler, ValidationHandler
 from autodiff.gluon.contrib.estimator.stopping import StoppingHandler
+from autodiff.gluon.contrib.estimator.whole_steps import WholeSteps
 from autodiff.gluon.loss import SoftmaxCrossEntropyLoss
 from autodiff.gluon.metric import Accuracy, EvalMetric, Loss
 from autodiff.gluon.trainer import Trainer
@@ -133,12 +134,13 @@ class Estimator:
         handlers.add_default(MetricHandler(self.train_metrics))
         if val_data is not None:
             handlers.add_default(ValidationHandler(val_data, self.evaluate))
+        whole = WholeSteps()
         self._fit_logs_validation = handlers.add_default(LoggingHandler(metrics=self.train_metrics + self.val_metrics))
         try:
             handlers.fire("train_begin", self)
             with self._console.start_bar(train_data, self.max_epoch, self.max_batch) as progress:
                 handlers.add(_Recorder(progress))
-                while not self._run_epoch(train_data, self.batch_processor.fit_batch, handlers, batch_axis):
+                while not self._run_epoch(train_data, self.batch_processor.fit_batch, handlers, batch_axis, whole):
                     pass
             handlers.fire("train_end", self)
         finally:
@@ -156,7 +158,9 @@ class Estimator:
         self._validated = _summary(loss, self.val_metrics)
         return values_of([loss, *self.val_metrics])
 
-    def _run_epoch(self, data: Iterable[Any], process: Any, handlers: Handlers, batch_axis: int) -> bool:
+    def _run_epoch(
+        self, data: Iterable[Any], process: Any, handlers: Handlers, batch_axis: int, whole: WholeSteps | None = None
+    ) -> bool:
         """One pass over `data`; True if a handler asks for it to be the last."""
         _require(isinstance(data, Iterable), "data must be a DataLoader, or a list of batches", data)
         handlers.fire("epoch_begin", self)
@@ -164,8 +168,9 @@ class Estimator:
         for batch in data:
             is_empty = False
             handlers.fire("batch_begin", self, batch=batch)
-            _, label, pred, loss = process(self, batch, batch_axis)
-            if handlers.fire("batch_end", self, batch=batch, pred=pred, label=label, loss=loss):
+            is_whole = whole is not None and whole.serves(self, handlers)
+            _, label, pred, loss = (whole.fit_batch if whole and is_whole else process)(self, batch, batch_axis)
+            if handlers.fire("batch_end", self, int(is_whole), batch=batch, pred=pred, label=label, loss=loss):
                 break
         if is_empty:
             raise ArgumentError(

@@ -87,10 +87,16 @@ class Handlers:
             self.add(handler)
         return wanted
 
-    def fire(self, event: str, estimator: Any, **details: Any) -> bool:
-        """Call every handler of the event, and say whether any of them asks to stop."""
-        listeners = sorted((x for x in self._handlers if isinstance(x, _EVENTS[event])), key=lambda x: x.priority)
-        answers = [getattr(handler, event)(estimator, **details) for handler in listeners]
+    def _listeners(self, event: str) -> list[Any]:
+        return sorted((x for x in self._handlers if isinstance(x, _EVENTS[event])), key=lambda x: x.priority)
+
+    def first(self, event: str) -> EventHandler | None:
+        """The one that the event calls first."""
+        return next(iter(self._listeners(event)), None)
+
+    def fire(self, event: str, estimator: Any, skipped: int = 0, **details: Any) -> bool:
+        """Call every handler of the event, after the first `skipped`, and say whether any of them asks to stop."""
+        answers = [getattr(handler, event)(estimator, **details) for handler in self._listeners(event)[skipped:]]
         return any(answers)
 
 

@@ -13,7 +13,7 @@ from autodiff.amp.policy import Policy, policy_for
 from autodiff.core.dtypes import FLOAT32, DType
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import switched
-from autodiff.formats.params import DTYPES
+from autodiff.formats.params import dtype_code
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.symbol import Symbol
@@ -30,7 +30,7 @@ def _declaring(outputs: Sequence[Output], dtypes: Mapping[str, DType]) -> list[O
     def declare(old: Node, new: Node) -> list[Output] | None:
         if old.operator or old.name not in dtypes:
             return None
-        notes = old.annotations | {"__dtype__": str(DTYPES.index(dtypes[str(old.name)]))}
+        notes = old.annotations | {"__dtype__": str(dtype_code(dtypes[str(old.name)]))}
         return [Output(Node(None, name=old.name, annotations=notes))]
 
     return rewritten(outputs, declare)

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32
+from autodiff.core.dtypes import FLOAT32, is_half
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array
@@ -108,7 +108,7 @@ def _ignores_scale(entry: Entry) -> bool:
 
 
 def _scaled(loss: Any, scale: float) -> Any:
-    return (loss.astype(FLOAT32) if loss.dtype == FLOAT16 else loss) * scale
+    return (loss.astype(FLOAT32) if is_half(loss._data.dtype) else loss) * scale
 
 
 @contextlib.contextmanager

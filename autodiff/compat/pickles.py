@@ -28,7 +28,7 @@ def _fill_array(array: Array, state: Any) -> None:
     if array.dialect is NUMPY and record.startswith(_VERSION_2):  # in which a 0-d array would read as none
         record = _VERSION_3 + record[len(_VERSION_2) :]
     with switched(tracer=None):
-        (stored,) = ndarray.load_frombuffer(_LIST_OF_ONE + record + _NO_NAMES)
+        (stored,) = ndarray.load_frombuffer(_LIST_OF_ONE + record + _NO_NAMES, keep_bfloat16=True)
     Array.__init__(array, stored._buffer(), stored._device)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from autodiff import primitives as P
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler.loop_ir import Buffer, Loop
-from autodiff.core.dtypes import FLOAT32, FLOAT64, is_float
+from autodiff.core.dtypes import FLOAT64, computed_in, is_float
 from autodiff.core.formulas import derived, same
 
 
@@ -55,7 +55,7 @@ def in_two_stages(
     for store in loop.stores:
         if store.fold:
             dtype = store.value.dtype
-            partial = S.fresh(shape, FLOAT32 if is_float(dtype) and dtype.itemsize < 4 else dtype, order)
+            partial = S.fresh(shape, computed_in(dtype), order)
             tiles = [axis.tile for axis in grid[:kept]] + [1] * (len(shape) - kept)
             steps[partial.buffer] = [stride * tile for stride, tile in zip(partial.strides, tiles, strict=True)]
             terms = S.load(partial)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import INT64, Data, DType, Shape
+from autodiff.core.dtypes import INT64, Data, DType, Shape, kind_of
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.sparse_data import CSR, RowSparse, for_scipy
 
@@ -104,7 +104,7 @@ def checked_points(shape: Shape, values: Data, rows: Any, columns: Any) -> CSR:
 def checked_scipy(matrix: Any, dtype: DType) -> CSR:
     """A copy of one of SciPy's matrices, whose constructors let indexes that are out of range pass."""
     CSR.check_shape(matrix.shape)
-    if matrix.dtype.kind not in "biuf":
+    if kind_of(matrix.dtype) not in "biuf":
         raise ArgumentTypeError(f"a matrix of {matrix.dtype} holds no real numbers.")
     if matrix.format == "csr":
         stored = checked_csr(matrix.shape, matrix.data.copy(), matrix.indices, matrix.indptr, sums_repeats=True)

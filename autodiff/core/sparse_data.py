@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from autodiff.core.device_arrays import HOST, backend_of, moved_to
-from autodiff.core.dtypes import FLOAT16, FLOAT32, INT64, Data, DType, Shape
+from autodiff.core.dtypes import FLOAT32, INT64, Data, DType, Shape, is_half
 from autodiff.core.errors import ArgumentError, OutOfMemoryError, ShapeError
 from autodiff.core.modes import quiet
 
@@ -349,7 +349,7 @@ def _offsets(counts: Data) -> Data:
 
 def for_scipy(values: Data) -> Data:
     """`values` in a dtype that SciPy's sparse arrays have."""
-    return values.astype(FLOAT32) if values.dtype == FLOAT16 else values
+    return values.astype(FLOAT32) if is_half(values.dtype) else values
 
 
 def as_dense(data: Any) -> Any:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import BOOL, FLOAT32, Data, DType
+from autodiff.core.dtypes import BOOL, Data, DType, computed_in
 from autodiff.core.errors import MissingFileError, RankError
 from autodiff.core.modes import quiet
 
@@ -63,7 +63,7 @@ class World:
                 raise RankError(_disagreement([json.loads(each) for each in self._gather_bytes(action, story)]))
 
     def sum(self, action: str, arrays: Sequence[Data], details: Sequence[str] = ()) -> None:
-        """Give every rank the sum of each array over the ranks. float16 is added in float32, and rounded once."""
+        """Give every rank the sum of each array over the ranks. 16-bit floats are added in float32, then rounded."""
         self._exchange(action, arrays, details, lambda flat: self._comm.Iallreduce(self._mpi.IN_PLACE, flat))
 
     def spread(self, action: str, arrays: Sequence[Data], details: Sequence[str] = ()) -> None:
@@ -152,7 +152,7 @@ def _buckets(arrays: Sequence[Data]) -> Iterator[tuple[DType, list[Data]]]:
     filled: dict[DType, int] = {}
     for array in arrays:
         assert array.flags.c_contiguous
-        dtype = FLOAT32 if array.dtype == np.float16 else np.dtype(np.int32) if array.dtype == BOOL else array.dtype
+        dtype = np.dtype(np.int32) if array.dtype == BOOL else computed_in(array.dtype)
         for start in range(0, array.size, _BUCKET):
             piece = array.reshape(-1)[start : start + _BUCKET]
             if piece.size >= _WORTH_A_MESSAGE:

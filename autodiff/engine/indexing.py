@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.devices import CPU, Device
-from autodiff.core.dtypes import BOOL, INT64, Data, Shape
+from autodiff.core.dtypes import BOOL, INT64, Data, Shape, kind_of
 from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError
 from autodiff.core.modes import modes, quiet, switched
 from autodiff.core.storage import overwrite, write
@@ -210,6 +210,6 @@ def _plain_index(item: object) -> Data:
         plain = np.asarray(item)
     except ValueError:
         plain = np.asarray(None)
-    if plain.dtype.kind not in ("biuf" if plain.ndim else "biu"):
+    if kind_of(plain.dtype) not in ("biuf" if plain.ndim else "biu"):
         raise OutOfRangeError(f"cannot index with {item!r}. Use integers, slices, None, `...`, or arrays of indexes.")
     return plain

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import is_float
+from autodiff.core.dtypes import is_float, kind_of
 from autodiff.core.modes import modes
 from autodiff.core.sources import users_line
 from autodiff.engine.array import Array
@@ -29,7 +29,7 @@ def warn_of_lost_gradient(title: str, operands: object, results: object, remedy:
 
 
 def _is_numpys_fraction(x: object) -> bool:
-    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fc"
+    return isinstance(x, np.ndarray | np.generic) and kind_of(x.dtype) in "fc"
 
 
 def _wants_gradient(x: object) -> bool:

@@ -110,7 +110,7 @@ class MovableArray(Array):
             expose(data)
         if isinstance(data, DeviceArray):
             return data.backend.to_dlpack(data, **options)
-        return data.__dlpack__(**options)
+        return dlpack.exported(data, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         self._buffer("shares an array's memory")

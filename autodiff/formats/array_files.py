@@ -19,29 +19,29 @@ from autodiff.formats.safetensors_files import read_safetensors
 Stored: TypeAlias = Data | list[Data | SparseData] | dict[str, Data | SparseData]
 
 
-def read_arrays(file: BinaryIO) -> Stored:
+def read_arrays(file: BinaryIO, keeps_bfloat16: bool = False) -> Stored:
     """What a seekable file holds: named arrays, a list of them, or the one array of an `.npy` file."""
     kind, size = kinds.peek_kind(file), file.seek(0, os.SEEK_END)
     file.seek(0)
     if kind == kinds.NPY:
-        return read_npy(Cursor(file, size))
+        return read_npy(Cursor(file, size, keeps_bfloat16))
     if kind == kinds.NPZ:
-        return read_npz(file, size)
+        return read_npz(file, size, keeps_bfloat16)
     if kind == kinds.SAFETENSORS:
-        return dict(read_safetensors(file))
+        return dict(read_safetensors(file, keeps_bfloat16))
     if kind != kinds.PARAMS:
         raise kinds.wrong_kind(kind, "saved arrays (a .params, .safetensors, .npz or .npy file)")
-    arrays, names = read_params(Cursor(file, size))
+    arrays, names = read_params(Cursor(file, size, keeps_bfloat16))
     for name, count in collections.Counter(names).most_common(1):
         if count > 1:
             raise FormatError(f"it has {count} arrays named {name!r}.")
     return dict(zip(names, arrays, strict=True)) if names else arrays
 
 
-def load_arrays(path: Path) -> Stored:
+def load_arrays(path: Path, keeps_bfloat16: bool = False) -> Stored:
     """What the file at `path` holds."""
     with kinds.reading(path) as file:
-        return read_arrays(file)
+        return read_arrays(file, keeps_bfloat16)
 
 
 def load_named_arrays(path: Path) -> dict[str, Data]:

@@ -10,14 +10,14 @@ import re
 import zipfile
 import zlib
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 
-from autodiff.core.dtypes import SUPPORTED, Data
+from autodiff.core.dtypes import NUMPY_DTYPES, Data, is_bfloat16
 from autodiff.core.errors import FormatError
 from autodiff.core.sparse_data import SparseData
-from autodiff.formats.raw_arrays import BEST_DEFLATION, BFLOAT16, Cursor, sparse_data
+from autodiff.formats.raw_arrays import BEST_DEFLATION, RAW_BFLOAT16, Cursor, sparse_data
 
 _BFLOAT16_SPELLINGS = ("<b2", [("bfloat16", "<u2")])
 _LONGEST_HEADER = 10_000
@@ -34,15 +34,15 @@ def read_npy(cursor: Cursor) -> Data:
     try:
         header = ast.literal_eval(_PYTHON_2_LONG.sub("", text.decode().strip()))
         shape, transposed = tuple(map(int, header["shape"])), header["fortran_order"]
-        dtype = BFLOAT16 if header["descr"] in _BFLOAT16_SPELLINGS else np.dtype(header["descr"])
+        dtype = RAW_BFLOAT16 if header["descr"] in _BFLOAT16_SPELLINGS else np.dtype(header["descr"])
     except (SyntaxError, ValueError, TypeError, KeyError, OverflowError, RecursionError, MemoryError):
         raise FormatError(f"an array's header is damaged: {text[:80]!r}.") from None
-    if dtype is not BFLOAT16 and dtype.newbyteorder("=") not in SUPPORTED:
+    if dtype is not RAW_BFLOAT16 and dtype.newbyteorder("=") not in NUMPY_DTYPES:
         raise FormatError(f"it holds elements of type {dtype}. Only real numbers are loaded, and nothing is unpickled.")
     return cursor.array(shape[::-1], dtype).T.copy() if transposed else cursor.array(shape, dtype)
 
 
-def read_npz(file: BinaryIO, size: int) -> dict[str, Data | SparseData]:
+def read_npz(file: BinaryIO, size: int, keeps_bfloat16: bool = False) -> dict[str, Data | SparseData]:
     """The arrays of an archive of `size` bytes, by name."""
     found, sparse = {}, []
     try:
@@ -58,7 +58,7 @@ def read_npz(file: BinaryIO, size: int) -> dict[str, Data | SparseData]:
                     continue
                 most = member.compress_size * (BEST_DEFLATION if member.compress_type else 1)
                 with archive.open(member) as stream:
-                    found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most)))
+                    found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most), keeps_bfloat16))
     except FormatError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as cause:
@@ -79,9 +79,16 @@ def _marks_sparse_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bo
     return is_short_format and archive.read(member).endswith((b"\ncsr", b"\nrow_sparse"))
 
 
+def write_npy(file: IO[bytes], data: Data) -> None:
+    """Write one array. bfloat16 is spelled as a record of one field, which NumPy can open too."""
+    if is_bfloat16(data.dtype):
+        data = data.view(np.uint16).astype("<u2", copy=False).view(_BFLOAT16_SPELLINGS[1])
+    np.lib.format.write_array(file, data, allow_pickle=False)
+
+
 def write_npz(file: BinaryIO, arrays: Mapping[str, Data]) -> None:
     """Write an uncompressed archive. Unlike `numpy.savez`, it takes any name."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=data.nbytes >= 2**30) as member:
-                np.lib.format.write_array(member, data, allow_pickle=False)
+                write_npy(member, data)

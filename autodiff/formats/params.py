@@ -19,18 +19,34 @@ from typing import BinaryIO
 
 import numpy as np
 
-from autodiff.core.dtypes import Data, DType, Shape
+from autodiff.core.dtypes import Data, DType, Shape, as_dtype, bfloat16, is_bfloat16
 from autodiff.core.errors import FormatError
 from autodiff.core.sparse_data import STYPES, SparseData
-from autodiff.formats.raw_arrays import BFLOAT16, MOST_AXES, Cursor, sparse_data
+from autodiff.formats.raw_arrays import MOST_AXES, RAW_BFLOAT16, Cursor, sparse_data
 
 # By the number that MXNet's files give them.
-DTYPES = [*map(np.dtype, ("<f4", "<f8", "<f2", "u1", "<i4", "i1", "<i8", "?", "<i2", "<u2", "<u4", "<u8")), BFLOAT16]
+_DTYPES = [
+    *map(np.dtype, ("<f4", "<f8", "<f2", "u1", "<i4", "i1", "<i8", "?", "<i2", "<u2", "<u4", "<u8")),
+    RAW_BFLOAT16,
+]
 
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _DENSE, _ROW_SPARSE, _CSR = range(3)  # also how many index arrays each has
 _SHORTEST_RECORD = 4
 _ON_CPU = struct.pack("<2i", 1, 0)
+
+
+def dtype_code(dtype: DType) -> int:
+    """The number that MXNet's files give a dtype."""
+    return _DTYPES.index(RAW_BFLOAT16 if is_bfloat16(dtype) else dtype.newbyteorder("<"))
+
+
+def coded_dtype(code: str) -> DType | None:
+    """The dtype that a graph's file names by its number, if there is one."""
+    found = {str(number): dtype for number, dtype in enumerate(_DTYPES)}.get(code)
+    if found is None:
+        return None
+    return bfloat16() if found is RAW_BFLOAT16 else as_dtype(found)
 
 
 def read_params(cursor: Cursor) -> tuple[list[Data | SparseData], list[str]]:
@@ -60,9 +76,9 @@ def _shape(cursor: Cursor) -> Shape:
 
 def _dtype(cursor: Cursor) -> DType:
     (code,) = cursor.unpack("i", "a dtype")
-    if not 0 <= code < len(DTYPES):
+    if not 0 <= code < len(_DTYPES):
         raise FormatError(f"its header is damaged: {code} is not the number of a dtype.")
-    return DTYPES[code]
+    return _DTYPES[code]
 
 
 def _read_array(cursor: Cursor) -> Data | SparseData:
@@ -115,7 +131,7 @@ def _packed_shape(data: Data | SparseData) -> bytes:
 
 
 def _packed_dtype(data: Data | SparseData) -> bytes:
-    return struct.pack("<i", DTYPES.index(data.dtype.newbyteorder("<")))
+    return struct.pack("<i", dtype_code(data.dtype))
 
 
 def _write_elements(file: BinaryIO, data: Data) -> None:

@@ -8,12 +8,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from autodiff.core.dtypes import INT64, Data, DType, Shape
+from autodiff.core.dtypes import INT64, Data, DType, Shape, bfloat16
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, FormatError
 from autodiff.core.sparse_checks import checked_csr, checked_rows
 from autodiff.core.sparse_data import CSR, SparseData
 
-BFLOAT16 = np.dtype("V2")  # read as float32, which holds each of its values
+RAW_BFLOAT16 = np.dtype("V2")  # until `native` has seen it
 MOST_AXES = 32
 BEST_DEFLATION = 1032  # no deflated stream expands by more
 MOST_EXPANDED_BYTES = 2**32  # a tiny sparse array can describe any size, so the file's length is no bound
@@ -22,10 +22,11 @@ _CHUNK = 2**20
 
 
 class Cursor:
-    """A stream with `left` bytes still to read."""
+    """A stream with `left` bytes still to read. Unless it `keeps_bfloat16`, its arrays of that become float32."""
 
-    def __init__(self, stream: IO[bytes], left: int) -> None:
+    def __init__(self, stream: IO[bytes], left: int, keeps_bfloat16: bool = False) -> None:
         self._stream, self.left = stream, left
+        self._keeps_bfloat16 = keeps_bfloat16
 
     def require(self, count: int, what: str) -> None:
         """Refuse a length that the rest of the stream cannot hold."""
@@ -58,12 +59,14 @@ class Cursor:
         for start in range(0, raw.size, _CHUNK):
             part = raw[start : start + _CHUNK]
             part[:] = np.frombuffer(self.take(part.size, what), np.uint8)
-        return native(data)
+        return native(data, self._keeps_bfloat16)
 
 
-def native(data: Data) -> Data:
+def native(data: Data, keeps_bfloat16: bool) -> Data:
     """Writable elements as a file had them, in a dtype that arrays can have."""
-    if data.dtype == BFLOAT16:
+    if data.dtype == RAW_BFLOAT16 and keeps_bfloat16:
+        return data.view("<u2").astype(np.uint16, copy=False).view(bfloat16())
+    if data.dtype == RAW_BFLOAT16:
         return np.asarray(np.left_shift(data.view("<u2"), 16, dtype=np.uint32)).view(np.float32)
     if data.dtype.kind == "b":
         raw = data.view(np.uint8)

@@ -8,14 +8,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from autodiff.core.dtypes import SUPPORTED, Data
+from autodiff.core.dtypes import NUMPY_DTYPES, Data
 from autodiff.core.errors import ArgumentError, FormatError
 from autodiff.core.extras import import_extra
 from autodiff.formats.atomic import Path
-from autodiff.formats.raw_arrays import BFLOAT16, check_shape, native
+from autodiff.formats.raw_arrays import RAW_BFLOAT16, check_shape, native
 
-_DTYPES = {"BOOL": np.dtype(bool), "BF16": BFLOAT16} | {
-    f"{dtype.kind.upper()}{8 * dtype.itemsize}": dtype.newbyteorder("<") for dtype in SUPPORTED if dtype.kind != "b"
+_DTYPES = {"BOOL": np.dtype(bool), "BF16": RAW_BFLOAT16} | {
+    f"{dtype.kind.upper()}{8 * dtype.itemsize}": dtype.newbyteorder("<") for dtype in NUMPY_DTYPES if dtype.kind != "b"
 }
 _RESERVED_NAME = "__metadata__"
 
@@ -29,7 +29,7 @@ def names_safetensors(path: Path) -> bool:
     return os.fsdecode(path).lower().endswith(".safetensors")
 
 
-def read_safetensors(file: BinaryIO) -> dict[str, Data]:
+def read_safetensors(file: BinaryIO, keeps_bfloat16: bool = False) -> dict[str, Data]:
     """The arrays, in the order of their names."""
     library, found = _library("safetensors"), {}
     try:
@@ -45,7 +45,9 @@ def read_safetensors(file: BinaryIO) -> dict[str, Data]:
                 f"{name!r} has elements of type {entry['dtype']}. Save it as one of {', '.join(_DTYPES)}."
             )
         check_shape(shape := tuple(entry["shape"]))
-        found[name] = native(np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(shape).copy())
+        found[name] = native(
+            np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(shape).copy(), keeps_bfloat16
+        )
     return found
 
 

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autodiff.core.dtypes import SUPPORTED, Data, as_dtype
+from autodiff.core.dtypes import Data, as_dtype, is_supported
 from autodiff.core.errors import ArgumentTypeError, FormatError
 
 Tagged: TypeAlias = tuple[Data, str]  # an array's data, and a word for the kind of array it was
@@ -35,7 +35,7 @@ def _to_json(value: Any, tag: Tagger, arrays: list[Data]) -> Any:
         kind = "dict" if isinstance(value, dict) else "list" if isinstance(value, list) else "tuple"
         return {kind: [_to_json(item, tag, arrays) for item in (value.items() if isinstance(value, dict) else value)]}
     tagged = tag(value)
-    if tagged is None or tagged[0].dtype not in SUPPORTED:
+    if tagged is None or not is_supported(tagged[0].dtype):
         raise ArgumentTypeError(
             f"an optimizer state of type {type(value).__name__} cannot be saved. "
             "Make states of arrays, numbers, strings, tuples, lists and dicts."

@@ -19,7 +19,11 @@ def summary(path: Path) -> str:
         kind = kinds.peek_kind(file)
         if kind not in (kinds.JSON, *kinds.ARRAY_KINDS):
             raise kinds.wrong_kind(kind, "a symbol's JSON or saved arrays")
-        lines = _graph_lines(parse_graph(file.read())) if kind == kinds.JSON else _array_lines(kind, read_arrays(file))
+        lines = (
+            _graph_lines(parse_graph(file.read()))
+            if kind == kinds.JSON
+            else _array_lines(kind, read_arrays(file, keeps_bfloat16=True))
+        )
     return "\n".join(lines)
 
 

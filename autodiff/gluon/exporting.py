@@ -18,7 +18,7 @@ import numpy as np
 from autodiff.core import names
 from autodiff.core.bindings import Binding
 from autodiff.core.devices import CPU
-from autodiff.core.dtypes import Data, is_float
+from autodiff.core.dtypes import Data, float_info, is_float
 from autodiff.core.errors import ArgumentError, HybridizeError, MXNetError, UnsupportedError
 from autodiff.core.formulas import LEAST_FREE_SIZE, Scope, is_free
 from autodiff.core.modes import modes, switched
@@ -108,7 +108,7 @@ def _eager(function: Callable[[], Any]) -> list[tuple[Spec, Data | None]]:
 def _close(found: Data | None, expected: Data | None) -> bool:
     if found is None or expected is None:
         return found is expected
-    tolerance = 10 * np.sqrt(np.finfo(expected.dtype).eps) if is_float(expected.dtype) else 0
+    tolerance = 10 * np.sqrt(float_info(expected.dtype).eps) if is_float(expected.dtype) else 0
     scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
     return np.allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
 

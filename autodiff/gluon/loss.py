@@ -1,7 +1,7 @@
 """Losses. Unless its docstring says otherwise, each gives one value a sample: the mean over all axes but `batch_axis`.
 
 A label is reshaped to the prediction's shape. No loss reads a shape, so their graphs serve any batch size.
-The loss of float16 arrays is computed in float32, and rounded last.
+The loss of 16-bit floats is computed in float32, and rounded last.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32, is_float
+from autodiff.core.dtypes import FLOAT32, is_float, is_half
 from autodiff.core.errors import ArgumentError
 from autodiff.core.settings import checked
 from autodiff.engine.array import NUMPY, Array
@@ -35,19 +35,20 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def _rounded_once(method: _Method) -> _Method:
-    """`method`, given float32 for its float16 arrays. If it has no other floats, its result is rounded to float16."""
+    """`method`, given float32 for its 16-bit floats. If it has no others, its result is rounded to their dtype."""
 
     def widened(x: Any) -> Any:
-        is_half = isinstance(x, Array) and x.dtype == FLOAT16
-        return x.astype(FLOAT32) if is_half else x
+        is_narrow = isinstance(x, Array) and is_half(x._data.dtype)
+        return x.astype(FLOAT32) if is_narrow else x
 
     @functools.wraps(method)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         dtypes = {x._data.dtype for x in (*args, *kwargs.values()) if isinstance(x, Array)}
-        if FLOAT16 not in dtypes:
+        if not any(map(is_half, dtypes)):
             return method(*args, **kwargs)
         result = method(*map(widened, args), **{name: widened(x) for name, x in kwargs.items()})
-        return result.astype(FLOAT16) if sum(map(is_float, dtypes)) == 1 else result
+        floats = [*filter(is_float, dtypes)]
+        return result.astype(floats[0]) if len(floats) == 1 else result
 
     return wrapper  # type: ignore[return-value]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff import ndarray
 from autodiff.core.devices import as_devices
-from autodiff.core.dtypes import Data, Shape
+from autodiff.core.dtypes import FLOAT32, Data, DType, Shape, is_bfloat16
 from autodiff.core.errors import (
     ArgumentError,
     ParameterDtypeError,
@@ -80,12 +80,17 @@ def assign(
             raise ParameterShapeError(
                 f"{name!r} has shape {shape}, and its parameter {parameter.shape}. Build the network that was saved."
             )
-        if dtype != parameter.dtype and not cast_dtype:
+        if dtype != parameter.dtype and not cast_dtype and not _was_widened(stored[name], parameter.dtype):
             raise ParameterDtypeError(
                 f"{name!r} has dtype {dtype}, and its parameter has {parameter.dtype}. Pass cast_dtype=True."
             )
     for parameter, name in chosen.items():
-        _load(parameter, stored.pop(name), devices, keep_dtype=dtype_source == "current")
+        _load(parameter, stored.pop(name), devices, keep_dtype=dtype_source == "current" or not cast_dtype)
+
+
+def _was_widened(values: Data, dtype: DType) -> bool:
+    """Whether they are what a file's bfloat16 is read as, for a parameter of that dtype."""
+    return is_bfloat16(dtype) and values.dtype == FLOAT32 and not (values.view("uint32") & 0xFFFF).any()
 
 
 def _load(parameter: Parameter, values: Data, devices: Any, keep_dtype: bool) -> None:

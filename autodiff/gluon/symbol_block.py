@@ -11,7 +11,7 @@ import numpy as np
 
 from autodiff import initializer, symbol
 from autodiff.core.caches import remember
-from autodiff.core.dtypes import FLOAT16, FLOAT32, as_dtype
+from autodiff.core.dtypes import FLOAT32, as_dtype, is_half
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
@@ -130,8 +130,8 @@ class SymbolBlock(HybridBlock):
         assign(self._variables, stored, ctx, allow_missing, ignore_extra, True, "saved")
 
     def cast(self, dtype: Any) -> None:
-        """Convert the parameters; for float16 those of batch normalisation stay float32, as in the layer."""
-        statistics = _batch_norm_inputs(self._symbol._outputs) if as_dtype(dtype) == FLOAT16 else set()
+        """Convert the parameters; for a 16-bit float those of batch normalisation stay float32, as in the layer."""
+        statistics = _batch_norm_inputs(self._symbol._outputs) if is_half(as_dtype(dtype)) else set()
         for name, parameter in self._variables.items():
             parameter.cast(FLOAT32 if name in statistics else dtype)
         self._graphs.clear()

@@ -7,7 +7,7 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.devices import usable
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, as_dtype, is_float
+from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, as_dtype, is_float, is_half, promote
 from autodiff.core.errors import ArgumentError, MXNetError, UnsupportedError
 from autodiff.core.sparse_checks import checked_scipy
 from autodiff.core.sparse_data import DENSE, is_scipy_sparse, storage_type
@@ -206,11 +206,12 @@ def amp_cast(data: Value, dtype: DataType) -> Value:
 
 @operator("amp_multicast", LEGACY, outputs=lambda num_outputs, **_: num_outputs)
 def amp_multicast(*data: Value, num_outputs: int, cast_narrow: bool = False) -> Value | list[Value]:
-    """Copies in which a mixture of float16 and float32 is all float32, or with `cast_narrow` all float16."""
+    """Copies in which a mixture of 16-bit floats and float32 is all float32, or with `cast_narrow` all 16-bit."""
     if num_outputs != len(data) or not data:
         raise ArgumentError(f"got {len(data)} arrays and num_outputs={num_outputs}. Make them equal, and at least 1.")
-    mixed = [dtype for dtype in (FLOAT16, FLOAT32) if any(x.dtype == dtype for x in data)]
-    results = [P.cast(x, mixed[0 if cast_narrow else -1]) if x.dtype in mixed else x for x in data]
+    mixed = [x.dtype for x in data if is_half(x.dtype) or x.dtype == FLOAT32]
+    wanted = [dtype for dtype in mixed if is_half(dtype) and cast_narrow] or mixed
+    results = [P.cast(x, promote(*wanted)) if x.dtype in mixed else x for x in data]
     return results if num_outputs > 1 else results[0]
 
 

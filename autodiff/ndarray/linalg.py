@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT16, INT64
+from autodiff.core.dtypes import INT64, is_half
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import LEGACY
 from autodiff.engine.operator import Operator, operator
@@ -40,8 +40,8 @@ def _scaled(a: Value, factor: float) -> Value:
 
 
 def _scaled_product(a: Value, b: Value, factor: float) -> Value:
-    if factor != 1 and P.common_dtype(a, b) == FLOAT16:  # which may hold the product only once it is scaled
-        return P.cast(P.matmul(P.widened(a), P.widened(b)) * factor, FLOAT16)
+    if factor != 1 and is_half(dtype := P.common_dtype(a, b)):  # which may hold the product only once it is scaled
+        return P.cast(P.matmul(P.widened(a), P.widened(b)) * factor, dtype)
     return _scaled(P.matmul(a, b), factor)
 
 

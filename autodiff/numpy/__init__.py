@@ -3,6 +3,7 @@
 from numpy import bool_, dtype, e, inf, nan, newaxis, pi  # isort: skip
 from numpy import float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64  # isort: skip
 
+from autodiff.core.dtypes import bfloat16 as _bfloat16
 from autodiff.numpy import array_api, fft, linalg, random
 from autodiff.numpy.complex_rules import *
 from autodiff.numpy.creation import *
@@ -33,4 +34,6 @@ PINF, NINF, PZERO, NZERO = inf, -inf, 0.0, -0.0
 
 
 def __getattr__(name: str) -> object:
+    if name == "bfloat16":
+        return _bfloat16().type
     _missing("np", name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as onp
 
 from autodiff.core.devices import current_device
-from autodiff.core.dtypes import FLOAT16, FLOAT32, SUPPORTED, is_float
+from autodiff.core.dtypes import FLOAT32, as_dtype, is_float, is_half, is_supported
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, OutOfRangeError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, Operand
@@ -73,9 +73,9 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
     def wrap(item: Any) -> Any:
         if complex_arrays and isinstance(item, onp.ndarray | onp.generic) and item.dtype.kind == "c":
             return type(complex_arrays[0])(wrap(item.real), wrap(item.imag))
-        if not isinstance(item, onp.ndarray | onp.floating) or item.dtype not in SUPPORTED:
+        if not (_is_array_or_float(item) and is_supported(item.dtype)):
             return item
-        data, sources = onp.array(item, SUPPORTED[item.dtype], order="C"), [x._link for x in arrays if x._link]
+        data, sources = onp.array(item, as_dtype(item.dtype), order="C"), [x._link for x in arrays if x._link]
         recorded = modes.recording and sources and is_float(data.dtype)
         link = (Entry(_Opaque(title, NUMPY, title), {}, sources, ()), 0) if recorded else None
         return NUMPY.array_type(data, arrays[0].device if arrays else current_device(), link)
@@ -98,12 +98,16 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
         raise next(kind for cause, kind in _ERRORS.items() if isinstance(error, cause))(f"{title}: {error}") from error
 
 
+def _is_array_or_float(item: Any) -> bool:
+    return isinstance(item, onp.ndarray) or (isinstance(item, onp.generic) and is_float(item.dtype))
+
+
 def _with_wide_totals(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, accumulating float16 in float32, which NumPy does only along some axes."""
+    """`function`, accumulating 16-bit floats in float32, which NumPy does only along some axes."""
 
     def call(a: Any, axis: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if dtype is None and getattr(a, "dtype", None) == FLOAT16 and not args and kwargs.get("out") is None:
-            return function(a.astype(FLOAT32), axis, **kwargs).astype(FLOAT16)
+        if dtype is None and is_half(getattr(a, "dtype", FLOAT32)) and not args and kwargs.get("out") is None:
+            return function(a.astype(FLOAT32), axis, **kwargs).astype(a.dtype)
         return function(a, axis, dtype, *args, **kwargs)
 
     return call

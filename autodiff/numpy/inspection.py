@@ -9,7 +9,7 @@ import numpy as onp
 from autodiff.core import dtypes
 from autodiff.core.axes import normalize_axis
 from autodiff.core.device_arrays import DeviceArray, backend_of
-from autodiff.core.dtypes import DType, Shape
+from autodiff.core.dtypes import DType, Shape, float_info
 from autodiff.engine.array import Array
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
 ]  # fmt: skip
 
 boolean_dtypes, integer_dtypes, floating_dtypes, numeric_dtypes = (
-    [dtype for dtype in dtypes.SUPPORTED if dtype.kind in kinds] for kinds in ("b", "iu", "f", "iuf")
+    [dtype for dtype in dtypes.NUMPY_DTYPES if dtype.kind in kinds] for kinds in ("b", "iu", "f", "iuf")
 )
 
 
@@ -72,7 +72,7 @@ def can_cast(from_: Any, to: Any) -> bool:
 
 def finfo(dtype: Any) -> Any:
     """The limits of a float dtype, or of an array's: `bits`, `eps`, `min`, `max`, `smallest_normal` and more."""
-    return onp.finfo(_dtype_of(dtype))
+    return float_info(_dtype_of(dtype))
 
 
 def iinfo(dtype: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from autodiff import primitives as P
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import BOOL, INT64, UINT64
+from autodiff.core.dtypes import BOOL, INT64, UINT64, kind_of
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.attributes import DataType, Ints, Number, is_number
 from autodiff.numpy.declaration import Unused, along_or_flat, flat, lenient_axis, np_operator
@@ -115,7 +115,7 @@ def cumsum(a: Value, axis: int | None = None, dtype: DataType | None = None) -> 
 @np_operator("a axis dtype out")
 def cumprod(a: Value, axis: int | None = None, dtype: DataType | None = None) -> Value:
     """The running product along `axis`, or along the flattened array. Integers are multiplied in 64 bits."""
-    dtype = dtype or {"f": a.dtype, "u": UINT64}.get(a.dtype.kind, INT64)
+    dtype = dtype or {"f": a.dtype, "u": UINT64}.get(kind_of(a.dtype), INT64)
     return cumulative.cumprod(*along_or_flat(P.cast(a, dtype), axis))
 
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
-import numpy as onp
-
 from autodiff import primitives as P
 from autodiff.core.axes import broadcast_shapes
-from autodiff.core.dtypes import BOOL, FLOAT32, DType, Scalar, is_float, limits
+from autodiff.core.dtypes import BOOL, FLOAT32, DType, Scalar, float_info, is_float, limits
 from autodiff.core.errors import ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import Array
@@ -91,7 +89,7 @@ def _nan_to_num(
     """`data` with NaN and the infinities replaced."""
     if not is_float(data.dtype):
         return data
-    largest = float(onp.finfo(data.dtype).max)
+    largest = float(float_info(data.dtype).max)
     result = P.where(P.equal(data, math.inf), largest if posinf is None else posinf, data)
     result = P.where(P.equal(data, -math.inf), -largest if neginf is None else neginf, result)
     return P.where(P.isnan(data), nan, result)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as onp
-
 from autodiff.core.errors import ArgumentError
 from autodiff.engine.array import NUMPY, Array
 from autodiff.formats.array_files import load_arrays
 from autodiff.formats.atomic import Path, atomic_write
-from autodiff.formats.npz import write_npz
+from autodiff.formats.npz import write_npy, write_npz
 from autodiff.formats.safetensors_files import names_safetensors
 from autodiff.operators.files import as_arrays, values_to_save, write_list
 
@@ -21,7 +19,7 @@ def save(file: Path, arr: Any) -> None:
     """Save one array as `.npy`, or a list or dict of arrays as `nd.save` does."""
     with atomic_write(file) as stream:
         if isinstance(arr, Array) and not names_safetensors(file):
-            onp.save(stream, values_to_save([arr])[0], allow_pickle=False)
+            write_npy(stream, values_to_save([arr])[0])
         else:
             write_list(stream, arr, names_safetensors(file))
 
@@ -36,6 +34,9 @@ def savez(file: Path, /, *args: Any, **kwds: Any) -> None:
         write_npz(stream, dict(zip(arrays, values_to_save(arrays.values()), strict=True)))
 
 
-def load(file: Path) -> Any:
-    """The array, the list or the dict of arrays in a file that any version of MXNet, NumPy or safetensors saved."""
-    return as_arrays(load_arrays(file), NUMPY)
+def load(file: Path, *, keep_bfloat16: bool = False) -> Any:
+    """The array, the list or the dict of arrays in a file that any version of MXNet, NumPy or safetensors saved.
+
+    bfloat16 is loaded as float32, which holds each of its values, unless `keep_bfloat16` is set.
+    """
+    return as_arrays(load_arrays(file, keep_bfloat16), NUMPY)

@@ -72,11 +72,14 @@ def _list_or_dict(stored: Stored) -> Any:
     return as_arrays(stored if isinstance(stored, list | dict) else [stored], LEGACY)
 
 
-def load(fname: Path) -> Any:
-    """The list or the dict of arrays in a file that any version of MXNet, NumPy or safetensors saved."""
-    return _list_or_dict(load_arrays(fname))
+def load(fname: Path, *, keep_bfloat16: bool = False) -> Any:
+    """The list or the dict of arrays in a file that any version of MXNet, NumPy or safetensors saved.
+
+    bfloat16 is loaded as float32, which holds each of its values, unless `keep_bfloat16` is set.
+    """
+    return _list_or_dict(load_arrays(fname, keep_bfloat16))
 
 
-def load_frombuffer(buf: bytes) -> Any:
+def load_frombuffer(buf: bytes, *, keep_bfloat16: bool = False) -> Any:
     """As `load`, from the contents of a file."""
-    return _list_or_dict(read_arrays(io.BytesIO(buf)))
+    return _list_or_dict(read_arrays(io.BytesIO(buf), keep_bfloat16))

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float, limits
+from autodiff.core.dtypes import FLOAT32, FLOAT64, INT64, DType, float_info, is_float, limits
 from autodiff.primitives import Value
 
 
@@ -13,7 +11,7 @@ def index_dtype(bound: int, dtype: DType) -> DType:
     """`dtype`, or the first wider dtype of its kind that holds every index below `bound` exactly."""
     if not is_float(dtype):
         return dtype if bound - 1 <= limits(dtype)[1] else INT64
-    return next((x for x in (dtype, FLOAT32) if bound - 1 <= 2 ** (np.finfo(x).nmant + 1)), FLOAT64)
+    return next((x for x in (dtype, FLOAT32) if bound - 1 <= 2 ** (float_info(x).nmant + 1)), FLOAT64)
 
 
 def as_indexes(indexes: Value, bound: int, dtype: DType = FLOAT32) -> Value:

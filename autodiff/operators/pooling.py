@@ -7,10 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT64, Shape, floating, is_float
+from autodiff.core.dtypes import FLOAT64, Shape, float_info, floating, is_float
 from autodiff.core.errors import ArgumentError
 from autodiff.core.formulas import is_free, is_long
 from autodiff.engine.array import LEGACY
@@ -65,7 +63,7 @@ def _largest(images: Value, moves: Sequence[P.Window]) -> Value:
     for length, move in zip(images.shape[2:], moves, strict=True) if is_float(images.dtype) else ():
         last = (move.count(length) - 1) * move.stride - move.before
         if move.before >= move.size or last >= length or not length:
-            return P.maximum(largest, float(np.finfo(images.dtype).min))  # a window of padding alone stays finite
+            return P.maximum(largest, float(float_info(images.dtype).min))  # a window of padding alone stays finite
     return largest
 
 

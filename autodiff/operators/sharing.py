@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.core.device_arrays import HOST
 from autodiff.core.devices import CPU, Device, current_device, gpu, usable
-from autodiff.core.dlpack import CUDA, Capsule, device_of
+from autodiff.core.dlpack import CUDA, device_of, imported
 from autodiff.core.dtypes import Data, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
 from autodiff.core.storage import expose
@@ -67,7 +67,7 @@ def from_dlpack(dlpack: Any) -> Any:
         if kind == CUDA:
             backend: Any = usable(gpu(number))._backend
             return _shared(backend.from_dlpack(dlpack), gpu(number))
-        data = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else Capsule(dlpack))
+        data = imported(dlpack)
     except MXNetError as error:
         raise error.within("from_dlpack") from None
     except (BufferError, RuntimeError, TypeError, ValueError) as cause:
@@ -76,7 +76,7 @@ def from_dlpack(dlpack: Any) -> Any:
             "Give a CPU or CUDA array that has __dlpack__, or a capsule that was not used before."
         ) from None
     # An unversioned capsule cannot say that it is read-only, so NumPy's mark on it means nothing.
-    return _adopted(np.asarray(_Writable(data)) if unversioned else data, True, "from_dlpack")
+    return _adopted(np.asarray(_Writable(data)).view(data.dtype) if unversioned else data, True, "from_dlpack")
 
 
 def to_dlpack_for_write(data: Any) -> Any:

@@ -46,7 +46,7 @@ def _normalized(
 ) -> Value:
     dtype = dtype or floating(data.dtype)
     if not is_float(dtype):
-        raise ArgumentTypeError(f"dtype must be float16, float32 or float64, got {dtype}.")
+        raise ArgumentTypeError(f"dtype must be a float type, got {dtype}.")
     if temperature == 0:
         raise ArgumentError("temperature is 0, and scores are divided by it. Use a small positive number.")
     scores = P.widened(P.cast(data, promote(data.dtype, dtype)))

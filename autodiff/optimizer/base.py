@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from autodiff.core import registry
-from autodiff.core.dtypes import FLOAT16
+from autodiff.core.dtypes import is_half
 from autodiff.core.errors import ArgumentTypeError, ScheduledRateError, UnsupportedError
 from autodiff.core.settings import plain_number
 from autodiff.optimizer.lr_scheduler import DefaultRate, LRScheduler
@@ -44,7 +44,7 @@ class Optimizer:
 
     A subclass defines `create_state`, and either `update`, which gets one weight, or `step`, which gets lists.
     A `learning_rate` that is given replaces the `base_lr` of `lr_scheduler`, and is the peak of one that has none.
-    With `multi_precision`, a float16 weight is updated through a float32 copy.
+    With `multi_precision`, a 16-bit weight is updated through a float32 copy.
     """
 
     _goes_row_by_row = True  # whether the update of a row reads no other
@@ -169,14 +169,14 @@ class Optimizer:
         return False
 
     def _has_master(self, weight: Any) -> bool:
-        return bool(self.multi_precision and weight.dtype == FLOAT16)
+        return bool(self.multi_precision and is_half(weight._data.dtype))
 
     def create_state(self, index: Index, weight: Any) -> Any:
         """What to remember for `weight` between updates: None, an array, or a tuple of them."""
         return None
 
     def create_state_multi_precision(self, index: Index, weight: Any) -> Any:
-        """As `create_state`, but a float16 weight under `multi_precision` gets `(float32 copy, state)`."""
+        """As `create_state`, but a 16-bit weight under `multi_precision` gets `(float32 copy, state)`."""
         if not self._has_master(weight):
             return self.create_state(index, weight)
         master = weight.astype("float32")

@@ -1,4 +1,4 @@
-"""Keeping the float32 copy of a float16 weight true to what a program writes to that weight."""
+"""Keeping the float32 copy of a 16-bit weight true to what a program writes to that weight."""
 
 from __future__ import annotations
 

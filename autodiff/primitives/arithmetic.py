@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import BOOL, FLOAT16, is_float
+from autodiff.core.dtypes import BOOL, is_float, is_half
 from autodiff.ir.value import Term, Value
 from autodiff.primitives.promotion import Elementwise, calls, cast, elementwise, where
 
@@ -33,10 +33,10 @@ copysign = elementwise(
 
 
 def _extreme(choose: np.ufunc, beats: np.ufunc) -> Callable[[Any, Any], Any]:
-    """`choose`, which of two zeros gives the second, as kernels do. NumPy's float16 loop alone gives the first."""
+    """`choose`, which of two zeros gives the second, as kernels do. NumPy's 16-bit loops may give the first."""
 
     def evaluate(x: Any, y: Any) -> Any:
-        if isinstance(x, np.ndarray) and x.dtype == FLOAT16:
+        if isinstance(x, np.ndarray) and is_half(x.dtype):
             return np.where(beats(x, y) | np.isnan(x), x, y)
         return choose(x, y)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.axes import broadcast_shapes
-from autodiff.core.dtypes import FLOAT16, FLOAT32, Data, Shape
+from autodiff.core.dtypes import Data, Shape, computed_in
 from autodiff.core.errors import ShapeError
 from autodiff.ir.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.promotion import cast, common_dtype
@@ -75,7 +75,7 @@ def contract(
     number = {label: position for position, label in enumerate(dict.fromkeys([*a_labels, *b_labels]))}
     numbered = tuple(tuple(number[label] for label in group) for group in (a_labels, b_labels, labels))
     dtype = common_dtype(a, b)
-    working = FLOAT32 if dtype == FLOAT16 else dtype
+    working = computed_in(dtype)
     return cast(CONTRACT(cast(a, working), cast(b, working), labels=numbered), dtype)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32, Data, Shape, is_float
+from autodiff.core.dtypes import Data, Shape, computed_in, is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.ir.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.promotion import cast, common_dtype
@@ -120,7 +120,7 @@ CONVOLVE_WEIGHT: Primitive = Primitive(
 
 
 def _apply(primitive: Primitive, x: Value, weight: Value, channels: int, **params: Any) -> Value:
-    """Check that `x` has the `channels` that `weight` is for, and compute float16 in float32."""
+    """Check that `x` has the `channels` that `weight` is for, and compute 16-bit floats in float32."""
     moves, groups, dtype = params["moves"], params["groups"], common_dtype(x, weight)
     if groups < 1 or weight.shape[0] % groups:
         raise ArgumentError(
@@ -133,7 +133,7 @@ def _apply(primitive: Primitive, x: Value, weight: Value, channels: int, **param
         )
     if not is_float(dtype):
         raise ArgumentTypeError(f"needs floats, got {dtype}. Cast with astype('float32') first.")
-    working = FLOAT32 if dtype == FLOAT16 else dtype
+    working = computed_in(dtype)
     return cast(primitive(cast(x, working), cast(weight, working), **params), dtype)
 
 

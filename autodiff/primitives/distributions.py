@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, Data, DType, Shape, is_float, limits
+from autodiff.core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    Data,
+    DType,
+    Shape,
+    computed_in,
+    is_float,
+    limits,
+)
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.ir.value import Spec, Term, Value
 from autodiff.primitives.host_steps import blocks, filling, host, no_gradient
@@ -85,7 +96,7 @@ class Noise(NamedTuple):
     @property
     def working(self) -> DType:
         """The dtype that samples are computed in."""
-        return FLOAT32 if self.dtype in (FLOAT16, FLOAT32) else FLOAT64
+        return FLOAT32 if computed_in(self.dtype) == FLOAT32 else FLOAT64
 
     def other(self, stream: int) -> Noise:
         """An independent source, one for each positive `stream`."""

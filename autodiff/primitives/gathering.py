@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from autodiff.core.axes import broadcast_shapes, normalize_axis
-from autodiff.core.dtypes import FLOAT16, FLOAT64, INT64, Data, Shape, is_float
+from autodiff.core.dtypes import FLOAT64, INT64, Data, Shape, is_float, is_half
 from autodiff.core.errors import OutOfRangeError, ShapeError
 from autodiff.ir.sources import iota
 from autodiff.ir.value import Kind, Primitive, Spec, Value
@@ -108,8 +108,8 @@ def scatter(base: Value, index: Value, updates: Value, axis: int, accumulate: bo
     updates = broadcast_to(cast(updates, base.dtype), _gather_spec(base, index, axis).shape)
     if index.shape[axis] == 1 and base.shape[axis] <= 4096:  # one place in each short row: this fuses
         return where(equal(positions(base.shape, axis), index), base + updates if accumulate else updates, base)
-    if accumulate and base.dtype == FLOAT16:  # whose totals stall at 2048
-        return cast(_SCATTER(widened(base), index, widened(updates), axis=axis, accumulate=True), FLOAT16)
+    if accumulate and is_half(base.dtype):  # whose totals stall at 256 or 2048
+        return cast(_SCATTER(widened(base), index, widened(updates), axis=axis, accumulate=True), base.dtype)
     return _SCATTER(base, index, updates, axis=axis, accumulate=accumulate)
 
 

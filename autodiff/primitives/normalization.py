@@ -86,7 +86,7 @@ def standardize(
 ) -> tuple[Value, Value, Value]:
     """`(x - mean) / sqrt(variance + epsilon)`, the mean and the biased variance over `axes`, which keep size 1.
 
-    float16 comes back as float32.
+    16-bit floats come back as float32.
     """
     over, x = normalize_axes(axes, x.ndim), widened(x)
     mean, variance = mean_and_variance(x, over, means)

@@ -11,7 +11,7 @@ import numpy as np
 
 from autodiff.core import dtypes
 from autodiff.core.axes import broadcast_shapes
-from autodiff.core.dtypes import BOOL, FLOAT16, FLOAT32, INT8, DType, Scalar, is_float
+from autodiff.core.dtypes import BOOL, FLOAT32, INT8, DType, Scalar, is_float, is_half
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.ir.sources import constant
 from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
@@ -79,7 +79,7 @@ _Body = TypeVar("_Body", bound=Callable[..., Any])
 
 
 def rounded_once(body: _Body) -> _Body:
-    """`body`, which computes in float32 if its floats are all float16, and rounds its results and gradients last."""
+    """`body`, which computes in float32 if its floats have one 16-bit dtype, and rounds results and gradients last."""
 
     def recast(item: Any, old: DType, new: DType) -> Any:
         if isinstance(item, list):
@@ -89,10 +89,10 @@ def rounded_once(body: _Body) -> _Body:
     @functools.wraps(body)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         floats = {x.dtype for x in (*args, *kwargs.values()) if isinstance(x, Value) and is_float(x.dtype)}
-        if floats != {FLOAT16}:
+        if len(floats) != 1 or not is_half(half := floats.pop()):
             return body(*args, **kwargs)
-        named = {name: recast(x, FLOAT16, FLOAT32) for name, x in kwargs.items()}
-        return recast(body(*recast(list(args), FLOAT16, FLOAT32), **named), FLOAT32, FLOAT16)
+        named = {name: recast(x, half, FLOAT32) for name, x in kwargs.items()}
+        return recast(body(*recast(list(args), half, FLOAT32), **named), FLOAT32, half)
 
     return wrapper  # type: ignore[return-value]
 
@@ -107,7 +107,7 @@ class Elementwise(Primitive):
     `domain` says what it computes in: "any" dtype; a "number", so bool becomes int8; a "real", so
     integers become float32; an "integer"; or "bits", which is integers and bool.
 
-    Where float16 would spoil a value or a slope, the call is made in float32 and its result is rounded.
+    Where 16 bits would spoil a value or a slope, the call is made in float32 and its result is rounded.
     """
 
     domain: Domain = "any"
@@ -121,8 +121,8 @@ class Elementwise(Primitive):
             raise ArgumentTypeError(f"needs integers, got {dtype}. Cast with astype('int64') first.")
         elif self.domain in ("number", "integer") and dtype == BOOL:
             dtype = INT8
-        if dtype == FLOAT16 and self._needs_float32(terms):
-            return cast(super().__call__(*[cast(term, FLOAT32) for term in terms], **params), FLOAT16)
+        if is_half(dtype) and self._needs_float32(terms):
+            return cast(super().__call__(*[cast(term, FLOAT32) for term in terms], **params), dtype)
         return super().__call__(*[cast(term, dtype) for term in terms], **params)
 
     def _needs_float32(self, terms: Sequence[Term]) -> bool:

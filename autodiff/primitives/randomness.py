@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64, Data, DType, Shape
+from autodiff.core.dtypes import (
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT64,
+    Data,
+    DType,
+    Shape,
+    computed_in,
+    float_info,
+)
 from autodiff.core.random_keys import INCREMENT, ROUNDS
 from autodiff.ir.sources import iota
 from autodiff.ir.value import Value
@@ -15,7 +25,9 @@ from autodiff.primitives.promotion import cast
 from autodiff.primitives.transcendental import cos, log1p, sqrt
 from autodiff.primitives.views import full, reshape
 
-_MANTISSA_BITS = {FLOAT16: 11, FLOAT32: 24, FLOAT64: 53}
+
+def _mantissa_bits(dtype: DType) -> int:
+    return int(float_info(dtype).nmant) + 1
 
 
 def _mix(bits: Any) -> Any:
@@ -49,19 +61,19 @@ def random_bits(key: Value, shape: Shape) -> Value:
 
 def random_uniform(key: Value, shape: Shape, dtype: DType) -> Value:
     """Uniform floats in `[0, 1)`."""
-    bits = _MANTISSA_BITS[dtype]
+    bits = _mantissa_bits(dtype)
     whole = cast(random_bits(key, shape) >> 64 - bits, INT64 if dtype == FLOAT64 else INT32)
     return cast(whole, dtype) * 2.0**-bits
 
 
 def uniform_at(key: Data, first: int, count: int) -> Data:
     """For a host step: `count` elements of a flattened float64 `random_uniform`, from position `first` on."""
-    bits = _MANTISSA_BITS[FLOAT64]
+    bits = _mantissa_bits(FLOAT64)
     return (_mix(key + np.arange(first, first + count, dtype=UINT64) * INCREMENT) >> 64 - bits) * 2.0**-bits
 
 
 def random_normal(key: Value, shape: Shape, dtype: DType) -> Value:
     """Standard normal floats, by the Box-Muller transform."""
-    working = FLOAT32 if dtype == FLOAT16 else dtype
+    working = computed_in(dtype)
     radius = sqrt(-2 * log1p(-random_uniform(key, shape, working)))
     return cast(radius * cos(2 * math.pi * random_uniform(derive_key(key, 0), shape, working)), dtype)

@@ -10,7 +10,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from autodiff.core.axes import normalize_axes, normalize_axis
-from autodiff.core.dtypes import BOOL, FLOAT16, FLOAT64, INT64, Data, DType, Scalar, Shape, floating, is_float, limits
+from autodiff.core.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    Data,
+    DType,
+    Scalar,
+    Shape,
+    floating,
+    is_float,
+    is_half,
+    limits,
+)
 from autodiff.core.errors import ShapeError
 from autodiff.ir.value import Kind, Primitive, Spec, Value
 from autodiff.primitives.arithmetic import add, equal, isnan, maximum, minimum, multiply, truth
@@ -117,8 +129,8 @@ def reduce_sum(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
 
 def reduce_product(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     """The product, in the dtype of `x`."""
-    if x.dtype == FLOAT16:
-        return cast(_reduce(_PRODUCT, widened(x), axes, keepdims), FLOAT16)
+    if is_half(x.dtype):
+        return cast(_reduce(_PRODUCT, widened(x), axes, keepdims), x.dtype)
     return _reduce(_PRODUCT, _countable(x), axes, keepdims)
 
 
@@ -151,9 +163,9 @@ def reduce_mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
 
 
 def add_all(terms: Sequence[Value]) -> Value:
-    """The elementwise sum of one or more arrays; float16 is summed in float32."""
-    if common_dtype(*terms) == FLOAT16:
-        return cast(functools.reduce(add, map(widened, terms)), FLOAT16)
+    """The elementwise sum of one or more arrays; 16-bit floats are summed in float32."""
+    if is_half(dtype := common_dtype(*terms)):
+        return cast(functools.reduce(add, map(widened, terms)), dtype)
     return functools.reduce(add, terms)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.core.dtypes import FLOAT16, INT32, Data, Shape, limits
+from autodiff.core.dtypes import INT32, Data, Shape, is_half, limits
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.ir.sources import iota
 from autodiff.ir.value import Kind, Primitive, Spec, Term, Value
@@ -78,8 +78,8 @@ def overlap_add(patches: Value, shape: Shape, moves: tuple[Window, ...]) -> Valu
     zeros, rank = full(shape, 0, patches.dtype), len(moves)
     if all(move.stride >= move.reach for move in moves):
         return place(zeros, [(patches, Region(WINDOWS, (("moves", moves),)))])
-    if patches.dtype == FLOAT16:
-        return cast(overlap_add(widened(patches), shape, moves), FLOAT16)
+    if is_half(patches.dtype):
+        return cast(overlap_add(widened(patches), shape, moves), patches.dtype)
     counts, parts = patches.shape[-2 * rank : -rank], []
     for tap in itertools.product(*[range(move.size) for move in moves]):
         part = sliced(patches, {axis - rank: slice(at, at + 1) for axis, at in enumerate(tap)})

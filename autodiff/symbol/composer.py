@@ -13,7 +13,7 @@ import numpy as np
 from autodiff import ndarray, numpy
 from autodiff.core import names
 from autodiff.core.devices import Device
-from autodiff.core.dtypes import FLOAT32, DType, is_float
+from autodiff.core.dtypes import FLOAT32, DType, is_float, kind_of
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import NUMPY, Array, Dialect, Operand, from_data
@@ -92,7 +92,7 @@ class Composer(OnceOnlyTracer):
         if isinstance(x, numbers.Real):
             with switched(tracer=self), self.requesting(Request()):
                 x = numpy.full((), x) if dialect is NUMPY else ndarray.full((1,), x)
-        elif isinstance(x, list | tuple | range | np.ndarray) and np.asarray(x).dtype.kind in "biuf":
+        elif isinstance(x, list | tuple | range | np.ndarray) and kind_of(np.asarray(x).dtype) in "biuf":
             exact = isinstance(x, np.ndarray) or not is_float(np.asarray(x).dtype)
             x = from_data(x, np.asarray(x).dtype if exact else FLOAT32, dialect)
         if isinstance(x, Array):

@@ -5,18 +5,17 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping, Sequence
 
-from autodiff.core.dtypes import FLOAT16, FLOAT32, INT32, SUPPORTED, DType, is_float
+from autodiff.core.dtypes import FLOAT32, INT32, DType, computed_in, is_float
 from autodiff.core.errors import MXNetError
-from autodiff.formats.params import DTYPES
+from autodiff.formats.params import coded_dtype
 from autodiff.ir.value import Spec
 from autodiff.symbol.nodes import family, named_inputs, outputs_of, pairs_shapes, result_specs, walk
 from autodiff.tracing.graph import Node, Output
 
 
 def declared_dtype(variable: Node) -> DType | None:
-    """A variable's `__dtype__`; bfloat16 is loaded as float32."""
-    by_code = {str(code): SUPPORTED.get(dtype, FLOAT32) for code, dtype in enumerate(DTYPES)}
-    return by_code.get(variable.annotations.get("__dtype__", ""))
+    """A variable's `__dtype__`."""
+    return coded_dtype(variable.annotations.get("__dtype__", ""))
 
 
 def usual_dtype(node: Node, role: str, others: Sequence[DType]) -> DType:
@@ -27,7 +26,7 @@ def usual_dtype(node: Node, role: str, others: Sequence[DType]) -> DType:
     if family(node.operator) == "Embedding":
         return node.attrs["dtype"] if role == "weight" else FLOAT32
     like = next((dtype for dtype in others if is_float(dtype) or pairs_shapes(node)), FLOAT32)
-    return FLOAT32 if like == FLOAT16 and family(node.operator) == "BatchNorm" else like
+    return computed_in(like) if family(node.operator) == "BatchNorm" else like
 
 
 def infer_dtypes(outputs: Sequence[Output], given: Mapping[Node, DType]) -> dict[Output, DType]:

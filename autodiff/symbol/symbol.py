@@ -23,7 +23,7 @@ from autodiff.engine.attributes import OptionalInts, parser_for
 from autodiff.engine.flattening import leaves
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
-from autodiff.formats.params import DTYPES
+from autodiff.formats.params import dtype_code
 from autodiff.formats.symbol_json import format_graph, parse_graph
 from autodiff.ir.value import Spec
 from autodiff.ndarray import methods as legacy_methods
@@ -435,7 +435,7 @@ def var(
         "lr_mult": lr_mult,
         "wd_mult": wd_mult,
         "__shape__": None if shape is None else tuple(n if modes.np_shape else max(n, 0) for n in _sizes(shape)),
-        "__dtype__": None if dtype is None else DTYPES.index(as_dtype(dtype)),
+        "__dtype__": None if dtype is None else dtype_code(as_dtype(dtype)),
         "__init__": init.dumps() if hasattr(init, "dumps") else init,
         "__storage_type__": stype and STYPES.index(storage_type(stype, "sym.var")),
     }

@@ -10,15 +10,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autodiff.core.dtypes import Data, is_float
+from autodiff.core.dtypes import Data, float_info, is_float
 from autodiff.core.errors import ArgumentError, MXNetError
 
 Results: TypeAlias = Mapping[Any, Any]  # NumPy arrays, or text that must be equal
 Nudge: TypeAlias = Callable[[Data], Data]
 
-TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
+TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
 
-_NUDGES = {"float16": 1, "float32": 16, "float64": 16}  # in units of the dtype's epsilon
+_NUDGES = {"bfloat16": 1, "float16": 1, "float32": 16, "float64": 16}  # in units of the dtype's epsilon
 _NUDGED_PAIRS = 4
 _MARGIN = 4  # times the movement that a nudge causes
 _SAMPLE = 4096  # elements from which an array's typical size is taken
@@ -115,7 +115,7 @@ def _nudge(seed: int, sign: int) -> Nudge:
     def nudge(data: Data) -> Data:
         if not is_float(data.dtype) or holds_whole_numbers(data):
             return data
-        step = sign * _NUDGES[data.dtype.name] * np.finfo(data.dtype).eps
+        step = sign * _NUDGES[data.dtype.name] * float_info(data.dtype).eps
         signs = (2 * generator.integers(0, 2, data.shape, np.int8) - 1).astype(data.dtype)
         with np.errstate(all="ignore"):
             return np.asarray(data * (1 + step * signs), data.dtype)
@@ -152,7 +152,7 @@ def _errors(found: Any, expected: Data) -> Data:
     with np.errstate(all="ignore"):
         distances = np.abs(np.subtract(found, expected, dtype=working))
         if floats:
-            errors = distances / (sizes + max(typical, np.finfo(expected.dtype).smallest_normal))
+            errors = distances / (sizes + max(typical, float_info(expected.dtype).smallest_normal))
         else:  # large integers may differ by less than a float can show
             errors = np.maximum(distances, 1) / (sizes + typical)
     errors[np.isnan(errors)] = np.inf

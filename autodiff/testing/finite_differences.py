@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff import autograd
-from autodiff.core.dtypes import Data, is_float
+from autodiff.core.dtypes import Data, float_info, is_float
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import Array
@@ -83,7 +83,7 @@ class Slopes:
         finally:
             variable._data = data
         terms = [(x._read().astype(float) * random_weights(x, seed)).ravel() for seed, x in enumerate(heads)]
-        digits = [np.abs(term) * np.finfo(x._data.dtype).eps for term, x in zip(terms, heads, strict=True)]
+        digits = [np.abs(term) * float_info(x._data.dtype).eps for term, x in zip(terms, heads, strict=True)]
         return np.concatenate([[], *terms]), np.concatenate([[], *digits])
 
     def _slope(self, variable: Array, direction: Data, step: float) -> _Slope:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.device_arrays import HOST, moved_to
+from autodiff.core.dtypes import float_info
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
@@ -179,7 +180,7 @@ def _is_close(again: Any, before: Any) -> bool:
     if again.shape != before.shape or np.array_equal(again, before):
         return bool(again.shape == before.shape)
     # A hybridized block may have been eager the first time.
-    rounding = 100 * np.finfo(before.dtype).eps * np.abs(before[np.isfinite(before)]).max(initial=0)
+    rounding = 100 * float_info(before.dtype).eps * np.abs(before[np.isfinite(before)]).max(initial=0)
     return bool(np.allclose(again, before, 0, rounding, equal_nan=True))
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import autodiff as mx
 
-TOLERANCE = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-10}
+TOLERANCE = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 2e-5, "float64": 1e-10}
 
 
 def assert_close(actual, expected, tolerance=None):

@@ -12,8 +12,9 @@ import numpy as np
 
 from autodiff.backends.cuda.staging import Staged
 from autodiff.core.device_arrays import DeviceArray, DeviceBackend, moved_to
-from autodiff.core.dlpack import CUDA, HOST, Capsule, device_field
-from autodiff.core.dtypes import as_dtype
+from autodiff.core.dlpack import CUDA, HOST, Capsule, device_field, mark_as_bfloat16, unmark_bfloat16
+from autodiff.core.dlpack import exported as exported_from_host
+from autodiff.core.dtypes import as_dtype, bfloat16, is_bfloat16
 from autodiff.core.errors import ArgumentError
 
 _UNORDERED, _LEGACY_STREAM = -1, 1  # as DLPack names streams
@@ -27,7 +28,7 @@ class _Disguised:
         self.__array_interface__ = {
             "version": 3,
             "shape": data.shape,
-            "typestr": data.dtype.str,
+            "typestr": "<u2" if is_bfloat16(data.dtype) else data.dtype.str,
             "data": (data.address, False),
         }
 
@@ -61,22 +62,23 @@ def exported(
     if dl_device is not None and tuple(dl_device) != own:
         if tuple(dl_device) != (HOST, 0) or copy is False:
             raise BufferError(f"memory on {backend} cannot be shared with device {dl_device}. Copy it there.")
-        return backend.download(data).__dlpack__(**versioned)
+        return exported_from_host(backend.download(data), **versioned)
     data = data.copy() if copy else data
     if stream not in (_UNORDERED, _LEGACY_STREAM):
         backend.synchronize()
     capsule = np.asarray(_Disguised(data)).__dlpack__(**versioned)
     device_field(capsule)[:] = own
-    return capsule
+    return mark_as_bfloat16(capsule) if is_bfloat16(data.dtype) else capsule
 
 
 def imported(backend: DeviceBackend, source: Any) -> DeviceArray:
     """The data of a capsule, or of an object that gives one. It is copied unless it is contiguous."""
     capsule = source.__dlpack__(stream=_LEGACY_STREAM) if hasattr(source, "__dlpack__") else source
+    was_bfloat16 = unmark_bfloat16(capsule)
     loan = _Loan(capsule)
     address = loan.unreadable.ctypes.data
     shape = loan.unreadable.shape
-    dtype = as_dtype(loan.unreadable.dtype)
+    dtype = bfloat16() if was_bfloat16 else as_dtype(loan.unreadable.dtype)
     if address % dtype.itemsize:
         raise ArgumentError(f"these {dtype} elements are not aligned, so a GPU cannot read them. Copy them first.")
     if loan.unreadable.flags.c_contiguous:

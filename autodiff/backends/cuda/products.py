@@ -13,7 +13,7 @@ from autodiff.compiler.contractions import Labels, arranged, as_reduction
 from autodiff.compiler.loop_ir import Access, Placed, Product, fresh
 from autodiff.compiler.scheduling import Scheduler
 from autodiff.compiler.steps import Work
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, Data, DType
+from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, Data, DType, computed_in
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 
@@ -52,12 +52,8 @@ def _matrices(placed: Placed) -> Matrices | None:
     return None
 
 
-def _total(dtype: DType) -> DType:
-    return FLOAT32 if dtype == FLOAT16 else dtype
-
-
 def _evaluate(a: Data, b: Data) -> Data:
-    return np.matmul(a, b, dtype=_total(a.dtype))
+    return np.matmul(a, b, dtype=computed_in(a.dtype))
 
 
 def _schedule(scheduler: Scheduler, value: Value) -> Access:
@@ -73,7 +69,7 @@ GEMM = Primitive(
     "gemm",
     Kind.BACKEND,
     _evaluate,
-    lambda a, b: Spec((*a.shape[:2], b.shape[2]), _total(a.dtype)),
+    lambda a, b: Spec((*a.shape[:2], b.shape[2]), computed_in(a.dtype)),
     kernel=_schedule,
 )
 

@@ -11,13 +11,9 @@ from llvmlite import ir
 from autodiff.compiler.codegen.descriptions import Line, LoopForm, Op, Place, Result, Step
 from autodiff.compiler.codegen.emitter import I64, Emitter
 from autodiff.compiler.codegen.lanes import Lanes, scalar_type, stored_dtype
-from autodiff.core.dtypes import FLOAT16, FLOAT32, INT64, UINT64, DType
+from autodiff.core.dtypes import INT64, UINT64, computed_in, is_bfloat16
 
 Addresses = Sequence[Any]
-
-
-def _total_dtype(dtype: DType) -> DType:
-    return FLOAT32 if dtype == FLOAT16 else dtype
 
 
 class BodyGenerator:
@@ -32,7 +28,7 @@ class BodyGenerator:
         self.extents = [self.e.tile_word(count + self.rank - 1 - axis) for axis in range(self.rank)]
         self.strides = [[self.e.fixed_word(k * self.rank + axis) for axis in range(self.rank)] for k in range(count)]
         self.folds = [result for result in form.results if result.fold]
-        self.total_dtypes = [_total_dtype(form.lines[result.line].dtype) for result in self.folds]
+        self.total_dtypes = [computed_in(form.lines[result.line].dtype) for result in self.folds]
         self.itemsizes = {result.place.operand: result.dtype.itemsize for result in form.results}
         self.itemsizes |= {line.detail.operand: line.dtype.itemsize for line in form.lines if line.op is Op.LOAD}
         self.mask: Any = None  # set while a masked tail is emitted
@@ -85,7 +81,7 @@ class BodyGenerator:
         for result in self.form.results:
             if not result.fold:
                 self._store(result, values[result.line].spread(width), addresses, values)
-        terms = [values[r.line].spread(width).cast(_total_dtype(values[r.line].dtype)) for r in self.folds]
+        terms = [values[r.line].spread(width).cast(computed_in(values[r.line].dtype)) for r in self.folds]
         new = [combined(r, x.new(total), x).value for r, total, x in zip(self.folds, totals, terms, strict=True)]
         if self.mask is None or not self.form.across_reduced:
             return new
@@ -138,6 +134,8 @@ class BodyGenerator:
         return raw.from_memory(line.dtype)
 
     def _store(self, result: Result, value: Lanes, addresses: Addresses, values: Sequence[Lanes]) -> None:
+        if is_bfloat16(result.dtype) and value.dtype != result.dtype:  # a total; every line is rounded already
+            value = value.cast(result.dtype).rounded()
         raw = value.cast(result.dtype).to_memory()
         where, count = self._locate(result.place, addresses, value.width, values)
         if count > 1:

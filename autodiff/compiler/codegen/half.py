@@ -1,4 +1,4 @@
-"""float16 to and from float32 in integer arithmetic, since LLVM calls missing helpers for it on older CPUs."""
+"""16-bit floats to and from float32 in integer arithmetic, since LLVM calls missing helpers for them on older CPUs."""
 
 from __future__ import annotations
 
@@ -33,3 +33,20 @@ def narrow(x: Lanes) -> Lanes:
     bits = (size < 2.0**-14).select(tiny, (size < 65536.0).select(normal, _INFINITY))
     bits = x.equals(x).select(bits, 0x7E00) | ((x.view(INT32) >> 16) & 0x8000)
     return bits.cast(np.dtype("uint16"))
+
+
+def widen_bfloat16(bits: Lanes) -> Lanes:
+    """The float32 value of bfloat16 bits, which are its upper half."""
+    return (bits.cast(INT32) << 16).view(FLOAT32)
+
+
+def round_to_bfloat16(x: Lanes) -> Lanes:
+    """The float32 nearest to `x` that bfloat16 holds, ties to even."""
+    word = x.view(INT32)
+    carried = x.equals(x).select(word + 0x7FFF + ((word >> 16) & 1), 0x7FC00000)  # a carry could make a NaN a number
+    return (carried & -0x10000).view(FLOAT32)
+
+
+def narrow_bfloat16(x: Lanes) -> Lanes:
+    """The bits of a float32 that bfloat16 holds."""
+    return (x.view(np.dtype("uint32")) >> 16).cast(np.dtype("uint16"))

@@ -1,6 +1,6 @@
 """`Lanes`: a vector of one dtype with Python's operators, in which primitives write their kernel forms.
 
-No fast-math flag is set, so arithmetic rounds exactly as NumPy's does. float16 is computed in float32.
+No fast-math flag is set, so arithmetic rounds exactly as NumPy's does. 16-bit floats are computed in float32.
 """
 
 from __future__ import annotations
@@ -13,7 +13,21 @@ from llvmlite import ir
 
 from autodiff.compiler.codegen import half, vector_math
 from autodiff.compiler.codegen.emitter import I1, I32, Emitter
-from autodiff.core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8, UINT64, DType, is_float
+from autodiff.core.dtypes import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT8,
+    UINT64,
+    DType,
+    is_bfloat16,
+    is_float,
+    is_half,
+    kind_of,
+)
 
 _LLVM_HAS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fabs", "fmuladd"}
 
@@ -27,7 +41,7 @@ def scalar_type(dtype: DType) -> Any:
 
 def stored_dtype(dtype: DType) -> DType:
     """The dtype whose IR type is that of an element in memory."""
-    return UINT8 if dtype == BOOL else np.dtype("uint16") if dtype == FLOAT16 else dtype
+    return UINT8 if dtype == BOOL else np.dtype("uint16") if is_half(dtype) else dtype
 
 
 def _arithmetic(real: str | None, whole: str, truth: str, reflected: bool = False) -> Callable[[Lanes, Any], Lanes]:
@@ -41,7 +55,7 @@ def _arithmetic(real: str | None, whole: str, truth: str, reflected: bool = Fals
 
 def _comparison(sign: str) -> Callable[[Lanes, Any], Lanes]:
     def method(self: Lanes, other: Any) -> Lanes:
-        e, kind = self.emitter, self.dtype.kind
+        e, kind = self.emitter, kind_of(self.dtype)
         compare = e.fcmp_ordered if kind == "f" else e.icmp_signed if kind == "i" else e.icmp_unsigned
         return self.new(compare(sign, self.value, self.like(other).value), BOOL)
 
@@ -109,16 +123,22 @@ class Lanes:
 
     def from_memory(self, dtype: DType) -> Lanes:
         """Elements as they are stored, as `dtype`."""
-        return self.new(half.widen(self).value, dtype) if dtype == FLOAT16 else self.cast(dtype)
+        if not is_half(dtype):
+            return self.cast(dtype)
+        widen = half.widen_bfloat16 if is_bfloat16(dtype) else half.widen
+        return self.new(widen(self).value, dtype)
 
     def to_memory(self) -> Lanes:
-        """The elements as they are stored."""
-        return (
-            half.narrow(self.new(self.value, FLOAT32)) if self.dtype == FLOAT16 else self.cast(stored_dtype(self.dtype))
-        )
+        """The elements as they are stored. bfloat16 must be `rounded` already."""
+        if not is_half(self.dtype):
+            return self.cast(stored_dtype(self.dtype))
+        narrow = half.narrow_bfloat16 if is_bfloat16(self.dtype) else half.narrow
+        return narrow(self.new(self.value, FLOAT32))
 
     def rounded(self) -> Lanes:
-        """The value that storing and loading would give, which differs only for float16."""
+        """The value that storing and loading would give, which differs only for 16-bit floats."""
+        if is_bfloat16(self.dtype):
+            return self.new(half.round_to_bfloat16(self.new(self.value, FLOAT32)).value)
         return self.to_memory().from_memory(self.dtype) if self.dtype == FLOAT16 else self
 
     def cast(self, dtype: DType) -> Lanes:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import ndarray, numpy
-from autodiff.core.dtypes import Data, DType
+from autodiff.core.dtypes import Data, DType, kind_of
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, default_dialect, from_data
@@ -28,7 +28,7 @@ def _values(sample: Any) -> Data:
 
 def batch_of(values: Data, sample: Any) -> Any:
     """`values` as an array of the same kind as `sample`, or of the default kind if that is no array."""
-    if values.dtype.kind not in "biuf":
+    if kind_of(values.dtype) not in "biuf":
         raise ArgumentTypeError(
             f"samples of type {type(sample).__name__} do not make an array. Give a batchify_fn, such as AsList()."
         )

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from autodiff.core.dtypes import as_dtype
+from autodiff.core.dtypes import as_dtype, computed_in
 from autodiff.core.modes import modes
 from autodiff.distributed import launcher
 from autodiff.engine.array import NUMPY, Array
@@ -71,8 +71,8 @@ class BatchNorm(_Norm):
             setattr(self, name, self._new_parameter(name, (in_channels,), init, differentiable=False))
 
     def cast(self, dtype: Any) -> None:
-        """Convert the parameters; for float16 they stay float32, which the statistics need."""
-        super().cast("float32" if as_dtype(dtype) == "float16" else dtype)
+        """Convert the parameters; for a 16-bit float they stay float32, which the statistics need."""
+        super().cast(computed_in(as_dtype(dtype)))
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
         """The layer's result."""

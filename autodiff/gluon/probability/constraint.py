@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from autodiff import numpy as np
 from autodiff import numpy_extension as npx
+from autodiff.core.dtypes import float_info, is_half
 from autodiff.core.errors import ArgumentError, ShapeError, UnsupportedError
 from autodiff.engine.array import Operand
 from autodiff.gluon.probability.formulas import as_floats
@@ -244,7 +245,7 @@ class NonNegativeInteger(IntegerGreaterThanEq):
 
 def _rounding(value: Any) -> float:
     """The relative error that sums and products of such values may carry."""
-    return 10 * float(np.finfo("float16" if value.dtype == "float16" else "float32").eps)
+    return 10 * float(float_info(value.dtype if is_half(value._data.dtype) else "float32").eps)
 
 
 class Simplex(Constraint):

@@ -10,7 +10,7 @@ import numpy
 
 from autodiff import numpy as np
 from autodiff import numpy_extension as npx
-from autodiff.core.dtypes import is_float
+from autodiff.core.dtypes import float_info, is_float
 from autodiff.core.errors import ArgumentTypeError
 from autodiff.engine.array import Array
 from autodiff.symbol import Symbol
@@ -80,13 +80,13 @@ def log_sum_exp(x: Any) -> Any:
 
 def inside_unit_interval(x: Any) -> Any:
     """Samples moved off 0 and 1, which they reach only by rounding, and where a density may be infinite."""
-    limits = numpy.finfo(x.dtype)
+    limits = float_info(x.dtype)
     return np.clip(x, float(limits.tiny), 1 - float(limits.epsneg))
 
 
 def above_zero(x: Any) -> Any:
     """Samples moved off 0, which they reach only by underflow."""
-    return np.maximum(x, float(numpy.finfo(x.dtype).tiny))
+    return np.maximum(x, float(float_info(x.dtype).tiny))
 
 
 def where_defined(condition: Any, parameter: Any, formula: Any, otherwise: Any) -> Any:

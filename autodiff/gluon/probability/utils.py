@@ -10,6 +10,7 @@ import numpy
 
 from autodiff import numpy as np
 from autodiff import numpy_extension as npx
+from autodiff.core.dtypes import float_info
 from autodiff.core.lazy import cached_property
 from autodiff.gluon.probability.formulas import as_floats
 
@@ -58,7 +59,7 @@ def prob2logit(prob: Any, binary: bool = True) -> Any:
     prob = as_floats(prob)
     if not binary:
         return np.log(prob)
-    margin = float(numpy.finfo(prob.dtype).eps)
+    margin = float(float_info(prob.dtype).eps)
     prob = np.clip(prob, margin, 1 - margin)
     return np.log(prob) - np.log1p(-prob)
 

@@ -210,7 +210,7 @@ class CSRNDArray(BaseSparseNDArray):
         return self._part(self._buffer().indptr)
 
     def asscipy(self) -> Any:
-        """A copy, as a `scipy.sparse.csr_matrix`. SciPy has no float16, so that becomes float32."""
+        """A copy, as a `scipy.sparse.csr_matrix`. SciPy has no 16-bit floats, so they become float32."""
         from scipy.sparse import csr_matrix
 
         return csr_matrix(self._buffer().to_scipy(), copy=True)

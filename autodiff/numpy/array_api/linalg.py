@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as onp
 
-from autodiff.core.dtypes import floating
+from autodiff.core.dtypes import float_info, floating
 from autodiff.core.errors import ArgumentError
 from autodiff.numpy import linalg, products
 from autodiff.numpy.complex_array import ComplexArray
@@ -110,7 +110,7 @@ def pinv(x: Any, /, *, rtol: Any = None) -> Any:
     if isinstance(x, ComplexArray):
         return in_numpy("linalg.pinv", onp.linalg.pinv, (x,), {"rtol": rtol})
     if rtol is None:
-        rtol = max(x.shape[-2:], default=1) * float(onp.finfo(floating(x.dtype)).eps)
+        rtol = max(x.shape[-2:], default=1) * float(float_info(floating(x.dtype)).eps)
     return linalg.pinv(x, rtol)
 
 

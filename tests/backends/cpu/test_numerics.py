@@ -11,11 +11,13 @@ from autodiff import primitives as P
 from autodiff.compiler.steps import HostCall
 from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.devices import current_device
-from autodiff.core.dtypes import SUPPORTED
+from autodiff.core.dtypes import NUMPY_DTYPES, bfloat16, float_info, is_float
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
 from autodiff.primitives.special_functions import erfinv
 from tests.support import TOLERANCE
+
+SUPPORTED = [*NUMPY_DTYPES, bfloat16()]
 
 
 def program_of(function, arrays):
@@ -33,8 +35,8 @@ def run(function, *arrays):
 def awkward(dtype):
     if dtype.kind == "b":
         return np.array([False, True] * 3)
-    if dtype.kind == "f":
-        info = np.finfo(dtype)
+    if is_float(dtype):
+        info = float_info(dtype)
         sizes = [0, info.smallest_subnormal, info.tiny, 0.3, 0.5, 1, 1.5, 2, 7, 100, info.max, np.inf, np.nan]
         return np.array([sign * size for size in sizes for sign in (1, -1)], dtype)
     info = np.iinfo(dtype)
@@ -49,7 +51,7 @@ def test_elementwise_kernels_match_numpy(dtype):
     for name, primitive in P.PRIMITIVES.items():
         if isinstance(primitive, P.Elementwise) and not primitive.name.startswith("power"):
             real, whole = primitive.domain == "real", primitive.domain in ("integer", "bits")
-            if not (whole if dtype.kind == "f" else real):
+            if not (whole if is_float(dtype) else real):
                 evaluate = primitive.evaluate
                 chosen[name] = (primitive, getattr(evaluate, "nin", None) or evaluate.__code__.co_argcount)
 
@@ -58,9 +60,11 @@ def test_elementwise_kernels_match_numpy(dtype):
 
     expected = Interpreter(program_of(function, (x, y)))([x, y])
     for name, actual, wanted in zip(chosen, run(function, x, y), expected, strict=True):
-        tiny = float(np.finfo(dtype).tiny) if dtype.kind == "f" else 0
-        if wanted.dtype.kind == "f":
-            np.testing.assert_allclose(actual, wanted, rtol=TOLERANCE[wanted.dtype.name], atol=tiny, err_msg=name)
+        tiny = float(float_info(dtype).tiny) if is_float(dtype) else 0
+        if is_float(wanted.dtype):
+            assert actual.dtype == wanted.dtype
+            wide = [array.astype("float64") for array in (actual, wanted)]
+            np.testing.assert_allclose(*wide, rtol=TOLERANCE[wanted.dtype.name], atol=tiny, err_msg=name)
             if name not in ("maximum", "minimum", "relu"):  # NumPy lets either zero win
                 zeros = (wanted == 0) & (actual == 0)
                 np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(wanted[zeros]), err_msg=name)
@@ -77,7 +81,7 @@ def test_floored_quotients_that_have_one_bit_after_the_point_match_numpy():
 
 @pytest.mark.parametrize("source", SUPPORTED, ids=str)
 def test_casts_match_numpy(source):
-    data = np.array([0, 0.4, 1, 1.6, 2.5, 99.9, 127, 3, 5] * 2, source) if source.kind == "f" else awkward(source)
+    data = np.array([0, 0.4, 1, 1.6, 2.5, 99.9, 127, 3, 5] * 2, source) if is_float(source) else awkward(source)
     for target, actual in zip(SUPPORTED, run(lambda x: [P.cast(x, t) for t in SUPPORTED], data), strict=True):
         with np.errstate(all="ignore"):
             np.testing.assert_array_equal(actual, data.astype(target), strict=True)
@@ -93,6 +97,16 @@ def test_float16_converts_exactly():
         )
         np.testing.assert_array_equal(run(lambda x: [P.cast(x, wide.dtype)], halves)[0], wide)
         np.testing.assert_array_equal(run(lambda x: [P.cast(x, halves.dtype)], floats)[0], floats.astype("float16"))
+
+
+def test_bfloat16_converts_exactly():
+    halves = np.arange(2**16, dtype="uint16").view(bfloat16())
+    words = np.arange(2**16, dtype="uint32") << 16
+    floats = np.concatenate([words + low for low in (0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF)]).view("float32")
+    np.testing.assert_array_equal(run(lambda x: [P.cast(x, floats.dtype)], halves)[0].view("uint32"), words)
+    (found,) = run(lambda x: [P.cast(x, halves.dtype)], floats)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(found.astype("float32"), floats.astype(halves.dtype).astype("float32"))
 
 
 def wide_erf(x):
@@ -118,9 +132,9 @@ VECTOR_MATH = {
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", VECTOR_MATH)
 def test_vector_maths_error_in_ulps(name, dtype):
-    if dtype == "float64" and np.finfo(np.longdouble).eps == np.finfo(dtype).eps:
+    if dtype == "float64" and np.finfo(np.longdouble).eps == float_info(dtype).eps:
         pytest.skip("there is no wider float to compare with")
-    (reference, bound), random, info = VECTOR_MATH[name], np.random.default_rng(0), np.finfo(dtype)
+    (reference, bound), random, info = VECTOR_MATH[name], np.random.default_rng(0), float_info(dtype)
     everywhere = random.integers(256, size=20_000 * info.bits // 8, dtype="uint8").view(dtype)
     reach = 1.2 * math.log(info.max)
     x = np.concatenate(
@@ -154,7 +168,7 @@ def test_erfinv_matches_scipy_near_0_and_1(dtype):
     small = 10 ** np.random.default_rng(0).uniform(-17, 0, 2000)
     x = np.concatenate([small, small - 1, np.linspace(-1, 1, 999)], dtype=dtype)
     (actual,) = run(lambda x: [erfinv(x)], x)
-    np.testing.assert_allclose(actual, scipy.special.erfinv(x.astype("float64")), 4 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(actual, scipy.special.erfinv(x.astype("float64")), 4 * float_info(dtype).eps)
 
 
 def test_gcd_and_lcm_of_large_integers_match_numpy():

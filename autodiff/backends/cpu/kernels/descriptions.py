@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from autodiff.backends.cpu.kernels.multipliers import Multiplier
 from autodiff.core.dtypes import DType
 
 
@@ -14,6 +15,7 @@ class ProductForm(NamedTuple):
     lanes: int
     rows: int
     vectors: int
+    multiplier: Multiplier | None = None  # for narrow operands, whose 32-bit words then stand for elements
 
     @property
     def panel(self) -> int:

@@ -26,10 +26,12 @@ from autodiff.compiler.loop_ir import CACHE_LINE
 
 def generate(form: ProductForm) -> str:
     """The IR of the kernel that `form` describes."""
-    return _Generator(form).emit()
+    return ProductGenerator(form).emit()
 
 
-class _Generator:
+class ProductGenerator:
+    """Emits one kernel. A subclass may multiply in another way."""
+
     def __init__(self, form: ProductForm) -> None:
         self.form = form
         self.e = Emitter()
@@ -47,6 +49,7 @@ class _Generator:
         self.spill = e.stack(self.scalar, form.rows * form.panel)
 
     def emit(self) -> str:
+        """The module's text."""
         e, given = self.e, self.given
         rows = self._list_rows()
 

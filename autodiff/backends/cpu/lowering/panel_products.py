@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -112,8 +113,10 @@ def _best_form(rows: int, columns: int, dtype: DType, target: Target) -> Product
     return next(form for form in forms if cycles(form) <= 1.05 * fastest)
 
 
-def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
-    """`contract(a, left, b, right, out)`, in primitives that have kernels."""
+def expand_contraction(
+    a: Value, left: Labels, b: Value, right: Labels, out: Labels, multiply: Callable[..., Value]
+) -> Value:
+    """`contract(a, left, b, right, out)`, in primitives that have kernels. `multiply` does as `panel_product`."""
     size = dict(zip([*left, *right], a.shape + b.shape, strict=True))
     free = [label for label in out if (label in left) != (label in right) and is_long(size[label])]
     column = free[-1] if free else None
@@ -137,11 +140,11 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
     most_parts = min(16 // tiles, typical(total_depth) // _PART_DEPTH) if tiles < 8 else 1
     parts = max(count for count in range(1, max(most_parts, 1) + 1) if always_divides(count, size[depth[0]]))
     if parts == 1:
-        return arranged(_panel_product(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)
+        return arranged(multiply(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)
     a = _split_off(a, len(batch) + len(rows), parts)
     b = _split_off(b, len(batch), parts)
 
-    product = _panel_product(a, b, len(batch) + 1, len(rows), row_count)
+    product = multiply(a, b, len(batch) + 1, len(rows), row_count)
     return arranged(P.reduce_sum(product, 0), [*batch, *rows, column], out)
 
 
@@ -156,7 +159,8 @@ def in_panels(b: Value, batch: int, form: ProductForm) -> Value:
     return P.moveaxis(P.reshape(b, (*b.shape[:-1], -1, form.panel)), -2, batch)
 
 
-def _panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
+def panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
+    """`(*batch, *rows, *depth)` times `(*batch, *depth, columns)`, both of one float dtype."""
     columns = b.shape[-1]
     form = choose_form(row_count, columns, a.dtype)
     if is_free(columns):

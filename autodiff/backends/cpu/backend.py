@@ -10,8 +10,7 @@ import numpy as np
 from autodiff.backends.cpu.lowering import winograd
 from autodiff.backends.cpu.lowering.assembly import CpuAssembler
 from autodiff.backends.cpu.lowering.loop_tiling import tile_loop
-from autodiff.backends.cpu.lowering.panel_products import expand_contraction
-from autodiff.backends.cpu.lowering.product_tiling import tile_product
+from autodiff.backends.cpu.lowering.narrow_products import expand_contraction, tile_product
 from autodiff.backends.cpu.runtime import arenas
 from autodiff.backends.cpu.runtime.table import Table
 from autodiff.compiler import convolutions

@@ -31,7 +31,7 @@ _SLOWEST_MEMORY = 2e9  # bytes a second, for pages that are new or are read at r
 
 def kernel_source(form: LoopForm | ProductForm) -> str:
     """The IR of a kernel. The generators, and llvmlite's IR layer with them, load only if something is compiled."""
-    name = "loops" if isinstance(form, LoopForm) else "products"
+    name = "loops" if isinstance(form, LoopForm) else "narrow_products" if form.multiplier else "products"
     generator = importlib.import_module(f"autodiff.backends.cpu.kernels.{name}")
     return str(generator.generate(form))
 

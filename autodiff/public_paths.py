@@ -24,6 +24,8 @@ PUBLIC_PATHS = {
     "contrib.nd": "ndarray.contrib",
     "contrib.ndarray": "ndarray.contrib",
     "contrib.onnx": "onnx",
+    "contrib.quant": "quantization",
+    "contrib.quantization": "quantization",
     "contrib.sym": "symbol.contrib",
     "contrib.symbol": "symbol.contrib",
     "contrib.text.utils": "gluon.contrib.data.vocabulary",

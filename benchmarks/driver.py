@@ -35,6 +35,13 @@ class Suite:
     libraries = ()  # each has an option for its interpreter
     apart = ()  # contenders that are no peers, and get a ratio of their own
 
+    def add_options(self, parser):
+        """Declare options of its own."""
+
+    def configure(self, args):
+        """Take them in, and give the command line that passes them on to a contender's process."""
+        return []
+
     def contenders(self):
         """Those of each workload, by its name. The reference comes first."""
         raise NotImplementedError
@@ -111,7 +118,7 @@ def _take_turns(name, pythons, args, cache):
 
     with contextlib.ExitStack() as stack:
         for contender, python in pythons.items():
-            command = [python, sys.argv[0], "--serve", contender, name, folder, f"--memory={args.memory}"]
+            command = [python, sys.argv[0], "--serve", contender, name, folder, f"--memory={args.memory}", *args.own]
             worker = subprocess.Popen(
                 command + ["--cpu-time"] * args.cpu_time,
                 env=_environment(args.threads) | dict.fromkeys(_CACHES, str(cache / contender)),
@@ -178,6 +185,7 @@ def _parser(suite, description):
     parser.add_argument("--memory", type=float, default=4.0, metavar="GIB", help="for each contender (default 4)")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="keep checkpoints, exports, compiled code and logs")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with --threads 1")
+    suite.add_options(parser)
     parser.add_argument("--serve", nargs=3, help=argparse.SUPPRESS)
     return parser
 
@@ -186,6 +194,7 @@ def main(suite, description):
     """Run a script's command line, and give its exit status."""
     parser = _parser(suite, description)
     args = parser.parse_args()
+    args.own = suite.configure(args)
     if args.serve:
         return _serve(suite, *args.serve[:2], Path(args.serve[2]), args)
     workloads = suite.contenders()

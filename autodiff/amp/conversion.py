@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autodiff import ndarray, symbol
 from autodiff.amp.policy import Policy, policy_for
 from autodiff.core.dtypes import FLOAT32, DType
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
-from autodiff.core.modes import switched
 from autodiff.formats.params import dtype_code
 from autodiff.gluon.block import HybridBlock
+from autodiff.gluon.graph_copies import block_like, graph_and_values
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.symbol import Symbol
 from autodiff.symbol.casts import CastWriter
 from autodiff.symbol.nodes import family, output_name, outputs_of, rewritten, walk
 from autodiff.symbol.subgraph_records import BODIES
-from autodiff.tracing.free_axes import numbered
 from autodiff.tracing.graph import Node, Output
 
 
@@ -113,22 +108,6 @@ def convert_model(
     return type(sym)(_declaring(converted._outputs, changes)), arguments, states
 
 
-def _exported(block: HybridBlock) -> tuple[Symbol, dict[str, Any]]:
-    """A block's graph, and copies of its parameters."""
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), switched(autocast=None):
-        warnings.filterwarnings("ignore", ".*only (in )?autodiff")  # no other library gets these files
-        graph, values = block.export(os.path.join(folder, "model"), remove_amp_cast=False)
-        stored = ndarray.load(values) or {}
-        return symbol.load(graph), {key.partition(":")[2]: array for key, array in stored.items()}
-
-
-def _input_names(block: HybridBlock) -> list[str]:
-    if isinstance(block, SymbolBlock):
-        return block._input_names
-    assert block._trace_cache and block._trace_cache.example
-    return numbered("data", len(block._trace_cache.example.kinds))
-
-
 def convert_hybrid_block(
     block: HybridBlock,
     target_dtype: Any = "float16",
@@ -145,8 +124,5 @@ def convert_hybrid_block(
     if not isinstance(block, HybridBlock):
         raise ArgumentTypeError(f"amp.convert_hybrid_block: expected a HybridBlock, got {type(block).__name__}.")
     lists = (target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names)
-    graph, values, _ = convert_model(*_exported(block), {}, target_dtype, *lists, cast_optional_params)
-    converted = SymbolBlock(graph, list(map(symbol.var, _input_names(block))))
-    converted._take_values(values, ctx or device)
-    converted._out_format = block._out_format
-    return converted
+    graph, values, _ = convert_model(*graph_and_values(block), {}, target_dtype, *lists, cast_optional_params)
+    return block_like(block, graph, values, ctx or device)

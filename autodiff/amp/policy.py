@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from autodiff.amp.lists import lists_for
+from autodiff.amp.lists import list_lp16_ops, lists_for
+from autodiff.amp.lists.declared import DECLARED
 from autodiff.core.dtypes import FLOAT32, DType, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import Modes, modes, switched
@@ -29,7 +30,6 @@ class Policy:
     dtype: DType
     precisions: dict[str, Precision]
     conditions: dict[str, list[Condition]]
-    declared: Set[str]  # the operators that the lists speak for
 
     def __repr__(self) -> str:
         return f"{self.dtype} ({sum(precision == 'low' for precision in self.precisions.values())} operators)"
@@ -39,7 +39,7 @@ class Policy:
         for _, setting, values in self.conditions.get(name, ()):
             if attribute_text(attrs[setting]) in values:
                 return "full"
-        return self.precisions.get(name, None if name in self.declared else operator.traits.precision)
+        return self.precisions.get(name, None if name in DECLARED else operator.traits.precision)
 
     def casts(self, operator: Operator, attrs: Attrs, dtypes: Sequence[DType | None]) -> dict[int, DType]:
         """The new dtype of each input that needs one, by position."""
@@ -96,7 +96,7 @@ def _policy(
     by_name: dict[str, list[Condition]] = {}
     for condition in map(_checked, conditions):
         by_name.setdefault(condition[0], []).append(condition)
-    return Policy(dtype, precisions | explicit, by_name, lists_for(dtype).DECLARED)
+    return Policy(dtype, precisions | explicit, by_name)
 
 
 def _names(given: Iterable[str] | None, usual: list[str]) -> tuple[tuple[str, ...], bool]:
@@ -125,7 +125,7 @@ def policy_for(target_dtype: Any, low: Any, conditional: Any, full: Any) -> Poli
     lists = lists_for(target_dtype)
     chosen: Any = (
         ("widest", *_names(None, lists.WIDEST_TYPE_CASTS)),
-        ("low", *_names(low, lists.FP16_FUNCS)),
+        ("low", *_names(low, list_lp16_ops(target_dtype))),
         ("full", *_names(full, lists.FP32_FUNCS)),
     )
     conditions = _conditions(lists.CONDITIONAL_FP32_FUNCS if conditional is None else conditional)

@@ -11,7 +11,8 @@ __all__ = [
     "activation", "arange_like", "batch_dot", "batch_flatten", "batch_norm", "batch_norm_with_relu",
     "bipartite_matching", "box_decode", "box_encode", "box_iou", "box_nms", "cond", "convolution", "ctc_loss",
     "deconvolution", "deformable_convolution", "dropout", "embedding", "foreach", "fully_connected", "group_norm",
-    "instance_norm", "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt",
+    "instance_norm", "int8_convolution", "int8_fully_connected",
+    "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt",
     "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt", "layer_norm", "leaky_relu", "log_softmax",
     "masked_log_softmax", "masked_softmax", "modulated_deformable_convolution", "multibox_detection", "multibox_prior",
     "multibox_target", "pad", "pick", "pooling", "rnn", "roi_pooling", "round_ste", "sequence_last", "sequence_mask",
@@ -35,6 +36,8 @@ deformable_convolution = numpy_twin(nd.contrib.DeformableConvolution, "deformabl
 dropout = numpy_twin(nd.Dropout, "dropout")
 embedding = numpy_twin(nd.Embedding, "embedding")
 instance_norm = numpy_twin(nd.InstanceNorm, "instance_norm")
+int8_convolution = numpy_twin(nd.contrib.int8_convolution, "int8_convolution")
+int8_fully_connected = numpy_twin(nd.contrib.int8_fully_connected, "int8_fully_connected")
 interleaved_matmul_encdec_qk = numpy_twin(nd.contrib.interleaved_matmul_encdec_qk, "interleaved_matmul_encdec_qk")
 interleaved_matmul_encdec_valatt = numpy_twin(
     nd.contrib.interleaved_matmul_encdec_valatt, "interleaved_matmul_encdec_valatt"

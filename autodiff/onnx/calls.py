@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeAlias
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT32, INT64, is_float
+from autodiff.core.dtypes import FLOAT32, INT32, INT64, is_bfloat16, is_float
 from autodiff.core.formulas import Formula
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 OPSET = 20
+
+# Other operators lack bfloat16, in the standard or in ONNX Runtime.
+_TAKE_BFLOAT16 = {"Cast", "Concat", "Gather", "Identity", "If", "Reshape", "Scan", "Shape", "Slice", "Transpose"}
 
 # A primitive's translation: `rule(step, *inputs, **params)` gives an equal value, or a list of its results,
 # that is nearer to ONNX.
@@ -26,8 +29,17 @@ CALL = Primitive("onnx", Kind.HOST, _only_in_a_file, lambda *inputs, spec, **_: 
 
 def call(op: str, spec: Spec | list[Spec], *inputs: Value | None, **attributes: Any) -> Value:
     """ONNX's operator `op`, whose result is as `spec` says. An optional input that is left out is None."""
+    if op not in _TAKE_BFLOAT16 and any(x is not None and is_bfloat16(x.dtype) for x in inputs):
+        return _in_float32(op, spec, inputs, attributes)
     present = [x is not None for x in inputs]
     return CALL(*[x for x in inputs if x is not None], op=op, spec=spec, present=present, attributes=attributes)
+
+
+def _in_float32(op: str, spec: Spec | list[Spec], inputs: Iterable[Value | None], attributes: dict[str, Any]) -> Value:
+    wide = [P.cast(x, FLOAT32) if x is not None and is_bfloat16(x.dtype) else x for x in inputs]
+    assert isinstance(spec, Spec)
+    dtype = FLOAT32 if is_bfloat16(spec.dtype) else spec.dtype
+    return P.cast(call(op, Spec(spec.shape, dtype), *wide, **attributes), spec.dtype)
 
 
 def arithmetic(op: str, spec: Spec, *inputs: Value, **attributes: Any) -> Value:

@@ -18,6 +18,7 @@ from autodiff.core.axes import normalize_axis
 from autodiff.core.dtypes import FLOAT32
 from autodiff.engine.operator import Operator
 from autodiff.onnx.calls import call, window_attributes
+from autodiff.onnx.int8_layers import int8_convolution, int8_dense
 from autodiff.onnx.recurrent import recurrent_layers
 from autodiff.operators.pooling import pooling_moves
 from autodiff.operators.windows import is_channels_last, window_moves
@@ -110,6 +111,12 @@ _LAYERS: dict[Callable[..., Any], Callable[..., Any]] = {
     nd.softmax.body: functools.partial(_softmax, "Softmax"),
 }
 
+_INT8_LAYERS: dict[Callable[..., Any], Callable[..., Any]] = {
+    nd.contrib.int8_convolution.body: int8_convolution,
+    nd.contrib.int8_fully_connected.body: int8_dense,
+}
+_LAYERS |= _INT8_LAYERS
+
 
 def for_export(operator: Operator) -> Operator:
     """The operator itself, or one with the same meaning whose body calls ONNX's own layer."""
@@ -124,7 +131,8 @@ def _with_onnx_body(operator: Operator) -> Operator:
     def body(*args: Any, **kwargs: Any) -> Any:
         result, arguments = operator.body(*args, **kwargs), signature.bind(*args, **kwargs).arguments
         arrays = [x for name, x in arguments.items() if isinstance(x, Value) and name not in ("key", "sequence_length")]
-        if all(x.dtype == FLOAT32 and x.size for x in arrays):  # runtimes have these operators for little else
+        is_usual = all(x.dtype == FLOAT32 for x in arrays)  # runtimes have these operators for little else
+        if (is_usual or operator.body in _INT8_LAYERS) and all(x.size for x in arrays):
             native = _LAYERS[operator.body](result, **arguments)
             return result if native is None else native
         return result

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT64, Shape, is_float
+from autodiff.core.dtypes import INT64, Shape, computed_in, is_float
 from autodiff.core.formulas import is_free, same
 from autodiff.onnx.calls import Rule, arithmetic, call, sizes, window_attributes
 from autodiff.primitives import Spec, Value
@@ -117,7 +117,8 @@ def _convolve_data(step: Value, y: Value, weight: Value, moves: Sequence[P.Windo
 
 def _sorted(x: Value, axis: int, descending: bool, count: int) -> list[Value]:
     """The first elements of a stable sort, and their positions."""
-    x, shape = x if is_float(x.dtype) else P.cast(x, INT64), (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    x = P.cast(x, computed_in(x.dtype) if is_float(x.dtype) else INT64)
+    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
     specs = [Spec(shape, x.dtype), Spec(shape, INT64)]
     return call("TopK", specs, x, sizes([count]), axis=axis, largest=int(descending)).parts()
 

@@ -31,7 +31,8 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 }
 
 
-def _dense_weights(data: Shape, num_hidden: int, flatten: bool, **_: Any) -> dict[str, Shape]:
+def dense_shapes(data: Shape, num_hidden: int, flatten: bool, **_: Any) -> dict[str, Shape]:
+    """The shapes of the weight and the bias that this data and these attributes call for."""
     if not data:
         raise ShapeError("data has no axes. Give it the shape (batch, features).")
     return {"weight": (num_hidden, math.prod(data[1:]) if flatten else data[-1]), "bias": (num_hidden,)}
@@ -40,7 +41,7 @@ def _dense_weights(data: Shape, num_hidden: int, flatten: bool, **_: Any) -> dic
 @operator(
     "FullyConnected",
     LEGACY,
-    weights=_dense_weights,
+    weights=dense_shapes,
     optional_inputs=lambda no_bias, **_: [] if no_bias else ["bias"],
     heavy=True,
     precision="low",

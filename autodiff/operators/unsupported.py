@@ -8,7 +8,7 @@ from typing import NoReturn
 from autodiff.core.errors import UnsupportedError
 
 _FAMILIES = {
-    "quantize|calibrate_entropy|intgemm": "quantisation is not supported. Use the float32 model.",
+    "quantize|calibrate_entropy|intgemm": "MXNet's own int8 operators are not supported. Use contrib.quantization.",
     "^dgl_|edge_id": "graph sampling is not supported. Use DGL's own samplers.",
     "^imdecode$": "it is not supported, and fails in MXNet too. Use image.imdecode.",
     "^(mirr|npv|p?pmt|pv|rate)$": "it is not supported, since NumPy dropped it. Use numpy-financial.",

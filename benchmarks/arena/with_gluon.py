@@ -2,8 +2,9 @@
 
 import numpy
 import workloads as w
+from autodiff.contrib.quantization import quantize_layers
 
-from autodiff import autograd, gluon, init, np, npx
+from autodiff import amp, autograd, gluon, init, np, npx
 from autodiff.gluon import nn
 from autodiff.gluon.model_zoo import vision
 
@@ -49,6 +50,11 @@ class MiniLM(Transformer):
 
 
 class GPT(Transformer):
+    def __init__(self, words, *sizes):
+        super().__init__(words, *sizes)
+        self.output = nn.Dense(words, use_bias=False, flatten=False)
+        self.output.weight = self.words.weight
+
     def forward(self, tokens, positions, *past):
         x, present = self.words(tokens) + self.places(positions), []
         visible = None if past else positions[:, None] >= positions
@@ -56,7 +62,7 @@ class GPT(Transformer):
             mixed, *cache = layer.attend(layer.norm1(x), past[2 * at : 2 * at + 2], visible)
             x, present = x + mixed, present + cache
             x = x + layer.feed(layer.norm2(x))
-        logits = np.matmul(self.norm(x), self.words.weight.data().T)
+        logits = self.output(self.norm(x))
         return (logits, *present) if past else logits
 
 
@@ -108,18 +114,33 @@ MODELS = {
 }
 
 
-def prepare(contender, name, folder):
+def quantize(net, name, put):
+    """Weights alone for decoding, ranges found at run time for sentences, and calibrated ones for images."""
+    if name.endswith("infer"):
+        quantize_layers(net, [tuple(map(put, x)) for x in w.calibration(name)], "naive", quantize_mode="smart")
+    else:
+        quantize_layers(net, weights_only=name == "gpt-decode")
+
+
+def prepare(contender, name, folder, precision="float32"):
     npx.set_np()
     net = MODELS[name]()
     net.initialize(init.Zero())
-    parameters = list(net.collect_params().values())
+    parameters = list(dict.fromkeys(net.collect_params().values()))
 
     def put(x):
         return np.array(x, dtype=x.dtype)
 
+    def get(x):
+        return x.asnumpy().astype("float32", copy=False)
+
     with numpy.load(folder / "weights.npz") as weights:
         for parameter, key in zip(parameters, weights, strict=True):
             parameter.set_data(put(weights[key]))
+    if precision == "int8":
+        quantize(net, name, put)
+    elif precision == "bfloat16":
+        amp.init("bfloat16")
     criterion = (
         gluon.loss.SigmoidBCELoss()
         if name == "recommender-train"
@@ -129,7 +150,7 @@ def prepare(contender, name, folder):
         net.hybridize()
         criterion.hybridize()
     if not name.endswith(("train", "mix")):
-        return w.stepper(name, net, put, lambda x: x.asnumpy())
+        return w.stepper(name, net, put, get)
 
     def physics(x, t, *edge):
         x.attach_grad()
@@ -152,4 +173,4 @@ def prepare(contender, name, folder):
         trainer.step(1)
         return loss
 
-    return w.stepper(name, train, put, lambda x: x.asnumpy())
+    return w.stepper(name, train, put, get)

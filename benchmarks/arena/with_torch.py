@@ -158,23 +158,33 @@ MODELS = {
 }
 
 
-def prepare(contender, name, folder, device="cpu", images=torch.channels_last):
+def quantized(net, name):
+    if name.endswith("infer"):
+        sys.exit("skipped: PyTorch's int8 convolutions need a model that is rewritten for them")
+    return torch.ao.quantization.quantize_dynamic(net.eval(), {nn.Linear}, torch.qint8)
+
+
+def prepare(contender, name, folder, device="cpu", images=torch.channels_last, precision="float32"):
     net = MODELS[name]()
     with np.load(folder / "weights.npz") as weights:
         for key in weights:
             net.state_dict()[key].copy_(torch.from_numpy(weights[key]))
     net, compiled = net.to(device, memory_format=images), contender == "torch-compile"
+    if precision == "int8":
+        net = quantized(net, name)
+    autocast = torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16")
 
     def put(x):
         x = torch.from_numpy(x).to(device)
         return x.contiguous(memory_format=images) if x.ndim == 4 and name != "gpt-decode" else x
 
     def get(x):
-        return x.cpu().numpy()
+        return x.float().cpu().numpy()
 
     if not name.endswith(("train", "mix")):
         torch.set_grad_enabled(False)
         options = {"fullgraph": True, "dynamic": isinstance(net, Transformer), "options": {"freezing": True}}
+        autocast.__enter__()  # for good, so that the rounded weights are kept between steps
         return w.stepper(name, torch.compile(net.eval(), **options) if compiled else net.eval(), put, get)
 
     def grad(y, xs):
@@ -200,7 +210,8 @@ def prepare(contender, name, folder, device="cpu", images=torch.channels_last):
 
     def train(*batch):
         net.zero_grad()
-        loss = loss_of(*batch)
+        with autocast:
+            loss = loss_of(*batch)
         loss.backward()
         if name == "eager-mix":
             return net[1].grad

@@ -62,6 +62,11 @@ def batches(name):
     return itertools.chain(pool[:1] * 3 * name.endswith("train"), itertools.cycle(pool))
 
 
+def calibration(name):
+    """The batches from which a library chooses its int8 ranges."""
+    return list(itertools.islice(batches(name), 4))
+
+
 def stepper(name, call, put, get):
     """The step. `call` is the model or its training step; `put` and `get` convert from and to NumPy."""
     stream = batches(name)

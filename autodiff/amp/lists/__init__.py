@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from autodiff.amp.lists import symbol_fp16
-from autodiff.core.dtypes import FLOAT16, as_dtype
+from autodiff.amp.lists import symbol_bf16, symbol_fp16
+from autodiff.core.dtypes import as_dtype
 from autodiff.core.errors import ArgumentError
 
-_LISTS = {FLOAT16: symbol_fp16}
+_LISTS = {"float16": symbol_fp16, "bfloat16": symbol_bf16}
 
 
 def lists_for(target_dtype: Any) -> Any:
     """The module with the lists of a target dtype."""
     dtype = as_dtype(target_dtype)
-    if dtype not in _LISTS:
-        raise ArgumentError(f"amp: {dtype} is no target dtype. Use {' or '.join(map(str, _LISTS))}.")
-    return _LISTS[dtype]
+    if dtype.name not in _LISTS:
+        raise ArgumentError(f"amp: {dtype} is no target dtype. Use {' or '.join(_LISTS)}.")
+    return _LISTS[dtype.name]
 
 
 def list_lp16_ops(target_dtype: Any) -> list[str]:
     """The operators whose float32 inputs are cast to the target dtype."""
-    return lists_for(target_dtype).FP16_FUNCS
+    lists = lists_for(target_dtype)
+    return symbol_fp16.FP16_FUNCS if lists is symbol_fp16 else symbol_bf16.BF16_FUNCS
 
 
 def list_fp32_ops(target_dtype: Any) -> list[str]:
@@ -41,7 +42,8 @@ def list_widest_type_cast(target_dtype: Any) -> list[str]:
 
 def list_lp16_fp32_ops(target_dtype: Any) -> list[str]:
     """The operators that take their inputs as they come."""
-    return lists_for(target_dtype).FP16_FP32_FUNCS
+    lists = lists_for(target_dtype)
+    return symbol_fp16.FP16_FP32_FUNCS if lists is symbol_fp16 else symbol_bf16.BF16_FP32_FUNCS
 
 
 def list_loss_output_functions(target_dtype: Any) -> list[str]:
@@ -49,6 +51,6 @@ def list_loss_output_functions(target_dtype: Any) -> list[str]:
     return lists_for(target_dtype).LOSS_OUTPUT_FUNCTIONS
 
 
-def list_lp16_use_fp32_params(target_dtype: Any) -> None:
-    """None, as in MXNet: an operator that runs in float16 gets its weights in float16 too."""
-    lists_for(target_dtype)
+def list_lp16_use_fp32_params(target_dtype: Any) -> dict[str, list[str]] | None:
+    """The inputs that stay float32 beside bfloat16 data, by operator. For float16 it is None, as in MXNet."""
+    return None if lists_for(target_dtype) is symbol_fp16 else symbol_bf16.BF16_USE_FP32_PARAMS

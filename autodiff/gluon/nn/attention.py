@@ -142,7 +142,7 @@ class MultiHeadAttention(HybridBlock):
 
     def new_cache(self, batch_size: int, capacity: int) -> KVCache:
         """An empty cache for this layer, with room for `capacity` tokens of each sequence."""
-        weight = self.key.weight
+        weight = self.key.weight or self.key._reg_params["weight_scale"]  # which a quantised layer has instead
         return KVCache.empty(
             batch_size, self._num_kv_heads, capacity, self._head_units, weight.dtype, weight.list_ctx()[0]
         )

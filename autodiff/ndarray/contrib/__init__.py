@@ -32,6 +32,7 @@ from autodiff.ndarray.updates import (
 )
 from autodiff.operators.ctc import CTCLoss, ctc_loss
 from autodiff.operators.deformable import *
+from autodiff.operators.int8_layers import *
 from autodiff.operators.regions import PSROIPooling, ROIAlign, RROIAlign
 from autodiff.operators.unsupported import missing as _missing
 

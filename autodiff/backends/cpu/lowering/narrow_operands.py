@@ -29,19 +29,26 @@ def _beneath_views(x: Value) -> Value:
     return x
 
 
+def _holds(dtype: DType, fill: Value) -> bool:
+    number = P.uniform_value(fill)
+    if number is None:
+        return is_cast(fill) and fill.inputs[0].dtype == dtype
+    return number == 0 or (dtype == UINT8 and number in range(256))
+
+
 def narrow_dtype(x: Value) -> DType | None:
     """The dtype that the elements of `x` were widened from, if it is bfloat16, int8 or uint8."""
-    fills = []
+    fills: list[Value] = []
     for _ in range(_MOST_MOVES if x.dtype == FLOAT32 else 0):
         if not _moves_elements(x):
             break
-        fills += [fill for fill in map(_beneath_views, x.inputs[:-1]) if P.uniform_value(fill) != 0]
+        fills += map(_beneath_views, x.inputs[:-1])
         x = x.inputs[-1]
-    if x.dtype != FLOAT32 or not all(map(is_cast, [x, *fills])):
+    if x.dtype != FLOAT32 or not is_cast(x):
         return None
     dtype = x.inputs[0].dtype
     is_narrow = is_bfloat16(dtype) or dtype in (INT8, UINT8)
-    return dtype if is_narrow and all(fill.inputs[0].dtype == dtype for fill in fills) else None
+    return dtype if is_narrow and all(_holds(dtype, fill) for fill in fills) else None
 
 
 def rebuilt(x: Value, dtype: DType, convert: Callable[[Value], Value]) -> Value:
@@ -51,4 +58,4 @@ def rebuilt(x: Value, dtype: DType, convert: Callable[[Value], Value]) -> Value:
     """
     if _moves_elements(x):
         return x.primitive(*[rebuilt(part, dtype, convert) for part in x.inputs], **x.params)
-    return convert(x.inputs[0] if is_cast(x) else P.cast(x, dtype))
+    return convert(x.inputs[0] if is_cast(x) and x.inputs[0].dtype == dtype else P.cast(x, dtype))

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.devices import as_devices
-from autodiff.core.dtypes import Data, as_dtype, is_float
+from autodiff.core.dtypes import FLOAT32, INT8, Data, as_dtype, is_float
 from autodiff.core.errors import ArgumentTypeError, FormatError, UnsupportedError
 from autodiff.formats import kinds
 from autodiff.gluon.model_zoo.text.checkpoint import Checkpoint
 from autodiff.gluon.model_zoo.text.config import Config
 from autodiff.gluon.model_zoo.text.decoder import Decoder
 from autodiff.gluon.model_zoo.text.families import FAMILIES, TASK_HEADS, Family
+from autodiff.gluon.nn.quantized import quantizable_layers, quantize_in_place, quantized_weight
 
 _ROLES = {"gamma": "weight", "beta": "bias"}  # a norm's parameters, as we and the oldest checkpoints call them
 
@@ -32,10 +33,11 @@ def from_pretrained(
     """The `BERT`, `GPT2` or `Llama` in a folder, or in a repository on Hugging Face at `revision`.
 
     It reads `config.json` and safetensors, sharded or not, and never code or pickles. Call `hybridize` on the result.
+    With `dtype="int8"` the dense layers have int8 weights, and all else is float32.
     """
     dtype, devices = as_dtype(dtype), as_devices(ctx or device)
-    if not is_float(dtype):
-        raise ArgumentTypeError(f"from_pretrained: dtype must be a float type, got {dtype}.")
+    if not (is_float(dtype) or dtype == INT8):
+        raise ArgumentTypeError(f"from_pretrained: dtype must be a float type or int8, got {dtype}.")
     checkpoint = Checkpoint(name_or_folder, revision)
     config = Config(checkpoint.settings("config.json"))
     with kinds.naming(f"{checkpoint.name}/config.json"):
@@ -51,8 +53,10 @@ def from_pretrained(
         warnings.warn(f"{checkpoint.name}: the model gives hidden states, without the head {heads}.", stacklevel=2)
     with kinds.naming(checkpoint.name):
         values = _take_values(model, family, stored)
-    model.cast(dtype)
+    model.cast(FLOAT32 if dtype == INT8 else dtype)
     model._load_values(values, devices, False, False, True)
+    for name, layer in quantizable_layers(model).items() if dtype == INT8 else ():
+        quantize_in_place(layer, quantized_weight(name, layer.weight._merged()._read()), "float")
     return model
 
 

@@ -4,7 +4,7 @@ import numpy
 import workloads as w
 from autodiff.contrib.quantization import quantize_layers
 
-from autodiff import amp, autograd, gluon, init, np, npx
+from autodiff import amp, autograd, gluon, init, jit, np, npx
 from autodiff.gluon import nn
 from autodiff.gluon.model_zoo import vision
 
@@ -173,4 +173,4 @@ def prepare(contender, name, folder, precision="float32"):
         trainer.step(1)
         return loss
 
-    return w.stepper(name, train, put, get)
+    return w.stepper(name, jit(train) if contender == "autodiff-jit" else train, put, get)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler import memory_checks, progress
 from autodiff.compiler.assembly import Assembler
+from autodiff.compiler.epilogues import with_epilogues
 from autodiff.compiler.expansion import Products
 from autodiff.compiler.fusion import drop_unread, fuse
 from autodiff.compiler.loop_ir import Buffer, Statement
@@ -56,7 +57,7 @@ def build_plan(sections: Sections, program: Program, lowering: Lowering, array_c
     progress.begin("fusing")
     read: set[Buffer] = set()
     backward, forward = (
-        lowering.tile(drop_unread(fuse(getattr(sections, name)), read), sections.flushes and sections.update == name)
+        lowering.tile(_fused(getattr(sections, name), read), sections.flushes and sections.update == name)
         for name in ("backward", "forward")
     )
     steady = [kept for group in sections.steady if (kept := drop_unread(fuse(group), read))]
@@ -82,6 +83,11 @@ def build_plan(sections: Sections, program: Program, lowering: Lowering, array_c
         constants=[x for each in builder.assemblers for x in each.constants],
         allocator=lowering,
     )
+
+
+def _fused(statements: list[Statement], read: set[Buffer]) -> list[Statement]:
+    """The first round of dropping keeps stores that fusion made needless from standing in an epilogue's way."""
+    return drop_unread(with_epilogues(drop_unread(fuse(statements), set(read))), read)
 
 
 class _TableBuilder:

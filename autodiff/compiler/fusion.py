@@ -115,6 +115,11 @@ def _apart(first: S.Access, second: S.Access, shape: tuple[int, ...]) -> bool:
     return gap >= shape[-1] and (len(shape) == 1 or gap + shape[-1] <= first.strides[0])
 
 
+def _with_read_stores(loop: Loop, read: set[Buffer]) -> Loop:
+    stores = [x for x in loop.stores if not x.access.buffer.is_scratch or x.access.buffer in read]
+    return loop if stores == loop.stores else replace(loop, stores=stores)
+
+
 def drop_unread(statements: list[Statement], read: set[Buffer]) -> list[Statement]:
     """The statements without stores to scratch memory that nothing reads. `read` gains what they read."""
     kept: list[Statement] = []
@@ -122,11 +127,13 @@ def drop_unread(statements: list[Statement], read: set[Buffer]) -> list[Statemen
         if isinstance(statement, Repeat):
             statement.body = drop_unread(statement.body, read)
         elif isinstance(statement, Loop):
-            stores = [x for x in statement.stores if not x.access.buffer.is_scratch or x.access.buffer in read]
-            if not stores:
+            statement = _with_read_stores(statement, read)
+            if not statement.stores:
                 continue
-            if stores != statement.stores:
-                statement = replace(statement, stores=stores)
+        elif isinstance(statement, S.Product) and statement.epilogue:
+            statement.epilogue = _with_read_stores(statement.epilogue, read)
+            if not statement.epilogue.stores:
+                continue
         read.update(buffer.root for buffer in statement.reads())
         kept.append(statement)
     return kept[::-1]

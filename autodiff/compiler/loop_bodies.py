@@ -32,8 +32,8 @@ class Body:
 
     def result(self, store: Store) -> Result:
         """Describe a store, and add the lines that it needs."""
-        line = self._line(store.value)
-        index = self._line(store.position) if store.position else None
+        line = self.line(store.value)
+        index = self.line(store.position) if store.position else None
         return Result(line, self._place(store.access, index, store.lookup), store.access.buffer.dtype, store.fold)
 
     def _argument(self, *values: int) -> int:
@@ -47,9 +47,10 @@ class Body:
         scale = lookup and self._argument(lookup.stride * unit, lookup.size - 1)
         return Place(list(self.streams).index(key), None if same(shift, 0) else self._argument(shift), index, scale)
 
-    def _line(self, expr: Expr) -> int:
+    def line(self, expr: Expr) -> int:
+        """The number of the line that computes an expression."""
         if expr not in self._known:
-            inputs = tuple(map(self._line, expr.inputs))
+            inputs = tuple(map(self.line, expr.inputs))
             detail = repr(expr.detail) if expr.op is Op.NUMBER and not is_free(expr.detail) else expr.detail
             key = (expr.op, expr.dtype, inputs, expr.access, detail)
             if key not in self._known:
@@ -59,8 +60,8 @@ class Body:
         return self._known[expr]
 
     def _described(self, expr: Expr, inputs: tuple[int, ...]) -> Line:
-        if expr.op is Op.APPLY:
-            return Line(Op.APPLY, expr.dtype, inputs, expr.detail)
+        if expr.op in (Op.APPLY, Op.GIVEN):
+            return Line(expr.op, expr.dtype, inputs, expr.detail)
         if expr.op is not Op.NUMBER:
             return Line(expr.op, expr.dtype, (), self._place(expr.access, inputs[0] if inputs else None, expr.detail))
         if is_free(expr.detail):

@@ -148,6 +148,11 @@ def number(value: Scalar, dtype: DType) -> Expr:
     return Expr(Op.NUMBER, dtype, detail=value)
 
 
+def given(position: int, dtype: DType) -> Expr:
+    """One of the values that the kernel round a body has in registers."""
+    return Expr(Op.GIVEN, dtype, detail=position)
+
+
 def apply(primitive: Primitive, dtype: DType, /, *inputs: Expr, **params: Any) -> Expr:
     """An elementwise primitive."""
     return Expr(Op.APPLY, dtype, inputs, detail=(primitive, tuple(params.items())))
@@ -261,7 +266,10 @@ class Placed(NamedTuple):
 
 @dataclass(eq=False)
 class Product:
-    """A panel product, or a call of a GPU's library; `form` says which."""
+    """A panel product, or a call of a GPU's library; `form` says which.
+
+    With an `epilogue`, that loop is given the sums and makes every store. `c` then holds only unfinished sums.
+    """
 
     a: Placed
     b: Placed
@@ -269,14 +277,16 @@ class Product:
     batch: int
     form: Any
     origins: list[Any]
+    takes_epilogue: bool = False
+    epilogue: Loop | None = None
 
     def reads(self) -> list[Buffer]:
         """The buffers it reads."""
-        return [self.a.access.buffer, self.b.access.buffer]
+        return [self.a.access.buffer, self.b.access.buffer, *(self.epilogue.reads() if self.epilogue else ())]
 
     def writes(self) -> list[Buffer]:
         """The buffers it writes."""
-        return [self.c.access.buffer]
+        return self.epilogue.writes() if self.epilogue else [self.c.access.buffer]
 
 
 @dataclass(eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,22 @@ from autodiff.compiler.codegen.lanes import Lanes, scalar_type, stored_dtype
 from autodiff.core.dtypes import INT64, UINT64, computed_in, is_bfloat16
 
 Addresses = Sequence[Any]
+ByLine = Sequence[Lanes] | Mapping[int, Lanes]
 
 
 class BodyGenerator:
     """Emits the body of `form`. A subclass decides which elements each thread visits."""
 
-    def __init__(self, form: LoopForm, emitter: Emitter) -> None:
+    def __init__(self, form: LoopForm, emitter: Emitter, first_operand: int = 0, first_argument: int = 0) -> None:
         self.form = form
         self.e = emitter
         count = len(form.steps)
         self.rank = form.kept + form.reduced
         self.vector_axis = (self.rank if form.across_reduced else form.kept) - 1
-        self.extents = [self.e.tile_word(count + self.rank - 1 - axis) for axis in range(self.rank)]
-        self.strides = [[self.e.fixed_word(k * self.rank + axis) for axis in range(self.rank)] for k in range(count)]
+        self.extents = [self.e.tile_word(first_operand + count + self.rank - 1 - axis) for axis in range(self.rank)]
+        starts = [first_argument + k * self.rank for k in range(count)]
+        self.strides = [[self.e.fixed_word(start + axis) for axis in range(self.rank)] for start in starts]
+        self._first_number = first_argument + count * self.rank
         self.folds = [result for result in form.results if result.fold]
         self.total_dtypes = [computed_in(form.lines[result.line].dtype) for result in self.folds]
         self.itemsizes = {result.place.operand: result.dtype.itemsize for result in form.results}
@@ -35,7 +38,7 @@ class BodyGenerator:
         self.numbers = {number: self._number(line) for number, line in enumerate(form.lines) if line.op is Op.NUMBER}
 
     def _argument(self, index: int) -> Any:
-        return self.e.fixed_word(len(self.form.steps) * self.rank + index)
+        return self.e.fixed_word(self._first_number + index)
 
     def _number(self, line: Line) -> dict[int, Lanes]:
         """A run-time constant, as a scalar and as a vector."""
@@ -57,23 +60,32 @@ class BodyGenerator:
     def _values(self, addresses: Addresses, width: int, count: int | None = None) -> list[Lanes]:
         """The value of each line, or of the first `count`."""
         values: list[Lanes] = []
-        for number, line in enumerate(self.form.lines[:count]):
-            if line.op is Op.APPLY:
-                primitive, params = line.detail
-                widest = max(values[x].width for x in line.inputs)
-                inputs = [
-                    self.numbers[x][widest] if x in self.numbers else values[x].spread(widest) for x in line.inputs
-                ]
-                values.append(primitive.kernel(*inputs, **dict(params)).rounded())
-            elif line.op is Op.LOAD:
-                values.append(self._load(line, addresses, width, values))
-            elif line.op is Op.POSITION:
-                values.append(self._position(line.detail, addresses, width))
-            elif line.op is Op.NUMBER:
-                values.append(self.numbers[number][1])
-            else:
-                values.append(Lanes.constant(self.e, line.detail, line.dtype, 1))
+        for number in range(len(self.form.lines[:count])):
+            values.append(self._value(number, addresses, width, values))
         return values
+
+    def _value(self, number: int, addresses: Addresses, width: int, values: ByLine) -> Lanes:
+        line = self.form.lines[number]
+        if line.op is Op.APPLY:
+            primitive, params = line.detail
+            widest = max(values[x].width for x in line.inputs)
+            inputs = [self.numbers[x][widest] if x in self.numbers else values[x].spread(widest) for x in line.inputs]
+            made: Lanes = primitive.kernel(*inputs, **dict(params))
+            return made.rounded()
+        if line.op is Op.LOAD:
+            return self._load(line, addresses, width, values)
+        if line.op is Op.POSITION:
+            return self._position(line.detail, addresses, width)
+        return self.numbers[number][1] if line.op is Op.NUMBER else Lanes.constant(self.e, line.detail, line.dtype, 1)
+
+    def moved(self, addresses: Addresses, axis: int, index: Any) -> Addresses:
+        """The operands' addresses `index` steps further along an axis."""
+        e = self.e
+        offsets = [e.mul(index, self._stride(k, axis), flags=["nsw"]) for k in range(len(addresses))]
+        return [e.add(x, by) if x.type == I64 else e.element(x, by) for x, by in zip(addresses, offsets, strict=True)]
+
+    def _lane_number(self, lane: int) -> Any:
+        return I64(lane)
 
     def _body(self, addresses: Addresses, width: int, totals: Sequence[Any]) -> list[Any]:
         """Every load comes before every store, so a loop may update an array in place."""
@@ -99,7 +111,7 @@ class BodyGenerator:
         stride = Lanes.of(self.e, [self._stride(place.operand, self.vector_axis)], INT64).spread(width)
         return start.spread(width) + stride * stride.new(stride.value.type([I64(lane) for lane in range(width)]))
 
-    def _locate(self, place: Place, addresses: Addresses, width: int, values: Sequence[Lanes]) -> tuple[list[Any], int]:
+    def _locate(self, place: Place, addresses: Addresses, width: int, values: ByLine) -> tuple[list[Any], int]:
         """One address and the number of lanes that lie there, or the address of each single lane."""
         e = self.e
         step = self.form.steps[place.operand]
@@ -119,10 +131,10 @@ class BodyGenerator:
         if not extra and (step is not Step.ANY or width == 1):
             return [first], 1 if step in (Step.NONE, Step.ANY) else width
         stride = self._stride(place.operand, self.vector_axis)
-        lanes = [e.element(first, e.mul(stride, I64(lane))) for lane in range(width)]
+        lanes = [e.element(first, e.mul(stride, self._lane_number(lane))) for lane in range(width)]
         return [e.element(x, by) for x, by in zip(lanes, extra, strict=True)] if extra else lanes, 1
 
-    def _load(self, line: Line, addresses: Addresses, width: int, values: Sequence[Lanes]) -> Lanes:
+    def _load(self, line: Line, addresses: Addresses, width: int, values: ByLine) -> Lanes:
         where, count = self._locate(line.detail, addresses, width, values)
         stored = stored_dtype(line.dtype)
         if count > 1:
@@ -133,7 +145,7 @@ class BodyGenerator:
             raw = Lanes.of(self.e, [self.e.load(x, typ=scalar_type(stored), align=1) for x in where], stored)
         return raw.from_memory(line.dtype)
 
-    def _store(self, result: Result, value: Lanes, addresses: Addresses, values: Sequence[Lanes]) -> None:
+    def _store(self, result: Result, value: Lanes, addresses: Addresses, values: ByLine) -> None:
         if is_bfloat16(result.dtype) and value.dtype != result.dtype:  # a total; every line is rounded already
             value = value.cast(result.dtype).rounded()
         raw = value.cast(result.dtype).to_memory()

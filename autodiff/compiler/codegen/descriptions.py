@@ -34,6 +34,7 @@ class Op(enum.IntEnum):
     POSITION = enum.auto()  # an operand's "address" is the value
     LOAD = enum.auto()
     APPLY = enum.auto()  # `detail` is a primitive and its parameters
+    GIVEN = enum.auto()  # `detail` says which of the values that the kernel round the body has in registers
 
 
 class Place(NamedTuple):

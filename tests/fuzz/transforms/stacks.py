@@ -139,4 +139,6 @@ def check(seed):
 
 
 def _is_close(actual, expected):
-    return actual.shape == expected.shape and numpy.allclose(actual, expected, 1e-5, 1e-6 * abs(expected).max(initial=1))
+    return actual.shape == expected.shape and numpy.allclose(
+        actual, expected, 1e-5, 1e-6 * abs(expected).max(initial=1)
+    )

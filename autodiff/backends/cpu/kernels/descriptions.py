@@ -5,7 +5,17 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from autodiff.backends.cpu.kernels.multipliers import Multiplier
+from autodiff.compiler.codegen.descriptions import LoopForm
 from autodiff.core.dtypes import DType
+
+
+class Epilogue(NamedTuple):
+    """The body that a product's last pass gives its sums to. Its axes are the row axes, and then the columns."""
+
+    body: LoopForm
+    row_tables: tuple[
+        int | None, ...
+    ]  # for each operand: None if all rows share it, or the first that moves as it does
 
 
 class ProductForm(NamedTuple):
@@ -16,6 +26,7 @@ class ProductForm(NamedTuple):
     rows: int
     vectors: int
     multiplier: Multiplier | None = None  # for narrow operands, whose 32-bit words then stand for elements
+    epilogue: Epilogue | None = None
 
     @property
     def panel(self) -> int:
@@ -29,7 +40,7 @@ PRODUCT_MOST_DEPTH = 288  # in one pass
 
 
 class ProductArguments(NamedTuple):
-    """The fixed arguments of a product kernel, followed by the byte strides of A and then C on the row axes."""
+    """The fixed arguments of a product kernel, then the byte strides of A and C on the row axes, and its epilogue's."""
 
     depth: int  # the number of products in each sum
     period: int  # the length of the table of A's offsets along the depth

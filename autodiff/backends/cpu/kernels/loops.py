@@ -8,9 +8,10 @@ from typing import Any
 
 from llvmlite import ir
 
+from autodiff.backends.cpu.kernels.inline_bodies import transposed
 from autodiff.compiler.codegen.bodies import Addresses, BodyGenerator, combined, folded
 from autodiff.compiler.codegen.descriptions import LoopForm, Step, Tail
-from autodiff.compiler.codegen.emitter import I8, I32, I64, Emitter
+from autodiff.compiler.codegen.emitter import I8, I64, Emitter
 from autodiff.compiler.codegen.lanes import Lanes
 
 
@@ -32,11 +33,6 @@ class _Generator(BodyGenerator):
                 [self.e.element(x, 0) if k in self.itemsizes else x for k, x in enumerate(starts)], 0, self.form.width
             )
         return self.e.finish()
-
-    def _moved(self, addresses: Addresses, axis: int, index: Any) -> Addresses:
-        e = self.e
-        offsets = [e.mul(index, self._stride(k, axis), flags=["nsw"]) for k in range(len(addresses))]
-        return [e.add(x, by) if x.type == I64 else e.element(x, by) for x, by in zip(addresses, offsets, strict=True)]
 
     def _along_vectors(
         self, visit: Callable[..., Sequence[Any] | None], wide: list[Any], narrow: list[Any]
@@ -71,10 +67,10 @@ class _Generator(BodyGenerator):
         elif self.blocks and axis == self.vector_axis - 1:
             self._in_blocks(addresses, axis)
         elif axis == self.vector_axis:
-            self._along_vectors(lambda w, i: self._kept(self._moved(addresses, axis, i), axis + 1, w), [], [])
+            self._along_vectors(lambda w, i: self._kept(self.moved(addresses, axis, i), axis + 1, w), [], [])
         else:
             self.e.repeat(
-                0, self.extents[axis], 1, lambda i: self._kept(self._moved(addresses, axis, i), axis + 1, width)
+                0, self.extents[axis], 1, lambda i: self._kept(self.moved(addresses, axis, i), axis + 1, width)
             )
 
     def _in_blocks(self, addresses: Addresses, axis: int) -> None:
@@ -83,14 +79,14 @@ class _Generator(BodyGenerator):
 
         def along(axis: int, addresses: Addresses, visit: Callable[[Addresses], None]) -> None:
             last = e.sub(self.extents[axis], I64(width))
-            e.repeat(0, self.extents[axis], width, lambda i: visit(self._moved(addresses, axis, e.smaller(i, last))))
+            e.repeat(0, self.extents[axis], width, lambda i: visit(self.moved(addresses, axis, e.smaller(i, last))))
 
         def square(corner: Addresses) -> None:
             for k, block in self.blocks.items():
                 self._transpose(corner[k], self.strides[k][axis + 1], block, self.itemsizes[k])
 
             def row(i: Any) -> None:
-                moved = list(self._moved(corner, axis, i))
+                moved = list(self.moved(corner, axis, i))
                 for k, block in self.blocks.items():
                     moved[k] = e.element(block, e.mul(i, I64(width * self.itemsizes[k])))
                 self._body(moved, width, [])
@@ -100,18 +96,11 @@ class _Generator(BodyGenerator):
         along(axis, addresses, lambda band: along(axis + 1, band, square))
 
     def _transpose(self, source: Any, stride: Any, target: Any, itemsize: int) -> None:
-        """Copy a square of elements, transposed in registers: each round swaps one bit of row and column numbers."""
+        """Copy a square of elements, transposed in registers."""
         e, width = self.e, self.form.width
         vector = ir.VectorType(ir.IntType(8 * itemsize), width)
-        mask = ir.VectorType(I32, width)
         rows = [e.load(e.element(source, e.mul(stride, I64(r))), typ=vector, align=1) for r in range(width)]
-        for bit in [1 << power for power in range(width.bit_length() - 1)]:
-            lanes = [(lane & ~bit) + (width if lane & bit else 0) for lane in range(width)]
-            rows = [
-                e.shuffle_vector(rows[r & ~bit], rows[r | bit], mask([I32(lane + (r & bit)) for lane in lanes]))
-                for r in range(width)
-            ]
-        for r, row in enumerate(rows):
+        for r, row in enumerate(transposed(e, rows)):
             e.store(row, e.element(target, r, vector), align=1)
 
     def _reduce(self, addresses: Addresses, width: int) -> None:
@@ -132,9 +121,9 @@ class _Generator(BodyGenerator):
         if axis == self.vector_axis:
             wide = carried[: len(self.folds)]
             narrow = carried[len(self.folds) :]
-            return self._along_vectors(lambda w, i, *c: self._body(self._moved(addresses, axis, i), w, c), wide, narrow)
+            return self._along_vectors(lambda w, i, *c: self._body(self.moved(addresses, axis, i), w, c), wide, narrow)
 
         def inner(index: Any, *totals: Any) -> list[Any]:
-            return self._reduced(self._moved(addresses, axis, index), axis + 1, width, list(totals))
+            return self._reduced(self.moved(addresses, axis, index), axis + 1, width, list(totals))
 
         return self.e.repeat(0, self.extents[axis], 1, inner, carried)

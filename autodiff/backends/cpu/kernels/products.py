@@ -1,14 +1,14 @@
 """The generator of the register-tiled matrix product, C = A B, which serves every contraction and convolution.
 
 A is read in place through offset tables, so any strides will do, overlapping windows included.
-B comes in panels whose rows are contiguous. The operands are A, B, C and the depth table;
-the tile's axes are the columns, then the row axes.
+B comes in panels whose rows are contiguous. The operands are A, B, C and the depth table, and then its
+epilogue's; the tile's axes are the columns, then the row axes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -19,9 +19,21 @@ from autodiff.backends.cpu.kernels.descriptions import (
     ProductArguments,
     ProductForm,
 )
+from autodiff.backends.cpu.kernels.inline_bodies import InlineBody
+from autodiff.compiler.codegen.descriptions import Op
 from autodiff.compiler.codegen.emitter import I64, Emitter
 from autodiff.compiler.codegen.lanes import Lanes, scalar_type
 from autodiff.compiler.loop_ir import CACHE_LINE
+
+_OPERANDS = 4
+_MOST_UNROLLED = 14  # the cost of an epilogue that is written out for every accumulator; a dearer one gets a loop
+
+
+class _Stage(NamedTuple):
+    """Whether a pass is the first, and whether it is the last."""
+
+    is_first: Any
+    is_last: Any
 
 
 def generate(form: ProductForm) -> str:
@@ -39,7 +51,16 @@ class ProductGenerator:
         self.scalar = scalar_type(form.dtype)
         self.vector = ir.VectorType(self.scalar, form.lanes)
         self.a, self.b, self.c, self.offsets = (e.element(e.tile_word(k), 0) for k in range(4))
-        self.columns = e.tile_word(4)
+        self.tables: dict[int, Any] = {}  # where each row starts, in the epilogue's operands
+        self.epilogue: InlineBody | None = None
+        self.first_extent = _OPERANDS
+        if form.epilogue:
+            first_argument = len(ProductArguments._fields) + 2 * PRODUCT_ROW_AXES
+            self.epilogue = InlineBody(form.epilogue.body, e, _OPERANDS, first_argument)
+            self.first_extent += len(self.epilogue.starts)
+            owners = [k for k, owner in enumerate(form.epilogue.row_tables) if owner == k]
+            self.tables = {k: e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for k in owners}
+        self.columns = e.tile_word(self.first_extent)
         panels = e.udiv(e.add(self.columns, I64(form.panel - 1)), I64(form.panel))
         self.round = e.mul(panels, I64(CACHE_LINE // form.dtype.itemsize))
         self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
@@ -61,8 +82,8 @@ class ProductGenerator:
                 done = e.add(start, at)
                 b = e.element(self.b, e.mul(done, given.b_depth_stride))
                 offsets = e.element(self.offsets, at, I64)
-                first = e.icmp_signed("==", done, I64(0))
-                e.repeat(0, rows, self.form.rows, lambda row: self._strip(a, offsets, b, depth, row, rows, first))
+                stage = _Stage(e.icmp_signed("==", done, I64(0)), e.icmp_signed("==", e.add(done, depth), given.depth))
+                e.repeat(0, rows, self.form.rows, lambda row: self._strip(a, offsets, b, depth, row, rows, stage))
 
             e.repeat(0, length, given.block, block)
             return [e.element(a, given.period_stride)]
@@ -71,33 +92,37 @@ class ProductGenerator:
         return e.finish()
 
     def _list_rows(self) -> Any:
-        """Tabulate where each row starts in A and in C. The last is repeated, so no strip runs past the end."""
-        e = self.e
-        base = len(ProductArguments._fields)
+        """Tabulate where each row starts in each operand. The last is repeated, so no strip runs past the end."""
+        e, axes = self.e, range(PRODUCT_ROW_AXES)
+        tables = [self.a_rows, self.c_rows, *self.tables.values()]
+        strides = [
+            [e.fixed_word(len(ProductArguments._fields) + k * len(axes) + axis) for axis in axes] for k in (0, 1)
+        ]
+        strides += [self.epilogue.strides[k][-2::-1] for k in self.tables if self.epilogue]
 
-        def note(row: Any, in_a: Any, in_c: Any) -> None:
-            e.store(in_a, e.element(self.a_rows, row, I64))
-            e.store(in_c, e.element(self.c_rows, row, I64))
+        def note(row: Any, starts: Sequence[Any]) -> None:
+            for table, start in zip(tables, starts, strict=True):
+                e.store(start, e.element(table, row, I64))
 
-        def walk(axis: int, count: Any, in_a: Any, in_c: Any) -> list[Any]:
+        def walk(axis: int, count: Any, starts: Sequence[Any]) -> list[Any]:
             if axis < 0:
-                note(count, in_a, in_c)
+                note(count, starts)
                 return [e.add(count, I64(1))]
-            a_stride = e.fixed_word(base + axis)
-            c_stride = e.fixed_word(base + PRODUCT_ROW_AXES + axis)
 
             def inner(i: Any, count: Any) -> list[Any]:
-                return walk(axis - 1, count, e.add(in_a, e.mul(i, a_stride)), e.add(in_c, e.mul(i, c_stride)))
+                return walk(
+                    axis - 1, count, [e.add(x, e.mul(i, by[axis])) for x, by in zip(starts, strides, strict=True)]
+                )
 
-            return e.repeat(0, e.tile_word(5 + axis), 1, inner, [count])
+            return e.repeat(0, e.tile_word(self.first_extent + 1 + axis), 1, inner, [count])
 
-        (rows,) = walk(PRODUCT_ROW_AXES - 1, I64(0), I64(0), I64(0))
-        last = [e.word(table, e.sub(rows, I64(1))) for table in (self.a_rows, self.c_rows)]
+        (rows,) = walk(PRODUCT_ROW_AXES - 1, I64(0), [I64(0)] * len(tables))
+        last = [e.word(table, e.sub(rows, I64(1))) for table in tables]
         for extra in range(self.form.rows):
-            note(e.add(rows, I64(extra)), *last)
+            note(e.add(rows, I64(extra)), last)
         return rows
 
-    def _strip(self, a: Any, offsets: Any, b: Any, depth: Any, row: Any, rows: Any, first: Any) -> None:
+    def _strip(self, a: Any, offsets: Any, b: Any, depth: Any, row: Any, rows: Any, stage: _Stage) -> None:
         """One pass over a few rows and every column of the tile."""
         e, form = self.e, self.form
         starts = [e.word(self.a_rows, e.add(row, I64(r))) for r in range(form.rows)]
@@ -120,8 +145,8 @@ class ProductGenerator:
             sums = self._accumulate(starts, offsets, b, depth)
             e.either(
                 e.icmp_signed(">=", left, I64(form.panel)),
-                lambda: self._store_whole(sums, c, row, first),
-                lambda: self._store_part(sums, c, row, e.smaller(I64(form.rows), e.sub(rows, row)), left, first),
+                lambda: self._store_whole(sums, column, row, stage),
+                lambda: self._store_part(sums, column, row, e.smaller(I64(form.rows), e.sub(rows, row)), left, stage),
             )
             return [e.element(b, self.given.b_panel_stride), e.add(turn, I64(CACHE_LINE // form.dtype.itemsize))]
 
@@ -184,32 +209,81 @@ class ProductGenerator:
         zero = Lanes.constant(e, 0, form.dtype, form.lanes).value
         return e.repeat(0, depth, 1, step, [b, *[zero] * (form.rows * form.vectors)])[1:]
 
-    def _store_whole(self, sums: list[Any], c: Any, row: Any, first: Any) -> None:
+    def _either_stage(self, stage: _Stage, finish: Callable[[], None], store: Callable[[], None]) -> None:
+        if self.epilogue:
+            self.e.either(stage.is_last, finish, store)
+        else:
+            store()
+
+    def _finish(self, totals: Sequence[Any], row: Any, column: Any) -> None:
+        """Run the epilogue on neighbouring vectors of a row."""
+        e, body = self.e, self.epilogue
+        assert body and self.form.epilogue
+        offsets = {k: e.word(table, row) for k, table in self.tables.items()}
+        starts = [
+            x if k is None else e.add(x, offsets[k]) if x.type == I64 else e.element(x, offsets[k])
+            for x, k in zip(body.starts, self.form.epilogue.row_tables, strict=True)
+        ]
+        for v, total in enumerate(totals):
+            addresses = body.moved(starts, PRODUCT_ROW_AXES, e.add(column, I64(v * self.form.lanes)))
+            body.store_results(addresses, [Lanes(e, total, self.form.dtype)])
+
+    def _spill(self, sums: Sequence[Any]) -> None:
+        for position, total in enumerate(sums):
+            self.e.store(total, self.e.element(self.spill, position, self.vector), align=1)
+
+    def _spilled(self, r: Any, column: Any) -> Any:
+        e = self.e
+        place = e.element(self.spill, e.add(e.mul(r, I64(self.form.panel)), column), self.scalar)
+        return e.load(place, typ=self.vector, align=1)
+
+    def _store_whole(self, sums: list[Any], column: Any, row: Any, stage: _Stage) -> None:
         e, form = self.e, self.form
-        starts = [e.element(c, e.word(self.c_rows, e.add(row, I64(r)))) for r in range(form.rows)]
-        places = [e.element(start, v, self.vector) for start in starts for v in range(form.vectors)]
+        c = e.element(self.c, column, self.scalar)
+
+        def places() -> list[Any]:
+            starts = [e.element(c, e.word(self.c_rows, e.add(row, I64(r)))) for r in range(form.rows)]
+            return [e.element(start, v, self.vector) for start in starts for v in range(form.vectors)]
 
         def with_earlier() -> list[Any]:  # all are loaded before any is stored, since rows may repeat
-            return [e.fadd(total, e.load(at, typ=self.vector, align=1)) for total, at in zip(sums, places, strict=True)]
+            return [e.fadd(x, e.load(at, typ=self.vector, align=1)) for x, at in zip(sums, places(), strict=True)]
 
-        for total, at in zip(e.either(first, lambda: sums, with_earlier), places, strict=True):
-            e.store(total, at, align=1)
+        def store() -> None:
+            for total, at in zip(totals, places(), strict=True):
+                e.store(total, at, align=1)
 
-    def _store_part(self, sums: list[Any], c: Any, row: Any, rows: Any, columns: Any, first: Any) -> None:
+        def finish_spilled(r: Any) -> None:
+            self._finish([self._spilled(r, I64(v * form.lanes)) for v in range(form.vectors)], e.add(row, r), column)
+
+        def finish() -> None:
+            assert form.epilogue
+            if sum(x.detail[0].cost for x in form.epilogue.body.lines if x.op is Op.APPLY) > _MOST_UNROLLED:
+                self._spill(totals)
+                e.repeat(0, form.rows, 1, finish_spilled)
+                return
+            for r in range(form.rows):
+                self._finish(totals[r * form.vectors : (r + 1) * form.vectors], e.add(row, I64(r)), column)
+
+        totals = e.either(stage.is_first, lambda: sums, with_earlier)
+        self._either_stage(stage, finish, store)
+
+    def _store_part(self, sums: list[Any], first_column: Any, row: Any, rows: Any, columns: Any, stage: _Stage) -> None:
         e, lanes = self.e, self.form.lanes
-        for position, total in enumerate(sums):
-            e.store(total, e.element(self.spill, position, self.vector), align=1)
+        self._spill(sums)
 
-        def line(r: Any) -> None:
-            source = e.element(self.spill, e.mul(r, I64(self.form.panel)), self.scalar)
-            target = e.element(c, e.word(self.c_rows, e.add(row, r)))
+        def some(r: Any, column: Any) -> None:
+            target = e.element(self.c, e.word(self.c_rows, e.add(row, r)))
+            at = e.element(target, e.add(first_column, column), self.scalar)
+            mask = e.first_lanes(e.sub(columns, column), lanes)
+            own = self._spilled(r, column)
+            total = e.select(stage.is_first, own, e.fadd(own, e.load_lanes(at, self.vector, mask)))
 
-            def some(column: Any) -> None:
-                total = e.load(e.element(source, column, self.scalar), typ=self.vector, align=1)
-                at = e.element(target, column, self.scalar)
-                mask = e.first_lanes(e.sub(columns, column), lanes)
-                e.store_lanes(e.select(first, total, e.fadd(total, e.load_lanes(at, self.vector, mask))), at, mask)
+            def finish() -> None:
+                assert self.epilogue
+                self.epilogue.limit_lanes(e.sub(columns, column))
+                self._finish([total], e.add(row, r), e.add(first_column, column))
+                self.epilogue.limit_lanes(None)
 
-            e.repeat(0, columns, lanes, some)
+            self._either_stage(stage, finish, lambda: e.store_lanes(total, at, mask))
 
-        e.repeat(0, rows, 1, line)
+        e.repeat(0, rows, 1, lambda r: e.repeat(0, columns, lanes, lambda column: some(r, column)))

@@ -12,6 +12,7 @@ import math
 from typing import NamedTuple
 
 from autodiff import primitives as P
+from autodiff.backends.cpu.lowering.inline_bodies import step_of
 from autodiff.backends.cpu.lowering.launches import CYCLE, Launch, Stream, even_tile
 from autodiff.backends.cpu.lowering.vectorising import choose_vectors, is_crosswise
 from autodiff.backends.cpu.runtime.target import current_target
@@ -77,7 +78,7 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
 
     body = Body()
     results = tuple(map(body.result, loop.stores))
-    steps = tuple(_step(strides[order.index(vector)]) for _, strides in body.streams)
+    steps = tuple(step_of(strides[order.index(vector)]) for _, strides in body.streams)
     if across is not None:
         crosswise = [key for key in body.streams if is_crosswise(*key, -2, -1) and key[0] not in loop.writes()]
         steps = tuple(Step.CROSSWISE if key in crosswise else x for key, x in zip(body.streams, steps, strict=True))
@@ -122,10 +123,6 @@ def _in_turn(loop: Loop, axis: int, count: int, flush: bool) -> list[Launch]:
     for launch in launches:
         launch.seconds *= _MISSES
     return launches
-
-
-def _step(stride: int) -> Step:
-    return {0: Step.NONE, 1: Step.UNIT}.get(stride, Step.ANY)
 
 
 def _chosen_tiles(shape: Shape, patterns: tuple[Shape, ...], walk: _Walk, whole: bool) -> list[int]:

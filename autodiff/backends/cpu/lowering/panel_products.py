@@ -24,8 +24,8 @@ from autodiff.primitives import Kind, Primitive, Spec, Value
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
 # More than six rows would run x86 out of address registers.
 _TILES = {
-    16: ((6, 2), (4, 3), (6, 1), (4, 2), (2, 4), (1, 4)),
-    32: ((6, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
+    16: ((6, 2), (4, 3), (5, 2), (6, 1), (4, 2), (2, 4), (1, 4)),
+    32: ((6, 4), (5, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
 }
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _LEAST_DOT = 64  # the least depth for which a sum along the vectors is worth their final addition
@@ -51,7 +51,8 @@ def _schedule(scheduler: Scheduler, value: Value) -> Access:
     if target is None or target.strides[-1] != 1:
         target = S.roomy(value.shape, value.dtype)
     result = Placed(target, value.shape)
-    scheduler.statements.append(S.Product(a, b, result, value.params["batch"], value.params["form"], [value.origin]))
+    batch, form = value.params["batch"], value.params["form"]
+    scheduler.statements.append(S.Product(a, b, result, batch, form, [value.origin], takes_epilogue=True))
     return target
 
 

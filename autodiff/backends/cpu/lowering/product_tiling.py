@@ -13,15 +13,18 @@ from autodiff.backends.cpu.kernels.descriptions import (
     PRODUCT_MOST_DEPTH,
     PRODUCT_MOST_ROWS,
     PRODUCT_ROW_AXES,
+    Epilogue,
     ProductArguments,
     ProductForm,
 )
+from autodiff.backends.cpu.lowering.inline_bodies import inline_form
 from autodiff.backends.cpu.lowering.launches import CYCLE, Launch, Stream, even_tile
-from autodiff.compiler.loop_ir import CACHE_LINE, Buffer, Product
+from autodiff.compiler.loop_bodies import Body, address_unit
+from autodiff.compiler.loop_ir import CACHE_LINE, Access, Buffer, Product
 from autodiff.compiler.loop_stages import Axis
 from autodiff.compiler.steps import Work
 from autodiff.core.dtypes import INT64, Data, Shape
-from autodiff.core.formulas import derived, is_long
+from autodiff.core.formulas import derived, is_long, same
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
 _CACHED_BYTES = 1 << 19  # operands up to this size are not worth prefetching
@@ -157,13 +160,16 @@ def tile_product(product: Product) -> Launch:
     """The launch that runs `product`."""
     (a, a_shape) = product.a
     (b, _) = product.b
-    (c, c_shape) = product.c
+    (c, c_shape) = _unfinished_sums(product), product.c.shape
+    body = Body()
+    results = [*map(body.result, product.epilogue.stores)] if product.epilogue else []
+    patterns = [strides for _, strides in body.streams]
     batch = product.batch
     edge = len(c_shape) - 1
     unit = product.form.dtype.itemsize
-    batches = _merged(c_shape[:batch], a.strides[:batch], b.strides[:batch], c.strides[:batch])[::-1]
-    rows = _merged(c_shape[batch:edge], a.strides[batch:edge], c.strides[batch:edge])[::-1]
-    rows += ((1, 0, 0),) * (PRODUCT_ROW_AXES - len(rows))
+    batches = _merged(c_shape[:batch], *[x[:batch] for x in (a.strides, b.strides, c.strides, *patterns)])[::-1]
+    rows = _merged(c_shape[batch:edge], *[x[batch:edge] for x in (a.strides, c.strides, *patterns)])[::-1]
+    rows += ((1, 0, 0, *[0] * len(patterns)),) * (PRODUCT_ROW_AXES - len(rows))
     problem = _Problem(
         form=product.form,
         batch_count=math.prod(c_shape[:batch]),
@@ -189,4 +195,28 @@ def tile_product(product: Product) -> Launch:
     ]
     arguments = [*given, *[axis[k] * unit for k in (1, 2) for axis in rows]]
     work = Work(derived(_summary, problem), 2 * math.prod(c_shape) * problem.depth, 0, product.origins)
-    return Launch(product.form, grid, streams, arguments, [c.buffer], seconds, work)
+    form = product.form
+    if product.epilogue:
+        moves = []
+        for k, ((buffer, strides), offset) in enumerate(body.streams.items()):
+            row_steps = [axis[3 + k] * tile for axis, tile in zip(rows, row_tiles, strict=True)]
+            streams.append(Stream(buffer, offset, [wide * strides[-1], *row_steps, *[x[4 + k] for x in batches]]))
+            moves.append(tuple([axis[3 + k] * address_unit(buffer) for axis in rows[::-1]]))
+            arguments += [*moves[-1], strides[-1] * address_unit(buffer)]
+        arguments += body.arguments
+        inline = inline_form(body, form.lanes, PRODUCT_ROW_AXES + 1, results)
+        form = form._replace(epilogue=Epilogue(inline, tuple(_row_table(x, moves) for x in moves)))
+    return Launch(form, grid, streams, arguments, [c.buffer, *product.writes()], seconds, work)
+
+
+def _unfinished_sums(product: Product) -> Access:
+    """Where sums wait for the next pass: in what the epilogue will overwrite, if it has such a result."""
+    c = product.c.access
+    stores = product.epilogue.stores if product.epilogue else ()
+    return next((store.access for store in stores if store.access.buffer.dtype == c.buffer.dtype), c)
+
+
+def _row_table(strides: Shape, all_strides: Sequence[Shape]) -> int | None:
+    if same(strides, (0,) * len(strides)):
+        return None
+    return next(k for k, other in enumerate(all_strides) if same(strides, other))

@@ -26,6 +26,7 @@ import time
 from pathlib import Path
 
 REFERENCE = "torch"
+_JIT = "autodiff-jit"
 _CACHES = ["AUTODIFF_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"]
 
 
@@ -34,6 +35,13 @@ class Suite:
 
     libraries = ()  # each has an option for its interpreter
     apart = ()  # contenders that are no peers, and get a ratio of their own
+
+    def add_options(self, parser):
+        """Declare options of its own."""
+
+    def configure(self, args):
+        """Take them in, and give the command line that passes them on to a contender's process."""
+        return []
 
     def contenders(self):
         """Those of each workload, by its name. The reference comes first."""
@@ -111,7 +119,7 @@ def _take_turns(name, pythons, args, cache):
 
     with contextlib.ExitStack() as stack:
         for contender, python in pythons.items():
-            command = [python, sys.argv[0], "--serve", contender, name, folder, f"--memory={args.memory}"]
+            command = [python, sys.argv[0], "--serve", contender, name, folder, f"--memory={args.memory}", *args.own]
             worker = subprocess.Popen(
                 command + ["--cpu-time"] * args.cpu_time,
                 env=_environment(args.threads) | dict.fromkeys(_CACHES, str(cache / contender)),
@@ -150,15 +158,15 @@ def _run(suite, name, pythons, args, cache):
     return steps
 
 
-def _report(title, is_peer, results):
+def _report(title, is_peer, results, ours="autodiff"):
     """Print and give the ratio for each workload that a peer ran."""
     ratios = {
-        name: min(times) / steps.get("autodiff", math.inf)
+        name: min(times) / steps.get(ours, math.inf)
         for name, steps in results.items()
         if (times := [seconds for contender, seconds in steps.items() if is_peer(contender)])
     }
     if ratios:
-        print(f"{title} / autodiff: " + ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()))
+        print(f"{title} / {ours}: " + ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()))
     return list(ratios.values())
 
 
@@ -178,6 +186,7 @@ def _parser(suite, description):
     parser.add_argument("--memory", type=float, default=4.0, metavar="GIB", help="for each contender (default 4)")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="keep checkpoints, exports, compiled code and logs")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with --threads 1")
+    suite.add_options(parser)
     parser.add_argument("--serve", nargs=3, help=argparse.SUPPRESS)
     return parser
 
@@ -186,6 +195,7 @@ def main(suite, description):
     """Run a script's command line, and give its exit status."""
     parser = _parser(suite, description)
     args = parser.parse_args()
+    args.own = suite.configure(args)
     if args.serve:
         return _serve(suite, *args.serve[:2], Path(args.serve[2]), args)
     workloads = suite.contenders()
@@ -202,7 +212,12 @@ def main(suite, description):
             given = {contender: getattr(args, contender.partition("-")[0]) for contender in workloads[name]}
             pythons = {contender: python for contender, python in given.items() if python and contender not in skip}
             results[name] = _run(suite, name, pythons, args, (args.cache or Path(new)).resolve())
-    ratios = _report("fastest peer", lambda x: not x.startswith("autodiff") and x not in suite.apart, results) or [0]
+
+    def is_peer(contender):
+        return not contender.startswith("autodiff") and contender not in suite.apart
+
+    ratios = _report("fastest peer", is_peer, results) or [0]
+    _report("fastest peer", is_peer, {name: x for name, x in results.items() if _JIT in x}, _JIT)
     for contender in suite.apart:
         _report(contender, contender.__eq__, results)
     mean = math.prod(ratios) ** (1 / len(ratios))

@@ -1,7 +1,7 @@
 """Exporting a HybridBlock as a graph and its parameters.
 
 The block is first called on Symbols, which gives a graph for inputs of any size. If it cannot be, or that graph
-disagrees with eager execution, its trace is exported instead, and serves only the shapes that it was traced for.
+disagrees with eager execution, a trace is exported instead: for any batch size, or failing that for the traced shapes.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import numpy as np
 from autodiff.core import names
 from autodiff.core.bindings import Binding
 from autodiff.core.devices import CPU
-from autodiff.core.dtypes import Data, is_float
+from autodiff.core.dtypes import Data, float_info, is_float
 from autodiff.core.errors import ArgumentError, HybridizeError, MXNetError, UnsupportedError
 from autodiff.core.formulas import LEAST_FREE_SIZE, Scope, is_free
 from autodiff.core.modes import modes, switched
@@ -53,6 +53,8 @@ from autodiff.tracing.tracer import dry_run
 
 class _Exporter(BlockComposer):
     """Has a value for every variable: example inputs, parameters, and constants for the other arrays in reach."""
+
+    stands_for_arrays = True  # so a Symbol refuses what would mean something else for an array
 
     def __init__(self, block: Any, examples: Sequence[Array]) -> None:
         super().__init__(block)
@@ -108,7 +110,7 @@ def _eager(function: Callable[[], Any]) -> list[tuple[Spec, Data | None]]:
 def _close(found: Data | None, expected: Data | None) -> bool:
     if found is None or expected is None:
         return found is expected
-    tolerance = 10 * np.sqrt(np.finfo(expected.dtype).eps) if is_float(expected.dtype) else 0
+    tolerance = 10 * np.sqrt(float_info(expected.dtype).eps) if is_float(expected.dtype) else 0
     scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
     return np.allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
 

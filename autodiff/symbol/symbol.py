@@ -23,7 +23,7 @@ from autodiff.engine.attributes import OptionalInts, parser_for
 from autodiff.engine.flattening import leaves
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path, atomic_write
-from autodiff.formats.params import DTYPES
+from autodiff.formats.params import dtype_code
 from autodiff.formats.symbol_json import format_graph, parse_graph
 from autodiff.ir.value import Spec
 from autodiff.ndarray import methods as legacy_methods
@@ -87,6 +87,8 @@ class Symbol(legacy_methods.LegacyMethods):
         return f"<{type(self).__name__} {self.name or f'group [{members}]'}>"
 
     def __len__(self) -> int:
+        if len(self._outputs) == 1 and getattr(modes.tracer, "stands_for_arrays", False):
+            raise ArgumentTypeError("len: this Symbol stands for an array, whose length it does not know.")
         return len(self._outputs)
 
     def __iter__(self) -> Iterator[Self]:
@@ -435,7 +437,7 @@ def var(
         "lr_mult": lr_mult,
         "wd_mult": wd_mult,
         "__shape__": None if shape is None else tuple(n if modes.np_shape else max(n, 0) for n in _sizes(shape)),
-        "__dtype__": None if dtype is None else DTYPES.index(as_dtype(dtype)),
+        "__dtype__": None if dtype is None else dtype_code(as_dtype(dtype)),
         "__init__": init.dumps() if hasattr(init, "dumps") else init,
         "__storage_type__": stype and STYPES.index(storage_type(stype, "sym.var")),
     }

@@ -122,20 +122,17 @@ class BackwardPass:
 
     def _pull(self, entry: Entry, cotangents: Cotangents, own: Set[Leaf]) -> None:
         seed = cotangents.get(0, ZERO)
-        if seed is not ZERO and len(cotangents) == 1 and not self._create_graph:
-            if observation.observer is None:
-                if self._pull_readily(entry, seed[0]):
-                    return
-            elif observation.checker is None and isinstance(entry, SliceEntry):
-                with observation.observer.gradient(entry):
-                    self._pull_readily(entry, seed[0])
-                return
+        is_simple = seed is not ZERO and len(cotangents) == 1 and not self._create_graph
         if observation.observer is None:
+            if is_simple and self._pull_readily(entry, seed[0]):
+                return
             grads = entry.pull(cotangents, own, self._create_graph)
         elif (checker := observation.checker) is not None:
             grads = checker.pull(entry, cotangents, self._create_graph)
         else:
             with observation.observer.gradient(entry):
+                if is_simple and self._pull_readily(entry, seed[0]):
+                    return
                 grads = entry.pull(cotangents, own, self._create_graph)
         for position, pulled in grads.items():
             source = entry.sources[position]

@@ -99,7 +99,7 @@ def require_default(title: str, name: str, value: Any) -> None:
     """Refuse a value of one of NumPy's options that would ask for something."""
     if not isinstance(value, str | bool | None) or value not in _FIXED[name]:
         shown = repr(value) if isinstance(value, str | numbers.Real) else f"<{type(value).__name__}>"
-        raise UnsupportedError(f"{title}: {name}={shown} is not supported. Leave {name} out.")
+        raise UnsupportedError(f"{name}={shown} is not supported. Leave {name} out.").within(title)
 
 
 def np_operator(

@@ -3,6 +3,7 @@
 import numpy as onp
 import pytest
 
+import autodiff as mx
 from autodiff import autograd, nd, np, profiler
 from autodiff.engine import backward
 from tests.support import both_dialects, values, variable
@@ -37,6 +38,11 @@ def test_an_array_that_is_given_twice_by_name_settles_no_order():
     x, y = nd.array([[1, 2], [3, 4]]), nd.array([[0, 1], [0, 0]])
     nd.dot(rhs=x, lhs=x)
     assert nd.dot(rhs=y, lhs=x).tolist() == [[0, 1], [0, 3]]
+
+
+def test_a_refused_option_names_its_operator_once():
+    with pytest.raises(mx.MXNetError, match=r"^np\.reshape: order='F' is not"):
+        np.ones(4).reshape(2, 2, order="F")
 
 
 def test_equal_numbers_of_other_signs_have_their_own_backward_steps():

@@ -472,7 +472,7 @@ def start_backward(heads: Sequence[Array], head_grads: Sequence[object], create_
 
 def _seed(head: Array, given: object, create_graph: bool) -> Cotangent:
     """The cotangent of a head, in memory of its own, since the pass may overwrite what was given."""
-    shape, dtype = head._data.shape, head._data.dtype
+    shape, dtype = head._held.shape, head._held.dtype
     if given is None:
         return head._device._full(shape, dtype, 1), None
     if isinstance(given, Array) and given.stype == DENSE and given._spec == head._spec:

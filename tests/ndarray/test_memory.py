@@ -54,7 +54,7 @@ COPIES = {
 }
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:this slice is not contiguous")
+pytestmark = pytest.mark.filterwarnings("ignore:this slice is not contiguous", "ignore:this writes to a copy")
 
 
 def writes_through(derive):

@@ -12,6 +12,8 @@ from autodiff.ir.value import PRIMITIVES
 from tests.fuzz.programs.checking import Input, check
 from tests.fuzz.programs.search import search
 
+pytestmark = pytest.mark.filterwarnings("ignore:this writes to a copy")
+
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_programs_agree(seed):

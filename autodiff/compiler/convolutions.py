@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -14,6 +15,9 @@ from autodiff.core.dtypes import Shape
 from autodiff.core.formulas import is_free
 from autodiff.primitives import Value, Window
 from autodiff.primitives.convolution import Moves
+
+_MOST_WRITTEN_TAPS = 25
+_MULTIPLY_ADD = P.elementwise("multiply_add", lambda x, y, z: x * y + z, lambda x, y, z: x.fma(y, z), None)
 
 
 class Convolutions(NamedTuple):
@@ -55,6 +59,35 @@ def _patches(x: Value, moves: Moves, groups: int) -> tuple[Value, list[str]]:
     return arranged(patches, ["n", "g", "c", *places, *taps], order), order
 
 
+def _at_each_tap(x: Value, first: int, count: int) -> list[Value]:
+    """The slices of `x` at each tap, whose `count` axes start at `first`."""
+    axes = range(first, first + count)
+    taps = itertools.product(*[range(x.shape[axis]) for axis in axes])
+    return [
+        P.squeeze(P.sliced(x, {axis: slice(at, at + 1) for axis, at in zip(axes, tap, strict=True)}), axes)
+        for tap in taps
+    ]
+
+
+def _sum_over_taps(patches: Value, weights: Value) -> Value:
+    """A depthwise convolution. Few taps are written out, so that it is elementwise and fuses with what follows."""
+    count = weights.ndim - 2
+    if math.prod(weights.shape[:count]) > _MOST_WRITTEN_TAPS:
+        return P.reduce_sum(patches * weights, range(-2 - count, -2))
+    (x, w), *others = zip(_at_each_tap(patches, 1 + count, count), _at_each_tap(weights, 0, count), strict=True)
+    return functools.reduce(lambda total, pair: _MULTIPLY_ADD(*pair, total), others, x * w)
+
+
+def _sum_over_places(patches: Value, grad: Value) -> Value:
+    """Its weights' gradient. The sums for few taps fuse into one loop, which reads the gradient once."""
+    count = grad.ndim - 3
+    taps = patches.shape[1 + count : -2]
+    if math.prod(taps) > _MOST_WRITTEN_TAPS // 2:
+        return P.reduce_sum(patches * P.expand_dims(grad, range(1 + count, 1 + 2 * count)), range(1 + count))
+    sums = [P.reduce_sum(x * grad, range(1 + count)) for x in _at_each_tap(patches, 1 + count, count)]
+    return P.reshape(P.stack(sums), (*taps, *grad.shape[-2:]))
+
+
 def forward(x: Value, w: Value, moves: Moves, groups: int, contract: Contract) -> Value:
     """The convolution of `x` with `w`, as a contraction over its windows."""
     places, taps = _labels(moves)
@@ -63,9 +96,7 @@ def forward(x: Value, w: Value, moves: Moves, groups: int, contract: Contract) -
     patches, labels = _patches(x, moves, groups)
     if groups > 1 and w.shape[1] == 1:  # depthwise: vectors run along the channels, and taps are a short sum
         weights = laid_out(arranged(weights, ["g", "f", "c", *taps], [*taps, "g", "f"]))
-        y = P.reduce_sum(
-            arranged(patches, labels, ["n", *places, *taps, "g", "f"]) * weights, range(-2 - len(taps), -2)
-        )
+        y = _sum_over_taps(arranged(patches, labels, ["n", *places, *taps, "g", "f"]), weights)
     else:
         y = contract(patches, labels, weights, ["g", "f", "c", *taps], out)
     return P.moveaxis(laid_out(P.reshape(y, (*y.shape[:-2], w.shape[0]))), -1, 1)
@@ -82,7 +113,7 @@ def backward_weight(x: Value, y: Value, moves: Moves, groups: int, contract: Con
     if groups > 1 and x.shape[1] == groups:
         order = ["n", *places, *taps, "g", "f"]
         out = [*taps, "g", "f"]
-        w = P.reduce_sum(arranged(patches, labels, order) * arranged(grad, own, order), range(1 + len(places)))
+        w = _sum_over_places(arranged(patches, labels, order), arranged(grad, own, ["n", *places, "g", "f"]))
     elif math.prod(move.size for move in moves) == 1:  # it lands in place
         w = contract(patches, labels, grad, own, wanted)
         out = wanted

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from autodiff import primitives as P
 from autodiff.compiler.contractions import Contract
 from autodiff.ir.program import Program, ancestors
 from autodiff.primitives import Kind, Value
+from autodiff.primitives.attention import ATTEND, ATTEND_BACKWARD
 
 
 class Products(NamedTuple):
@@ -17,11 +18,18 @@ class Products(NamedTuple):
 
     contract: Contract
     convolve: Callable[[Value], Value]
+    attend: Callable[[Value], list[Value]] | None = None  # without it, attention is its products and its softmax
 
 
 def expand(program: Program, products: Products) -> Program:
     """An equal program without composites, convolutions or general contractions."""
     return program.rewrite(functools.partial(_expanded, products))
+
+
+def _attention(products: Products, value: Value) -> Sequence[Value]:
+    if products.attend:
+        return products.attend(value)
+    return expand(Program(value.inputs, value.primitive.kernel(*value.inputs, **value.params)), products).outputs
 
 
 def _expanded(products: Products, value: Value) -> Value:
@@ -31,6 +39,8 @@ def _expanded(products: Products, value: Value) -> Value:
         result = products.contract(a, left, b, right, out)
     elif value.primitive.kind is Kind.CONVOLUTION:
         result = products.convolve(value)
+    elif value.primitive in (ATTEND, ATTEND_BACKWARD):
+        result = P.with_gradients(_attention(products, value), [], lambda *_: [])[0].inputs[0]  # all results as one
     elif value.primitive.kind is Kind.COMPOSITE:
         result = value.primitive.kernel(*value.inputs, **value.params)
     else:

@@ -14,6 +14,7 @@ from autodiff.compiler.build_plan import Lowering, Sections, build_plan
 from autodiff.compiler.expansion import Products, expand
 from autodiff.compiler.gc_pause import without_cycle_collection
 from autodiff.compiler.loop_ir import Buffer
+from autodiff.compiler.partial_writes import partial_writes, steps_that_may_fail
 from autodiff.compiler.plan import FIRST_ARRAY, InPlace, Plan
 from autodiff.compiler.scans import optimize_scans
 from autodiff.compiler.scheduling import Scheduler
@@ -152,11 +153,15 @@ def compile_in_place(lowering: Lowering, program: Program, in_place: InPlace, st
     new = dict(zip(in_place.updated, joint.outputs[count:], strict=True))
     first = [*zip(joint.outputs, outputs, strict=False)]
     first += [(new.pop(at), inputs[at]) for at in sorted(in_place.early) if at in new and not is_read[at]]
+    direct = partial_writes(joint, new, inputs)
+    first = [(new.pop(at), inputs[at]) for at in direct] + first
     last = [(x, S.fresh(*x.spec)) for x in new.values()]
 
     scheduler = Scheduler(joint, list(map(S.load, inputs)), first + last)
     heavy = [x for x in joint.steps if x.primitive.kind not in (Kind.ELEMENTWISE, Kind.VIEW, Kind.SOURCE)]
     steps = ancestors([*[x for x, _ in first], *heavy], joint.inputs)
+    if direct:
+        steps = [*dict.fromkeys([*steps_that_may_fail(joint), *steps])]
     forward = scheduler.schedule([*joint.inputs, *steps], [place for _, place in first])
     commit = scheduler.schedule([*joint.inputs, *joint.steps], [place for _, place in last])
     constant, forward = split_weight_work(forward, {inputs[position].buffer for position in steady})

@@ -117,6 +117,11 @@ class Scheduler:
         """Where `value` should be written so that no copy follows, if there is such a place."""
         return self._destinations.get(value)
 
+    def destination_of_part(self, whole: Value, index: int) -> Access | None:
+        """The same for one of several results."""
+        parts = (x for x in self._destinations if x.primitive.kind is Kind.PART and x.inputs[0] is whole)
+        return next((self._destinations[x] for x in parts if x.params["index"] == index), None)
+
     def _write(self, shape: Shape, target: Access, expr: Expr) -> None:
         if not (expr.is_load and _same_place(shape, expr.access, target)):
             self.add_loop(shape, [Store(target, expr)])
@@ -238,9 +243,9 @@ class Scheduler:
         self.statements.append(S.Host(value, [Placed(flag, ())], []))
         return self.expr(checked)
 
-    def _by_backend(self, value: Value) -> Expr:
-        target: Access = value.primitive.kernel(self, value)
-        return S.load(target)
+    def _by_backend(self, value: Value) -> Expr | list[Expr]:
+        made = value.primitive.kernel(self, value)
+        return list(map(S.load, made)) if value.results else S.load(made)
 
     def _part(self, value: Value) -> Expr:
         return self._parts[value.inputs[0]][value.params["index"]]
@@ -321,13 +326,16 @@ def _rows_are_near(expr: Expr, shape: Shape, reach: int) -> bool:
 
 
 def _demand(program: Program) -> dict[Value, float]:
-    """How many times each element of each value is read, looking through views."""
+    """How many times each element of each value is read, looking through views.
+
+    A back end's step computes its last `inlined` inputs itself, which are too large to be worth storing for it.
+    """
     reads: dict[Value, float] = collections.defaultdict(float)
     for output in program.outputs:
         reads[output] += 1
     for step in reversed(program.steps):
         kind = step.primitive.kind
-        for x in step.inputs:
+        for x in step.inputs[: len(step.inputs) - step.params.get("inlined", 0)]:
             growth = typical(step.size) / (typical(x.size) or 1)
             if kind is Kind.VIEW:
                 reads[x] += reads[step] * growth

@@ -12,7 +12,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.formulas import example
+from autodiff.core.formulas import example, same
 from autodiff.core.modes import quiet
 from autodiff.ir.program import Program, is_repeatable
 from autodiff.primitives import Kind, Value
@@ -66,8 +66,7 @@ def _simplified(value: Value) -> Value:
         return P.full(value.shape, value.primitive.kernel.identity(value.dtype), value.dtype)
     if kind in (Kind.CONTRACTION, Kind.CONVOLUTION) and not all(x.size for x in value.inputs):
         return P.zeros_like(value)
-    rule = {Kind.VIEW: _view, Kind.ELEMENTWISE: _elementwise, Kind.PLACEMENT: _placement}.get(kind)
-    return rule(value) if rule else value
+    return _RULES[kind](value) if kind in _RULES else value
 
 
 def _view(value: Value) -> Value:
@@ -117,3 +116,33 @@ def _placement(value: Value) -> Value:
         if all(first[1] < second[0] for first, second in [*example(pairs), *pairs]):  # guards only if it may hold
             return P.place(base, list(zip(parts, regions, strict=True)))
     return value
+
+
+def _gather(value: Value) -> Value:
+    """Picking from lines that were shifted, as a cross-entropy does, is shifting what was picked."""
+    (source, index), axis = value.inputs, value.params["axis"]
+    if source.primitive is not P.subtract or not same(index.shape[axis], 1):
+        return value
+    lines, shift = source.inputs
+    if not (same(lines.shape, source.shape) and shift.ndim == lines.ndim and same(shift.shape[axis], 1)):
+        return value
+    return P.subtract(_gather(value.with_inputs([lines, index])), shift)
+
+
+def _scatter(value: Value) -> Value:
+    """One place in each line of a new array, as in a cross-entropy's gradient, fuses with whatever reads it."""
+    (base, index, updates), axis = value.inputs, value.params["axis"]
+    if P.uniform_value(base) is None or not same(index.shape[axis], 1):
+        return value
+    fill = P.constant(P.uniform_value(base), base.dtype)
+    written = fill + updates if value.params["accumulate"] else updates
+    return P.where(P.equal(P.positions(base.shape, axis), index), written, fill)
+
+
+_RULES = {
+    Kind.VIEW: _view,
+    Kind.ELEMENTWISE: _elementwise,
+    Kind.PLACEMENT: _placement,
+    Kind.GATHER: _gather,
+    Kind.SCATTER: _scatter,
+}

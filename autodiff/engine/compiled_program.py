@@ -16,6 +16,7 @@ from autodiff.engine.signature import Attrs
 from autodiff.engine.sparse_gradients import join_rows, split_rows
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangents, Entry, Label, Leaf, Link, Saved
 from autodiff.ir.program import Program
+from autodiff.primitives.attention_patterns import with_attention
 from autodiff.primitives.collectives import is_collective
 
 
@@ -42,9 +43,10 @@ class CompiledProgram(DifferentiableProgram):
     @cached_property
     def plan(self) -> Plan:
         """The Plan that runs when nothing is recorded."""
+        program = with_attention(self.program)
         if self.in_place:
-            return HOST.compile_in_place(self.program, self.in_place, self.steady)  # type: ignore[attr-defined]
-        return self.backend.compile(self.program, steady=self.steady)
+            return HOST.compile_in_place(program, self.in_place, self.steady)  # type: ignore[attr-defined]
+        return self.backend.compile(program, steady=self.steady)
 
     def _kind_of_pullback(self) -> type[DifferentiableProgram]:
         return DifferentiableProgram if self._kept else CompiledProgram
@@ -60,11 +62,12 @@ class CompiledProgram(DifferentiableProgram):
         return self._training_plans[wanted, present]
 
     def _compile_training(self, wanted: Flags, present: Positions) -> Plan:
+        program = with_attention(self.recorded, wanted)
         try:
-            seeds, grads = seeded_gradients(self.recorded, wanted, present)
+            seeds, grads = seeded_gradients(program, wanted, present)
         except MXNetError:
             seeds, grads = [], {}  # it has no gradient: `_gradients` says so if one is asked for
-        return self.backend.compile(self.recorded, seeds, split_rows(grads))
+        return self.backend.compile(program, seeds, split_rows(grads))
 
     def _keep_training_plan(self, wanted: Flags, present: Positions, plan: Plan) -> None:
         self._training_plans[wanted, present] = plan

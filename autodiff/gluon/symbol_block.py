@@ -7,14 +7,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from autodiff import initializer, symbol
 from autodiff.core.caches import remember
 from autodiff.core.dtypes import FLOAT32, as_dtype, is_half
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
 from autodiff.core.lazy import cached_property
-from autodiff.core.modes import modes
+from autodiff.core.modes import modes, switched
 from autodiff.engine.array import NUMPY, Array
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
@@ -25,6 +23,8 @@ from autodiff.gluon.exporting import write_model
 from autodiff.gluon.on_symbols import parameter_symbol
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.parameter_files import assign, without_roles
+from autodiff.ir.value import Spec
+from autodiff.numpy import zeros
 from autodiff.symbol.composer import current_composer
 from autodiff.symbol.dtype_inference import declared_dtype
 from autodiff.symbol.executor import can_compile
@@ -65,6 +65,12 @@ def _batch_norm_inputs(outputs: Sequence[Output]) -> set[str]:
     """The names of the scales, shifts and running statistics."""
     layers = [node for node in walk(outputs) if node.operator and "moving_var" in node.operator.traits.updates]
     return {str(x.node.name) for node in layers for x in node.inputs[1:] if x}
+
+
+def _zeros(spec: Spec, like: Array) -> Any:
+    with switched(np_shape=True):
+        made = zeros(*spec, device=like._device)
+    return made if like.dialect is NUMPY else made.as_nd_ndarray()
 
 
 class SymbolBlock(HybridBlock):
@@ -200,7 +206,7 @@ class SymbolBlock(HybridBlock):
         values = inputs | {name: parameter.data(first._device) for name, parameter in self._variables.items()}
         with unwatched():
             graph, labels = self._graph_for(inputs)
-        values |= {name: type(first)(np.zeros(*spec), first._device) for name, spec in labels.items()}
+        values |= {name: _zeros(spec, first) for name, spec in labels.items()}
         results = graph.evaluate([values[str(node.name)] for node in graph.variables])
         return [x.as_np_ndarray() if first.dialect is NUMPY else x.as_nd_ndarray() for x in results]
 

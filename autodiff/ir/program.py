@@ -84,12 +84,16 @@ class Program:
         """The same program, with `more` after its outputs."""
         return Program(self.inputs, [*self.outputs, *more], self.checks) if more else self
 
-    def substitute(self, inputs: Sequence[Value], origin: Any = None) -> dict[Value, Value]:
-        """Copy every step onto other inputs; the result maps old values to new."""
+    def substitute(
+        self, inputs: Sequence[Value], origin: Any = None, rule: Callable[[Value], Value] | None = None
+    ) -> dict[Value, Value]:
+        """Copy every step onto other inputs, through `rule` if there is one; the result maps old values to new."""
         copies = dict(zip(self.inputs, inputs, strict=True))
         for step in self.steps:
             copies[step] = copy = step.with_inputs([copies[x] for x in step.inputs])
             copy.origin = origin or step.origin
+            if rule:
+                copies[step] = rule(copy)
         return copies
 
     def __call__(self, *inputs: Value) -> list[Value]:

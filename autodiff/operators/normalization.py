@@ -155,17 +155,19 @@ def GroupNorm(
     `gamma` and `beta` hold a number for each group or for each channel. `output_mean_var` also
     returns each group's mean and standard deviation.
     """
-    batch, channels, *space = data.shape
+    batch, channels, *_ = data.shape
     if not {gamma.shape, beta.shape} <= {(num_groups,), (channels,)}:
         raise ShapeError(
             f"gamma and beta have shapes {gamma.shape} and {beta.shape}. "
             f"Give one number for each of the {num_groups} groups or of the {channels} channels."
         )
-    grouped = P.reshape(data, (batch, num_groups, channels // num_groups, *space))
-    standard, mean, variance = P.standardize(grouped, range(2, grouped.ndim), eps)
-    gamma, beta = (P.reshape(x, (num_groups, x.size // num_groups, *[1] * len(space))) for x in (gamma, beta))
-    result = _like(data, P.reshape(standard * gamma + beta, data.shape))
-    statistics = [_like(data, P.reshape(x, (batch, num_groups))) for x in (mean, P.sqrt(variance + eps))]
+    size = channels // num_groups
+    standard, mean, variance = P.standardize(data, range(2, data.ndim), eps, P.GroupMeans(num_groups))
+    by_group = (P.reshape(x, (num_groups, x.size // num_groups)) for x in (gamma, beta))
+    gamma, beta = (P.reshape(P.broadcast_to(x, (num_groups, size)), [channels]) for x in by_group)
+    result = _like(data, _scaled(standard, gamma, beta, 1))
+    each = [P.reshape(x, (batch, num_groups, size)) for x in (mean, P.sqrt(variance + eps))]
+    statistics = [_like(data, P.reduce_mean(x, 2)) for x in each]
     return [result, *statistics] if output_mean_var else result
 
 

@@ -106,8 +106,6 @@ def scatter(base: Value, index: Value, updates: Value, axis: int, accumulate: bo
     axis = normalize_axis(axis, base.ndim)
     _require_fit(base, index, axis)
     updates = broadcast_to(cast(updates, base.dtype), _gather_spec(base, index, axis).shape)
-    if index.shape[axis] == 1 and base.shape[axis] <= 4096:  # one place in each short row: this fuses
-        return where(equal(positions(base.shape, axis), index), base + updates if accumulate else updates, base)
     if accumulate and is_half(base.dtype):  # whose totals stall at 256 or 2048
         return cast(_SCATTER(widened(base), index, widened(updates), axis=axis, accumulate=True), base.dtype)
     return _SCATTER(base, index, updates, axis=axis, accumulate=accumulate)

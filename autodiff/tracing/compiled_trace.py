@@ -124,11 +124,15 @@ class CompiledTrace:
 
         recorded_count = sum(made.recorded for made in self._made)
         self._records = recorded_count > 0
-        self._is_in_place = bool(self._effects and self.updated and not self._records and not lowered.most_draws)
+        self._writer = Effects()  # which runs a Plan in place, if the traced code only assigned to arrays
+        assigns = not modes.recording and bool(tracer.written_variables())
+        self._is_in_place = bool(
+            (self._effects or assigns) and self.updated and not (self._records or lowered.most_draws)
+        )
         self._is_in_place &= tracer.backend is HOST and isinstance(self.differentiable, CompiledProgram)
-        if self._is_in_place and self._effects:
-            early = frozenset(self._effects.early)
-            self.differentiable.in_place = InPlace(self.updated, early, self._effects.updates_weights)
+        if self._is_in_place:
+            effects = self._effects or self._writer
+            self.differentiable.in_place = InPlace(self.updated, frozenset(effects.early), effects.updates_weights)
         if recorded_count > 1:
             hidden = len(self.differentiable.recorded.outputs) - len(self._made)
             self._attrs["lineage"] = self.graph.lineage() + [_UNKNOWN_LINEAGE] * hidden
@@ -279,8 +283,8 @@ class CompiledTrace:
         try:
             if self._records:
                 outputs, entry = self._record(arrays, values)
-            elif self._is_in_place and effects:
-                outputs = effects.run_in_place(self.differentiable.plan, arrays, values, self.updated)
+            elif self._is_in_place:
+                outputs = (effects or self._writer).run_in_place(self.differentiable.plan, arrays, values, self.updated)
             else:
                 outputs = self.differentiable.run(values)
         except MXNetError:

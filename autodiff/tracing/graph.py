@@ -19,6 +19,7 @@ from autodiff.engine.signature import Attrs
 from autodiff.ir.program import Program, ancestors, checks_among
 from autodiff.ir.sources import constant, placeholder
 from autodiff.ir.value import Spec, Value
+from autodiff.primitives.attention_patterns import AttentionFinder
 from autodiff.primitives.checks import distinct, stop_gradient, with_checks, with_gradient
 from autodiff.primitives.randomness import derive_key, latest_key, state_after
 from autodiff.primitives.views import reshape, slice_axis, zeros_like
@@ -154,6 +155,9 @@ class Graph:
                 apart.update(x.node for x in node.inputs[len(node.inputs) - node.attrs["count"] :] if x)
             elif node.operator is transform_operators.checkpoint:
                 apart.update(x.node for x in node.inputs[: -node.attrs["count"]] if x)
+        if any(node.operator is transform_operators.gradient for node in self.nodes):  # or else compiling finds it
+            wanted = [x for x, variable in zip(inputs, self.variables, strict=True) if variable.recorded]
+            lowering.finds_attention = AttentionFinder(inputs, wanted)
         for node in self.nodes:
             lowering.add(node, node in apart)
         finals = [lowering.value(Output(variable)) for variable in self.variables]
@@ -270,6 +274,7 @@ class _Lowering:
         self.keys: list[Value] = []
         self.most_draws = 0
         self._is_body = is_body
+        self.finds_attention: AttentionFinder | None = None
         self._maps: list[tuple[Value, int]] = []  # for each that is open: its example's position, and its first check
         self._examples: dict[Node, list[Value]] = {}
         self._draws: Value | None = None  # how many keys were derived so far
@@ -295,7 +300,7 @@ class _Lowering:
         if call.random:
             arguments.append(functools.reduce(derive_key, [index for index, _ in self._maps], self._key(call)))
         body = call.differentiable.program
-        copies = body.substitute(arguments, origin=node)
+        copies = body.substitute(arguments, node, None if self._maps else self.finds_attention)
         self._checks += [copies[step] for step in checks_among(body.steps)]
         results = [copies[output] for output in body.outputs]
         if call.most_draws and self._draws is not None:

@@ -2,10 +2,13 @@
 
 from collections import Counter
 
+import numpy as onp
+import pytest
+
 from autodiff import autograd, np, npx
 from autodiff.backends.cpu.runtime.table import KernelCall
 from autodiff.gluon import nn, rnn
-from tests.support import assert_close, compiled, values
+from tests.support import assert_close, compiled, refuses, values
 
 
 def plan_of(block, *shapes, record=False):
@@ -93,7 +96,7 @@ def test_memory_is_reused():
 
         return plan_of(compiled(function), (32, 32)).arena_size
 
-    assert chain(12) == chain(4)
+    assert chain(24) == chain(12)
 
 
 def test_a_buffer_that_is_filled_row_by_row_is_written_in_place():
@@ -107,3 +110,38 @@ def test_a_buffer_that_is_filled_row_by_row_is_written_in_place():
     plan = plan_of(block, (64,))
     assert sum(step.note.bytes for step in plan.forward_table.steps) < 10 * 20 * 64 * 4
     assert_close(block(np.array(values(64))), function(np.array(values(64))))
+
+
+def test_a_cache_gains_a_row_where_it_lies_and_not_if_a_check_fails():
+    def function(cache, row, at, label):
+        cache[:, at] = row
+        return cache[0, label] * 2
+
+    block, cache, expected = compiled(function), np.zeros((3, 5000, 4)), onp.zeros((3, 5000, 4), "float32")
+    for at in range(3):
+        expected[:, [at]] = values(3, 1, 4, seed=at)
+        arguments = (cache, np.array(expected[:, [at]]), np.array([at], "int64"))
+        assert_close(block(*arguments, np.array([1], "int64")), expected[0, [1]] * 2)
+    assert_close(cache, expected)
+    plan = block._trace_cache.latest.current_plan()
+    assert plan.arena_size + sum(step.note.bytes for step in plan.forward_table.steps if step.note) < 5000
+    with refuses(IndexError, "6000"):
+        block(cache, np.ones((3, 1, 4)), np.array([6000], "int64"), np.array([1], "int64"))
+    assert_close(cache, expected)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(7, 5, 3), (49, 600, 37), (150, 20, 64)])
+@pytest.mark.parametrize("activation", [npx.relu, npx.gelu])
+def test_what_follows_a_product_is_its_epilogue(rows, depth, columns, activation):
+    def function(x, w, bias, residual):
+        sums = x @ w
+        return sums, np.pad(activation(sums + bias) + residual, 1)
+
+    shapes = [(rows, depth), (depth, columns), (columns,), (rows, columns)]
+    x, w, bias, residual = (values(*shape, seed=seed) for seed, shape in enumerate(shapes))
+    block = compiled(function)
+    sums, padded = block(*map(np.array, (x, w, bias, residual)))
+    assert_close(sums, x @ w)
+    assert_close(padded, onp.pad(activation(np.array(x @ w + bias)).asnumpy() + residual, 1))
+    notes = [step.note for step in block._trace_cache.latest.current_plan().forward_table.steps]
+    assert [bool(note.flops) for note in notes if any(x and x.title == "np.add" for x in note.origins)] == [True]

@@ -9,6 +9,7 @@ import numpy as np
 
 from autodiff.backends.cpu.lowering import winograd
 from autodiff.backends.cpu.lowering.assembly import CpuAssembler
+from autodiff.backends.cpu.lowering.blockwise_attention import expand_attention
 from autodiff.backends.cpu.lowering.loop_tiling import tile_loop
 from autodiff.backends.cpu.lowering.narrow_products import expand_contraction, tile_product
 from autodiff.backends.cpu.runtime import arenas
@@ -40,7 +41,9 @@ def _backward_weight(x: Value, y: Value, moves: Moves, groups: int) -> Value:
 class CpuBackend(CompilingBackend):
     """The host's `Backend` and `Lowering`."""
 
-    products = Products(expand_contraction, convolutions.Convolutions(_forward, _backward_weight).expand)
+    products = Products(
+        expand_contraction, convolutions.Convolutions(_forward, _backward_weight).expand, expand_attention
+    )
     empty: Any = staticmethod(np.empty)
 
     @property

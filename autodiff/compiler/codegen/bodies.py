@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from autodiff.compiler.codegen.lanes import Lanes, scalar_type, stored_dtype
 from autodiff.core.dtypes import INT64, UINT64, computed_in, is_bfloat16
 
 Addresses = Sequence[Any]
+Values = dict[int, Lanes]  # by line
 ByLine = Sequence[Lanes] | Mapping[int, Lanes]
 
 
@@ -57,12 +58,33 @@ class BodyGenerator:
         pairs = zip(self.folds, self.total_dtypes, strict=True)
         return [Lanes.constant(self.e, r.fold.identity(t), t, width).value for r, t in pairs if r.fold]
 
-    def _values(self, addresses: Addresses, width: int, count: int | None = None) -> list[Lanes]:
+    def _values(
+        self, addresses: Addresses, width: int, count: int | None = None, known: Values | None = None
+    ) -> list[Lanes]:
         """The value of each line, or of the first `count`."""
         values: list[Lanes] = []
         for number in range(len(self.form.lines[:count])):
-            values.append(self._value(number, addresses, width, values))
+            values.append(known[number] if known and number in known else self._value(number, addresses, width, values))
         return values
+
+    def inputs_of(self, number: int) -> Sequence[int]:
+        """The lines that one reads."""
+        line = self.form.lines[number]
+        is_indexed = isinstance(line.detail, Place) and line.detail.moved_by is not None
+        return [line.detail.moved_by] if is_indexed else line.inputs
+
+    def invariants(self, roots: Iterable[int], addresses: Addresses, moving: Sequence[bool], width: int = 0) -> Values:
+        """Compute, for a loop to come, the lines behind `roots` that need nothing given and no `moving` operand."""
+        needed = set(roots)
+        for number in reversed(range(len(self.form.lines))):
+            needed.update(self.inputs_of(number) if number in needed else ())
+        known: Values = {}
+        for number in sorted(needed):
+            line = self.form.lines[number]
+            varies = line.op is Op.GIVEN or (isinstance(line.detail, Place) and moving[line.detail.operand])
+            if not varies and all(earlier in known for earlier in self.inputs_of(number)):
+                known[number] = self._value(number, addresses, width or self.form.width, known)
+        return known
 
     def _value(self, number: int, addresses: Addresses, width: int, values: ByLine) -> Lanes:
         line = self.form.lines[number]
@@ -87,9 +109,9 @@ class BodyGenerator:
     def _lane_number(self, lane: int) -> Any:
         return I64(lane)
 
-    def _body(self, addresses: Addresses, width: int, totals: Sequence[Any]) -> list[Any]:
+    def _body(self, addresses: Addresses, width: int, totals: Sequence[Any], known: Values | None = None) -> list[Any]:
         """Every load comes before every store, so a loop may update an array in place."""
-        values = self._values(addresses, width)
+        values = self._values(addresses, width, known=known)
         for result in self.form.results:
             if not result.fold:
                 self._store(result, values[result.line].spread(width), addresses, values)

@@ -79,3 +79,4 @@ class LoopForm(NamedTuple):
     steps: tuple[Step, ...]
     lines: tuple[Line, ...]
     results: tuple[Result, ...]
+    held: tuple[int, ...] = ()  # operands that stay in registers while the axis outside the vectors runs inside them

@@ -1,4 +1,4 @@
-"""The description of a matrix product's kernel, and its arguments."""
+"""The descriptions of the kernels that multiply matrices, and their arguments."""
 
 from __future__ import annotations
 
@@ -52,3 +52,30 @@ class ProductArguments(NamedTuple):
     b_share: int  # the bytes of each panel that one strip asks for
     a_ahead: int  # how many rows ahead each strip prefetches A, or 0
     gather: int  # 1 if strips of adjacent rows are worth copying first
+
+
+ATTENTION_KEYS = 48  # in a block
+
+
+class AttentionForm(NamedTuple):
+    """Attention, or its gradient, for queries and keys of some `features` and values of some `width`."""
+
+    dtype: DType
+    lanes: int
+    vectors: int  # in a register tile
+    features: int
+    width: int
+    is_backward: bool
+    body: LoopForm
+    by_key: tuple[bool, ...]  # for each operand of the body, whether it moves from key to key
+    roots: tuple[int, ...]  # the two lines that it needs; a third says that a weight is zero, if blocks may be skipped
+
+    @property
+    def panel(self) -> int:
+        """The number of queries in a register tile."""
+        return self.lanes * self.vectors
+
+    @property
+    def queries(self) -> int:
+        """The number in a block."""
+        return max(self.panel, 32)

@@ -7,12 +7,10 @@ from typing import Any
 
 from llvmlite import ir
 
-from autodiff.compiler.codegen.bodies import Addresses, BodyGenerator
-from autodiff.compiler.codegen.descriptions import LoopForm, Op, Place, Step
+from autodiff.compiler.codegen.bodies import Addresses, BodyGenerator, Values
+from autodiff.compiler.codegen.descriptions import LoopForm, Op, Step
 from autodiff.compiler.codegen.emitter import I32, I64, Emitter
 from autodiff.compiler.codegen.lanes import Lanes
-
-Values = dict[int, Lanes]  # by line
 
 
 class InlineBody(BodyGenerator):
@@ -32,12 +30,6 @@ class InlineBody(BodyGenerator):
     def _lane_number(self, lane: int) -> Any:
         return self.e.smaller(I64(lane), self._last_lane) if self._last_lane else I64(lane)
 
-    def inputs_of(self, number: int) -> Sequence[int]:
-        """The lines that one reads."""
-        line = self.form.lines[number]
-        is_indexed = isinstance(line.detail, Place) and line.detail.moved_by is not None
-        return [line.detail.moved_by] if is_indexed else line.inputs
-
     def value(self, number: int, addresses: Addresses, known: Values, given: Sequence[Lanes] = ()) -> Lanes:
         """A line as a whole vector. It joins the `known` ones, with those that it needs."""
         if number not in known:
@@ -48,9 +40,9 @@ class InlineBody(BodyGenerator):
             known[number] = given[line.detail] if is_given else self._value(number, addresses, self.form.width, known)
         return known[number].spread(self.form.width)
 
-    def store_results(self, addresses: Addresses, given: Sequence[Lanes]) -> None:
+    def store_results(self, addresses: Addresses, given: Sequence[Lanes], invariants: Values) -> None:
         """One step of the loop."""
-        known: Values = {}
+        known = dict(invariants)
         values = [self.value(result.line, addresses, known, given) for result in self.form.results]
         for result, value in zip(self.form.results, values, strict=True):
             assert self.form.steps[result.place.operand] is Step.UNIT

@@ -66,12 +66,20 @@ class _Generator(BodyGenerator):
             self._reduce(addresses, width)
         elif self.blocks and axis == self.vector_axis - 1:
             self._in_blocks(addresses, axis)
+        elif self.form.held and axis == self.vector_axis - 1:
+            self._along_vectors(lambda w, i: self._holding(self.moved(addresses, axis + 1, i), axis, w), [], [])
         elif axis == self.vector_axis:
             self._along_vectors(lambda w, i: self._kept(self.moved(addresses, axis, i), axis + 1, w), [], [])
         else:
             self.e.repeat(
                 0, self.extents[axis], 1, lambda i: self._kept(self.moved(addresses, axis, i), axis + 1, width)
             )
+
+    def _holding(self, addresses: Addresses, axis: int, width: int) -> None:
+        """Walk an axis with one vector of the held operands, as with the taps of a depthwise convolution."""
+        moving = [k not in self.form.held for k in range(len(addresses))]
+        known = self.invariants([result.line for result in self.form.results], addresses, moving, width)
+        self.e.repeat(0, self.extents[axis], 1, lambda i: self._body(self.moved(addresses, axis, i), width, [], known))
 
     def _in_blocks(self, addresses: Addresses, axis: int) -> None:
         """Walk this axis and the vectorised one in squares. A last square that would stick out is moved back."""

@@ -216,17 +216,19 @@ class ProductGenerator:
             store()
 
     def _finish(self, totals: Sequence[Any], row: Any, column: Any) -> None:
-        """Run the epilogue on neighbouring vectors of a row."""
+        """Run the epilogue on the vectors at one column of neighbouring rows."""
         e, body = self.e, self.epilogue
         assert body and self.form.epilogue
-        offsets = {k: e.word(table, row) for k, table in self.tables.items()}
-        starts = [
-            x if k is None else e.add(x, offsets[k]) if x.type == I64 else e.element(x, offsets[k])
-            for x, k in zip(body.starts, self.form.epilogue.row_tables, strict=True)
-        ]
-        for v, total in enumerate(totals):
-            addresses = body.moved(starts, PRODUCT_ROW_AXES, e.add(column, I64(v * self.form.lanes)))
-            body.store_results(addresses, [Lanes(e, total, self.form.dtype)])
+        owners = self.form.epilogue.row_tables
+        starts = body.moved(body.starts, PRODUCT_ROW_AXES, column)
+        shared = body.invariants([x.line for x in body.form.results], starts, [k is not None for k in owners])
+        for r, total in enumerate(totals):
+            offsets = {k: e.word(table, e.add(row, I64(r))) for k, table in self.tables.items()}
+            addresses = [
+                x if k is None else e.add(x, offsets[k]) if x.type == I64 else e.element(x, offsets[k])
+                for x, k in zip(starts, owners, strict=True)
+            ]
+            body.store_results(addresses, [Lanes(e, total, self.form.dtype)], shared)
 
     def _spill(self, sums: Sequence[Any]) -> None:
         for position, total in enumerate(sums):
@@ -253,7 +255,8 @@ class ProductGenerator:
                 e.store(total, at, align=1)
 
         def finish_spilled(r: Any) -> None:
-            self._finish([self._spilled(r, I64(v * form.lanes)) for v in range(form.vectors)], e.add(row, r), column)
+            for at in map(I64, range(0, form.panel, form.lanes)):
+                self._finish([self._spilled(r, at)], e.add(row, r), e.add(column, at))
 
         def finish() -> None:
             assert form.epilogue
@@ -261,8 +264,8 @@ class ProductGenerator:
                 self._spill(totals)
                 e.repeat(0, form.rows, 1, finish_spilled)
                 return
-            for r in range(form.rows):
-                self._finish(totals[r * form.vectors : (r + 1) * form.vectors], e.add(row, I64(r)), column)
+            for v in range(form.vectors):
+                self._finish(totals[v :: form.vectors], row, e.add(column, I64(v * form.lanes)))
 
         totals = e.either(stage.is_first, lambda: sums, with_earlier)
         self._either_stage(stage, finish, store)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.backends.cpu.kernels.descriptions import ProductForm
-from autodiff.backends.cpu.lowering.launches import Launch
+from autodiff.backends.cpu.lowering.launches import Form, Launch
 from autodiff.backends.cpu.runtime import instruction_format, linker
 from autodiff.backends.cpu.runtime.table import KernelCall
 from autodiff.compiler.assembly import Assembler, run_on_host
@@ -29,9 +29,12 @@ _UNCACHED_BYTES = 1 << 25
 _SLOWEST_MEMORY = 2e9  # bytes a second, for pages that are new or are read at random
 
 
-def kernel_source(form: LoopForm | ProductForm) -> str:
+def kernel_source(form: Form) -> str:
     """The IR of a kernel. The generators, and llvmlite's IR layer with them, load only if something is compiled."""
-    name = "loops" if isinstance(form, LoopForm) else "narrow_products" if form.multiplier else "products"
+    if isinstance(form, ProductForm):
+        name = "narrow_products" if form.multiplier else "products"
+    else:
+        name = "loops" if isinstance(form, LoopForm) else "attention"
     generator = importlib.import_module(f"autodiff.backends.cpu.kernels.{name}")
     return str(generator.generate(form))
 

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from autodiff.backends.cpu.kernels.descriptions import ProductForm
+from autodiff.backends.cpu.kernels.descriptions import AttentionForm, ProductForm
 from autodiff.compiler.codegen.descriptions import LoopForm
 from autodiff.compiler.loop_ir import Buffer
 from autodiff.compiler.loop_stages import Axis
 from autodiff.compiler.steps import Work
+
+Form = LoopForm | ProductForm | AttentionForm
 
 CYCLE = 1 / 3e9  # seconds; estimates only decide tile sizes, sharing and pauses
 
@@ -27,7 +29,7 @@ class Stream(NamedTuple):
 class Launch:
     """One instruction. Its grid lists the innermost axis first."""
 
-    form: LoopForm | ProductForm
+    form: Form
     grid: list[Axis]
     streams: list[Stream]
     arguments: list[int]

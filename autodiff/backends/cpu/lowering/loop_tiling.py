@@ -16,14 +16,14 @@ from autodiff.backends.cpu.lowering.inline_bodies import step_of
 from autodiff.backends.cpu.lowering.launches import CYCLE, Launch, Stream, even_tile
 from autodiff.backends.cpu.lowering.vectorising import choose_vectors, is_crosswise
 from autodiff.backends.cpu.runtime.target import current_target
-from autodiff.compiler.codegen.descriptions import LoopForm, Step, Tail
+from autodiff.compiler.codegen.descriptions import LoopForm, Op, Step, Tail
 from autodiff.compiler.fusion import in_memory_order
 from autodiff.compiler.loop_bodies import Body, address_unit
 from autodiff.compiler.loop_ir import Access, Buffer, Loop
 from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages
 from autodiff.compiler.steps import Work
 from autodiff.core.dtypes import Shape
-from autodiff.core.formulas import derived, is_free, typical, typical_size
+from autodiff.core.formulas import derived, is_free, same, typical, typical_size
 
 _TILE_CYCLES = 30_000
 _LONGEST_SUM = 256  # float32 additions into one lane before a wider total takes over
@@ -31,6 +31,7 @@ _STRIDED_ROWS = 32  # rows that a tile of a large column sum walks at once
 _RUN = 64  # elements of each operand that a tile should find side by side
 _LONGEST_SCATTER = 2**20  # elements in one tile of a scatter, since Ctrl-C waits for it
 _MOST_SCATTERS = 2**12  # launches that one is cut into
+_LEAST_HELD_LOADS, _LEAST_HELD_STEPS = 8, 4
 _MISSES = 8  # how many times longer it takes than its instructions, writing all over memory
 
 
@@ -85,6 +86,8 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     flush = flush and current_target().triple.startswith("x86")
     assert tail is not Tail.MASKED or Step.ANY not in steps
     form = LoopForm(width, tail, kept, len(reduced), vector in reduced, flush, steps, tuple(body.lines), results)
+    if across is None and not sequential:
+        form = form._replace(held=_held(loop, body))
     streams = [
         Stream(
             buffer,
@@ -100,6 +103,16 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     work = Work(derived(_summary, bool(folds), shape), 0, moved, loop.origins)
     launch = Launch(form, grid[::-1], streams, arguments, loop.writes(), math.prod(shape) * cycles * CYCLE, work)
     return [launch, *[x for second in later for x in tile_loop(in_memory_order(second), whole=True)]]
+
+
+def _held(loop: Loop, body: Body) -> tuple[int, ...]:
+    """The operands that do not move along the axis outside the vectors, if they make up many of the loop's loads."""
+    if len(loop.shape) < 2 or typical(loop.shape[-2]) < _LEAST_HELD_STEPS:
+        return ()
+    written = {x.root for x in loop.writes()}
+    held = [k for k, (x, strides) in enumerate(body.streams) if same(strides[-2], 0) and x.root not in written]
+    loads = sum(line.op is Op.LOAD and line.detail.operand in held for line in body.lines)
+    return tuple(held) if loads >= _LEAST_HELD_LOADS else ()
 
 
 def _touched(access: Access, shape: Shape) -> int:

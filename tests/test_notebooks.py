@@ -25,6 +25,7 @@ CLAIMS = {
     "5_porting": [r"epoch 4: test accuracy 0\.9", *[r"within \de-0[5-7] of MXNet's"] * 4],
     "6_fine_tuning": [r"test accuracy", r"test accuracy: (8[5-9]|9\d)\."],
     "7_language_models": [r"bread.*dough", r"pet.*cat", r"backpropagation.*Gradients", r"green and gold", r"baker"],
+    "8_differential_equation": [r"step 4000: loss \S+e-0[4-9]", r"largest error: 0\.0[01]"],
 }
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -69,8 +69,14 @@ def _simplified(value: Value) -> Value:
     return _RULES[kind](value) if kind in _RULES else value
 
 
+def _is_whole(spans: Iterable[P.Span], x: Value) -> bool:
+    return all(same(tuple(span), (0, size, 1)) for span, size in zip(spans, x.shape, strict=True))
+
+
 def _view(value: Value) -> Value:
     (inner,) = value.inputs
+    if value.primitive is P.SLICE and _is_whole(value.params["spans"], inner):
+        return inner
     if value.primitive is P.SLICE and inner.primitive.kind is Kind.PLACEMENT and not inner.params["accumulate"]:
         parts = dict(zip(inner.params["regions"], inner.inputs[1:], strict=True))
         return parts.get(P.region(value.params["spans"]), value)
@@ -105,9 +111,12 @@ def _elementwise(value: Value) -> Value:
 
 
 def _placement(value: Value) -> Value:
-    """Adding slices that do not overlap to zeros is writing them."""
+    """Writing over everything leaves what was written. Adding slices that do not overlap to zeros is writing them."""
     base, *parts = value.inputs
     regions = value.params["regions"]
+    last = regions[-1]
+    if not value.params["accumulate"] and last.view is P.SLICE and _is_whole(dict(last.params)["spans"], base):
+        return P.broadcast_to(parts[-1], value.shape)
     if not value.params["accumulate"] or P.uniform_value(base) != 0 or any(r.view is not P.SLICE for r in regions):
         return value
     for spans in zip(*[dict(region.params)["spans"] for region in regions], strict=True):

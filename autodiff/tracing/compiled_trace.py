@@ -297,7 +297,7 @@ class CompiledTrace:
             if not self._is_in_place:
                 effects.write_back(arrays, values, self.updated, outputs)
             effects.finish(outputs)
-        elif self.updated:
+        elif self.updated and not self._is_in_place:
             write_back(values, self.updated, outputs)
         if self._is_one_array:  # which is the commonest case
             return self._made[0].wrap(outputs[0], entry, 0)

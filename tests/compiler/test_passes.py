@@ -77,7 +77,7 @@ def test_a_convolution_becomes_a_product_whose_weights_are_packed_once():
 
 def test_results_are_written_in_their_places():
     plan = plan_of(compiled(lambda x: np.concatenate([x.sum(1), x.max(1)])), (8, 16))
-    assert (len(kernels(plan.forward_table)), plan.arena_size) == (2, 0)
+    assert (len(kernels(plan.forward_table)), plan.arena_size) == (1, 0)
 
 
 def test_a_step_of_a_recurrent_layer_is_one_product_and_one_loop():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.device_arrays import HOST, DeviceArray, backend_of
+from autodiff.core.device_arrays import DeviceArray, backend_of
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import AutogradError, MXNetError
 from autodiff.core.modes import observation, quiet
@@ -145,21 +145,26 @@ class BackwardPass:
         if type(entry) is not Entry:
             if not isinstance(entry, SliceEntry):
                 return False
-            if is_live(sources[0]):
+            if not sources[0][0].released_at or is_live(sources[0]):
                 self._deliver_slice(entry, sources[0], seed)
             return True
         step = entry.operator.step_for(entry)
         if step is None:
             return False
-        code, gives, zeros = step
+        code, reads, gives, zeros = step
         try:
-            grads = quiet().run(code, *entry.saved, seed)
+            grads = quiet().run(code, *entry.saved, seed) if reads else quiet().run(code, seed)
         except MXNetError as error:
             raise error.within(entry.operator.title) from None
+        arrived = self._arrived
         for position, grad in zip(gives, grads):  # noqa: B905, since the keyword doubles its cost
-            source = sources[position]
-            if not source[0].released_at or is_live(source):
+            node, index = source = sources[position]
+            if node.released_at and not is_live(source):
+                continue
+            if node in arrived:
                 self._deliver(source, (grad, None))
+            else:
+                arrived[node] = {index: (grad, None)}
         for position in zeros:
             if is_live(sources[position]):
                 self._deliver(sources[position], ZERO)
@@ -249,12 +254,11 @@ def _accumulate(buffer: Data, grad: Data | int) -> None:
 
 def added(a: Data, b: Data) -> Data:
     """The sum of data of one shape and dtype, which lies in one memory."""
-    backend = backend_of(a)
+    if type(a) is type(b) is np.ndarray:
+        return np.asarray(quiet().run(np.add, a, b))
     if isinstance(a, SparseData) or isinstance(b, SparseData):
         return sparse_sum(a, b)
-    if backend is not HOST:
-        return _adder(Spec(a.shape, a.dtype)).on(backend).run([a, b])[0]
-    return np.asarray(quiet().run(np.add, a, b))
+    return _adder(Spec(a.shape, a.dtype)).on(backend_of(a)).run([a, b])[0]
 
 
 @functools.lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ import numpy as np
 
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.devices import CPU, Device
-from autodiff.core.dtypes import BOOL, INT64, Data, Shape, is_float, kind_of
+from autodiff.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, Data, Shape, is_float, kind_of
 from autodiff.core.errors import ArgumentError, MXNetError, OutOfRangeError
 from autodiff.core.modes import modes, observation, quiet, switched
 from autodiff.core.storage import overwrite, write
@@ -22,10 +22,11 @@ from autodiff.engine.lost_writes import origin_for
 from autodiff.engine.operator import Operator, Traits
 from autodiff.engine.operator_call import WORTH_FUSING
 from autodiff.engine.signature import Attrs
-from autodiff.engine.slice_entries import SliceEntry
+from autodiff.engine.slice_entries import RowsEntry, SliceEntry
 
 _BOUNDS = frozenset({int, types.NoneType})
 _BASIC = _BOUNDS | {types.EllipsisType}
+_FEW_ROWS = 1024  # the gradient of more is not worth sorting out in Python
 _ROWS = {"key": ("array",)}
 
 
@@ -184,11 +185,15 @@ class Indexing:
             part = data.take(rows, 0)
         except IndexError:
             return self.getitem(x, index)
-        link = None
-        if modes.recording and (x._link or index._link):
-            differentiable = self.get.specialize_call((x, index), _ROWS).differentiable
-            link = (differentiable.entry(self.get, _ROWS, (data, rows, part), (x._link, index._link)), 0)
-        return type(x)(part, x._device, link)
+        if not (modes.recording and (x._link or index._link)):
+            return type(x)(part, x._device)
+        differentiable = self.get.specialize_call((x, index), _ROWS).differentiable
+        if index._link is None and rows.size <= _FEW_ROWS and (data.dtype is FLOAT32 or data.dtype is FLOAT64):
+            entry = RowsEntry(self.get, (x._link, None), data.shape, data.dtype, rows.copy())
+            entry.attrs, entry.differentiable, entry.saved = _ROWS, differentiable, (None, entry.key, None)
+            return type(x)(part, x._device, (entry, 0))
+        whole = differentiable.entry(self.get, _ROWS, (data, rows, part), (x._link, index._link))
+        return type(x)(part, x._device, (whole, 0))
 
     def setitem(self, x: Array, key: Any, value: Any) -> None:
         """`x[key] = value`."""

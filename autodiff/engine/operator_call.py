@@ -24,7 +24,7 @@ from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.lazy_copies import LazyCopy, borrowing, copy_of
 from autodiff.engine.lost_writes import origin_for
 from autodiff.engine.numpy_code import Code, as_code, is_writable_as_code, key_of
-from autodiff.engine.ready_steps import runs_in_numpy
+from autodiff.engine.ready_steps import reads_nothing, runs_in_numpy
 from autodiff.engine.signature import Attrs
 from autodiff.engine.slice_entries import SliceEntry
 from autodiff.engine.tape import Entry, Label, Link
@@ -192,7 +192,9 @@ class OperatorCall:
             entry = None
             if modes.recording and any(sources := [*map(_LINK, arrays)]):
                 values += outputs
-                if saves_all:
+                if self._saves_nothing:
+                    entry = Entry(operator, attrs, sources, (), differentiable)
+                elif saves_all:
                     entry = Entry(operator, attrs, sources, values, differentiable)
                 else:
                     entry = differentiable.entry(operator, attrs, values, sources)
@@ -201,6 +203,10 @@ class OperatorCall:
             return make(outputs[0], arrays[0]._device, (entry, 0) if entry else None)
 
         return run
+
+    @cached_property
+    def _saves_nothing(self) -> bool:
+        return reads_nothing(self.differentiable)
 
     @cached_property
     def _views(self) -> Code:
@@ -240,11 +246,9 @@ class OperatorCall:
 
     def _entry_of_views(self, differentiable: DifferentiableProgram, sources: Sequence[Link | None]) -> Entry:
         """The tape entry of a call whose gradient reads no values."""
-        program = differentiable.program
         if self._slice_key is None or differentiable.backend is not HOST:
-            nothing = (None,) * (len(program.inputs) + len(program.outputs))
-            return Entry(self.operator, self.attrs, sources, nothing, differentiable)
-        entry = SliceEntry(self.operator, sources, *program.inputs[0].spec, self._slice_key)
+            return Entry(self.operator, self.attrs, sources, (), differentiable)
+        entry = SliceEntry(self.operator, sources, *differentiable.program.inputs[0].spec, self._slice_key)
         entry.attrs = self.attrs
         entry.differentiable = differentiable
         return entry

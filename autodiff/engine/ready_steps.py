@@ -13,9 +13,13 @@ from autodiff.ir.value import Value
 
 
 class ReadyStep(NamedTuple):
-    """`code` takes what the entry saved and the cotangent. It `gives` some sources gradients; others get `zeros`."""
+    """`code` takes the cotangent, after all that the entry saved if it `reads` any of that.
+
+    It `gives` some sources their gradients, and others get `zeros`.
+    """
 
     code: Code
+    reads: bool
     gives: Sequence[int]
     zeros: Sequence[int]
 
@@ -24,6 +28,15 @@ def runs_in_numpy(differentiable: DifferentiableProgram) -> bool:
     """Whether NumPy runs it on the host, and may do so again at any time."""
     is_interpreted = type(differentiable) is DifferentiableProgram and differentiable.backend is HOST
     return is_interpreted and differentiable.recorded is differentiable.program
+
+
+def reads_nothing(differentiable: DifferentiableProgram) -> bool:
+    """Whether no gradient needs an input or a result, as with a sum."""
+    wanted = (True,) * len(differentiable.program.inputs)
+    try:
+        return not differentiable.pullback(wanted, tuple(range(differentiable.visible))).reads
+    except MXNetError:
+        return False
 
 
 def ready_step(differentiable: DifferentiableProgram, wanted: tuple[bool, ...]) -> ReadyStep | None:
@@ -38,7 +51,7 @@ def ready_step(differentiable: DifferentiableProgram, wanted: tuple[bool, ...]) 
     if min(gives, default=0) < 0 or not is_writable_as_code(program):  # rows are sparse cotangents
         return None
     saved = dict(zip(reads, program.inputs, strict=False))
-    count = len(differentiable.program.inputs) + len(differentiable.program.outputs)
+    count = len(differentiable.program.inputs) + len(differentiable.program.outputs) if reads else 0
     parameters: list[Value | None] = [*map(saved.get, range(count)), program.inputs[-1]]
     zeros = [position for position, flag in enumerate(wanted) if flag and position not in gives]
-    return ReadyStep(as_code(program, parameters), gives, zeros)
+    return ReadyStep(as_code(program, parameters), bool(reads), gives, zeros)

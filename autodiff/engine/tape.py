@@ -99,14 +99,13 @@ class Entry:
     """
 
     __slots__ = (
-        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "needed", "operator", "released_at",
-        "retained",
-        "saved", "sources", "time",
+        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "needed", "operator", "reader",
+        "released_at", "retained", "saved", "sources", "time",
     )  # fmt: skip
     needed: (
         tuple[bool, ...] | None
     )  # while it is pulled under `create_graph`: the sources whose gradients are asked for
-    keepsakes: list[object]  # what the backward step of a user's operator needs, if there is one
+    keepsakes: Sequence[object]  # what the backward step of a user's operator needs, if there is one
 
     def __init__(
         self,
@@ -127,7 +126,10 @@ class Entry:
         self.time = tick()
         self.released_at = 0
         self.retained: dict[int, Retained] | None = None  # by the position of a result
-        _add_reader(weakref.ref(self, _drop_reader))
+        self.reader: weakref.ref[Any] | None = None  # how writers know of it, if it saved anything
+        if saved:
+            self.reader = reader = weakref.ref(self, _drop_reader)
+            _add_reader(reader)
 
     def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """Cotangents for the sources, by position, from those of some outputs.
@@ -152,8 +154,10 @@ class Entry:
         """Free what was saved, after a pass through the `used` results. Later calls see them as constants."""
         self.sources = self.saved = ()
         self.lease = self.group = None
-        self.keepsakes = []
-        _drop_reader(weakref.ref(self))
+        self.keepsakes = ()
+        if self.reader is not None:
+            _drop_reader(self.reader)
+            self.reader = None
         if self.retained:
             self._make_variables(self.retained)
         self.released_at = tick()

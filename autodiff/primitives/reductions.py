@@ -49,7 +49,7 @@ def _kept(x: Value, axes: Shape) -> Spec:
 
 def _sum(x: Data, axes: Shape) -> Data:
     # NumPy sums pairwise only along the fastest axis; elsewhere a float32 total stalls at 2**24.
-    if is_float(x.dtype) and (x.size > 256 or x.itemsize == 2):
+    if (x.size > 256 or x.itemsize == 2) and is_float(x.dtype):
         return np.asarray(np.add.reduce(x, axes, FLOAT64, keepdims=True), x.dtype)
     return np.asarray(np.add.reduce(x, axes, x.dtype, keepdims=True))
 

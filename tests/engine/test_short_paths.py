@@ -25,6 +25,15 @@ def test_backward_through_slices_in_a_loop_handles_the_whole_array_once(is_profi
     assert (x.grad.asnumpy() == 8 * data).all()
 
 
+def test_rows_that_repeat_add_up_and_their_index_may_be_overwritten():
+    x, index = variable(values(4, 2)), np.array([[1, -3], [3, 1]], dtype="int64")
+    with autograd.record():
+        lookups = [x[index], x[index[1]], x[index]]
+    index[...] = 0
+    autograd.backward(lookups)
+    assert x.grad[:, 0].tolist() == [0, 7, 0, 3]
+
+
 def test_a_cotangent_that_two_sources_share_is_not_added_to():
     x, y = variable(values(3, 2)), variable(values(3, 2))
     with autograd.record():

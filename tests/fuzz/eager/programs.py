@@ -92,12 +92,13 @@ class Writer:
 
     def rearranged(self, name, x):
         order = tuple(self.choices.sample(range(x.ndim), x.ndim))
-        rows = [self.choices.randrange(-2, 2 + 3 * self.chance(0.1)) for _ in range(3)]
+        rows = [self.choices.randrange(-2, 2 + 3 * self.chance(0.1)) for _ in range(self.pick([1, 2, 4]))]
+        rows = [rows[:2], rows[2:]] if len(rows) == 4 and self.chance(0.5) else rows
         forms = [f"{name}[{self.key(x)}]"] * 5 + [f"{name}.T", f"{name}.transpose({order})"] * 2
         forms += [f"F.reshape({name}, {shape})" for shape in ((-1,), (2, -1), x.shape[::-1], x.shape)]
         forms += [f"{name}.reshape((-1, 1))", f"F.flip({name}, {self.axis(x)})", f"F.expand_dims({name}, 0)"]
         forms += [f"F.split({name}, 2, axis={self.axis(x)})[{self.pick([0, 1])}]", f"{name}.detach()"]
-        return self.pick([*forms, f"{name}[F.array({rows}, dtype='int64')]"])
+        return self.pick(forms + [f"{name}[F.array({rows}, dtype={self.pick(['int64', 'int32'])!r})]"] * 3)
 
     def computed(self, name, x):
         other, _ = self.some(lambda y: y.shape == x.shape[-y.ndim :])

@@ -104,12 +104,13 @@ def _merged(earlier: Loop, later: Loop, most_streams: int) -> Loop | None:
 
 
 def _apart(first: S.Access, second: S.Access, shape: tuple[int, ...]) -> bool:
-    """Whether two accesses surely touch different elements: other buffers, far parts, or other columns."""
+    """Whether two accesses surely touch different elements: other buffers, or other parts of one."""
     if first.buffer is not second.buffer:
         return True
     if not is_free((first[1:], second[1:], shape)) and first.strides == second.strides:
         reach = sum((size - 1) * abs(stride) for size, stride in zip(shape, first.strides, strict=True))
-        if abs(first.offset - second.offset) > reach:
+        gap = abs(first.offset - second.offset)
+        if gap > reach or gap % (math.gcd(*first.strides) or 1):
             return True
     if first.strides != second.strides or len(shape) > 2 or first.strides[-1:] != (1,):
         return False

@@ -12,10 +12,17 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from autodiff import primitives as P
+from autodiff.core.dtypes import is_float
 from autodiff.core.formulas import example, same
 from autodiff.core.modes import quiet
 from autodiff.ir.program import Program, is_repeatable
 from autodiff.primitives import Kind, Value
+
+# For a bound that is neither NaN nor zero, each is one instruction.
+_BOUNDS = {
+    P.maximum: P.elementwise("at_least", np.maximum, lambda x, bound: (bound > x).select(bound, x)),
+    P.minimum: P.elementwise("at_most", np.minimum, lambda x, bound: (bound < x).select(bound, x)),
+}
 
 
 def simplify(program: Program) -> Program:
@@ -102,6 +109,11 @@ def _elementwise(value: Value) -> Value:
         return P.broadcast_to(value.inputs[1 - numbers.index(1)], value.shape)
     if value.primitive is P.divide and numbers[1] == 1:
         return P.broadcast_to(value.inputs[0], value.shape)
+    if value.primitive in _BOUNDS and is_float(value.dtype) and numbers[1] is not None:
+        if abs(numbers[1]) > 0:
+            return _BOUNDS[value.primitive](*value.inputs)
+        if value.primitive is P.maximum and repr(numbers[1]) == "0.0":
+            return P.broadcast_to(P.relu(value.inputs[0]), value.shape)
     if any(x.primitive is P.BROADCAST for x in value.inputs):  # compute first, and repeat afterwards
         unrepeated = [x.inputs[0] if x.primitive is P.BROADCAST else x for x in value.inputs]
         small = value.primitive(*unrepeated, **value.params)

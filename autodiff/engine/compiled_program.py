@@ -15,7 +15,8 @@ from autodiff.engine.differentiable_program import DifferentiableProgram, Flags,
 from autodiff.engine.signature import Attrs
 from autodiff.engine.sparse_gradients import join_rows, split_rows
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangents, Entry, Label, Leaf, Link, Saved
-from autodiff.ir.program import Program
+from autodiff.ir.program import Program, ancestors
+from autodiff.ir.value import Kind, Value
 from autodiff.primitives.attention_patterns import with_attention
 from autodiff.primitives.collectives import is_collective
 
@@ -24,6 +25,7 @@ class CompiledProgram(DifferentiableProgram):
     """A Program that runs as Plans. Its `steady` inputs seldom change, so work on them alone is cached."""
 
     _saves_results = False  # they are saved only if the Plan needs them
+    _exposing: CompiledProgram | None = None  # what records in its place, once its gradient has been recorded
 
     def __init__(
         self,
@@ -89,6 +91,9 @@ class CompiledProgram(DifferentiableProgram):
         self, label: Label, attrs: Attrs, values: Sequence[Data], sources: Sequence[Link | None], wanted: Flags = ()
     ) -> tuple[list[Data], Entry]:
         """Run the forward half, and make a tape entry that holds its activations."""
+        if self._exposing:
+            outputs, entry = self._exposing.record(label, attrs, values, sources, wanted)
+            return outputs[: self.visible], entry
         plan = self.usual_plan(wanted or wanted_by(sources))
         keepsakes: list[object] = []
         if self._kept:
@@ -97,7 +102,7 @@ class CompiledProgram(DifferentiableProgram):
         else:
             outputs, lease = plan.forward(values)
         saved: list[Data | None] = [*values, *outputs]
-        for position in plan.unread_outputs:
+        for position in () if self._saves_results else plan.unread_outputs:
             saved[position] = None
         if self._kept:
             count = len(self._kept)
@@ -117,10 +122,27 @@ class CompiledProgram(DifferentiableProgram):
         return _run_backward(entry, entry.saved, lease, [contiguous(seed[0])], own)
 
     def _gradients(self, entry: Entry, present: Positions, cotangents: Cotangents, create_graph: bool) -> Cotangents:
+        if create_graph and not (self._exposing or self._saves_results):
+            self._exposing = self._with_activations(wanted_by(entry.sources), present)
         ready = None if create_graph else self._activations(entry, present)
         if ready is None:
             return super()._gradients(entry, present, cotangents, create_graph)
         return _run_backward(entry, *ready, [contiguous(cotangents[at][0]) for at in present], NO_LEAVES)
+
+    def _with_activations(self, wanted: Flags, present: Positions) -> CompiledProgram | None:
+        """A twin for later calls, whose results include what a recorded gradient would have to compute again."""
+        program = self.program
+        if self._kept or self.entry_type is not Entry or len(program.outputs) > self.visible or is_collective(program):
+            return None
+        more = _dear_values_read(program, [*seeded_gradients(program, wanted, present)[1].values()])
+        links = self.linked_inputs
+        if links is not None:
+            linked = set().union(*links)
+            behind = (set(ancestors([x])) for x in more)
+            links = links + [{at for at in linked if program.inputs[at] in values} for values in behind]
+        twin = CompiledProgram(program.with_outputs(more), self.visible + len(more), links, self.backend)
+        twin.losses, twin._saves_results = self.losses, True
+        return twin
 
     def _activations(self, entry: Entry, present: Positions) -> tuple[Saved, Lease] | None:
         """What the backward half for the `present` results reads; None if no Plan can give those gradients."""
@@ -138,6 +160,21 @@ class CompiledProgram(DifferentiableProgram):
             return None
         outputs, lease = plan.forward(inputs)
         return [*inputs, *outputs], lease
+
+
+def _dear_values_read(program: Program, grads: Sequence[Value]) -> list[Value]:
+    """The intermediate values of a program that its gradients read, and that come from products."""
+    dear: set[Value] = set()
+    for step in program.steps:
+        if step.primitive.kind in (Kind.CONTRACTION, Kind.CONVOLUTION, Kind.LOOP) or not dear.isdisjoint(step.inputs):
+            dear.add(step)
+    read = []
+    for step in ancestors(grads, [*program.inputs, *program.steps]):
+        for x in filter(dear.__contains__, step.inputs):
+            while x.primitive.kind is Kind.VIEW:
+                x = x.inputs[0]
+            read.append(x)
+    return [x for x in dict.fromkeys(read) if x not in program.outputs and not x.results]
 
 
 def _run_backward(entry: Entry, saved: Saved, lease: Lease, seeds: list[Data], own: Set[Leaf]) -> Cotangents:

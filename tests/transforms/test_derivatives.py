@@ -237,3 +237,27 @@ def test_higher_derivatives_of_a_hybridized_block_are_plans(monkeypatch):
     third()
     t, s = numpy.tanh(X), 1 - numpy.tanh(X) ** 2
     assert_close(x.grad, 6 * t + 18 * X * s - 18 * X**2 * t * s + X**3 * s * (6 * t**2 - 2))
+
+
+def test_a_recorded_gradient_reads_the_activations_of_later_calls_and_reaches_what_eager_code_does(numpy_mode):
+    found = []
+    for hybridized in (False, True):
+        mx.random.seed(0)
+        net = mx.gluon.nn.HybridSequential(*[mx.gluon.nn.Dense(4, "tanh") for _ in range(2)], mx.gluon.nn.Dense(1))
+        net.initialize(mx.init.Xavier())
+        net.hybridize(hybridized, strict=True)
+        for seed in range(4):
+            x = variable(values(5, 3, seed=seed))
+            with autograd.record():
+                y = net(x)
+                for _ in range(2):
+                    (y,) = autograd.grad(y, [x], create_graph=True)
+                loss = (y * y).sum()
+            for parameter in net.collect_params().values():
+                parameter.grad()[...] = 7
+            loss.backward()
+            found.append([x.grad, *[parameter.grad().copy() for parameter in net.collect_params().values()]])
+    assert net._trace_cache.latest.differentiable._exposing
+    for eager, replayed in zip(found[:4], found[4:], strict=True):
+        for expected, actual in zip(eager, replayed, strict=True):
+            assert_close(actual, expected)

@@ -10,6 +10,8 @@ from llvmlite import ir
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 POINTER = ir.PointerType()
+# What LLVM is told of a loop's length. If all are alike to it, it keeps an innermost loop's addresses on the stack.
+_INNERMOST_TURNS, _OUTER_TURNS = 1000, 8
 
 
 def _mangled(vector: Any) -> str:
@@ -27,6 +29,7 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
         function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "kernel")
         function.attributes.add("nounwind")
         super().__init__(function.append_basic_block())
+        self._loops = 0
 
     def word(self, base: Any, index: Any) -> Any:
         """The int64 at `index` of an array."""
@@ -109,13 +112,15 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
         self.branch(head)
         self.position_at_end(head)
         phis = [self.phi(value.type) for value in (start, *carried)]
+        self._loops = count = self._loops + 1
         results = list(body(*phis) or ())
         following = self.add(phis[0], step, flags=["nsw"])
         for phi, first, later in zip(phis, (start, *carried), (following, *results), strict=True):
             phi.add_incoming(first, before)
             phi.add_incoming(later, self.block)
         after = self.append_basic_block()
-        self.cbranch(self.icmp_signed("<", following, stop), head, after)
+        turns = _INNERMOST_TURNS if self._loops == count else _OUTER_TURNS
+        self.cbranch(self.icmp_signed("<", following, stop), head, after).set_weights([turns, 1])
         self.position_at_end(after)
         return results
 

@@ -16,6 +16,7 @@ class Epilogue(NamedTuple):
     row_tables: tuple[
         int | None, ...
     ]  # for each operand: None if all rows share it, or the first that moves as it does
+    is_long: bool  # then it runs in a loop over the rows, and is not written out for every accumulator
 
 
 class ProductForm(NamedTuple):
@@ -27,6 +28,7 @@ class ProductForm(NamedTuple):
     vectors: int
     multiplier: Multiplier | None = None  # for narrow operands, whose 32-bit words then stand for elements
     epilogue: Epilogue | None = None
+    packs: bool = False  # whether it copies strips of a transposed A, whose steps would each take a cache line
 
     @property
     def panel(self) -> int:
@@ -51,7 +53,6 @@ class ProductArguments(NamedTuple):
     b_ahead: int  # from a pass's part of B to the next pass's, which the strips prefetch between them
     b_share: int  # the bytes of each panel that one strip asks for
     a_ahead: int  # how many rows ahead each strip prefetches A, or 0
-    gather: int  # 1 if strips of adjacent rows are worth copying first
 
 
 ATTENTION_KEYS = 48  # in a block

@@ -6,7 +6,6 @@ float32 kernel's, which takes those words for its elements. Each pass gives floa
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -45,24 +44,6 @@ class _Generator(ProductGenerator):
         self.multiplier = form.multiplier
         self.b_dtype = as_dtype(form.multiplier.b)
         self.sum_dtype = FLOAT32 if is_float(as_dtype(form.multiplier.a)) else INT32
-
-    def _accumulate(self, starts: Sequence[Any], offsets: Any, b: Any, depth: Any) -> list[Any]:
-        e, form = self.e, self.form
-
-        def step(k: Any, b: Any, *sums: Any) -> list[Any]:
-            line = [self._part_of_line(b, v) for v in range(form.vectors)]
-            offset = e.word(offsets, k)
-            totals = iter(sums)
-            updated = []
-            for start in starts:
-                word = e.load(e.element(start, offset), typ=scalar_type(self.sum_dtype), align=1)
-                factor = Lanes.of(e, [word], self.sum_dtype).spread(form.lanes)
-                updated += [self._multiply_add(factor, part, factor.new(next(totals))).value for part in line]
-            return [e.element(b, self.given.b_depth_stride), *updated]
-
-        zero = Lanes.constant(e, 0, self.sum_dtype, form.lanes)
-        sums = e.repeat(0, depth, 1, step, [b, *[zero.value] * (form.rows * form.vectors)])[1:]
-        return [zero.new(total).cast(FLOAT32).value for total in sums]
 
     def _part_of_line(self, b: Any, number: int) -> Lanes:
         """One vector of a panel's row: words for an instruction, or else elements widened to float32."""

@@ -7,6 +7,7 @@ epilogue's; the tile's axes are the columns, then the row axes.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,13 +21,11 @@ from autodiff.backends.cpu.kernels.descriptions import (
     ProductForm,
 )
 from autodiff.backends.cpu.kernels.inline_bodies import InlineBody
-from autodiff.compiler.codegen.descriptions import Op
 from autodiff.compiler.codegen.emitter import I64, Emitter
 from autodiff.compiler.codegen.lanes import Lanes, scalar_type
 from autodiff.compiler.loop_ir import CACHE_LINE
 
 _OPERANDS = 4
-_MOST_UNROLLED = 14  # the cost of an epilogue that is written out for every accumulator; a dearer one gets a loop
 
 
 class _Stage(NamedTuple):
@@ -65,14 +64,19 @@ class ProductGenerator:
         self.round = e.mul(panels, I64(CACHE_LINE // form.dtype.itemsize))
         self.given: Any = ProductArguments(*map(e.fixed_word, range(len(ProductArguments._fields))))
         self.a_rows, self.c_rows = (e.stack(I64, PRODUCT_MOST_ROWS + form.rows) for _ in range(2))
-        self.copy = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
-        self.copy_offsets = e.stack(I64, PRODUCT_MOST_DEPTH)
+        if form.packs:
+            self.packed = e.stack(self.scalar, PRODUCT_MOST_DEPTH * form.rows)
+            self.packed_offsets = e.stack(I64, PRODUCT_MOST_DEPTH)
+        self.last_vector = ir.VectorType(self.scalar, form.epilogue.body.width if form.epilogue else form.lanes)
+        self.sum_dtype = form.dtype
         self.spill = e.stack(self.scalar, form.rows * form.panel)
 
     def emit(self) -> str:
         """The module's text."""
         e, given = self.e, self.given
         rows = self._list_rows()
+        if self.form.packs:
+            self._list_packed_steps()
 
         def period(start: Any, a: Any) -> list[Any]:
             length = e.smaller(given.period, e.sub(given.depth, start))
@@ -125,16 +129,15 @@ class ProductGenerator:
     def _strip(self, a: Any, offsets: Any, b: Any, depth: Any, row: Any, rows: Any, stage: _Stage) -> None:
         """One pass over a few rows and every column of the tile."""
         e, form = self.e, self.form
-        starts = [e.word(self.a_rows, e.add(row, I64(r))) for r in range(form.rows)]
-        adjacent = e.icmp_signed("==", self.given.gather, I64(1))
-        for r in range(1, form.rows):
-            adjacent = e.and_(adjacent, e.icmp_signed("==", e.sub(starts[r], starts[0]), I64(r * form.dtype.itemsize)))
         table = offsets
-        offsets, *starts = e.either(
-            adjacent,
-            lambda: self._gathered(e.element(a, starts[0]), offsets, depth),
-            lambda: [offsets, *[e.element(a, start) for start in starts]],
-        )
+
+        def in_place() -> list[Any]:
+            return [table, *[e.element(a, e.word(self.a_rows, e.add(row, I64(r)))) for r in range(form.rows)]]
+
+        def packed() -> list[Any]:
+            return self._packed(e.element(a, e.word(self.a_rows, row)), table, depth)
+
+        offsets, *starts = e.either(self._is_adjacent(row, form.rows), packed, in_place) if form.packs else in_place()
 
         def panel(column: Any, b: Any, turn: Any) -> list[Any]:
             c = e.element(self.c, column, self.scalar)
@@ -177,37 +180,59 @@ class ProductGenerator:
         with e.if_then(e.and_(e.icmp_signed("<", turn, depth), e.icmp_signed(">", self.given.a_ahead, I64(0)))):
             e.repeat(turn, depth, self.round, lines)
 
-    def _gathered(self, start: Any, offsets: Any, depth: Any) -> list[Any]:
-        """Copy a strip of a transposed A, whose steps would each take a cache line, and give the copy's tables."""
+    def _is_adjacent(self, row: Any, count: int) -> Any:
+        """Whether some rows of A lie side by side."""
         e = self.e
-        column = ir.VectorType(self.scalar, self.form.rows)
-        step = self.form.rows * self.form.dtype.itemsize
+        first, *others = (e.word(self.a_rows, e.add(row, I64(r))) for r in range(count))
+        steps = [
+            e.icmp_signed("==", e.sub(x, first), I64(r * self.form.dtype.itemsize)) for r, x in enumerate(others, 1)
+        ]
+        return functools.reduce(e.and_, steps)
+
+    def _packed(self, start: Any, offsets: Any, depth: Any) -> list[Any]:
+        """Copy a strip of a transposed A, and give the copy's table and its rows."""
+        e, form = self.e, self.form
+        column = ir.VectorType(self.scalar, form.rows)
 
         def copy(k: Any) -> None:
-            source = e.element(start, e.word(offsets, k))
-            place = e.mul(k, I64(step))
-            e.store(e.load(source, typ=column, align=1), e.element(self.copy, place), align=1)
-            e.store(place, e.element(self.copy_offsets, k, I64))
+            line = e.load_lanes(e.element(start, e.word(offsets, k)), column)
+            e.store_lanes(line, e.element(self.packed, e.mul(k, I64(form.rows)), self.scalar))
 
         e.repeat(0, depth, 1, copy)
-        return [self.copy_offsets, *[e.element(self.copy, r, self.scalar) for r in range(self.form.rows)]]
+        return [self.packed_offsets, *[e.element(self.packed, r, self.scalar) for r in range(form.rows)]]
+
+    def _list_packed_steps(self) -> None:
+        e, step = self.e, I64(self.form.rows * self.form.dtype.itemsize)
+        e.repeat(
+            0, self.given.block, 1, lambda k: e.store_lanes(e.mul(k, step), e.element(self.packed_offsets, k, I64))
+        )
 
     def _accumulate(self, starts: Sequence[Any], offsets: Any, b: Any, depth: Any) -> list[Any]:
+        """The sums of one pass. Its index counts up to zero, which saves a register."""
         e, form = self.e, self.form
+        end = e.element(offsets, depth, I64)
 
         def step(k: Any, b: Any, *sums: Any) -> list[Any]:
-            line = [e.load(e.element(b, v, self.vector), typ=self.vector, align=1) for v in range(form.vectors)]
-            offset = e.word(offsets, k)
+            line = [self._part_of_line(b, v) for v in range(form.vectors)]
+            offset = e.word(end, k)
             totals = iter(sums)
             updated = []
             for start in starts:
-                element = e.load(e.element(start, offset), typ=self.scalar, align=1)
-                factor = Lanes.of(e, [element], form.dtype).spread(form.lanes)
-                updated += [factor.fma(factor.new(part), factor.new(next(totals))).value for part in line]
+                element = e.load(e.element(start, offset), typ=scalar_type(self.sum_dtype), align=1)
+                factor = Lanes.of(e, [element], self.sum_dtype).spread(form.lanes)
+                updated += [self._multiply_add(factor, part, factor.new(next(totals))).value for part in line]
             return [e.element(b, self.given.b_depth_stride), *updated]
 
-        zero = Lanes.constant(e, 0, form.dtype, form.lanes).value
-        return e.repeat(0, depth, 1, step, [b, *[zero] * (form.rows * form.vectors)])[1:]
+        zero = Lanes.constant(e, 0, self.sum_dtype, form.lanes)
+        sums = e.repeat(e.neg(depth), 0, 1, step, [b, *[zero.value] * (form.rows * form.vectors)])[1:]
+        return [zero.new(total).cast(form.dtype).value for total in sums]
+
+    def _part_of_line(self, b: Any, number: int) -> Lanes:
+        """One vector of a panel's row."""
+        return Lanes(self.e, self.e.load_lanes(self.e.element(b, number, self.vector), self.vector), self.form.dtype)
+
+    def _multiply_add(self, factor: Lanes, part: Lanes, total: Lanes) -> Lanes:
+        return factor.fma(part, total)
 
     def _either_stage(self, stage: _Stage, finish: Callable[[], None], store: Callable[[], None]) -> None:
         if self.epilogue:
@@ -237,7 +262,7 @@ class ProductGenerator:
     def _spilled(self, r: Any, column: Any) -> Any:
         e = self.e
         place = e.element(self.spill, e.add(e.mul(r, I64(self.form.panel)), column), self.scalar)
-        return e.load(place, typ=self.vector, align=1)
+        return e.load_lanes(place, self.last_vector)
 
     def _store_whole(self, sums: list[Any], column: Any, row: Any, stage: _Stage) -> None:
         e, form = self.e, self.form
@@ -255,12 +280,12 @@ class ProductGenerator:
                 e.store(total, at, align=1)
 
         def finish_spilled(r: Any) -> None:
-            for at in map(I64, range(0, form.panel, form.lanes)):
+            for at in map(I64, range(0, form.panel, self.last_vector.count)):
                 self._finish([self._spilled(r, at)], e.add(row, r), e.add(column, at))
 
         def finish() -> None:
             assert form.epilogue
-            if sum(x.detail[0].cost for x in form.epilogue.body.lines if x.op is Op.APPLY) > _MOST_UNROLLED:
+            if form.epilogue.is_long:
                 self._spill(totals)
                 e.repeat(0, form.rows, 1, finish_spilled)
                 return
@@ -271,7 +296,7 @@ class ProductGenerator:
         self._either_stage(stage, finish, store)
 
     def _store_part(self, sums: list[Any], first_column: Any, row: Any, rows: Any, columns: Any, stage: _Stage) -> None:
-        e, lanes = self.e, self.form.lanes
+        e, lanes = self.e, self.last_vector.count
         self._spill(sums)
 
         def some(r: Any, column: Any) -> None:
@@ -279,7 +304,7 @@ class ProductGenerator:
             at = e.element(target, e.add(first_column, column), self.scalar)
             mask = e.first_lanes(e.sub(columns, column), lanes)
             own = self._spilled(r, column)
-            total = e.select(stage.is_first, own, e.fadd(own, e.load_lanes(at, self.vector, mask)))
+            total = e.select(stage.is_first, own, e.fadd(own, e.load_lanes(at, self.last_vector, mask)))
 
             def finish() -> None:
                 assert self.epilogue

@@ -127,7 +127,11 @@ def expand_contraction(
     if column is None or not depth or a.dtype not in (FLOAT32, FLOAT64):
         return as_reduction(a, left, b, right, out)
 
-    if len(free) == 1 and right[-1] == depth[-1] and typical(size[depth[-1]]) >= _LEAST_DOT:
+    if (
+        len(free) == 1
+        and [x for x in right if is_long(size[x])][-1] == depth[-1]
+        and typical(size[depth[-1]]) >= _LEAST_DOT
+    ):
         return as_reduction(a, left, b, right, out)  # one row: each column is read once, where it lies
 
     rows = [label for label in free if label in left][-PRODUCT_ROW_AXES:]
@@ -137,8 +141,8 @@ def expand_contraction(
     row_count, total_depth = (math.prod(size[label] for label in group) for group in (rows, depth))
 
     # Too few tiles to share among threads: make parts of the sum a batch axis, and add them afterwards.
-    tiles = typical_size(size[x] for x in batch) * -(-typical(row_count) // 48) * -(-typical(size[column]) // 64)
-    most_parts = min(16 // tiles, typical(total_depth) // _PART_DEPTH) if tiles < 8 else 1
+    tiles = typical_size(size[x] for x in batch) * -(-typical(row_count) // 144) * -(-typical(size[column]) // 64)
+    most_parts = min(32 // max(tiles, 2), typical(total_depth) // (_PART_DEPTH if tiles < 8 else 4 * _PART_DEPTH))
     parts = max(count for count in range(1, max(most_parts, 1) + 1) if always_divides(count, size[depth[0]]))
     if parts == 1:
         return arranged(multiply(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)

@@ -19,12 +19,13 @@ from autodiff.backends.cpu.kernels.descriptions import (
 )
 from autodiff.backends.cpu.lowering.inline_bodies import inline_form
 from autodiff.backends.cpu.lowering.launches import CYCLE, Launch, Stream, even_tile
+from autodiff.backends.cpu.lowering.vectorising import DEAR, cost_of
 from autodiff.compiler.loop_bodies import Body, address_unit
 from autodiff.compiler.loop_ir import CACHE_LINE, Access, Buffer, Product
 from autodiff.compiler.loop_stages import Axis
 from autodiff.compiler.steps import Work
 from autodiff.core.dtypes import INT64, Data, Shape
-from autodiff.core.formulas import derived, is_long, same
+from autodiff.core.formulas import derived, is_long, same, typical
 
 _BLOCK_BYTES = 192 * 1024  # of B, for one pass over a tile
 _CACHED_BYTES = 1 << 19  # operands up to this size are not worth prefetching
@@ -136,8 +137,6 @@ def _solved(problem: _Problem) -> tuple[Any, ...]:
     tall, wide = _cut(problem, block, cycles)
     row_tiles = _row_tiles(row_sizes, tall, form.rows)
 
-    scattered = a_row_stride == 1 and period > 1 and abs(depth_axes[-1][1]) * unit > CACHE_LINE
-    gather = int(scattered and wide > form.panel and form.panel * unit <= CACHE_LINE)  # a wider panel hides the misses
     down, along = (stride * unit for stride in b_strides)
     b_step = wide // form.panel * b_strides[1]
     ahead = block * down if depth > block else b_step * unit
@@ -147,7 +146,7 @@ def _solved(problem: _Problem) -> tuple[Any, ...]:
     distant = int(a_size * unit > _CACHED_BYTES and 2 * a_size > batch_count * row_count * depth)
     distant *= _ROWS_AHEAD if a_row_stride == 1 else form.rows
     period_stride = steps * depth_axes[0][1] * unit
-    given = ProductArguments(depth, period, period_stride, block, down, along, ahead, share, distant, gather)
+    given = ProductArguments(depth, period, period_stride, block, down, along, ahead, share, distant)
     return cycles * CYCLE, b_step, wide, *row_tiles, *given
 
 
@@ -170,12 +169,14 @@ def tile_product(product: Product) -> Launch:
     batches = _merged(c_shape[:batch], *[x[:batch] for x in (a.strides, b.strides, c.strides, *patterns)])[::-1]
     rows = _merged(c_shape[batch:edge], *[x[batch:edge] for x in (a.strides, c.strides, *patterns)])[::-1]
     rows += ((1, 0, 0, *[0] * len(patterns)),) * (PRODUCT_ROW_AXES - len(rows))
+    depth_axes = _merged(a_shape[edge:], a.strides[edge:]) or ((1, 0),)
+    form = product.form._replace(packs=_is_worth_packing(product.form, rows[0][1], depth_axes[-1][1], c_shape[-1]))
     problem = _Problem(
-        form=product.form,
+        form=form,
         batch_count=math.prod(c_shape[:batch]),
         row_sizes=tuple(size for size, *_ in rows),
         columns=c_shape[-1],
-        depth_axes=_merged(a_shape[edge:], a.strides[edge:]) or ((1, 0),),
+        depth_axes=depth_axes,
         a_row_stride=rows[0][1],
         b_strides=(b.strides[-2], b.strides[-3]),
         a_size=a.buffer.size,
@@ -195,7 +196,6 @@ def tile_product(product: Product) -> Launch:
     ]
     arguments = [*given, *[axis[k] * unit for k in (1, 2) for axis in rows]]
     work = Work(derived(_summary, problem), 2 * math.prod(c_shape) * problem.depth, 0, product.origins)
-    form = product.form
     if product.epilogue:
         moves = []
         for k, ((buffer, strides), offset) in enumerate(body.streams.items()):
@@ -204,9 +204,18 @@ def tile_product(product: Product) -> Launch:
             moves.append(tuple([axis[3 + k] * address_unit(buffer) for axis in rows[::-1]]))
             arguments += [*moves[-1], strides[-1] * address_unit(buffer)]
         arguments += body.arguments
-        inline = inline_form(body, form.lanes, PRODUCT_ROW_AXES + 1, results)
-        form = form._replace(epilogue=Epilogue(inline, tuple(_row_table(x, moves) for x in moves)))
+        is_dear = cost_of(product.epilogue) > DEAR
+        width = 2 * form.lanes if is_dear and form.vectors % 2 == 0 else form.lanes
+        inline = inline_form(body, width, PRODUCT_ROW_AXES + 1, results)
+        form = form._replace(epilogue=Epilogue(inline, tuple(_row_table(x, moves) for x in moves), is_dear))
     return Launch(form, grid, streams, arguments, [c.buffer, *product.writes()], seconds, work)
+
+
+def _is_worth_packing(form: ProductForm, row_stride: int, depth_stride: int, columns: int) -> bool:
+    """Whether A is transposed, and used for many panels. A panel wider than a cache line hides its misses."""
+    unit = form.dtype.itemsize
+    is_scattered = same(row_stride, 1) and abs(typical(depth_stride)) * unit > CACHE_LINE
+    return is_scattered and form.rows > 1 and typical(columns) > 4 * form.panel and form.panel * unit <= CACHE_LINE
 
 
 def _unfinished_sums(product: Product) -> Access:

@@ -12,6 +12,7 @@ from autodiff.compiler.loop_ir import Buffer, Loop
 from autodiff.core.dtypes import FLOAT64, Shape
 from autodiff.core.formulas import always_divides, typical
 
+DEAR = 14  # instructions; a longer body waits for its own results, unless it works on two vectors at once
 _ACCESS_CYCLES = 3  # to load or store a vector that is seldom in the nearest cache
 _LEAST_TRANSPOSED = 2048  # elements; for fewer, the longer kernel is not worth compiling
 _LEAST_MASKED = 4  # elements along an axis; fewer are as quick one at a time
@@ -27,6 +28,11 @@ class Vectors(NamedTuple):
     across: int | None  # the other axis of the squares that are transposed in registers
 
 
+def cost_of(loop: Loop) -> int:
+    """Roughly how many instructions one step takes."""
+    return sum(node.detail[0].cost for node in loop.nodes if node.op is Op.APPLY)
+
+
 def choose_vectors(loop: Loop, serial: list[int]) -> Vectors:
     """The cheapest way to vectorise `loop`, whose `serial` axes must run one element after another."""
     shape = typical(loop.shape)
@@ -36,7 +42,7 @@ def choose_vectors(loop: Loop, serial: list[int]) -> Vectors:
     scatters = any(store.position for store in loop.stores)
     indexed = scatters or not all(x.is_load for x in loop.loads())
     lanes = current_target().vector_bytes // (8 if any(node.dtype == FLOAT64 for node in nodes) else 4)
-    operations = sum(node.detail[0].cost if node.op is Op.APPLY else 0 for node in nodes)
+    operations = cost_of(loop)
 
     def takes_a_mask(axis: int) -> bool:
         contiguous = not indexed and all(x.strides[axis] in (0, 1) for x in accesses)
@@ -52,7 +58,8 @@ def choose_vectors(loop: Loop, serial: list[int]) -> Vectors:
         return (operations / 2 + _ACCESS_CYCLES * len(accesses)) / lanes + len(strided) + stores / 2 + 8 / shape[axis]
 
     axis = min(reversed(range(len(shape))), key=cycles_per_element)
-    width = 2 * lanes if 0 < folds < 3 and always_divides(2 * lanes, loop.shape[axis]) else lanes
+    waits = 0 < folds < 3 or (operations > DEAR and not indexed)
+    width = 2 * lanes if waits and always_divides(2 * lanes, loop.shape[axis]) else lanes
     if axis in serial:
         width = 1
     across = None if folds or indexed else _crosswise_axis(loop, axis, width)

@@ -69,6 +69,7 @@ class Primitive:
     vjp: Callable[..., Sequence[Value | None]] | None = None
     kernel: Any = None
     cost: int = 1  # rough instructions for each vector of results
+    exact: bool = field(default=False, kw_only=True)  # elementwise, and its result never needs rounding
     repeatable: bool = field(default=True, kw_only=True)  # not so for users' code, which runs once for each call
 
     def __post_init__(self) -> None:

@@ -18,8 +18,8 @@ multiply = elementwise("multiply", np.multiply, operator.mul, lambda g, out, x, 
 divide = elementwise(
     "divide", np.divide, operator.truediv, lambda g, out, x, y: [g / y, -(g / y) * out], domain="real", cost=6
 )
-negative = elementwise("negative", np.negative, operator.neg, lambda g, out, x: [-g], domain="number")
-absolute = elementwise("absolute", np.absolute, abs, lambda g, out, x: [g * sign(x)])
+negative = elementwise("negative", np.negative, operator.neg, lambda g, out, x: [-g], domain="number", exact=True)
+absolute = elementwise("absolute", np.absolute, abs, lambda g, out, x: [g * sign(x)], exact=True)
 sign: Elementwise = elementwise(
     "sign",
     np.sign,
@@ -52,6 +52,7 @@ maximum = elementwise(
     lambda x, y: ((x > y) | ~x.equals(x)).select(x, y),
     lambda g, out, x, y: [where(x >= y, g, 0), where(x >= y, 0, g)],
     cost=2,
+    exact=True,
 )
 minimum = elementwise(
     "minimum",
@@ -59,6 +60,7 @@ minimum = elementwise(
     lambda x, y: ((x < y) | ~x.equals(x)).select(x, y),
     lambda g, out, x, y: [where(x <= y, g, 0), where(x <= y, 0, g)],
     cost=2,
+    exact=True,
 )
 relu = elementwise(
     "relu",
@@ -66,6 +68,7 @@ relu = elementwise(
     lambda x: (x <= 0).select(0, x),
     lambda g, out, x: [where(out > 0, g, 0)],
     domain="number",
+    exact=True,
 )
 
 

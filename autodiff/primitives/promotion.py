@@ -148,10 +148,11 @@ def elementwise(
     domain: Domain = "any",
     cost: int = 1,
     predicate: bool = False,
+    exact: bool = False,
 ) -> Elementwise:
     """Declare an elementwise primitive. A predicate gives bool."""
     infer = _truth if predicate else _same_dtype
-    return Elementwise(name, Kind.ELEMENTWISE, evaluate, infer, vjp, kernel, cost, domain)
+    return Elementwise(name, Kind.ELEMENTWISE, evaluate, infer, vjp, kernel, cost, domain, exact=exact)
 
 
 _CAST = Primitive(
@@ -169,6 +170,7 @@ _WHERE = Primitive(
     infer=_same_dtype,
     vjp=lambda grad, out, chosen, x, y: [None, where(chosen, grad, 0), where(chosen, 0, grad)],
     kernel=lambda chosen, x, y: chosen.select(x, y),
+    exact=True,
 )
 
 

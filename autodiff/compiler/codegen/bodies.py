@@ -64,7 +64,8 @@ class BodyGenerator:
                 inputs = [
                     self.numbers[x][widest] if x in self.numbers else values[x].spread(widest) for x in line.inputs
                 ]
-                values.append(primitive.kernel(*inputs, **dict(params)).rounded())
+                result = primitive.kernel(*inputs, **dict(params))
+                values.append(result if primitive.exact else result.rounded())
             elif line.op is Op.LOAD:
                 values.append(self._load(line, addresses, width, values))
             elif line.op is Op.POSITION:

@@ -43,8 +43,9 @@ def widen_bfloat16(bits: Lanes) -> Lanes:
 def round_to_bfloat16(x: Lanes) -> Lanes:
     """The float32 nearest to `x` that bfloat16 holds, ties to even."""
     word = x.view(INT32)
-    carried = x.equals(x).select(word + 0x7FFF + ((word >> 16) & 1), 0x7FC00000)  # a carry could make a NaN a number
-    return (carried & -0x10000).view(FLOAT32)
+    carried = word + 0x7FFF + ((word >> 16) & 1)
+    nan_mask = -(~x.equals(x)).cast(INT32)  # since a carry could make a NaN a number
+    return ((carried | nan_mask) & -0x10000).view(FLOAT32)
 
 
 def narrow_bfloat16(x: Lanes) -> Lanes:

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from autodiff.core import registry
-from autodiff.core.dtypes import is_half
+from autodiff.core.dtypes import as_dtype, is_half
 from autodiff.core.errors import ArgumentTypeError, ScheduledRateError, UnsupportedError
 from autodiff.core.settings import plain_number
 from autodiff.optimizer.lr_scheduler import DefaultRate, LRScheduler
@@ -169,7 +169,7 @@ class Optimizer:
         return False
 
     def _has_master(self, weight: Any) -> bool:
-        return bool(self.multi_precision and is_half(weight._data.dtype))
+        return bool(self.multi_precision and is_half(as_dtype(weight.dtype)))
 
     def create_state(self, index: Index, weight: Any) -> Any:
         """What to remember for `weight` between updates: None, an array, or a tuple of them."""

@@ -1,6 +1,7 @@
 """Which inputs are cast, and that eager code, compiled code and Symbols cast alike."""
 
 import concurrent.futures
+import functools
 import json
 
 import numpy as onp
@@ -12,8 +13,8 @@ from autodiff.core.modes import Modes
 from tests.support import assert_close, compiled, eager_and_compiled, refuses, values
 
 
-def rounded(array):
-    return onp.asarray(array).astype("float16").astype("float64")
+def rounded(array, dtype="float16"):
+    return onp.asarray(array).astype(dtype).astype("float64")
 
 
 @pytest.fixture
@@ -21,8 +22,9 @@ def restored(monkeypatch):
     monkeypatch.setattr(Modes, "autocast", None)
 
 
-@eager_and_compiled
-def test_a_product_is_rounded_to_float16_and_what_follows_is_float32(form):
+@pytest.mark.parametrize("dtype", [np.float16, np.bfloat16])
+@pytest.mark.parametrize("form", [lambda function: function, compiled, functools.partial(mx.jit, strict=True)])
+def test_a_product_is_rounded_to_16_bits_and_what_follows_is_float32(form, dtype):
     x, w = (onp.random.default_rng(seed).normal(size=(3, 4)).astype("float32") for seed in (0, 1))
     weight = nd.array(w)
     weight.attach_grad()
@@ -31,13 +33,13 @@ def test_a_product_is_rounded_to_float16_and_what_follows_is_float32(form):
         product = nd.FullyConnected(x, weight, no_bias=True, num_hidden=3)
         return product, nd.exp(product)
 
-    with amp.autocast(), autograd.record():
+    with amp.autocast(dtype), autograd.record():
         product, grown = form(layer)(nd.array(x), weight)
     grown.backward()
-    expected = rounded(rounded(x) @ rounded(w).T)
-    assert (product.dtype, grown.dtype, weight.grad.dtype) == (onp.float16, onp.float32, onp.float32)
+    expected = rounded(rounded(x, dtype) @ rounded(w, dtype).T, dtype)
+    assert (product.dtype, grown.dtype, weight.grad.dtype) == (dtype, onp.float32, onp.float32)
     assert_close(grown, onp.exp(expected))
-    assert_close(weight.grad, rounded(rounded(onp.exp(expected)).T @ rounded(x)))
+    assert_close(weight.grad, rounded(rounded(onp.exp(expected), dtype).T @ rounded(x, dtype), dtype))
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,6 @@ def test_init_holds_in_every_thread_and_libraries_can_tell(restored):
 @pytest.mark.parametrize(
     ("options", "kind", "message"),
     [
-        ({"target_dtype": "bfloat16"}, NotImplementedError, "bfloat16 is not supported"),
         ({"target_dtype": "float64"}, ValueError, "float64 is no target dtype"),
         ({"fp32_ops": ["sofmax"]}, ValueError, "no operator 'sofmax'"),
         ({"fp32_ops": "softmax"}, TypeError, "expected a list"),

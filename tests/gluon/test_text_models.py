@@ -272,3 +272,14 @@ def test_published_checkpoints(name):
     assert_matches(model(ids, mask), name, 2e-4)
     if "new" in expected:
         assert model.generate(ids, mask, max_new_tokens=24, end_token=())[:, -24:].tolist() == expected["new"].tolist()
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
+def test_low_precision_stays_near_and_generates_compiled(family, dtype, folder):
+    model = text.from_pretrained(folder(family), dtype=dtype)
+    model.hybridize(strict=True)
+    assert dtype in {x.dtype.name for x in model.collect_params().values()}
+    ids, mask = inputs(family)
+    assert_matches(model(ids, mask).astype("float32"), family, 0.1)
+    assert model.generate(ids, mask, max_new_tokens=3, end_token=()).shape == (len(ids), ids.shape[1] + 3)

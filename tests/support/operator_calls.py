@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
+from autodiff.core.dtypes import is_float
 from tests.operators import records  # noqa: F401
 from tests.operators.record import RECORDS
 from tests.support import values
@@ -18,7 +19,7 @@ def listed(result):
 
 
 def is_real(array):
-    return np.dtype(array.dtype).kind == "f"
+    return is_float(np.dtype(array.dtype))
 
 
 def widened(arrays):

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from autodiff.backends.cpu.lowering import assembly, loop_tiling, panel_products, vectorising
+from autodiff.backends.cpu.lowering import assembly, loop_tiling, narrow_products, panel_products, vectorising
 from autodiff.backends.cpu.runtime import linker
 from autodiff.backends.cpu.runtime.target import LEVELS, Target
 from autodiff.core.device_arrays import HOST
+from autodiff.core.dtypes import is_float
 from autodiff.core.modes import switched
 from autodiff.engine.differentiable_program import seeded_gradients
 from tests.fuzz.programs.checking import Model
@@ -25,7 +26,7 @@ def programs():
     """Random programs in each float type. Running them also loads the replay loop for this CPU."""
     found = []
     for seed in range(12):
-        case = seeded_case(seed, ["float32", "float64", "float16"][seed % 3])
+        case = seeded_case(seed, ["float32", "float64", "float16", "bfloat16"][seed % 4])
         legacy = dict(case.options).get("legacy", False)
         with switched(np_shape=not legacy, np_array=not legacy):
             model = Model(case.function(), case.inputs, mx.nd if legacy else mx.np, hybridize=True)
@@ -40,10 +41,10 @@ def test_kernels_build_for(level, programs, monkeypatch):
     target = Target(f"{'aarch64' if level == 'neon' else 'x86_64'}-unknown-linux-gnu", cpu, "", vector_bytes, registers)
     forms = set()
     monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library(0, None))
-    for module in (panel_products, loop_tiling, vectorising):
+    for module in (panel_products, narrow_products, loop_tiling, vectorising):
         monkeypatch.setattr(module, "current_target", lambda: target)
     for program in programs:
-        wanted = tuple(x.dtype.kind == "f" for x in program.inputs)
+        wanted = tuple(is_float(x.dtype) for x in program.inputs)
         HOST.compile(program, *seeded_gradients(program, wanted, (0,)))
     assert len({type(form) for form in forms}) == 2
     for form in forms:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy
 
 import autodiff as mx
+from autodiff.core.dtypes import as_dtype
 from tests.fuzz.programs.cases import NAMES, Input
 
 # Vectors have 4, 8 or 16 lanes. Simple choices come first in every list, since shrinking moves that way.
 SMALL_SIZES = [2, 1, 3, 4, 5, 2, 3, 1, 7, 8, 9, 15, 16, 17, 6, 4, 31, 32, 33, 65, 3, 8, 16, 2, 5, 1, 12, 24, 0]
 LARGE_SIZES = [16, 32, 48, 64, 67, 96, 130, 200, 257, 520, 3, 8]
-FLOATS = ["float32", "float64", "float16"]
+FLOATS = ["float32", "float64", "float16", "bfloat16"]
 INTEGERS = ["int32", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64", "bool"]
 
 
@@ -92,7 +93,7 @@ class Builder:
         name = f"x{len(self.inputs)}"
         how.setdefault("grad", not self.chance(12))
         self.inputs.append(Input(tuple(shape), dtype, fill or self.pick(self.fills), **how))
-        self._scope[name] = (mx.nd if self.legacy else mx.np).array(numpy.zeros(shape, dtype), dtype=dtype)
+        self._scope[name] = (mx.nd if self.legacy else mx.np).array(numpy.zeros(shape, as_dtype(dtype)), dtype=dtype)
         return Variable(name, tuple(shape), dtype, True)
 
     def weight(self, shape, like, terms=1):

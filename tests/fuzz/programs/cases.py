@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy
 
 import autodiff as mx
+from autodiff.core.dtypes import as_dtype, is_float
 
-NAMES = {"np": mx.np, "npx": mx.npx, "nd": mx.nd}  # what a program's lines may use
+NAMES = {"np": mx.np, "npx": mx.npx, "nd": mx.nd, "amp": mx.amp}  # what a program's lines may use
 
 
 class Input(NamedTuple):
@@ -26,12 +27,12 @@ class Input(NamedTuple):
         return self._replace(shape=tuple(new if size == old else size for size in self.shape))
 
     def sample(self, random):
-        dtype = numpy.dtype(self.dtype)
+        dtype = as_dtype(self.dtype)
         if isinstance(self.fill, int):
             return numpy.asarray(random.integers(self.fill, size=self.shape), dtype)
         if dtype.kind == "b":
             return numpy.asarray(random.random(self.shape) < 0.5)
-        if dtype.kind == "f":
+        if is_float(dtype):
             data = random.standard_normal(self.shape)
             data = {"ties": numpy.round(data * 2) / 2, "positive": abs(data) + 0.5}.get(self.fill, data) * self.scale
             specials = [numpy.nan, numpy.inf, -numpy.inf, 0.0, -0.0, 100, -100]
@@ -63,5 +64,5 @@ class Case:
     def __repr__(self):
         options = "".join(f", {key}={value!r}" for key, value in self.options)
         body = [*self.definition(), "", f"check(forward, {list(self.inputs)}{options})"]
-        imports = ["from autodiff import nd, np, npx", "from tests.fuzz.programs.checking import Input, check"]
+        imports = ["from autodiff import amp, nd, np, npx", "from tests.fuzz.programs.checking import Input, check"]
         return "\n".join([*imports, "", "def test_case():", *[f"    {line}".rstrip() for line in body]])

@@ -8,6 +8,7 @@ import numpy as np
 import autodiff as mx
 from autodiff.backends.cpu.backend import CPU_BACKEND
 from autodiff.compiler import pipeline
+from autodiff.core.dtypes import is_float
 from autodiff.core.errors import HybridizeError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import switched
@@ -47,7 +48,7 @@ class Model:
                 old[...] = values  # work that was kept for a parameter is now stale
                 continue
             self.arrays[at] = self.space.array(values, dtype=values.dtype)
-            if described.grad and values.dtype.kind == "f":
+            if described.grad and is_float(values.dtype):
                 self.arrays[at].attach_grad()
             if old is not None and described.captured:
                 self.block.resized = values.shape  # setting an attribute drops the traces that hold the old array
@@ -71,7 +72,7 @@ class Model:
             return error
         seen = {("result", at): x.asnumpy() for at, x in enumerate(results)}
         for at, x in enumerate(results[:1] if first_only else results):
-            if x._link is not None and seen["result", at].dtype.kind == "f":
+            if x._link is not None and is_float(seen["result", at].dtype):
                 random = np.random.default_rng([seed, at])
                 self.cotangents[at] = np.asarray(random.standard_normal(x.shape, "float32"), x.dtype)
         if self.cotangents:
@@ -139,15 +140,15 @@ def _check_passes(primitives, compiled):
 
 
 def _check_in_float64(primitives, compiled, model, data, how):
-    floats = {x.dtype.name for x in primitives.program.inputs + primitives.program.outputs if x.dtype.kind == "f"}
+    floats = {x.dtype.name for x in primitives.program.inputs + primitives.program.outputs if is_float(x.dtype)}
     # Casts, integers' float32 results and random draws do not follow the inputs' dtype.
-    fixed = any(x.dtype == "float16" or x.dtype == "uint64" for x in primitives.program.steps)
+    fixed = any(x.dtype.name in ("float16", "bfloat16", "uint8", "uint64") for x in primitives.program.steps)
     # Nor does the lowest float32, which max pooling gives for a window that holds only padding.
-    constants = [x.params["data"] for x in primitives.program.steps if x.primitive is CONSTANT and x.dtype.kind == "f"]
+    constants = [x.params["data"] for x in primitives.program.steps if x.primitive is CONSTANT and is_float(x.dtype)]
     fixed = fixed or any((data == np.finfo("float32").min).any() for data in constants if data.itemsize > 2)
-    if floats != {"float32"} or fixed or any(x.dtype.kind != "f" for x in data[:1]):
+    if floats != {"float32"} or fixed or any(not is_float(x.dtype) for x in data[:1]):
         return
-    wide = model.run([x.astype("float64") if x.dtype.kind == "f" else x for x in data], *how)
+    wide = model.run([x.astype("float64") if is_float(x.dtype) else x for x in data], *how)
     if isinstance(wide, mx.MXNetError):
         return  # the program names float32
     wide = _allowing_for_loops(primitives, compiled, wide) if primitives.has_loop else wide

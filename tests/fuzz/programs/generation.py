@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from autodiff.core.modes import switched
 from tests.fuzz.programs import array_steps as A
 from tests.fuzz.programs import network_steps as N
+from tests.fuzz.programs import precision_steps as L
 from tests.fuzz.programs.builder import INTEGERS, BrokenOperator, Builder
 from tests.fuzz.programs.cases import Case
 
@@ -16,6 +17,7 @@ _WEIGHTS = {
     A.other_dialect: 1, A.detach: 1,
     N.dense: 7, N.product: 6, N.einsum: 2, N.activate: 1, N.softmax: 3, N.attention: 2, N.normalize: 2,
     N.batch_norm: 1, N.dropout: 1, N.embed: 1, N.convolve: 5, N.pool: 2, N.recur: 2, N.loop: 2,
+    L.autocast: 4, L.int8_layer: 3,
 }  # fmt: skip
 STEPS = [step for step, weight in _WEIGHTS.items() for _ in range(weight)]
 _FREE_SIZES = [3, 2, 8, 9, 10, 15, 16, 17, 33]
@@ -26,7 +28,11 @@ _MOST_LINES = 8  # no further step starts after these
 def _first_input(b, dtype):
     if b.large and b.chance(25):  # an image with enough channels for whole panels
         return b.input((b.between(1, 3), b.pick([16, 32, 40]), b.between(30, 47), b.between(35, 40)), "float32")
-    dtype = dtype or b.pick(["float32"] * 15 + ["float64", "float64", "float16", None, None]) or b.pick(INTEGERS)
+    dtype = (
+        dtype
+        or b.pick(["float32"] * 15 + ["float64", "float64", "float16", "bfloat16", "bfloat16", None, None])
+        or b.pick(INTEGERS)
+    )
     return b.input(b.shape(b.pick([2, 1, 3, 2, 3, 4, 2, 3, 4, 5, 1 if b.legacy else 0])), dtype)
 
 

@@ -128,7 +128,7 @@ def embed(b, x):
     return b.let(f"{call}({words}, {table}, *{table}.shape, dtype={x.dtype!r})")
 
 
-def _window(b, rank):
+def window(b, rank):
     """A kernel, a stride and padding."""
     if not b.chance(60):
         return (3,) * rank, (1,) * rank, (1,) * rank
@@ -138,7 +138,7 @@ def _window(b, rank):
 def convolve(b, x):
     require(x.real and x.ndim)
     x = _with_rank(b, x, x.ndim if 3 <= x.ndim <= 5 else 4)
-    channels, (kernel, stride, pad) = x.shape[1], _window(b, x.ndim - 2)
+    channels, (kernel, stride, pad) = x.shape[1], window(b, x.ndim - 2)
     groups = b.pick([1, 1, 1, channels or 1, 2])
     filters = channels if b.chance(35) else groups * b.pick([2, 1, 3, 8, 16, 17, 32])
     require(x.size * filters <= 4 * b.most_elements * channels)
@@ -157,7 +157,7 @@ def convolve(b, x):
 
 def pool(b, x):
     x = _with_rank(b, x, x.ndim if 3 <= x.ndim <= 5 else 4)
-    kernel, stride, pad = _window(b, x.ndim - 2)
+    kernel, stride, pad = window(b, x.ndim - 2)
     return b.let(
         f"{b.spell('npx.pooling', 'nd.Pooling')}({x}, kernel={kernel}, stride={stride}, pad={pad}, "
         f"pool_type={b.pick(['max', 'avg', 'max', 'sum'])!r}, global_pool={b.chance(15)}, "

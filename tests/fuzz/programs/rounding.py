@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from autodiff.core.dtypes import float_info, is_float, is_half
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
 from autodiff.ir.value import Kind
@@ -25,7 +26,7 @@ _EXACT = {"where", "negative", "absolute", "sign", "floor", "ceil", "trunc", "ri
 
 def _distance(a, b):
     """Zero between equal infinities and between NaNs, and infinite between either and anything else."""
-    if a.dtype.kind != "f":
+    if not is_float(a.dtype):
         return np.where(a == b, 0, np.inf)
     gap = np.nan_to_num(abs(a.astype("float64") - b), nan=np.inf, posinf=np.inf)
     return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, gap)
@@ -33,11 +34,13 @@ def _distance(a, b):
 
 def _plain_tolerance(expected, dtype):
     """What needs no explanation: a few ulps of the element, or of a typical one."""
-    if dtype.kind != "f":
+    if not is_float(dtype):
         return 0
     sizes = np.where(np.isfinite(expected), abs(expected), 0).astype("float64")
     typical = np.sort(sizes, axis=None)[(sizes.size - 1) // 2]
-    return (2 if dtype == "float16" else 16) * float(np.finfo(dtype).eps) * (sizes + typical) + np.finfo(dtype).tiny
+    return (2 if is_half(dtype) else 16) * float(float_info(dtype).eps) * (sizes + typical) + float(
+        float_info(dtype).tiny
+    )
 
 
 class Rounding:
@@ -66,7 +69,7 @@ class Rounding:
             copy = step.with_inputs(step.inputs)
             if kind is Kind.LOOP:
                 copy.params = {key: self._with_noisy_bodies(value) for key, value in step.params.items()}
-            elif step.dtype.kind == "f" and (kind in _ARITHMETIC or name in _SUMS) and name not in _EXACT:
+            elif is_float(step.dtype) and (kind in _ARITHMETIC or name in _SUMS) and name not in _EXACT:
                 copy.primitive = SimpleNamespace(kind=kind, evaluate=functools.partial(self._evaluate, step.primitive))
             return copy
 
@@ -99,10 +102,10 @@ class Rounding:
         if primitive.kind is Kind.CONVOLUTION and not all(np.isfinite(x).all() for x in inputs):
             # Padding and tiles spread it differently. The ones reach the other side of a later kink.
             return np.where(noise > 0, np.nan, np.full_like(result, noise < -0.5))
-        limits = np.finfo(result.dtype)
+        limits = float_info(result.dtype)
         size = _size_of_terms(primitive, inputs, params) if sums else np.where(np.isfinite(result), abs(result), 0)
-        ulps = min(_ULPS[self._trial % len(_ULPS)], 1.5 if result.dtype == "float16" else np.inf)
-        moved = result + noise * ulps * float(limits.eps) * np.maximum(size, limits.tiny).astype("float64")
+        ulps = min(_ULPS[self._trial % len(_ULPS)], 1.5 if is_half(result.dtype) else np.inf)
+        moved = result + noise * ulps * float(limits.eps) * np.maximum(size.astype("float64"), float(limits.tiny))
         if sums and self._trial % 3 == 0:  # a sum that noise swamps may be exactly zero, which noise would never show
             moved = np.where(np.isfinite(moved) & (abs(clean) <= abs(moved - clean)), 0 * noise, moved)
         if sums:  # where the terms overflow, their order decides between a number, an infinity and NaN
@@ -111,7 +114,7 @@ class Rounding:
 
 
 def _size_of_terms(primitive, inputs, params):
-    sizes = [np.where(np.isfinite(x), abs(x), 0).astype(x.dtype) if x.dtype.kind == "f" else x for x in inputs]
+    sizes = [np.where(np.isfinite(x), abs(x), 0).astype(x.dtype) if is_float(x.dtype) else x for x in inputs]
     if primitive.name == "subtract":
         return sizes[0] + sizes[1]
     return primitive.evaluate(*sizes, **params)

@@ -79,8 +79,7 @@ def test_each_channel_has_its_own_scale(quantize, granularity, second):
     quantized = quantize(
         net,
         quantize_granularity=granularity,
-        calib_data=nd.ones((1, 2)),
-        **{"data_shapes": None} if quantize is as_graph else {},
+        calib_data=nd.ones((1, 2))
     )
     assert parameters(quantized, "int8")[0].tolist() == [[-127, 10], second, [0, 0]]
     assert quantized(nd.zeros((1, 2))).asnumpy().tolist() == [[0, 0, 0]]

@@ -97,7 +97,7 @@ class Generation:
 
     def _end_tokens(self, given: int | Iterable[int]) -> Data:
         tokens = _whole_numbers("end_token", given).ravel()
-        count = self.model.output.weight.shape[0]
+        count = self.model.tokens.weight.shape[0]
         if ((tokens < 0) | (tokens >= count)).any():
             raise OutOfRangeError(f"generate: end_token is {given}. Use tokens from 0 to {count - 1}, or () for none.")
         return tokens

@@ -2,6 +2,7 @@ import gzip
 import re
 
 import numpy as np
+import pytest
 
 from autodiff import cli
 
@@ -17,7 +18,8 @@ def test_digits(capsys):
     assert accuracy(capsys.readouterr().out) >= 0.97
 
 
-def test_idx_folder(tmp_path, capsys):
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+def test_idx_folder(precision, tmp_path, capsys):
     random = np.random.default_rng(0)
     for prefix, count in (("train", 640), ("t10k", 50)):
         labels = random.integers(4, size=count)
@@ -26,7 +28,7 @@ def test_idx_folder(tmp_path, capsys):
         for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
             header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
             (tmp_path / f"{prefix}-{kind}-ubyte.gz").write_bytes(gzip.compress(header + array.astype("u1").tobytes()))
-    assert cli.main(["demo", "--data", str(tmp_path)]) == 0
+    assert cli.main(["demo", "--data", str(tmp_path), "--precision", precision]) == 0
     assert accuracy(capsys.readouterr().out) >= 0.9
 
 

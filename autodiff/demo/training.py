@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import statistics
 import time
 from collections.abc import Callable
@@ -11,14 +12,16 @@ from typing import Any
 
 import numpy
 
-from autodiff import autograd, gluon, initializer, np, random
+from autodiff import amp, autograd, gluon, initializer, np, random
 from autodiff.core.errors import MXNetError
 from autodiff.demo import tasks
 from autodiff.demo.tasks import Task
 from autodiff.display.progress import Progress
+from autodiff.quantization import quantize_layers
 from autodiff.transforms import jit
 
 _LEARNING_RATE = 0.003
+_CALIBRATION_EXAMPLES = 500
 _TOLERANCE = 1e-4  # of an array's largest element
 
 
@@ -94,6 +97,12 @@ def _accuracy(net: Any, examples: tasks.Examples) -> float:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Describe the arguments of `autodiff demo`."""
     parser.add_argument("--data", type=Path, metavar="DIR", help="train a convolutional net on the IDX files in DIR")
+    parser.add_argument(
+        "--precision",
+        choices=["float32", "bfloat16", "int8"],
+        default="float32",
+        help="train and predict in bfloat16, or predict in int8",
+    )
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -101,4 +110,9 @@ def main(arguments: argparse.Namespace) -> None:
     task = tasks.idx_images(arguments.data) if arguments.data else tasks.digits()
     print(f"{task.title}: {len(task.train.labels)} to train on, {len(task.test.labels)} held out", flush=True)
     _compare(task)
-    print(f"test accuracy: {_accuracy(_train(task), task.test):.3f}")
+    with amp.autocast("bfloat16") if arguments.precision == "bfloat16" else contextlib.nullcontext():
+        net = _train(task)
+        if arguments.precision == "int8":
+            print(f"in float32: {_accuracy(net, task.test):.3f}")
+            quantize_layers(net, task.train.images[:_CALIBRATION_EXAMPLES], "entropy")
+        print(f"test accuracy: {_accuracy(net, task.test):.3f}")

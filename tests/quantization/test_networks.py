@@ -76,11 +76,7 @@ def test_each_channel_has_its_own_scale(quantize, granularity, second):
     net = nn.Dense(3, in_units=2)
     net.initialize()
     net.weight.set_data(nd.array([[-254, 20], [0.4, -0.1], [0, 0]]))
-    quantized = quantize(
-        net,
-        quantize_granularity=granularity,
-        calib_data=nd.ones((1, 2))
-    )
+    quantized = quantize(net, quantize_granularity=granularity, calib_data=nd.ones((1, 2)))
     assert parameters(quantized, "int8")[0].tolist() == [[-127, 10], second, [0, 0]]
     assert quantized(nd.zeros((1, 2))).asnumpy().tolist() == [[0, 0, 0]]
 

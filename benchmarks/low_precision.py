@@ -53,7 +53,7 @@ def floats(array):
 
 
 def embed(rounds):
-    ids, mask = text.Tokenizer(ENCODER)(SENTENCES * 4)
+    ids, mask = text.Tokenizer.from_pretrained(ENCODER)(SENTENCES * 4)
     models = {way: loaded(ENCODER, way) for way in ("float32", "bfloat16", "autocast", "int8")}
     sums = {way: (floats(model(ids, mask)) * floats(mask)[..., None]).sum(1) for way, model in models.items()}
     units = {way: x / np.linalg.norm(x, axis=1, keepdims=True) for way, x in sums.items()}
@@ -64,7 +64,7 @@ def embed(rounds):
 
 
 def generate(name, rounds):
-    prompt, _ = text.Tokenizer(name)(SENTENCES[:1])
+    prompt, _ = text.Tokenizer.from_pretrained(name)(SENTENCES[:1])
     models = {way: loaded(name, way) for way in ("float32", "bfloat16", "int8 weights")}
     steps = {way: lambda x=x: x.generate(prompt, max_new_tokens=NEW_TOKENS, end_token=()) for way, x in models.items()}
     tokens = steps["float32"]()

@@ -29,7 +29,7 @@ TOPICS = {
     "Gluon": "gluon gluon.nn gluon.rnn gluon.loss gluon.utils gluon.model_zoo.vision",
     "Probability": "gluon.probability gluon.probability.constraint",
     "Transformers": "gluon.model_zoo.text gluon.lora",
-    "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv amp",
+    "Training": "init optimizer lr_scheduler gluon.metric gluon.contrib.estimator kv amp contrib.quantization",
     "Data": "gluon.data gluon.data.batchify gluon.data.vision gluon.data.vision.transforms image recordio demo",
     "Text": "gluon.contrib.data contrib.text.vocab contrib.text.embedding",
     "Tools": "testing viz profiler onnx compat error",

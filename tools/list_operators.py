@@ -43,7 +43,7 @@ it refuses `nd.moveaxis`, `np.nonzero`, `np.fill_diagonal`, and lists that stand
 with MXNet itself, run `python -m tools.differential --mxnet PYTHON`, where `PYTHON` is an interpreter that has MXNet.
 """
 WHY_ABSENT = """\
-They serve graph sampling or quantisation, and say that they are not supported.
+They serve graph sampling or MXNet's own form of [quantisation](quantization.md), and say that they are not supported.
 The rest (`imdecode`, the financial functions and the two methods) only raise or crash in MXNet too.
 """
 

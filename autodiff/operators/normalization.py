@@ -77,7 +77,7 @@ def BatchNorm(
     returns the mean and the inverse standard deviation that were used.
     """
     if min_calib_range is not None or max_calib_range is not None:
-        raise UnsupportedError("quantisation is not supported. Leave out min_calib_range and max_calib_range.")
+        raise UnsupportedError("MXNet's int8 form is not supported. Leave out min_calib_range and max_calib_range.")
     means = P.own_means if training and not use_global_stats and data.size else None
     settings = (eps, momentum, fix_gamma, output_mean_var, axis)
     return batch_normalized(data, gamma, beta, moving_mean, moving_var, *settings, means)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.dtypes import is_bfloat16
 from autodiff.core.device_arrays import DeviceArray
 from autodiff.core.dtypes import Data, DType
 from autodiff.core.storage import owner_of
@@ -33,7 +34,8 @@ def default_atols() -> dict[DType, float]:
 
 def _chosen(given: Any, defaults: dict[DType, float], dtype: Any) -> float:
     table = {np.dtype(key): value for key, value in given.items()} if isinstance(given, dict) else {}
-    return (defaults | table).get(np.dtype(dtype), 0.0) if isinstance(given, dict | None) else given
+    usual = defaults[_FLOATS[0]] if is_bfloat16(np.dtype(dtype)) else 0.0  # bfloat16 gets float16's
+    return (defaults | table).get(np.dtype(dtype), usual) if isinstance(given, dict | None) else given
 
 
 def get_rtol(rtol: Any = None, dtype: Any = np.float64) -> float:

@@ -33,7 +33,7 @@ Record(
     bad=[
         (Call(DATA, *STATISTICS, axis=2), r"gamma has shape \(4,\)"),
         (Call(DATA, *STATISTICS, axis=3), "axis 3"),
-        (Call(DATA, *STATISTICS, min_calib_range=0), "quantisation"),
+        (Call(DATA, *STATISTICS, min_calib_range=0), "int8 form"),
     ],
     training=True,
 )

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 
-from autodiff.core.dtypes import FLOAT32, FLOAT64, Shape, is_float
+from autodiff.core.dtypes import FLOAT32, FLOAT64, Shape, is_bfloat16, is_float
 from autodiff.core.formulas import always_divides, is_free, is_long, same, typical
 from autodiff.ir.program import Program
 from autodiff.ir.sources import constant, uniform_value
@@ -68,7 +68,7 @@ class AttentionFinder:
             return end, []
         is_plain = end.primitive in (views.RESHAPE, _STOP_GRADIENT)
         for position, x in enumerate(end.inputs if is_plain or end.primitive.kind is Kind.ELEMENTWISE else ()):
-            fits = x.dtype == end.dtype and same(x.size, end.size) and same(x.shape[-1:], end.shape[-1:])
+            fits = _is_computed_alike(x, end) and same(x.size, end.size) and same(x.shape[-1:], end.shape[-1:])
             if fits and (is_plain or may_pass(end, position)):
                 found = self._path(x, is_start, may_pass, room - 1 if is_plain else room * 3 // 4)
                 if found:
@@ -120,10 +120,16 @@ class AttentionFinder:
         return False
 
 
+def _is_computed_alike(x: Value, y: Value) -> bool:
+    """A kernel rounds to bfloat16 and widens again on the way, as under autocast."""
+    return x.dtype == y.dtype or all(z.dtype == FLOAT32 or is_bfloat16(z.dtype) for z in (x, y))
+
+
 def _is_linear(step: Value, position: int) -> bool:
+    """But for rounding."""
     if step.primitive is _WHERE:
         return position > 0 and uniform_value(_unmarked(step.inputs[3 - position])) == 0
-    return step.primitive.name == "multiply" or (step.primitive.name == "divide" and position == 0)
+    return step.primitive.name in ("multiply", "cast") or (step.primitive.name == "divide" and position == 0)
 
 
 def _unmarked(x: Value) -> Value:

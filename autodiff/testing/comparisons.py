@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.dtypes import is_bfloat16
 from autodiff.core.device_arrays import DeviceArray
-from autodiff.core.dtypes import Data, DType
+from autodiff.core.dtypes import Data, DType, is_bfloat16
 from autodiff.core.storage import owner_of
 
 __all__ = [

@@ -30,7 +30,7 @@ from autodiff.primitives.differentiation import gradients
 _LEAST_TILES = 8  # for threads to share; a backward pass cuts the queries into parts for that, and adds theirs up
 _MOST_TILE_CYCLES = 100_000_000  # since Ctrl-C waits for a tile
 _MASKING = {"where", "add", "subtract"}
-_MONOTONE = _MASKING | {"multiply", "negative", "tanh", "maximum", "minimum", "stop_gradient"}
+_MONOTONE = _MASKING | {"multiply", "negative", "tanh", "maximum", "minimum", "stop_gradient", "cast"}
 
 
 def expand_attention(value: Value) -> list[Value]:

@@ -28,6 +28,18 @@ def network(layers):
     return net
 
 
+def new_length_cost(block):
+    extras = []
+    for length in range(20, 120):
+        x, times = mx.np.ones((2, length, 128)), []
+        for _ in range(2):
+            start = time.perf_counter()
+            block(x)
+            times.append(time.perf_counter() - start)
+        extras.append(times[0] - times[1])
+    return statistics.median(extras[3:])
+
+
 class Unrolled(mx.gluon.HybridBlock):
     def __init__(self):
         super().__init__()
@@ -43,9 +55,11 @@ def main():
 
     block = network(encoder(128, 4))
     (_, one), *others = [first_step(block, mx.np.ones((4, length, 128))) for length in range(37, 101)]
-    times = [seconds * 1e3 for seconds, _ in others]
+    again = [first_step(block, mx.np.ones((4, length, 128))) for length in range(37, 101)]
+    extra = statistics.median(new[0] - known[0] for new, known in zip(others[2:], again[3:], strict=True))
     print(f"transformer block: {one} kernels for one length, {one + sum(count for _, count in others)} for 64")
-    print(f"  a new length: median {statistics.median(times):.0f} ms, mean {statistics.mean(times):.0f} ms")
+    print(f"  a training step at a new length takes {extra * 1e3:.2f} ms more than at a known one")
+    print(f"  and a prediction {new_length_cost(block) * 1e3:.2f} ms more")
 
     for steps in (10, 200):
         cell = Unrolled()

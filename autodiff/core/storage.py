@@ -74,6 +74,12 @@ def storage_of(data: Data) -> Storage:
     return _records.get(id(owner)) or _records.setdefault(id(owner), Storage(owner))
 
 
+def storages_of(datas: Sequence[Data]) -> list[Storage]:
+    """`storage_of` each, which is quick if they own their memory and have records."""
+    found: list[Any] = [*map(_records.get, map(id, datas))]
+    return found if all(found) else [*map(storage_of, datas)]
+
+
 def write(data: Data, change: Callable[..., object], *args: object) -> None:
     """Call `change(*args)`, which writes to `data`. Threads take turns, so that none of their additions is lost."""
     storage = storage_of(data)

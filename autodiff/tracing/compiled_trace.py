@@ -18,7 +18,7 @@ from autodiff.core.dtypes import Data, Shape
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import owner_of
+from autodiff.core.storage import storages_of
 from autodiff.engine.array import Array, data_of, default_dialect
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
@@ -265,7 +265,7 @@ class CompiledTrace:
 
     def updates_shared_memory(self, arguments: list[Array]) -> bool:
         """Whether an array that it updates shares memory with another, which would then be read too early."""
-        owners = [id(owner_of(array._data)) for array in arguments + self.captured]
+        owners = storages_of([*map(_DATA, arguments)]) + storages_of([*map(_DATA, self._captured or self.captured)])
         return len(set(owners)) < len(owners) and any(owners.count(owners[at]) > 1 for at in self.updated)
 
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> object:

@@ -12,7 +12,7 @@ from autodiff.core.bindings import Binding
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.interrupts import uninterrupted
-from autodiff.core.storage import Storage, storage_of, write_all
+from autodiff.core.storage import storages_of, write_all
 from autodiff.engine.array import Array
 from autodiff.engine.operator_call import write_back
 from autodiff.engine.tape import Leaf, Link, is_live
@@ -62,7 +62,6 @@ class Effects:
     updates_weights: bool = False
     kinds: list[object] = field(default_factory=list)  # of the arguments' links
     links: list[Link | None] = field(default_factory=list)  # those of the captured arrays
-    _written: tuple[list[Data], list[Storage]] = ([], [])  # the latest call's
 
     def _bound(self, binding: Binding) -> Effects:
         return replace(self, before=binding(self.before), after=binding(self.after))
@@ -87,10 +86,7 @@ class Effects:
 
     def run_in_place(self, plan: Plan, arrays: list[Array], values: list[Data], updated: Sequence[int]) -> list[Data]:
         """Run a Plan that overwrites its inputs. Ctrl-C leaves all of its last table done and counted, or none."""
-        written = [values[position] for position in updated]
-        known, storages = self._written
-        if not (known and all(map(operator.is_, written, known))):
-            self._written = (written, storages := [*map(storage_of, written)])
+        storages = storages_of([*map(values.__getitem__, updated)])
         outputs: list[Data] = []
         write_all(storages, self._run_tables, plan, arrays, values, outputs)
         return outputs

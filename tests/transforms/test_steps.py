@@ -1,6 +1,5 @@
 """A whole training step under `jit` leaves everything as the eager function does."""
 
-import os
 import signal
 
 import numpy
@@ -208,9 +207,11 @@ def test_ctrl_c_leaves_no_step_or_a_whole_one(monkeypatch, stage, count):
         expected.step(*batch(seed))
     training, step = warm()
     run = getattr(Plan, stage)
-    monkeypatch.setattr(Plan, stage, lambda *given: [run(*given), os.kill(os.getpid(), signal.SIGINT)][0])
+    monkeypatch.setattr(Plan, stage, lambda *given: [run(*given), signal.raise_signal(signal.SIGINT)][0])
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
     with pytest.raises(KeyboardInterrupt):
         step(*batch(3))
+    signal.signal(signal.SIGINT, handler)
     assert training.trainer.optimizer.num_update == count
     for actual, wanted in zip(weights(training), weights(expected), strict=True):
         assert_close(actual, wanted, 2e-4)

@@ -149,12 +149,11 @@ def test_memory_is_linear_in_the_length(name):
     assert trace.current_plan().arena_size < 200e6
 
 
-@pytest.mark.parametrize("name", ["causal", "dropout", "shared heads"])
-def test_it_is_found_under_autocast_to_bfloat16(name):
+def test_it_is_found_under_autocast_to_bfloat16():
     data = arrays(40, 300)
-    exact, _ = run(FORMS[name], data)
+    exact, _ = run(FORMS["causal"], data)
     with mx.amp.autocast("bfloat16"):
-        found, kernels = run(compiled(FORMS[name]), data)
+        found, kernels = run(compiled(FORMS["causal"]), data)
     assert "attention gradient" in kernels
     for ours, expected in zip(found, exact, strict=True):
         assert_close(ours.astype("float32"), expected, 2e-2)

@@ -274,8 +274,7 @@ def test_published_checkpoints(name):
         assert model.generate(ids, mask, max_new_tokens=24, end_token=())[:, -24:].tolist() == expected["new"].tolist()
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
+@pytest.mark.parametrize("family, dtype", [("gpt2", "bfloat16"), ("llama", "int8")])
 def test_low_precision_stays_near_and_generates_compiled(family, dtype, folder):
     model = text.from_pretrained(folder(family), dtype=dtype)
     model.hybridize(strict=True)

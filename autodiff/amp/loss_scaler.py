@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from autodiff.core.dtypes import FLOAT32, is_half
+from autodiff.core.dtypes import FLOAT32, is_half, promote
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
-from autodiff.core.modes import switched
-from autodiff.engine.array import Array
-from autodiff.engine.operator import Operator
-from autodiff.engine.tape import Entry, Leaf
-from autodiff.engine.tape_walks import entries_behind
+from autodiff.core.modes import modes, switched
+from autodiff.engine.array import NUMPY, Array, traced_tape
+from autodiff.engine.tape import Leaf
 from autodiff.gluon.parameter import Parameter
 from autodiff.gluon.trainer import Trainer
 from autodiff.ndarray.reductions import multi_all_finite
+from autodiff.tracing.own_gradients import own_gradient_behind
+from autodiff.tracing.tracer import GraphTracer
 
 _LEAST_SCALE = 2.0**-14  # so that a loss that stays NaN does not bring the scale to 0
 
@@ -94,21 +94,38 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
         trainer._amp_original_scale = trainer._scale
 
 
-def _makes_own_gradient(operator: object, attrs: dict[str, Any]) -> bool:
-    if "graph" in attrs:  # a hybridized call
-        return any(_makes_own_gradient(node.operator, node.attrs) for node in attrs["graph"]().nodes)
-    # An `autograd.Function` is taken to be linear in its head gradients, as it is on the eager tape.
-    return isinstance(operator, Operator) and operator.name != "_CustomFunction" and operator.is_loss(attrs)
+def _begin_scaling(trainer: Any, is_reached: bool) -> float:
+    scale: float = trainer._amp_loss_scaler.loss_scale if is_reached else 1.0
+    trainer._scale = trainer._amp_original_scale / scale
+    return scale
 
 
-def _ignores_scale(entry: Entry) -> bool:
-    if entry.differentiable is None or not entry.differentiable.losses:
-        return False
-    return _makes_own_gradient(entry.operator, entry.attrs)
+def _end_scaling(trainer: Any) -> float:
+    factor: float = trainer._scale
+    trainer._scale = 1.0
+    return factor
 
 
-def _scaled(loss: Any, scale: float) -> Any:
-    return (loss.astype(FLOAT32) if is_half(loss._data.dtype) else loss) * scale
+def _factor(trainer: Any, work_out: Callable[..., float], *arguments: object) -> Callable[[Any], Any]:
+    """The function that multiplies an array by a number. In a trace, each replay works that number out."""
+    tracer = modes.tracer
+    if isinstance(tracer, GraphTracer) and tracer.tape.may_call_first(trainer._optimizer):
+        number = tracer.tape.number_first(work_out, tracer.tape.weakly(trainer), *arguments)
+        return lambda x: x * _like(number, x)
+    if tracer is not None:
+        tracer.materialize("scales a loss after a step")
+    plain = work_out(trainer, *arguments)
+    return lambda x: x * plain
+
+
+def _like(number: Any, x: Any) -> Any:
+    with switched(np_shape=True, autocast=None):
+        own = number.astype(promote(x._data.dtype, FLOAT32)).to_device(x.device)
+    return own if x.dialect is NUMPY else own.reshape(1).as_nd_ndarray()
+
+
+def _widened(x: Any) -> Any:
+    return x.astype(FLOAT32) if is_half(x._data.dtype) else x
 
 
 @contextlib.contextmanager
@@ -122,19 +139,18 @@ def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
     losses = list(loss) if isinstance(loss, list | tuple) else [loss]
     if not all(isinstance(x, Array) for x in losses):
         raise ArgumentTypeError(f"amp.scale_loss: expected arrays, got {[type(x).__name__ for x in losses]}.")
-    is_reached = not any(_ignores_scale(entry) for x in losses for entry in entries_behind(x))
-    scale = trainer._amp_loss_scaler.loss_scale if is_reached else 1.0
-    trainer._scale = trainer._amp_original_scale / scale
+    times_scale = _factor(trainer, _begin_scaling, not any(own_gradient_behind(x, {"_CustomFunction"}) for x in losses))
     with switched(recording=True):
-        scaled = [_scaled(x, scale) for x in losses]
+        scaled = [times_scale(_widened(x)) for x in losses]
     yield scaled if isinstance(loss, list | tuple) else scaled[0]
 
 
 def unscale(optimizer_or_trainer: Trainer) -> None:
     """Divide the gradients by the loss scale now instead of in `step`, so that they can be clipped or read."""
     trainer = _trainer(optimizer_or_trainer, "unscale")
+    variables = [copy for parameter in trainer._params for copy in parameter._data or () if copy._leaf]
+    unscaled = _factor(trainer, _end_scaling)
     with switched(recording=False, autocast=None):
-        for leaf in _reached_leaves(trainer._params):
-            grad: Any = leaf.grad
-            grad *= trainer._scale
-    trainer._scale = 1.0
+        for x in variables:
+            if tape.is_fresh(x) if (tape := traced_tape()) else x._leaf.fresh:
+                unscaled(_widened(x._leaf.grad)).copyto(x._leaf.grad)

@@ -96,6 +96,7 @@ class _TableBuilder:
     def __init__(self, program: Program, lowering: Lowering) -> None:
         self._explain = functools.partial(_explain_check, program)
         self._lowering = lowering
+        self._input_count = len(program.inputs)
         self.guard = memory_checks.GUARD if memory_checks.is_checking() else 0
         self.assemblers: list[Assembler] = []
 
@@ -116,7 +117,7 @@ class _TableBuilder:
         if not self.guard:
             return lowering.table(assembler.assemble(progress.counted(steps)), arrays, is_update)
         calls = assembler.assemble(memory_checks.audited(steps, layouts, filled))
-        return memory_checks.GuardedTable(lowering.table(calls, arrays, is_update), lowering, arrays, is_update)
+        return memory_checks.GuardedTable(lowering.table(calls, arrays, is_update), lowering, arrays, self._input_count)
 
     def packing(self, statements: list[Statement], wanted: set[Buffer]) -> tuple[Packing, Layout]:
         """A group of steady statements, and where it leaves those of its results that are `wanted`."""

@@ -91,11 +91,11 @@ def _require_poison(zone: Data, message: str) -> None:
 class GuardedTable:
     """Runs a table on guarded copies of the call's arrays, of which it may write only those in `written`."""
 
-    def __init__(self, table: Any, allocator: Allocator, written: Collection[int], in_place: bool) -> None:
+    def __init__(self, table: Any, allocator: Allocator, written: Collection[int], input_count: int) -> None:
         self._table = table
         self._allocator = allocator
         self._written = written
-        self._in_place = in_place
+        self._input_count = input_count
 
     @property
     def steps(self) -> Sequence[Any]:
@@ -109,7 +109,7 @@ class GuardedTable:
 
     def refilled(self, values: Sequence[Any], binding: Binding) -> GuardedTable:
         """The same for a refilled table."""
-        return GuardedTable(self._table.refilled(values, binding), self._allocator, self._written, self._in_place)
+        return GuardedTable(self._table.refilled(values, binding), self._allocator, self._written, self._input_count)
 
     def run(self, frame: Frame) -> None:
         """Run every step, and check the guards."""
@@ -120,7 +120,7 @@ class GuardedTable:
                 padded[position] = self._allocator.empty((array.nbytes + 2 * GUARD,), UINT8)
                 padded[position][...] = _POISON
                 copies[FIRST_ARRAY + position] = copy = window(padded[position], GUARD, array.shape, array.dtype)
-                if self._in_place or position not in self._written:
+                if position < self._input_count or position not in self._written:
                     copy[...] = array
         self._table.run(tuple(copies))
         for position, memory in padded.items():

@@ -128,8 +128,8 @@ class Entry:
         self.retained: dict[int, Retained] | None = None  # by the position of a result
         self.reader: weakref.ref[Any] | None = None  # how writers know of it, if it saved anything
         if saved:
-            self.reader = reader = weakref.ref(self, _drop_reader)
-            _add_reader(reader)
+            self.reader = weakref.ref(self, _drop_reader)
+            _add_reader(self.reader)
 
     def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """Cotangents for the sources, by position, from those of some outputs.

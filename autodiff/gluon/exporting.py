@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import copy
+import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -38,6 +39,7 @@ from autodiff.symbol.inference import FIXED_SHAPE, Shapes
 from autodiff.symbol.mxnet_rewrites import SpecOf
 from autodiff.symbol.nodes import outputs_of, rewritten, substituted, variables_of, walk
 from autodiff.symbol.writing import portable_json, uses_numpy_shapes
+from autodiff.tracing import transform_operators
 from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.deferred import write_back
 from autodiff.tracing.dry_trace import dry_trace
@@ -233,6 +235,10 @@ def _in_file(graph: Graph, captured: Sequence[Array], exporter: _Exporter, recor
         if old.operator and old.operator.name == "_CustomFunction":
             # A file cannot hold its `backward`. Its first inputs are what its `forward` gave.
             return list(filter(None, new.inputs[: len(outputs_of(old))]))
+        if old.operator is transform_operators.checkpoint:
+            return list(filter(None, new.inputs[-old.attrs["count"] :]))
+        if old.operator and inspect.getmodule(old.operator.body) is transform_operators:
+            raise UnsupportedError(f"export: MXNet's files cannot hold {old.title}. Export to ONNX instead.")
         if old.operator and old.training and old.operator.signature.training:
             if "mode" not in old.attrs or old.attrs["mode"] not in ("training", "always"):
                 raise UnsupportedError(f"export: {old.title} is called in train_mode, which a file cannot say.")

@@ -17,16 +17,29 @@ from autodiff.optimizer.fused import InlinedUpdate, arrays_in
 from autodiff.tracing.effects import Action
 from autodiff.tracing.tracer import GraphTracer
 
+# A replay reads these, and the optimizer, before or after all of the function's Python, so that may not use them.
+_SETTINGS = frozenset({"lr_mult", "wd_mult", "setattr", "_optimizer", "_updaters", "_amp_loss_scaler"})
 
-def trace_step(trainer: Any, tracer: GraphTracer, eager: Any, batch_size: Any, ignore_stale_grad: bool) -> bool:
-    """Note a call of `eager`, which is the trainer's `step` or `update`. False if the trace has ended instead."""
-    if tracer.is_nested or isinstance(batch_size, Array):
+
+def trace_step(trainer: Any, tracer: GraphTracer, method: Any, batch_size: Any, ignore_stale_grad: bool) -> bool:
+    """Note a call of `method`, which is the Trainer's `step` or `update`. False if the trace has ended instead."""
+    if tracer.stays_nested() or isinstance(batch_size, Array):
         tracer.materialize("updates parameters in a body, or by a batch size that is an array")
         return False
+    optimizer = trainer._optimizer
     with tracer.monitor.paused():
+        tracer.recorder.forbid(
+            [optimizer, optimizer.lr_scheduler], _SETTINGS, "uses an optimizer's settings, and steps"
+        )
+        if tracer.has_ended:
+            return False
+        trainer = tracer.tape.weakly(trainer)
+        eager = functools.partial(method, trainer)
         trained = _trained(trainer, tracer, ignore_stale_grad)
         with switched(tracer=None, recording=False):
             update = trainer._updaters[0].inlined([*trained], [*trained.values()]) if trained else None
+        if trained and type(tracer) is GraphTracer and tracer.dependent is not None and not tracer.tape.is_closed:
+            tracer.tape.keepsakes.append(optimizer._ask_schedule_ahead([*trained]))
         if update is None or not trained:
             tracer.tape.call_later(eager, batch_size, ignore_stale_grad)
             return True
@@ -76,7 +89,10 @@ def _add_update(trainer: Any, tracer: GraphTracer, update: InlinedUpdate, weight
     effects.volatile.add(tracer.deferred(scalars).memory.position)
     effects.fresh |= {tracer.deferred(weight).memory.position: False for weight in weights}
     effects.conditions.append(Action(_Unchanged(trainer, update)))
-    effects.before += [Action(trainer._set_batch_size, (batch_size,)), Action(update.prepare)]
+    effects.before += [
+        Action(functools.partial(trainer.__class__._set_batch_size, trainer), (batch_size,)),
+        Action(update.prepare),
+    ]
     effects.commits.append(Action(update.count))
 
 

@@ -36,6 +36,10 @@ def _end_trace(action: str) -> None:
         modes.tracer.materialize(action)
 
 
+def _set_rate(trainer: Trainer, lr: float) -> None:
+    trainer._optimizer.set_learning_rate(lr)
+
+
 def _finish_step(leaves: Iterable[Leaf], replicated: Iterable[list[Any]]) -> None:
     """Mark the gradients as used, and give the other devices the new values of the first."""
     for leaf in leaves:
@@ -131,7 +135,7 @@ class Trainer(Traceable):
             and isinstance(lr, int | float)
             and tracer.tape.may_call_first(self._optimizer)
         ):
-            tracer.tape.call_first(self._optimizer.set_learning_rate, lr)
+            tracer.tape.call_first(partial(_set_rate, tracer.tape.weakly(self)), lr)
             return
         _end_trace("sets a learning rate")
         self._optimizer.set_learning_rate(lr)
@@ -180,7 +184,7 @@ class Trainer(Traceable):
     def _is_traced(self, method: Callable[..., None], batch_size: float, ignore_stale_grad: bool) -> bool:
         tracer = modes.tracer
         if isinstance(tracer, GraphTracer):
-            return trace_step(self, tracer, partial(method, self), batch_size, ignore_stale_grad)
+            return trace_step(self, tracer, method, batch_size, ignore_stale_grad)
         _end_trace("updates parameters")
         return False
 
@@ -245,9 +249,11 @@ class Trainer(Traceable):
         return [copy._leaf for copy in copies if copy._leaf.fresh]
 
     def _states(self) -> bytes:
+        _end_trace("saves a Trainer's states")
         return checkpoint.dump(self._optimizer, self._updaters[0].states, True, self._names)
 
     def _restore_states(self, content: bytes) -> None:
+        _end_trace("loads a Trainer's states")
         with uninterrupted():
             self._updaters[0].states = checkpoint.restore(self._optimizer, content, self._names)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -39,6 +41,12 @@ def is_built_in(instance: object) -> bool:
 _FACTORS = attrgetter("lr_mult", "wd_mult")
 
 
+@dataclass
+class _KnownRate:
+    count: int
+    rate: float
+
+
 class Optimizer:
     """The base class. Gradients are multiplied by `rescale_grad`, then clipped to `clip_gradient` if it is set.
 
@@ -48,6 +56,7 @@ class Optimizer:
     """
 
     _goes_row_by_row = True  # whether the update of a row reads no other
+    _known_rate: weakref.ref[_KnownRate] | None = None
 
     def __init__(
         self,
@@ -93,7 +102,7 @@ class Optimizer:
             self.lr_scheduler._peak_at(rate)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"param_dict": {}}  # a copy must not drag the model along
+        return vars(self) | {"param_dict": {}, "_known_rate": None}  # a copy must not drag the model along
 
     @staticmethod
     def register(klass: type) -> Any:
@@ -108,7 +117,20 @@ class Optimizer:
     @property
     def learning_rate(self) -> float:
         """The learning rate now, from the scheduler if there is one."""
-        return self.lr if self.lr_scheduler is None else float(self.lr_scheduler(self.num_update))
+        if self.lr_scheduler is None:
+            return self.lr
+        known = self._known_rate and self._known_rate()
+        return known.rate if known and known.count == self.num_update else float(self.lr_scheduler(self.num_update))
+
+    def _ask_schedule_ahead(self, indexes: Sequence[Index]) -> object:
+        """Ask it for a step that is traced now and made later. The answer holds while the result lives."""
+        if self.lr_scheduler is None:
+            return None
+        counts = [self._index_update_count.get(index, self.begin_num_update) + 1 for index in indexes]
+        count = max(self.num_update, *counts)
+        known = _KnownRate(count, float(self.lr_scheduler(count)))
+        self._known_rate = weakref.ref(known)
+        return known
 
     def set_learning_rate(self, lr: float) -> None:
         """Change the learning rate."""

@@ -312,7 +312,9 @@ class InlinedUpdate(BoundUpdate):
         super().__init__(optimizer, indexes, weights, [weight._leaf.grad for weight in weights], states)
         self.indexes = indexes
         self.states = states
-        self._names = list(optimizer.scalars(indexes[0], 1))
+        unscheduled = object.__new__(type(optimizer))  # since a user's schedule may count its calls
+        vars(unscheduled).update(vars(optimizer), lr_scheduler=None)
+        self._names = list(unscheduled.scalars(indexes[0], 1))
         self.scalars = np.zeros((len(indexes), len(self._names)))
 
     def prepare(self) -> None:

@@ -59,6 +59,7 @@ class Effects:
     commits: list[Action] = field(default_factory=list)  # made together with the writes
     after: list[Action] = field(default_factory=list)
     volatile: set[int] = field(default_factory=set)  # captured arrays that change with no record of a write
+    watches: list[object] = field(default_factory=list)  # on the objects that the actions hold only weakly
     updates_weights: bool = False
     kinds: list[object] = field(default_factory=list)  # of the arguments' links
     links: list[Link | None] = field(default_factory=list)  # those of the captured arrays

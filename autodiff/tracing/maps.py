@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autodiff.core.dtypes import INT64, UINT64, Data
-from autodiff.core.modes import switched
+from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
 from autodiff.core.sources import Source
 from autodiff.engine.array import Array
@@ -31,29 +31,46 @@ class Unmapped(Exception):
     """A result that was to be the same for all examples is not."""
 
 
+class OnlyFirst(Exception):
+    """The function was called for the first example alone. The arguments are what it gave."""
+
+
+def examples_at(position: int, *batches: Array) -> list[Array]:
+    """A copy of one example of each batch."""
+    with switched(np_shape=True):
+        return [transform_operators.example_at(x, position)._alias(x.dialect, linked=True) for x in batches]
+
+
 def trace_map(
     tracer: GraphTracer, function: Callable[[list[Array]], tuple[list[Array], list[Array]]], batches: Sequence[Array]
 ) -> list[Array]:
     """Trace `function` for an example of each batch. It gives the results to stack, and those that all examples share.
 
-    If one graph cannot stand for all examples it raises `Irregular`, and the trace is as it was.
+    If one graph cannot stand for all examples it raises `OnlyFirst`, or for a batch of none `Irregular`.
     """
     size = batches[0].shape[0]
     sources = [tracer.deferred(x) for x in batches]
-    with tracer.nested() as steps:
-        start = tracer.add_call(transform_operators.examples, batches, {"count": len(batches)})
-        own = [Deferred(tracer, Spec(x.shape[1:], x.dtype), Output(start, at), None) for at, x in enumerate(sources, 1)]
-        tracer.protect_existing_arrays()
-        pairs = zip(own, batches, strict=True)
-        results, shared = function([tracer.new_array(x.dialect, d, x._device, _linked(start, x)) for d, x in pairs])
-        if start in Graph([tracer.deferred(x).output for x in shared]).nodes:
-            raise Unmapped
-        started = [Output(start, at) for at in range(len(own) + 1)]
-        end = tracer.add_call(transform_operators.stacked, results, {"size": size, "count": len(results)}, started)
+    start = tracer.add_call(transform_operators.examples, batches, {"count": len(batches)})
+    own = [Deferred(tracer, Spec(x.shape[1:], x.dtype), Output(start, at), None) for at, x in enumerate(sources, 1)]
+    take_first = Step(functools.partial(examples_at, 0), sources, own, {"recording": modes.recording})
+    try:
+        with tracer.mapping(start, take_first, size == 0) as opened:
+            pairs = zip(own, batches, strict=True)
+            results, shared = function([tracer.new_array(x.dialect, d, x._device, _linked(start, x)) for d, x in pairs])
+            if not opened.is_left and start in Graph([tracer.deferred(x).output for x in shared]).nodes:
+                raise Unmapped
+    except BaseException:
+        start.operator = transform_operators.first_examples if size else None
+        tracer.nodes[:] = [node for node in tracer.nodes if node.operator]
+        raise
+    if opened.is_left:
+        raise OnlyFirst(results, shared)
+    started = [Output(start, at) for at in range(len(own) + 1)]
+    end = tracer.add_call(transform_operators.stacked, results, {"size": size, "count": len(results)}, started)
     made = [
         Deferred(tracer, Spec((size, *x.shape), x._data.dtype), Output(end, at), None) for at, x in enumerate(results)
     ]
-    tracer.note_step(_Repeated(steps, own, [*map(tracer.deferred, results)], made), sources, made)
+    tracer.note_step(_Repeated(opened.steps, own, [*map(tracer.deferred, results)], made), sources, made)
     return [tracer.new_array(x.dialect, d, x._device, _linked(end, x)) for d, x in zip(made, results, strict=True)]
 
 
@@ -73,9 +90,7 @@ class _Repeated:
     def run_in(self, tracer: GraphTracer, batches: Sequence[Array], rekey: Callable[[Data], Data]) -> list[Array]:
         rows = []
         for position in range(batches[0].shape[0]):
-            with switched(np_shape=True):
-                own = [transform_operators.example_at(x, position) for x in batches]
-            tracer.real.update(zip(self._examples, own, strict=True))
+            tracer.real.update(zip(self._examples, examples_at(position, *batches), strict=True))
             for step in self._steps:
                 tracer.run_step(step, functools.partial(_key_of_example, rekey, position))
             rows.append([tracer.real[x] for x in self._results])
@@ -102,6 +117,8 @@ class _OnceTracer(GraphTracer):
     def watch(self, owner: Stateful) -> None:
         pass
 
+
+class _WholeTracer(_OnceTracer):
     def materialize(self, reason: str, source: Source | None = None) -> NoReturn:
         raise Irregular(reason)
 
@@ -109,17 +126,28 @@ class _OnceTracer(GraphTracer):
         raise Irregular("initialises a parameter after a loop that draws")
 
 
-def run_traced(function: Callable[[GraphTracer], Any], title: str) -> Any:
-    """What `function` gives, which is arrays, by way of a trace. It raises `Irregular` if that would not do."""
-    tracer = _OnceTracer(title, strict=True)
+def run_traced(function: Callable[[GraphTracer], Any], title: str, may_end: bool = False) -> Any:
+    """What `function` gives, which is arrays, by way of a trace.
+
+    If that would not do it raises `Irregular`, unless the trace `may_end`, and the function go on eagerly.
+    """
+    tracer = (_OnceTracer if may_end else _WholeTracer)(title, strict=False)
     results: list[Array] = []
     try:
         with switched(tracer=tracer):
-            description = flatten(function(tracer), results)
-        if obstacle := tracer.tape.finish(results):
-            raise Irregular(obstacle)
+            result = function(tracer)
+            description = flatten(result, results)
+            is_kept = may_end and not {*map(id, tracer.survivors())} <= {*map(id, results)}
+            if not tracer.has_ended and (obstacle := tracer.tape.finish(results) or is_kept * "keeps an array"):
+                tracer.materialize(obstacle)
     except Irregular:
         keys.take_back(len(tracer.keys))
         raise
+    except Exception:
+        if may_end:  # eager code would have got this far
+            tracer.run_eagerly()
+        raise
+    if tracer.has_ended:
+        return result
     tracer.note_written_variables()
     return CompiledTrace(tracer, 0, description, results, (), 0, is_reused=False).replay([], tracer.keys)

@@ -109,6 +109,7 @@ class StateRecorder:
         self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
         self._names: dict[str, Source | None] = dict.fromkeys(ALWAYS_NAMED)
         self._reads_all = False
+        self._forbidden: dict[object, str] = {}  # the ids of objects, and names
         self._namespaces: list[_Namespace] = []
         self._waiting: dict[str, list[_Namespace]] = collections.defaultdict(list)
         self._globals: dict[int, tuple[dict[str, object], dict[str, Source]]] = {}
@@ -152,6 +153,13 @@ class StateRecorder:
         for function, place in functions:
             self._read_closure(function, place)
         self._work_off()
+
+    def forbid(self, objects: Iterable[object], names: Set[str], action: str) -> None:
+        """Doubt any code, earlier or later, that can reach these objects or that names these attributes."""
+        forbidden = {*[id(x) for x in objects if x is not None], *names}
+        self._forbidden |= dict.fromkeys(forbidden, action)
+        if used := forbidden & {*self._found, *self._names}:
+            self._doubt(action, next((self._names[x] for x in used if isinstance(x, str)), None))
 
     def read_all(self) -> None:
         """From now on, take every attribute as named."""
@@ -213,6 +221,8 @@ class StateRecorder:
 
     def _name(self, names: dict[str, Source]) -> None:
         for name, source in names.items():
+            if name in self._forbidden:
+                self._doubt(self._forbidden[name], source)
             self._names[name] = self._names.get(name) or source
             for namespace in self._waiting.pop(name, ()):
                 self._read_attribute(namespace, name)
@@ -333,6 +343,8 @@ class StateRecorder:
         A number that lies in a `slot` may be replaced by a formula instead.
         """
         writer = self._writer
+        if id(item) in self._forbidden:
+            self._doubt(self._forbidden[id(item)], place.source)
         if slot and type(item) in (int, float):
             place = place._replace(is_number=True)
             if (formula := self.formula_for(place, item)) is not None:

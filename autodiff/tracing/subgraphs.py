@@ -70,7 +70,7 @@ class _BodyTracer(GraphTracer):
         self.token = outer.token
         self.monitor = outer.monitor
         self.path = outer.path
-        self.is_nested = True
+        self.is_body = True
         self.derives_keys = outer.derives_keys
 
     def stand_in(self, like: Array, spec: Spec) -> Array:

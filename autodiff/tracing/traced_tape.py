@@ -6,10 +6,14 @@ Each method that cannot do what eager code would ends the trace instead, and say
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from autodiff.core.dtypes import is_float
+import numpy as np
+
+from autodiff.core.devices import CPU
+from autodiff.core.dtypes import Data, is_float
 from autodiff.core.modes import modes, switched
 from autodiff.core.sparse_data import DENSE
 from autodiff.engine import variables
@@ -22,6 +26,8 @@ from autodiff.tracing.graph import Node, Output
 
 if TYPE_CHECKING:
     from autodiff.tracing.tracer import GraphTracer
+
+T = TypeVar("T")
 
 _FREED = (Entry(Label("backward", NUMPY), {}, (), ()), 0)
 _FREED[0].release(())
@@ -53,6 +59,7 @@ class TracedTape:
         self.numbers: set[Output] = set()  # values that eager code would have as Python's floats
         self.is_closed = False  # whether a replay will change parameters after its Plan, unseen by the graph
         self.stepped: set[int] = set()  # the ids of the optimizers that have made a step
+        self.keepsakes: list[object] = []  # what must last as long as this call
         self._attached: dict[Deferred, _Attached] = {}
         self._taps: dict[Output, Deferred] = {}  # the values that variables have had
         self._freed: set[Node] = set()
@@ -120,7 +127,7 @@ class TracedTape:
         deferred = tracer.deferred(array)
         external = self._external(deferred)
         is_plain = request in GRAD_REQUESTS and stype in (None, DENSE) and is_float(deferred.dtype)
-        if not is_plain or tracer.is_nested or (external is not None and not self._may_attach(deferred, array)):
+        if not is_plain or tracer.stays_nested() or (external is not None and not self._may_attach(deferred, array)):
             self._refuse("attaches a gradient to a captured array, to one that is in use, or in a body")
             return False
         if external is not None:
@@ -152,7 +159,7 @@ class TracedTape:
     def buffer_of(self, array: Array) -> Array | None:
         """`array.grad`."""
         tracer = self._tracer
-        if tracer.is_nested:
+        if tracer.stays_nested():
             self._refuse("reads a gradient")
         self.minded()
         deferred = tracer.deferred(array)
@@ -235,7 +242,7 @@ class TracedTape:
             return False
         reached = dict.fromkeys(filter(None, map(self._variable_at, reach.outputs)))
         found = [x for x in reached if self._is_variable(x)]
-        if reach.outer or not found or tracer.is_nested:
+        if reach.outer or not found or tracer.stays_nested():
             self._refuse("computes gradients that pass through calls outside it, or in a body")
         buffers = {x: self._buffer(x) for x in found if not tracer.has_ended}
         if tracer.has_ended:
@@ -342,12 +349,30 @@ class TracedTape:
 
     def may_call_first(self, optimizer: object) -> bool:
         """Whether a change to an optimizer can be made before the Plan runs."""
-        return not (self._tracer.is_nested or self.is_closed or id(optimizer) in self.stepped)
+        return not (self._tracer.stays_nested() or self.is_closed or id(optimizer) in self.stepped)
 
     def call_first(self, function: Callable[..., object], *arguments: object) -> None:
         """Have each replay start with a call, which may be made twice."""
         self.minded().before.append(Action(function, arguments))
         self._tracer.note_step(functools.partial(function, *arguments), [], [])
+
+    def number_first(self, function: Callable[..., float], *arguments: object) -> Array:
+        """A 0-d array, which each replay starts by filling with the result of such a call."""
+        number = NUMPY.array_type(np.zeros(()), CPU)
+        self.call_first(_fill, number._data, function, *arguments)
+        self.minded().volatile.add(self._tracer.deferred(number).memory.position)
+        return number
+
+    def weakly(self, owner: T) -> T:
+        """A proxy for the effects to hold. The trace goes when `owner` does, and with it all that it captured."""
+        self.keepsakes.append(owner)
+        dependent = self._tracer.dependent
+        if dependent is None:
+            return owner
+        drop = functools.partial(_drop_traces, weakref.ref(dependent), f"its {type(owner).__name__} is gone")
+        self.minded().watches.append(weakref.ref(owner, drop))
+        proxy: T = weakref.proxy(owner)
+        return proxy
 
     def report(self, function: Callable[[Any], None], number: Array) -> None:
         """Have each replay end by showing a 0-d array to `function`. Among the results, that becomes a float."""
@@ -388,6 +413,15 @@ class TracedTape:
         if share_a_leaf([x._link for x in tracer.externals]):
             return "takes gradients with one variable under two names"
         return None
+
+
+def _fill(target: Data, function: Callable[..., float], *arguments: object) -> None:
+    target[...] = function(*arguments)
+
+
+def _drop_traces(dependent: Callable[[], Any], change: str, _: object) -> None:
+    if (alive := dependent()) is not None:
+        alive.invalidate(change)
 
 
 def _is_marked(leaf: Any, fresh: bool) -> bool:

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from autodiff.core.device_arrays import HOST, Backend
@@ -25,6 +26,7 @@ from autodiff.engine.operator_call import OperatorCall
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import is_live
 from autodiff.ir.value import Spec
+from autodiff.tracing import transform_operators
 from autodiff.tracing.call_monitor import DRAWS, CallMonitor
 from autodiff.tracing.deferred import (
     IDENTITIES,
@@ -66,6 +68,19 @@ class Step(NamedTuple):
     key: Data | None = None
 
 
+@dataclass(eq=False)
+class OpenMap:
+    """A map whose function is running."""
+
+    start: Node
+    take_first: Step  # which gives the first example of each batch
+    is_empty: bool
+    outer_steps: list[Step]
+    steps: list[Step]
+    first_memory: int  # the serial of the first that it made
+    is_left: bool = False
+
+
 def current_switches() -> tuple[object, ...]:
     """The modes that a function must leave as it found them."""
     return modes.recording, modes.training, modes.np_shape, modes.np_array, modes.autocast
@@ -75,6 +90,7 @@ class GraphTracer:
     """The `Tracer` that makes a Graph of one call. With `strict`, leaving it raises instead."""
 
     minds_effects = True  # an export does not, since a file never has them
+    is_body = False
 
     def __init__(self, title: str, strict: bool, dependent: Dependent | None = None) -> None:
         self.title = title
@@ -96,7 +112,6 @@ class GraphTracer:
         self.monitor = CallMonitor(self.recorder, lambda *blame: proxy._doubt(*blame))
         self.tape = TracedTape(proxy)
         self.argument_count = 0
-        self.is_nested = False  # whether the running code is the body of a loop, a branch or a map
         self.doubted: Blame | None = None  # the first thing that the traced code did that no guard can stand for
         self.memories: dict[Backend, Device] = {}  # those that its arrays lie in, each with a device
         self.change: Blame | None = None  # the traced code's first change to something that the trace used
@@ -109,7 +124,7 @@ class GraphTracer:
         self._captured: dict[int, Deferred] = {}
         self._deferred: list[Deferred] = []
         self._externals: dict[Node, Deferred] = {}
-        self._protected = -1  # in a map, the serial of the latest memory that it did not make
+        self._maps: list[OpenMap] = []
 
     @property
     def backend(self) -> Backend:
@@ -250,24 +265,43 @@ class GraphTracer:
             step.modes["recording"] |= bool(step.outputs)
 
     @contextlib.contextmanager
-    def nested(self) -> Iterator[list[Step]]:
-        """A `with` block that raises `Irregular` where the trace would end. If it raises, it leaves no mark."""
-        before = (self.is_nested, self._protected, self._steps)
+    def mapping(self, start: Node, take_first: Step, is_empty: bool) -> Iterator[OpenMap]:
+        """A `with` block for one example of a map. If it raises, it leaves no mark."""
+        own = OpenMap(start, take_first, is_empty, self._steps, [], next_memory())
         node_count, key_count = len(self.nodes), len(self.keys)
-        self.is_nested, self._steps = True, []
+        self._maps.append(own)
+        self._steps = own.steps
         try:
-            yield self._steps
+            yield own
         except BaseException:
-            keys.take_back(len(self.keys) - key_count)
-            del self.nodes[node_count:], self.keys[key_count:]
-            self.monitor.resume()
+            if not own.is_left:
+                keys.take_back(len(self.keys) - key_count)
+                del self.nodes[node_count:], self.keys[key_count:]
+                self.monitor.resume()
             raise
         finally:
-            self.is_nested, self._protected, self._steps = before
+            if not own.is_left:
+                self._steps = self._maps.pop().outer_steps
 
-    def protect_existing_arrays(self) -> None:
-        """For the rest of a `nested` block, refuse writes to all arrays so far."""
-        self._protected = next_memory()
+    def leave_maps(self) -> None:
+        """One graph cannot stand for all examples, so make the code that is running the call for the first."""
+        if any(x.is_empty for x in self._maps):
+            raise Irregular("maps no examples")
+        while self._maps:
+            own = self._maps.pop()
+            own.is_left = True
+            own.start.operator = transform_operators.first_examples
+            self._steps = [*own.outer_steps, own.take_first, *self._steps]
+
+    def stays_nested(self) -> bool:
+        """For what only plain code may do: leave any maps, and say whether this is the body of a loop or a branch."""
+        self.leave_maps()
+        return self.is_body
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether the running code is in a map or in such a body."""
+        return self.is_body or bool(self._maps)
 
     def record(self, operator: Operator, inputs: Inputs, attrs: Attrs, device: Device | None, name: str | None) -> Any:
         """Note an operator call, and give deferred results."""
@@ -286,13 +320,13 @@ class GraphTracer:
             return operator.execute(inputs, attrs, device)
 
         call = operator.specialize_call(inputs, attrs)
+        if call.updated or call.most_draws:
+            self.leave_maps()
         given = [None if x is None else self.deferred(x) for x in inputs]
         present = [x for x in given if x is not None]
         recorded = modes.recording and any(x._link is not None for x in arrays)
         if self.tape.is_closed and any(self._is_captured(x.memory) for x in present):
             self.materialize("goes on with its parameters after a step that cannot be traced")
-        elif self._protected >= 0 and (call.updated or call.most_draws):
-            self.materialize(f"maps {operator.title}, which updates an array or draws in a loop")
         elif not all(self._is_whole_external(present[at]) for at in call.updated):
             self.materialize(f"lets {operator.title} update a view or an intermediate result in place")
         if self.escape:
@@ -359,9 +393,9 @@ class GraphTracer:
         old = self.deferred(target)
         new = self.deferred(value)
         memory = old.memory
-        if self._protected >= 0 and (memory.owner is not None or memory.serial < self._protected):
-            self.materialize("maps a write to an array from outside")
-        elif (self.tape.is_closed and self._is_captured(memory)) or (modes.recording and self.tape.is_attached(old)):
+        if self._maps and (memory.owner is not None or memory.serial < self._maps[-1].first_memory):
+            self.leave_maps()
+        if (self.tape.is_closed and self._is_captured(memory)) or (modes.recording and self.tape.is_attached(old)):
             self.materialize("writes to a variable, or after a step that cannot be traced")
         elif memory.owner is not None:
             if (self._recording or modes.recording) and (memory.owner._link or (modes.recording and value._link)):
@@ -467,6 +501,7 @@ class GraphTracer:
 
     def abandon(self) -> None:
         """Go on eagerly, for a reason that the next call will not have."""
+        self.leave_maps()
         self.is_abandoned = True
         self.run_eagerly()
 
@@ -478,8 +513,7 @@ class GraphTracer:
     def materialize(self, reason: str, source: Source | None = None) -> None:
         """End the trace because the traced function does what `reason` says."""
         blame = Blame(reason, source or users_line())
-        if self.is_nested:
-            raise Irregular(reason)
+        self.leave_maps()
         if self.strict:
             raise HybridizeError(f"{self.explain(blame)} Change that line, or hybridize without strict=True.")
         self.escape = blame

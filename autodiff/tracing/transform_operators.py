@@ -55,6 +55,12 @@ def examples(*batches: Value, count: int) -> list[Value]:
     return [_EXAMPLE(x) for x in (P.iota(batches[0].shape[0]), *batches)]
 
 
+@operator("_first_examples", NUMPY, title="vmap", outputs=lambda count: count + 1, links=_own_batch, registered=False)
+def first_examples(*batches: Value, count: int) -> list[Value]:
+    """What takes its place in a map that turns out to need a loop."""
+    return [P.constant(0), *[example_at.body(x, 0) for x in batches]]
+
+
 @operator("_stacked", NUMPY, title="vmap", outputs=lambda count, **_: count, links=_own_result, **_IN_GRAPHS)
 def stacked(*values: Value, size: int, count: int) -> list[Value]:
     """The end of a map: the last `count` values for all examples. The others are what its start gave."""

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.device_arrays import HOST, moved_to
+from autodiff.core.device_arrays import COMPUTED, HOST, moved_to
 from autodiff.core.dtypes import float_info
 from autodiff.core.errors import AutogradError
 from autodiff.core.modes import modes, switched
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import tick
+from autodiff.core.storage import Storage, storage_of, tick
 from autodiff.engine.array import Array
 from autodiff.engine.backward import BackwardPass
 from autodiff.engine.tape import Cotangents, Entry, Label, Leaf, Link, is_live
@@ -115,10 +115,10 @@ def _made_since(start: int, result: Any) -> list[Array]:
     return [x for x in _arrays(result) if _is_since(start, x._link)]
 
 
-def _boundary(start: int, outputs: Sequence[Array]) -> list[Link]:
-    """The variables and the earlier results that the calls since `start` have read."""
+def _boundary(start: int, outputs: Sequence[Array]) -> tuple[list[Link], set[Storage]]:
+    """The variables and the earlier results that the calls since `start` have read, and the memory that they saved."""
     found: dict[Link, None] = {}
-    seen: set[object] = set()
+    seen: set[Entry] = set()
     pending = [x._link for x in outputs]
     while pending:
         link = pending.pop()
@@ -130,18 +130,20 @@ def _boundary(start: int, outputs: Sequence[Array]) -> list[Link]:
         elif node not in seen:
             seen.add(node)
             pending += node.sources
-    return list(found)
+    return list(found), {storage_of(x) for entry in seen for x in entry.saved if type(x) in COMPUTED}
 
 
 class _Recomputed(Entry):
     """Stands for all the entries of a call, which it makes again when it is pulled."""
 
-    __slots__ = ("_again", "_given", "_key_state", "_modes")
+    __slots__ = ("_again", "_given", "_key_state", "_modes", "_read")
 
     def __init__(self, function: Any, arguments: Any, key_state: int, start: int, outputs: Sequence[Array]) -> None:
         given = _arrays(arguments)
         label = Label("_checkpoint", outputs[0].dialect, "checkpoint")
-        super().__init__(label, {}, _boundary(start, outputs), [x._data for x in (*given, *outputs)])
+        sources, read = _boundary(start, outputs)
+        super().__init__(label, {}, sources, [x._data for x in (*given, *outputs)])
+        self._read = read - {*map(storage_of, self.saved)}  # a write leaves it a copy of those that it saves
         self._given = [(type(x), x._device, x._link) for x in given]
         blanks = [_Slot(position) for position in range(len(given))]
         self._again: Any = functools.partial(_call_again, function, _replaced(arguments, given, blanks))  # type: ignore[arg-type]
@@ -149,6 +151,11 @@ class _Recomputed(Entry):
         self._modes = {name: getattr(modes, name) for name in _MODES}
 
     def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
+        if any(storage.written_at > self.time for storage in self._read):
+            raise AutogradError(
+                "checkpoint: a parameter or another array that the function uses was written to before the backward "
+                "pass. Write to it afterwards, or pass it as an argument."
+            )
         arrays = [kind(data, device, link) for (kind, device, link), data in zip(self._given, self.saved, strict=False)]
         start, state = tick(), keys.state
         keys.state = self._key_state

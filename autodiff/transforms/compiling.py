@@ -20,6 +20,7 @@ from autodiff.tracing.trace_cache import TraceCache
 from autodiff.transforms.arguments import wrapping
 
 _MOST_CACHES = 32  # for different objects among the arguments
+_MOST_MISSES = 8  # after which new objects run eagerly at first sight, since they may never come again
 
 
 def jit(
@@ -48,8 +49,10 @@ def jit(
             return f(*args, **kwargs)
         if not kwargs and ARRAY_TYPES.issuperset(map(type, args)):
             return plain.call(f, args, kwargs)
-        (function, cache), args, kwargs = caches.for_call(args, kwargs)
-        return cache.call(function, args, kwargs)
+        (function, cache), positional, named = caches.for_call(args, kwargs)  # `args` keeps the objects alive
+        if caches.misses > _MOST_MISSES and not strict:
+            return f(*args, **kwargs)
+        return cache.call(function, positional, named)
 
     vars(compiled)["explain"] = caches.explain
     return compiled
@@ -69,6 +72,7 @@ class _Caches:
         source = Source(code.co_filename, code.co_firstlineno) if code else None
         self._new_cache = functools.partial(TraceCache, self._title, strict, source, free_axes=free_axes)
         self.plain = _Cached(function, self._new_cache())
+        self.misses = 0  # calls in a row with objects that it had not seen
         self._by_objects: dict[object, _Cached] = {}
 
     def for_call(
@@ -77,9 +81,11 @@ class _Caches:
         """The function of the other arguments with its cache, and those arguments."""
         objects = {place: x for place, x in [*enumerate(args), *kwargs.items()] if _is_object(x)}
         if not objects:
+            self.misses = 0
             return self.plain, args, kwargs
         key = tuple([(place, id(x)) for place, x in objects.items()])
         found = self._by_objects.get(key)
+        self.misses = 0 if found else self.misses + 1
         if found is None:
             drop = functools.partial(self._by_objects.pop, key)
             references = {place: _reference(x, drop) for place, x in objects.items()}
@@ -90,10 +96,10 @@ class _Caches:
 
     def explain(self, *args: Any, **kwargs: Any) -> Any:
         """What `jit` does with this call: as `Block.explain`."""
-        (function, cache), args, kwargs = self.for_call(args, kwargs)
+        (function, cache), positional, named = self.for_call(args, kwargs)
         block = type(self._title, (HybridBlock,), {"forward": staticmethod(function)})()
         vars(block)["_trace_cache"] = cache
-        return block.explain(*args, **kwargs)
+        return block.explain(*positional, **named)
 
 
 def _is_object(item: object) -> bool:

@@ -8,11 +8,12 @@ from typing import Any
 
 from autodiff import numpy as np
 from autodiff.core.dtypes import is_float
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import LEGACY, NUMPY, Array
 from autodiff.engine.tape import is_live
 from autodiff.engine.variables import gradient, temporary
+from autodiff.tracing.own_gradients import own_gradient_behind
 from autodiff.transforms import trees
 from autodiff.transforms.arguments import as_array, wrapping
 from autodiff.transforms.mapping import vmap
@@ -46,8 +47,15 @@ class _Call:
                 )
             self.result, self.aux = self.result
         named = trees.named_leaves(self.result, "the result")
-        self.outputs = [as_array(x, title, caller) for title, x in named]
-        self.result = trees.with_leaves(self.result, self.outputs)
+        self.outputs = [_computed(x, title, caller) for title, x in named]
+
+    def require_linear(self) -> None:
+        """Raise unless its gradients follow their cotangents, as taking several or transposing them needs."""
+        for output in self.outputs:
+            if title := own_gradient_behind(output, {"_CustomFunction", "Custom"}):
+                raise UnsupportedError(
+                    f"{self.caller}: {title} gives its own gradient, whatever the cotangent. Use grad, or leave it out."
+                )
 
     def as_arguments(self, leaves: Sequence[Any]) -> Any:
         """One item for each variable, nested as the arguments are."""
@@ -87,6 +95,15 @@ def _positions(caller: str, argnums: Any, count: int) -> list[int]:
             "Name each at most once, and pass those by position."
         )
     return [at % count for at in listed]
+
+
+def _computed(leaf: Any, title: str, caller: str) -> Array:
+    if not isinstance(leaf, Array):
+        raise ArgumentTypeError(
+            f"{caller}: {title} is a {type(leaf).__name__}, which no derivative reaches. "
+            "Return the array itself, without item() or asnumpy()."
+        )
+    return leaf
 
 
 def _real(leaf: Any, title: str, caller: str) -> Array:
@@ -181,6 +198,7 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: b
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise ArgumentTypeError("jvp: primals and tangents must be tuples, with an item for each argument.")
     call = _Call("jvp", f, primals, {}, tuple(range(len(primals))), has_aux)
+    call.require_linear()
     directions = _like(tangents, call.as_arguments(call.variables), "primals", "tangent", "jvp")
     # The gradient is linear in its cotangents, so its own gradient for them is the forward derivative.
     cotangents = [temporary(_zeros_like(x)) if is_float(x._data.dtype) else x for x in call.outputs]
@@ -195,6 +213,7 @@ def _jacobian(caller: str, f: Function, argnums: Positions, has_aux: bool) -> Fu
     @wrapping(f, caller)
     def jacobian_of(*args: Any, **kwargs: Any) -> Any:
         call = _Call(caller, f, args, kwargs, argnums, has_aux)
+        call.require_linear()
         blocks = [call.as_arguments(_rows(call, output)) for output in call.outputs]
         whole = trees.with_leaves(call.result, blocks)
         return (whole, _given(call.aux)) if has_aux else whole

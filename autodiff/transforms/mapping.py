@@ -10,10 +10,12 @@ from autodiff import numpy as np
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AxisError, ShapeError
 from autodiff.core.modes import modes, observation, switched
 from autodiff.engine.array import LEGACY, NUMPY, Array
-from autodiff.tracing.maps import Unmapped, run_traced, trace_map
+from autodiff.tracing.maps import OnlyFirst, Unmapped, examples_at, run_traced, trace_map
 from autodiff.tracing.tracer import GraphTracer, Irregular, dry_run
 from autodiff.transforms import trees
 from autodiff.transforms.arguments import as_array, wrapping
+
+Row = tuple[list[Array], list[Array]]  # the results to stack, and those that all examples share
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -75,13 +77,15 @@ class _Map:
         self._result: Any = None  # of the latest example
         self._axes: list[int | None] = []
 
-    def _of_example(self, examples: Sequence[Any]) -> tuple[list[Array], list[Array]]:
-        """The results to stack, and those that all examples share."""
+    def _of_example(self, examples: Sequence[Any]) -> Row:
         leaves = list(self._leaves)
         for position, x in zip(self._batches, examples, strict=True):
             leaves[position] = x.reshape((1,)) if x.dialect is LEGACY and not (x.shape or modes.np_shape) else x
         args, kwargs = trees.with_leaves(self._arguments, leaves)
         result = self._function(*args, **kwargs)
+        if self._axes:  # in the order of the first example's keys
+            role = "vmap: a later example's result"
+            result = trees.with_leaves(self._result, trees.paired(result, self._result, "the first one's", role))
         self._axes = trees.spread(self._out_axes, result, "the result", "vmap: out_axes", _is_axis)
         named = list(trees.named_leaves(result, "the result"))
         self._result = trees.with_leaves(
@@ -95,7 +99,7 @@ class _Map:
     def run(self) -> Any:
         """The result."""
         try:
-            stacked, shared = self._traced() or self._in_turn()
+            stacked, shared = self._traced() or self._in_turn([])
         except Unmapped:
             raise ArgumentError(
                 "vmap: out_axes is None for a result that differs between examples. Give it an axis."
@@ -106,35 +110,44 @@ class _Map:
             lambda x: next(moved) if x is ... else next(kept) if isinstance(x, Array) else x, self._result
         )
 
-    def _trace(self, tracer: GraphTracer) -> tuple[list[Array], list[Array]]:
-        stacked = trace_map(tracer, self._of_example, list(self._batches.values()))
-        return stacked, [x for x in trees.leaves(self._result) if isinstance(x, Array)]
+    def _trace(self, tracer: GraphTracer) -> Row:
+        try:
+            stacked = trace_map(tracer, self._of_example, list(self._batches.values()))
+        except OnlyFirst as first:
+            rows = [first.args]
+        else:
+            return stacked, [x for x in trees.leaves(self._result) if isinstance(x, Array)]
+        return self._in_turn(rows)
 
-    def _traced(self) -> tuple[list[Array], list[Array]] | None:
-        tracer = modes.tracer
-        if isinstance(tracer, GraphTracer):
-            with contextlib.suppress(Irregular):
-                return self._trace(tracer)
-            if tracer.doubted:  # which does not keep a map from being traced by itself
-                tracer.materialize(*tracer.doubted)
-        if modes.tracer is None and observation.checker is None:
-            with contextlib.suppress(Irregular):
-                return run_traced(self._trace, "vmap")
+    def _traced(self) -> Row | None:
+        with contextlib.suppress(Irregular) if self._size == 0 else contextlib.nullcontext():
+            if isinstance(modes.tracer, GraphTracer):
+                return self._trace(modes.tracer)
+            if modes.tracer is None and observation.checker is None:
+                return run_traced(self._trace, "vmap", may_end=True)
         return None
 
-    def _in_turn(self) -> tuple[list[Array], list[Array]]:
+    def _in_turn(self, rows: list[Any]) -> Row:
+        """Call the function for each example after those that gave these `rows`."""
         batches: list[Any] = list(self._batches.values())
         if not self._size:
             with switched(np_shape=True), dry_run():
                 stacked, shared = self._of_example([_like(np.zeros(x.shape[1:], x.dtype), x) for x in batches])
             return [_like(np.zeros((0, *x.shape), x.dtype, device=x._device), x) for x in stacked], shared
-        rows = [self._of_example([_like(x.as_np_ndarray()[at], x) for x in batches]) for at in range(self._size)]
-        columns = zip(*[stacked for stacked, _ in rows], strict=True)
-        stacks = [_like(np.stack([x.as_np_ndarray() for x in column]), column[0]) for column in columns]
+        rows += [self._of_example(examples_at(at, *batches)) for at in range(len(rows), self._size)]
+        stacks = [_stacked(column) for column in zip(*[stacked for stacked, _ in rows], strict=True)]
         for first, *others in zip(*[shared for _, shared in rows], strict=True):
             if not all(_is_equal(x, first) for x in others):
                 raise Unmapped
         return stacks, rows[-1][1]
+
+
+def _stacked(column: Sequence[Any]) -> Any:
+    if other := next((x.shape for x in column if x.shape != column[0].shape), None):
+        raise ShapeError(
+            f"vmap: a result has shape {column[0].shape} for one example, and {other} for another. Pad them."
+        )
+    return _like(np.stack([x.as_np_ndarray() for x in column]), column[0])
 
 
 def _is_equal(x: Array, y: Array) -> bool:

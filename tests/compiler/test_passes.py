@@ -112,7 +112,9 @@ def test_a_buffer_that_is_filled_row_by_row_is_written_in_place():
     assert_close(block(np.array(values(64))), function(np.array(values(64))))
 
 
-def test_a_cache_gains_a_row_where_it_lies_and_not_if_a_check_fails():
+def test_a_cache_gains_a_row_where_it_lies_and_not_if_a_check_fails(monkeypatch):
+    monkeypatch.setenv("AUTODIFF_CHECK_MEMORY", "1")
+
     def function(cache, row, at, label):
         cache[:, at] = row
         return cache[0, label] * 2

@@ -132,3 +132,19 @@ def test_equal_keys_and_ranges_are_told_apart():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_relu_of_negative_zero_is_zero(dtype):
     assert not onp.signbit(compiled(mx.npx.relu)(np.array([-0.0], dtype)).asnumpy())
+
+
+def test_a_zoneout_cell_that_remembers_its_output_compiles_in_a_loop(numpy_mode):
+    cell = mx.gluon.rnn.ZoneoutCell(mx.gluon.rnn.RNNCell(2, input_size=3), 0.4, 0.3)
+    cell.initialize()
+
+    def forward(x):
+        cell.reset()
+        return mx.npx.foreach(cell, x, [mx.np.ones((2, 2))])[0]
+
+    block, found = compiled(forward), []
+    for function in (block, forward):
+        mx.random.seed(0)
+        with mx.autograd.train_mode():
+            found.append([function(mx.np.array(values(3, 2, 3, seed=seed))).asnumpy() for seed in range(4)])
+    assert_close(*found)

@@ -195,6 +195,8 @@ def test_a_custom_gradient_is_the_one_that_is_differentiated(form):
         (lambda x: mx.grad(cubes)({"n": x.astype("int32")}), TypeError, r"argument 0\['n'\] holds int32"),
         (lambda x: mx.grad(cubes, argnums=1)(x), ValueError, "argnums=1 does not fit"),
         (lambda x: mx.grad(cubes, has_aux=True)(x), TypeError, "must return a pair"),
+        (lambda x: mx.grad(lambda x: x.sum().item())(x), TypeError, "the result is a float"),
+        (lambda x: mx.jacobian(nd.MakeLoss)(x.as_nd_ndarray()), Exception, "nd.MakeLoss gives its own gradient"),
         (lambda x: mx.grad(3), TypeError, "expected a function"),
         (lambda x: mx.jvp(cubes, x, x), TypeError, "must be tuples"),
         (lambda x: mx.jvp(cubes, (x,), (x[:2],)), ValueError, r"tangent of primals\[0\] has shape \(2,\)"),

@@ -8,7 +8,7 @@ import pytest
 
 import autodiff as mx
 from autodiff import autograd, gluon, np
-from tests.support import assert_close, dense, refuses, values, variable
+from tests.support import assert_close, compiled, dense, refuses, values, variable
 
 X, W = values(4, 3), values(2, 3, seed=2)
 
@@ -31,10 +31,10 @@ def test_jit_falls_back_and_explains():
     def f(x):
         return x if x.sum() > 0 else -x
 
-    compiled = mx.jit(f)
+    jitted = mx.jit(f)
     with pytest.warns(mx.HybridizeWarning, match="f cannot be compiled"):
-        assert_close(compiled(np.array(X)), X * numpy.sign(X.sum()))
-    assert "value" in str(compiled.explain(np.array(X)))
+        assert_close(jitted(np.array(X)), X * numpy.sign(X.sum()))
+    assert "value" in str(jitted.explain(np.array(X)))
     with refuses(Exception, "f cannot be compiled"):
         mx.jit(f, strict=True)(np.array(X))
 
@@ -121,3 +121,31 @@ def test_a_checkpoint_that_would_give_another_result_is_refused():
     scale[0] = 3
     with refuses(Exception, "checkpoint: the function gave another result"):
         y.backward()
+
+
+def test_a_checkpoint_whose_parameter_was_written_is_refused_though_its_result_is_the_same():
+    gate, weight = variable(numpy.zeros(3, "float32")), np.ones(3)
+    with autograd.record():
+        y = mx.checkpoint(lambda x: x + gate * weight)(np.ones(3))
+    weight *= 5
+    with refuses(Exception, "was written to before the backward"):
+        y.backward()
+
+
+def test_an_object_that_is_made_for_one_call_lasts_through_it():
+    class Settings:
+        scale = 2
+
+    scaled = mx.jit(lambda x, settings=None: x if settings is None else x * settings.scale)
+    for _ in range(12):
+        assert scaled(np.ones(1), Settings()).item() == 2
+
+
+def test_an_export_holds_a_checkpoint_s_function_and_refuses_a_gradient(tmp_path, numpy_mode):
+    blocks = [compiled(lambda x, f=f: f(x) * len(x)) for f in (mx.checkpoint(np.sin), mx.grad(np.sum))]
+    for block in blocks:
+        block(np.array(X))
+    graph, parameters = blocks[0].export(tmp_path / "net")
+    assert_close(gluon.SymbolBlock.imports(graph, "data", parameters)(np.array(X)), 4 * numpy.sin(X))
+    with refuses(Exception, "cannot hold autograd.grad"):
+        blocks[1].export(tmp_path / "net")

@@ -1,6 +1,8 @@
 """A whole training step under `jit` leaves everything as the eager function does."""
 
+import gc
 import signal
+import weakref
 
 import numpy
 import pytest
@@ -221,3 +223,75 @@ def test_a_stale_gradient_is_refused_as_eagerly():
     training, _ = warm()
     with pytest.raises(UserWarning, match="no backward pass has reached"):
         mx.jit(lambda x: [training.trainer.step(1), x + 1][1])(np.ones(2))
+
+
+def test_a_loss_scale_is_each_replay_s_own():
+    class Scaled(Training):
+        def __init__(self):
+            super().__init__("sgd")
+            mx.amp.init_trainer(self.trainer)
+            self.trainer._amp_loss_scaler._scale_seq_len = 2
+
+        def scaled(self, x, y, clips):
+            with autograd.record(), mx.amp.scale_loss(self.loss_of(self.net(x), y), self.trainer) as loss:
+                loss.backward()
+            if clips:
+                mx.amp.unscale(self.trainer)
+                gluon.utils.clip_global_norm([self.net[4].weight.grad()], 0.1)
+            self.trainer.step(len(x))
+            return loss
+
+    compare(Scaled, "scaled", [(*batch(seed), seed > 4) for seed in range(10)])
+
+
+def test_a_schedule_is_asked_once_for_each_step(tmp_path):
+    asked = []
+    training = Training("sgd", lr_scheduler=lambda count: asked.append(count) or 0.1)
+    step = mx.jit(training.step, strict=True)
+    for size in (2, 2, 3, 4):
+        step(*batch(0, size))
+    assert asked == [1, 2, 3, 4]
+
+
+def test_states_are_saved_after_a_scheduled_step(tmp_path):
+    training = Training(lr_scheduler=mx.lr_scheduler.FactorScheduler(2, 0.5))
+    mx.jit(training.step, strict=True)(*batch(0))
+    training.trainer.save_states(str(tmp_path / "states"))
+    training.step(*batch(0))
+    training.trainer.load_states(str(tmp_path / "states"))
+    assert training.trainer.optimizer.num_update == 1
+
+
+@pytest.mark.parametrize("is_seen_first", [True, False])
+def test_settings_that_change_round_a_step_apply_in_their_order(is_seen_first):
+    def run(form):
+        training = Training("sgd")
+        optimizer = training.trainer.optimizer
+
+        def later():
+            optimizer.set_learning_rate(0.5)
+            return optimizer.num_update
+
+        def frozen(x, y):
+            training.net[0].weight.lr_mult = 0
+            training.step(x, y)
+            training.net[0].weight.lr_mult = 1
+            return later()
+
+        step = form(frozen if is_seen_first else lambda x, y: [training.step(x, y), later()][1])
+        assert [step(*batch(seed)) for seed in range(3)] == [1, 2, 3]
+        return training.state()
+
+    with pytest.warns(mx.HybridizeWarning, match="uses an optimizer's settings"):
+        for actual, expected in zip(run(mx.jit), run(lambda function: function), strict=True):
+            assert_close(actual, expected, 2e-4)
+
+
+def test_a_dropped_trainer_takes_its_states_along():
+    training, step = warm()
+    state = weakref.ref(next(iter(training.trainer._updaters[0].states.values()))[0])
+    training.trainer = gluon.Trainer(training.parameters, "sgd")
+    gc.collect()
+    assert state() is None
+    step(*batch(0))
+    assert training.trainer.optimizer.num_update == 1

@@ -137,3 +137,43 @@ def test_one_trace_serves_every_number_of_examples():
 def test_misuse_names_the_argument(call, kind, message):
     with refuses(kind, message):
         call(np.array(X))
+
+
+@pytest.mark.parametrize("updates", [False, True])
+def test_an_array_that_the_function_keeps_has_values(form, updates, numpy_mode):
+    class Positions(gluon.HybridBlock):
+        table = None
+
+        def forward(self, x):
+            if self.table is None:
+                self.table = np.arange(3)
+            if updates:
+                total[...] += x
+            return x + self.table
+
+    net, total = Positions(), np.zeros(3)
+    assert_close(form(mx.vmap(net))(np.array(X)), X + numpy.arange(3))
+    assert_close(net(np.array(X[0])), X[0] + numpy.arange(3))
+
+
+def test_a_loop_calls_once_for_each_example_and_pairs_results_by_key():
+    calls = []
+
+    def f(x):
+        calls.append(x)
+        return {"a": x, "b": 0 * x} if x > 0 else {"b": 0 * x, "a": x}
+
+    assert mx.vmap(f)(np.array([1, -2]))["a"].tolist() == [x.item() for x in calls] == [1, -2]
+    with refuses(TypeError, "a later example's result"):
+        mx.vmap(lambda x: {bool(x > 0): x})(np.array([1, -2]))
+    with refuses(ValueError, r"\(1,\) for one example, and \(2,\)"):
+        mx.vmap(lambda x: x[x > 0])(np.array([[1, -2], [3, 4]]))
+
+
+def test_statistics_move_for_each_example(numpy_mode):
+    layer = gluon.nn.BatchNorm(in_channels=3, momentum=0.5)
+    layer.initialize()
+    data = values(2, 4, 3)
+    with autograd.train_mode():
+        mx.jit(mx.vmap(layer), strict=True)(np.array(data))
+    assert_close(layer.running_mean.data(), data[0].mean(0) / 4 + data[1].mean(0) / 2)

@@ -105,15 +105,23 @@ class _Remembering(ModifierCell):
     def reset(self) -> None:
         """Forget the sequence so far."""
         super().reset()
-        self._memory.clear()
+        self._clear()
 
     def _forget(self) -> None:
         super()._forget()
-        self._memory.clear()
+        self._clear()
+
+    def _clear(self) -> None:
+        if self._memory:
+            self._memory = {}
+
+    def _keep(self, key: str, array: Any) -> Any:
+        self._memory = self._memory | {key: array}  # set anew, which a replay can do too
+        return array
 
     def _recall(self, key: str, make: Callable[[], Any]) -> Any:
         if key not in self._memory:
-            self._memory[key] = make()
+            self._keep(key, make())
         elif modes.tracer is not None and type(getattr(self._memory[key], "_data", None)) in COMPUTED:
             modes.tracer.materialize(f"uses what {type(self).__name__} remembers of an earlier call")
         return self._memory[key]
@@ -150,7 +158,7 @@ class ZoneoutCell(_Remembering):
         output, proposed = self.base_cell(inputs, states)
         if self.zoneout_outputs:
             previous = self._recall("output", lambda: F.zeros_like(output))
-            output = self._memory["output"] = mixed(self.zoneout_outputs, output, previous)
+            output = self._keep("output", mixed(self.zoneout_outputs, output, previous))
         return output, [mixed(self.zoneout_states, new, old) for new, old in zip(proposed, states, strict=True)]
 
     def _repr_settings(self) -> str:

@@ -103,6 +103,11 @@ class _BodyTracer(GraphTracer):
             self.materialize("writes to an array from outside it")
         return super().write(target, value)
 
+    def note_store(self, owner: Stateful, name: str) -> bool:
+        """It drops no trace, since it is undone, and the body is then unrolled."""
+        super().note_store(owner, name)
+        return True
+
     def watch(self, owner: Stateful) -> None:
         super().watch(owner)
         self._outer.watch(owner)

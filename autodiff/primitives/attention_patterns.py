@@ -24,7 +24,7 @@ from autodiff.primitives.reductions import reduce_any
 _LEAST_LENGTH = 16  # of queries and of keys; fewer would leave a kernel's vectors empty, and their scores are small
 _MOST_FEATURES = 256  # what a kernel's stack holds
 _MOST_STEPS = 24  # on the way from one product to the softmax, or from that to the other
-_STOP_GRADIENT, _WHERE = PRIMITIVES["stop_gradient"], PRIMITIVES["where"]
+_CAST, _STOP_GRADIENT, _WHERE = (PRIMITIVES[name] for name in ("cast", "stop_gradient", "where"))
 
 Path = list[tuple[Value, int]]  # steps in order, each with the position of its input on the path
 
@@ -80,6 +80,10 @@ class AttentionFinder:
         if weighed is None:
             return None
         softmax, weighting = weighed
+        # Weights are not rounded: their gradient would be too, and no longer cancel where one of them is near 1.
+        weighting = [(step, position) for step, position in weighting if step.primitive is not _CAST]
+        if any(step.dtype != last.dtype and step.primitive is not views.RESHAPE for step, _ in weighting):
+            return None
         scored = self._path(softmax.inputs[1], lambda x: x.primitive is CONTRACT, lambda *_: True, _MOST_STEPS)
         if scored is None:
             return None
@@ -121,7 +125,7 @@ class AttentionFinder:
 
 
 def _is_computed_alike(x: Value, y: Value) -> bool:
-    """A kernel rounds to bfloat16 and widens again on the way, as under autocast."""
+    """Scores may be rounded to bfloat16 and widened again on the way, as under autocast."""
     return x.dtype == y.dtype or all(z.dtype == FLOAT32 or is_bfloat16(z.dtype) for z in (x, y))
 
 

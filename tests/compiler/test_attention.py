@@ -157,3 +157,11 @@ def test_it_is_found_under_autocast_to_bfloat16():
     assert "attention gradient" in kernels
     for ours, expected in zip(found, exact, strict=True):
         assert_close(ours.astype("float32"), expected, 2e-2)
+
+
+def test_a_saturated_softmax_gives_no_gradient_under_autocast():
+    keys = 30 * numpy.eye(20, dtype="float32")
+    with mx.amp.autocast("bfloat16"):
+        (_, of_queries, *_), kernels = run(compiled(FORMS["plain"]), [keys, keys, values(20, 7)])
+    assert "attention gradient" in kernels
+    assert abs(of_queries).max() < 1e-4

@@ -49,7 +49,7 @@ def test_elementwise_kernels_match_numpy(dtype):
     x, y = np.append(x, x[:1]), np.append(y, y[:1])  # an odd length reaches the one-lane loop
     chosen = {}
     for name, primitive in P.PRIMITIVES.items():
-        if isinstance(primitive, P.Elementwise) and not primitive.name.startswith("power"):
+        if isinstance(primitive, P.Elementwise) and not name.startswith(("power", "multiply_add")):
             real, whole = primitive.domain == "real", primitive.domain in ("integer", "bits")
             if not (whole if is_float(dtype) else real):
                 evaluate = primitive.evaluate

@@ -128,7 +128,8 @@ class Entry:
         self.retained: dict[int, Retained] | None = None  # by the position of a result
         self.reader: weakref.ref[Any] | None = None  # how writers know of it, if it saved anything
         if saved:
-            self.reader = reader = weakref.ref(self, _drop_reader)
+            reader: weakref.ref[Any] = weakref.ref(self, _drop_reader)
+            self.reader = reader
             _add_reader(reader)
 
     def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:

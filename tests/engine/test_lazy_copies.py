@@ -12,8 +12,8 @@ import pytest
 
 from autodiff import autograd, nd, np
 from autodiff.engine import lazy_copies
-from tests.engine.test_writes import WRITES
 from tests.support import assert_close, both_dialects, compiled, values, variable
+from tests.support.writes import WRITES
 
 SHAPE = (200, 120)
 COPIES = {
@@ -74,6 +74,17 @@ def test_a_product_reads_a_transposed_matrix_where_it_lies(rows):
         (slope,) = autograd.grad(y, x, np.array(seed), create_graph=True)
     assert_close(slope, seed @ right, 1e-4)
     assert_close(autograd.grad(slope, table)[0], seed.T @ onp.ones_like(left))
+
+
+def test_second_derivatives_of_a_compiled_product_of_a_reshape_hold_at_every_call():
+    left, right = values(3, 256), values(256 * 131, seed=1)
+    x, flat = variable(left), variable(right)
+    for _ in range(3):
+        with autograd.record():
+            (slope,) = autograd.grad((x @ flat.reshape(256, -1)) ** 2 / 2, x, create_graph=True)
+        slope.backward()
+        matrix = right.reshape(256, -1).astype(float)
+        assert_close(x.grad / 100, onp.ones((3, 256)) @ matrix @ matrix.T / 100, 1e-4)
 
 
 def test_a_batched_product_reads_both_operands_in_any_order_of_axes():

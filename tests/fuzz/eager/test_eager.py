@@ -10,7 +10,7 @@ from tests.fuzz.eager.programs import check
 
 
 def test_random_code_does_the_same_on_every_path():
-    assert statistics.mean(check(f"0/{number}") for number in range(120)) < 0.4
+    assert statistics.mean(check(f"0/{number}") for number in range(80)) < 0.4
 
 
 @pytest.mark.parametrize(

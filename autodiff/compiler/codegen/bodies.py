@@ -93,7 +93,7 @@ class BodyGenerator:
             widest = max(values[x].width for x in line.inputs)
             inputs = [self.numbers[x][widest] if x in self.numbers else values[x].spread(widest) for x in line.inputs]
             made: Lanes = primitive.kernel(*inputs, **dict(params))
-            return made.rounded()
+            return made if primitive.exact else made.rounded()
         if line.op is Op.LOAD:
             return self._load(line, addresses, width, values)
         if line.op is Op.POSITION:

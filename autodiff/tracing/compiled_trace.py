@@ -265,7 +265,7 @@ class CompiledTrace:
 
     def updates_shared_memory(self, arguments: list[Array]) -> bool:
         """Whether an array that it updates shares memory with another, which would then be read too early."""
-        owners = storages_of([*map(_DATA, arguments)]) + storages_of([*map(_DATA, self._captured or self.captured)])
+        owners = storages_of(data_of(arguments)) + storages_of(data_of(self._captured or self.captured))
         return len(set(owners)) < len(owners) and any(owners.count(owners[at]) > 1 for at in self.updated)
 
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> object:

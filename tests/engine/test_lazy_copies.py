@@ -26,7 +26,11 @@ COPIES = {
     "reshaped T": lambda x: x.T.reshape(2, 60, 200),
 }
 each_copy = pytest.mark.parametrize("make", COPIES.values(), ids=COPIES)
-pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning", "error:this writes to a copy")
+pytestmark = pytest.mark.filterwarnings(
+    "error::pytest.PytestUnraisableExceptionWarning",
+    "error:this writes to a copy",
+    "ignore:this slice is not contiguous",
+)
 
 
 def allocated(function):

@@ -41,9 +41,7 @@ class BackwardPass:
         self._reached: set[Entry | Leaf] = set()
         self._own: set[Leaf] = set()  # leaves whose gradient is whatever their one reader gives
         self._entries: list[Entry] = []
-        self._totals: set[Link] = (
-            set()
-        )  # where the cotangent is in memory that nothing else holds, so it may be added to
+        self._totals: set[Link] = set()  # whose cotangents nothing else holds, so they may be added to in place
         for link, cotangent in heads:
             self._collect((link,), 0)
             self._deliver(link, cotangent)

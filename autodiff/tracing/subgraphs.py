@@ -70,7 +70,7 @@ class _BodyTracer(GraphTracer):
         self.token = outer.token
         self.monitor = outer.monitor
         self.path = outer.path
-        self.is_nested = True
+        self.is_body = True
         self.derives_keys = outer.derives_keys
 
     def stand_in(self, like: Array, spec: Spec) -> Array:
@@ -102,6 +102,11 @@ class _BodyTracer(GraphTracer):
         if self.deferred(target).memory.owner is not None:
             self.materialize("writes to an array from outside it")
         return super().write(target, value)
+
+    def note_store(self, owner: Stateful, name: str) -> bool:
+        """It drops no trace, since it is undone, and the body is then unrolled."""
+        super().note_store(owner, name)
+        return True
 
     def watch(self, owner: Stateful) -> None:
         super().watch(owner)

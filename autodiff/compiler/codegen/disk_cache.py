@@ -15,6 +15,7 @@ from autodiff.core.errors import ArgumentError
 
 _SUFFIX = ".kernel"
 _DIGEST_BYTES = 32
+_SAMPLED_FILES = 1000
 _DEFAULT_MEGABYTES = 256
 
 
@@ -67,10 +68,15 @@ class DiskCache:
             except BaseException:
                 Path(scratch).unlink(missing_ok=True)
                 raise
-            if self._size is not None:
-                self._size += _DIGEST_BYTES + len(code)
-            if self._size is None or self._size > self.limit:
+            self._size = self._sampled_size() if self._size is None else self._size + _DIGEST_BYTES + len(code)
+            if self._size > self.limit:
                 self._trim()
+
+    def _sampled_size(self) -> int:
+        """Measuring every file of a full cache would take a second."""
+        names = [name for name in os.listdir(self.directory) if name.endswith(_SUFFIX)]
+        sample = [(self.directory / name).lstat().st_size for name in names[:_SAMPLED_FILES]]
+        return sum(sample) * len(names) // max(len(sample), 1)
 
     def _trim(self) -> None:
         files = []

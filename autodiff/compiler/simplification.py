@@ -20,8 +20,8 @@ from autodiff.primitives import Kind, Value
 
 # For a bound that is neither NaN nor zero, each is one instruction.
 _BOUNDS = {
-    P.maximum: P.elementwise("at_least", np.maximum, lambda x, bound: (bound > x).select(bound, x)),
-    P.minimum: P.elementwise("at_most", np.minimum, lambda x, bound: (bound < x).select(bound, x)),
+    P.maximum: P.elementwise("at_least", np.maximum, lambda x, bound: (bound > x).select(bound, x), exact=True),
+    P.minimum: P.elementwise("at_most", np.minimum, lambda x, bound: (bound < x).select(bound, x), exact=True),
 }
 
 

@@ -18,6 +18,7 @@ from autodiff.primitives.special_functions import erfinv
 from tests.support import TOLERANCE
 
 SUPPORTED = [*NUMPY_DTYPES, bfloat16()]
+COMPILERS_OWN = ("multiply_add", "at_least", "at_most")  # which are rounded once, or need an ordinary bound
 
 
 def program_of(function, arrays):
@@ -49,7 +50,7 @@ def test_elementwise_kernels_match_numpy(dtype):
     x, y = np.append(x, x[:1]), np.append(y, y[:1])  # an odd length reaches the one-lane loop
     chosen = {}
     for name, primitive in P.PRIMITIVES.items():
-        if isinstance(primitive, P.Elementwise) and not name.startswith(("power", "multiply_add")):
+        if isinstance(primitive, P.Elementwise) and not name.startswith(("power", *COMPILERS_OWN)):
             real, whole = primitive.domain == "real", primitive.domain in ("integer", "bits")
             if not (whole if is_float(dtype) else real):
                 evaluate = primitive.evaluate

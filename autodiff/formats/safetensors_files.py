@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import json
 import os
 from collections.abc import Mapping
 from typing import Any, BinaryIO
@@ -18,6 +20,7 @@ _DTYPES = {"BOOL": np.dtype(bool), "BF16": RAW_BFLOAT16} | {
     f"{dtype.kind.upper()}{8 * dtype.itemsize}": dtype.newbyteorder("<") for dtype in NUMPY_DTYPES if dtype.kind != "b"
 }
 _RESERVED_NAME = "__metadata__"
+_REMEDY = "Copy or download it again."
 
 
 def _library(module: str) -> Any:
@@ -33,22 +36,32 @@ def read_safetensors(file: BinaryIO, keeps_bfloat16: bool = False) -> dict[str, 
     """The arrays, in the order of their names."""
     library, found = _library("safetensors"), {}
     try:
-        stored = dict(library.deserialize(file.read()))
+        entries = _entries_on_disk(library, file) if hasattr(file, "name") else library.deserialize(file.read())
     except library.SafetensorError as cause:
-        raise FormatError(
-            f"it is a truncated or damaged safetensors file ({cause}). Copy or download it again."
-        ) from None
-    for name in sorted(stored):
-        entry = stored.pop(name)
+        raise FormatError(f"it is a truncated or damaged safetensors file ({cause}). {_REMEDY}") from None
+    for name, entry in sorted(entries, key=lambda pair: pair[0]):
         if entry["dtype"] not in _DTYPES:
             raise FormatError(
                 f"{name!r} has elements of type {entry['dtype']}. Save it as one of {', '.join(_DTYPES)}."
             )
         check_shape(shape := tuple(entry["shape"]))
-        found[name] = native(
-            np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(shape).copy(), keeps_bfloat16
-        )
+        data = np.empty(shape, _DTYPES[entry["dtype"]])
+        source = file if "start" in entry else io.BytesIO(entry.pop("data"))
+        source.seek(entry.get("start", 0))
+        if source.readinto(data.reshape(-1).view(np.uint8)) != data.nbytes:  # type: ignore[attr-defined]
+            raise FormatError(f"it ends within {name!r}. {_REMEDY}")
+        found[name] = native(data, keeps_bfloat16)
     return found
+
+
+def _entries_on_disk(library: Any, file: BinaryIO) -> list[tuple[str, Any]]:
+    """Where each array starts. The library checks the file, but reading through it takes twice the memory."""
+    with library.safe_open(os.fsdecode(file.name), "numpy") as checked:
+        names = checked.keys()
+    file.seek(0)
+    length = int.from_bytes(file.read(8), "little")
+    header = json.loads(file.read(length))
+    return [(name, header[name] | {"start": 8 + length + header[name]["data_offsets"][0]}) for name in names]
 
 
 def write_safetensors(file: BinaryIO, arrays: Mapping[str, Data]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from autodiff import primitives as P
 from autodiff.backends.cpu.kernels.descriptions import PRODUCT_ROW_AXES, ProductForm
+from autodiff.backends.cpu.lowering.narrow_operands import narrow_dtype
 from autodiff.backends.cpu.runtime.target import Target, current_target
 from autodiff.compiler import loop_ir as S
 from autodiff.compiler.contractions import Labels, arranged, as_reduction
@@ -29,6 +30,7 @@ _TILES = {
 }
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _LEAST_DOT = 64  # the least depth for which a sum along the vectors is worth their final addition
+_FEW_ROWS, _LEAST_UNPACKED = 16, 1 << 18  # for so few rows, a matrix of more elements is read where it lies
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
 # Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
 _NEAR_WIDE_ROWS, _NEAR_ROWS = 1100, 256
@@ -127,12 +129,12 @@ def expand_contraction(
     if column is None or not depth or a.dtype not in (FLOAT32, FLOAT64):
         return as_reduction(a, left, b, right, out)
 
-    if (
-        len(free) == 1
-        and [x for x in right if is_long(size[x])][-1] == depth[-1]
-        and typical(size[depth[-1]]) >= _LEAST_DOT
-    ):
+    lies_along_depth = [x for x in right if is_long(size[x])][-1] == depth[-1]
+    if lies_along_depth and len(free) == 1 and typical(size[depth[-1]]) >= _LEAST_DOT:
         return as_reduction(a, left, b, right, out)  # one row: each column is read once, where it lies
+    is_few_rows = len(free) == 2 and free[0] in left and typical(size[free[0]]) <= _FEW_ROWS
+    if lies_along_depth and is_few_rows and typical(b.size) > _LEAST_UNPACKED and narrow_dtype(b) is None:
+        a, left, b, right, column = b, right, a, left, free[0]  # the few rows are packed instead, and fill the vectors
 
     rows = [label for label in free if label in left][-PRODUCT_ROW_AXES:]
     batch = [label for label in out if label not in (*rows, column) and is_long(size[label])]

@@ -100,15 +100,15 @@ def trsm(
 
 
 @_routine()
-def potrf(A: Value) -> Value:
-    """The lower Cholesky factor of a symmetric, positive definite matrix."""
-    return L.cholesky(A)
+def potrf(A: Value, lower: bool = True) -> Value:
+    """The lower or upper Cholesky factor of a symmetric, positive definite matrix, read from that triangle."""
+    return _turned(L.cholesky(_turned(A, not lower)), not lower)
 
 
 @_routine()
-def potri(A: Value) -> Value:
-    """The inverse of the matrix whose lower Cholesky factor is `A`."""
-    inverted = L.solve_triangular(A, L.identity(L.square(A)), lower=True)
+def potri(A: Value, lower: bool = True) -> Value:
+    """The inverse of the matrix whose lower or upper Cholesky factor is `A`."""
+    inverted = L.solve_triangular(_turned(A, not lower), L.identity(L.square(A)), lower=True)
     return P.matmul(L.transposed(inverted), inverted)
 
 

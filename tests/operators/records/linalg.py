@@ -50,7 +50,13 @@ UPPER = Call(regular(3, 3), UPLO="U")
 Record(
     "np.linalg.cholesky", linalg.cholesky, [*SYMMETRIC, Call(regular(3, 3), upper=True)], [NOT_DEFINITE], derivatives=0
 )
-Record("nd.linalg.potrf", linalg.cholesky, [*SYMMETRIC, EMPTY], [NOT_DEFINITE], derivatives=0)
+Record(
+    "nd.linalg.potrf",
+    lambda a, lower=True: linalg.cholesky(a, upper=not lower),
+    [*SYMMETRIC, EMPTY, Call(regular(3, 3), lower=False)],
+    [NOT_DEFINITE],
+    derivatives=0,
+)
 Record("np.linalg.eigh", eigh, [*SYMMETRIC, UPPER], [NOT_SQUARE], derivatives=0)
 Record("np.linalg.eigvalsh", linalg.eigvalsh, [*SYMMETRIC, UPPER], derivatives=0)
 Record("nd.linalg.syevd", lambda a: (eigh(a)[1].mT, eigh(a)[0]), SYMMETRIC, derivatives=0)
@@ -190,7 +196,11 @@ Record(
     TRIANGULAR,
     [(Call(0 * SINGULAR, SINGULAR), "singular")],
 )
-Record("nd.linalg.potri", lambda a: linalg.inv(np.tril(a) @ np.tril(a).mT), SQUARES)
+Record(
+    "nd.linalg.potri",
+    lambda a, lower=True: linalg.inv(np.tril(a) @ np.tril(a).mT if lower else np.triu(a).mT @ np.triu(a)),
+    [*SQUARES, Call(regular(3, 3), lower=False)],
+)
 Record("nd.linalg.sumlogdiag", lambda a: np.log(linalg.diagonal(a)).sum(-1), [Call(regular(2, 3, 3)), SQUARES[0]])
 OFFSETS = [{}, {"offset": 1}, {"offset": -1}]
 Record(

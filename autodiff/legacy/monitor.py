@@ -6,12 +6,11 @@ import logging
 import math
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from autodiff.core.errors import ArgumentError
 from autodiff.symbol.executor import Executor
-from autodiff.symbol.nodes import walk
 
 __all__ = ["Monitor"]
 
@@ -26,21 +25,10 @@ def _as_text(statistic: Any) -> str:
     return "".join(f"{(x.flat[0] if getattr(x, 'shape', None) == (1,) else x)!s}\t" for x in values)
 
 
-def _lasting_arrays(executor: Executor) -> Iterator[tuple[str, Any]]:
-    """Its gradients, under the names of MXNet's backward operators, and then its arguments and auxiliary states."""
-    for node in reversed(walk(executor._symbol._outputs)):
-        for position, source in enumerate(filter(None, node.inputs)):
-            gradient = None if source.node.operator else executor.grad_dict.get(str(source.node.name))
-            if gradient is not None:
-                yield f"{node.name}_backward_output{position}", gradient
-    yield from executor.arg_dict.items()
-    yield from executor.aux_dict.items()
-
-
 class Monitor:
     """Every `interval` batches, applies `stat_func` to each array whose name matches `pattern`.
 
-    Those are the operators' results, with `monitor_all` their inputs, the arguments and their gradients, and the
+    Those are the operators' results and gradients, with `monitor_all` their inputs, the arguments, and the
     auxiliary states. The statistic is by default the root mean square. Other batches run at full speed.
     """
 
@@ -100,7 +88,7 @@ class Monitor:
             executor.set_monitor_callback(None)
         seen: set[int] = set()  # executors share their parameters
         for executor in self._ran or self._installed:
-            for name, array in _lasting_arrays(executor):
+            for name, array in (executor.arg_dict | executor.aux_dict).items():
                 if id(array) not in seen:
                     seen.add(id(array))
                     self._note(name, array)

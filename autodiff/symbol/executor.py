@@ -197,6 +197,7 @@ class Executor(Monitored):
         if len(seeds) > len(self.outputs):
             raise ArgumentError(f"Executor.backward: got {len(seeds)} head gradients for {len(self.outputs)} outputs.")
         seeds += [None] * (len(self.outputs) - len(seeds))
+        self._report_gradients(seeds, is_train)
         self._heads = self._heads or self._run(recording=True)
         linked = [(x, seed) for x, seed in zip(self._heads, seeds, strict=True) if x._link and is_float(x._data.dtype)]
         leaves = [array._leaf for array in self._values.values() if array._leaf]

@@ -111,6 +111,19 @@ def monitored(mx):
     return found
 
 
+def monitored_gradients(mx):
+    hidden = mx.sym.relu(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="a"), name="b")
+    twice = mx.sym.elemwise_mul(mx.sym.BatchNorm(hidden, fix_gamma=False, name="c"), hidden, name="d")
+    module = mx.mod.Module(mx.sym.SoftmaxOutput(twice, name="softmax"))
+    module.bind(batches(mx).provide_data, batches(mx).provide_label)
+    module.init_params(mx.init.One(), {"a_weight": mx.nd.array(filled("w", (3, 4)))}, allow_missing=True)
+    monitor = mx.mon.Monitor(1, pattern="[b-d]_backward|a_backward_output[12]|softmax_backward_output0")
+    module.install_monitor(monitor)
+    monitor.tic()
+    module.forward_backward(batches(mx).next())
+    return [f"{name} {float(text):.3f}" for _, name, text in monitor.toc()]
+
+
 def linear_classifier(mx):
     return mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="a"), name="softmax")
 
@@ -137,6 +150,7 @@ def old_autograd(mx):
 
 V1 = {"feed_forward": feed_forward, "svrg": variance_reduced, "old_autograd": old_autograd}
 V1 |= {"sequential": trained_chain(False), "python_loss": trained_chain(True), "monitor": monitored}
+V1 |= {"monitored_gradients": monitored_gradients}
 V1 |= {f"{name}/names": names(name) for name in CELLS}
 V1 |= {f"{name}/merged": values(name, "NTC", True) for name in CELLS}
 V1 |= {f"{name}/steps": values(name, "TNC", False) for name in ("fused", "unfused", "modified")}

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import re
 import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import BinaryIO
 
@@ -18,6 +17,7 @@ from autodiff.core.dtypes import SUPPORTED, Data
 from autodiff.core.errors import FormatError
 from autodiff.core.sparse_data import SparseData
 from autodiff.formats.raw_arrays import BEST_DEFLATION, BFLOAT16, Cursor, sparse_data
+from autodiff.formats.zip_archives import zip_archive
 
 _BFLOAT16_SPELLINGS = ("<b2", [("bfloat16", "<u2")])
 _LONGEST_HEADER = 10_000
@@ -45,24 +45,19 @@ def read_npy(cursor: Cursor) -> Data:
 def read_npz(file: BinaryIO, size: int) -> dict[str, Data | SparseData]:
     """The arrays of an archive of `size` bytes, by name."""
     found, sparse = {}, []
-    try:
-        with zipfile.ZipFile(file) as archive:
-            members = [member for member in archive.infolist() if not member.filename.endswith("/")]
-            if sum(member.compress_size for member in members) > size:
-                raise zipfile.BadZipFile("its members claim more bytes than it has")
-            for member in members:
-                if not member.filename.endswith(".npy"):
-                    raise FormatError(f"it is a zip archive, and {member.filename!r} is no array. Unpack it first.")
-                if _marks_sparse_array(archive, member):
-                    sparse.append(member.filename.removesuffix("format.npy"))
-                    continue
-                most = member.compress_size * (BEST_DEFLATION if member.compress_type else 1)
-                with archive.open(member) as stream:
-                    found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most)))
-    except FormatError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as cause:
-        raise FormatError(f"it is a truncated or damaged zip archive ({cause}). Copy or download it again.") from None
+    with zip_archive(file) as archive:
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+        if sum(member.compress_size for member in members) > size:
+            raise zipfile.BadZipFile("its members claim more bytes than it has")
+        for member in members:
+            if not member.filename.endswith(".npy"):
+                raise FormatError(f"it is a zip archive, and {member.filename!r} is no array. Unpack it first.")
+            if _marks_sparse_array(archive, member):
+                sparse.append(member.filename.removesuffix("format.npy"))
+                continue
+            most = member.compress_size * (BEST_DEFLATION if member.compress_type else 1)
+            with archive.open(member) as stream:
+                found[member.filename[:-4]] = read_npy(Cursor(stream, min(member.file_size, most)))
     bundles = {}
     for folder in sparse:
         shape, values, indices = (found.pop(folder + part, None) for part in ("shape", "data", "indices"))

@@ -6,18 +6,17 @@ import bz2
 import os
 import shutil
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import FormatError
-from autodiff.formats import images
+from autodiff.formats import images, kinds
 from autodiff.formats.atomic import Path, atomic_write
 from autodiff.formats.idx import write_idx
 from autodiff.formats.recordio import encode_record
+from autodiff.formats.zip_archives import zip_archive
 from autodiff.gluon.data.vision import CIFAR10, MNIST
 from autodiff.gluon.downloads import download
 from autodiff.image import recordio
@@ -104,11 +103,8 @@ def get_zip_data(data_dir: Path, url: str, data_origin_name: str) -> None:
     os.makedirs(data_dir, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=data_dir) as scratch:
         archive, unpacked = download(url, os.path.join(scratch, "archive")), os.path.join(scratch, "unpacked")
-        try:
-            with zipfile.ZipFile(archive) as members:
-                members.extractall(unpacked)  # which keeps every path within that folder
-        except (zipfile.BadZipFile, zlib.error, EOFError) as cause:
-            raise FormatError(f"get_zip_data: {data_origin_name} is not a sound zip archive ({cause}).") from None
+        with open(archive, "rb") as file, kinds.naming(data_origin_name), zip_archive(file) as members:
+            members.extractall(unpacked)  # which keeps every path within that folder
         shutil.copytree(unpacked, data_dir, copy_function=os.replace, dirs_exist_ok=True)
         if not os.path.exists(os.path.join(data_dir, data_origin_name)):
             os.replace(archive, os.path.join(data_dir, data_origin_name))

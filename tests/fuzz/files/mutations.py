@@ -112,6 +112,20 @@ def in_zip(random, content):
     return stream.getvalue()
 
 
+def zipped(name):
+    """The mutation that damages a text before or after it becomes the member `name`."""
+
+    def mutation(random, content):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            text = archive.read(name)
+        stream = io.BytesIO()
+        with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(zipfile.ZipInfo(name), in_text(random, text), archive.compression)
+        return random.choice([stream.getvalue(), anywhere(random, content), anywhere(random, content[::-1])[::-1]])
+
+    return mutation
+
+
 def in_states(random, content):
     """A changed tree under a checksum that is right."""
     end = 24 + int.from_bytes(content[16:24], "little")

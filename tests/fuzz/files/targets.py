@@ -4,10 +4,6 @@ import functools
 import io
 import struct
 import tarfile
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -16,23 +12,12 @@ import autodiff as mx
 from autodiff.formats.recordio import encode_record
 from autodiff.formats.summary import summary
 from tests.fuzz.files import mutations as M
+from tests.fuzz.files.dataset_targets import dataset_targets
+from tests.fuzz.files.model_targets import model_targets
+from tests.fuzz.files.target import Target, written
 from tests.support.model_files import recorded
 
 _DATA_SHAPES = [(2, 4, 3), (2, 3, 9, 9), (2, 5)]
-
-
-class Target(NamedTuple):
-    file: str
-    examples: list[bytes]
-    mutations: list[Callable]
-    read: Callable[[Path], object]
-    companions: dict[str, bytes] | None = None  # sound files in the same folder
-
-
-def _written(write, name="file"):
-    with tempfile.TemporaryDirectory() as folder:
-        write(f"{folder}/{name}")
-        return Path(folder, name).read_bytes()
 
 
 def _from_mxnet(suffix, start=b""):
@@ -48,7 +33,7 @@ def _old_params():
 
 
 def _npy(data):
-    return _written(lambda path: np.save(path, data), "file.npy")
+    return written(lambda path: np.save(path, data), "file.npy")
 
 
 def _read_arrays(path):
@@ -93,7 +78,7 @@ def _update(trainer):
 def _states():
     trainer = _trainer()
     _update(trainer)
-    return _written(trainer.save_states)
+    return written(trainer.save_states)
 
 
 def _resume(path):
@@ -151,33 +136,39 @@ def _cifar():
 def targets():
     vision, records, matrix = mx.gluon.data.vision, _records(), np.arange(6, dtype="float32").reshape(2, 3)
     arrays = [matrix, matrix.T, matrix.astype(">i8"), np.array(True), np.zeros((0, 2), "float16")]
-    tensors = _written(lambda path: mx.nd.save(path, {"w": mx.nd.array(matrix), "b": mx.nd.ones(2)}), "f.safetensors")
+    tensors = written(lambda path: mx.nd.save(path, {"w": mx.nd.array(matrix), "b": mx.nd.ones(2)}), "f.safetensors")
     pictures = [_picture(kind) for kind in ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")]
     pictures += [_picture("PNG", "P"), _picture("PNG", "I;16"), _picture("JPEG", "CMYK")]
     table = "1,2,3\n4, 5.0 ,-6\r\n7,8,9,\n"
-    return {
-        "params": Target("f", _from_mxnet(".params", b"\x12") + _old_params() * 3, [M.anywhere], _read_arrays),
-        "npy": Target("f", list(map(_npy, arrays)), [M.in_npy], _read_arrays),
-        "npz": Target("f", _from_mxnet(".params", b"PK\3"), [M.in_zip, M.in_zip, M.anywhere], _read_arrays),
-        "safetensors": Target("f", [tensors], [M.in_safetensors, M.anywhere], _read_arrays),
-        "symbol": Target("f", _from_mxnet("-symbol.json") + _loop_symbols(), [M.in_graph], _read_symbol),
-        "states": Target("f", [_states()], [M.in_states] * 5 + [M.anywhere], _resume),
-        "records": Target("data.rec", [records["data.rec"]], [M.anywhere], _read_records),
-        "index": Target("data.idx", [records["data.idx"]], [M.in_text], _read_indexed, records),
-        "list": Target("data.lst", [b"0\t1\ta.png\n1\t2.5\tb c.png\n2\t0\td.png\n"], [M.in_text], _read_list, records),
-        "csv": Target("f", [table.encode(), table.encode("utf-16"), b'"1";2;3\n'], [M.in_text], _read_csv),
-        "image": Target("f", pictures, [M.anywhere], mx.image.imread),
-        "mnist": Target(
-            "t10k-images-idx3-ubyte.gz",
-            [struct.pack(">4I", 0x803, 2, 3, 3) + bytes(18)],
-            [M.anywhere, M.gzipped],
-            lambda path: list(vision.MNIST(path.parent, train=False)),
-            {"t10k-labels-idx1-ubyte": struct.pack(">2I", 0x801, 2) + bytes(2)},
-        ),
-        "cifar": Target(
-            "cifar-10-binary.tar.gz",
-            [_cifar()],
-            [M.gzipped, M.in_tar],
-            lambda path: list(vision.CIFAR10(path.parent, train=False)),
-        ),
-    }
+    return (
+        dataset_targets(pictures[0])
+        | model_targets()
+        | {
+            "params": Target("f", _from_mxnet(".params", b"\x12") + _old_params() * 3, [M.anywhere], _read_arrays),
+            "npy": Target("f", list(map(_npy, arrays)), [M.in_npy], _read_arrays),
+            "npz": Target("f", _from_mxnet(".params", b"PK\3"), [M.in_zip, M.in_zip, M.anywhere], _read_arrays),
+            "safetensors": Target("f", [tensors], [M.in_safetensors, M.anywhere], _read_arrays),
+            "symbol": Target("f", _from_mxnet("-symbol.json") + _loop_symbols(), [M.in_graph], _read_symbol),
+            "states": Target("f", [_states()], [M.in_states] * 5 + [M.anywhere], _resume),
+            "records": Target("data.rec", [records["data.rec"]], [M.anywhere], _read_records),
+            "index": Target("data.idx", [records["data.idx"]], [M.in_text], _read_indexed, records),
+            "list": Target(
+                "data.lst", [b"0\t1\ta.png\n1\t2.5\tb c.png\n2\t0\td.png\n"], [M.in_text], _read_list, records
+            ),
+            "csv": Target("f", [table.encode(), table.encode("utf-16"), b'"1";2;3\n'], [M.in_text], _read_csv),
+            "image": Target("f", pictures, [M.anywhere], mx.image.imread),
+            "mnist": Target(
+                "t10k-images-idx3-ubyte.gz",
+                [struct.pack(">4I", 0x803, 2, 3, 3) + bytes(18)],
+                [M.anywhere, M.gzipped],
+                lambda path: list(vision.MNIST(path.parent, train=False)),
+                {"t10k-labels-idx1-ubyte": struct.pack(">2I", 0x801, 2) + bytes(2)},
+            ),
+            "cifar": Target(
+                "cifar-10-binary.tar.gz",
+                [_cifar()],
+                [M.gzipped, M.in_tar],
+                lambda path: list(vision.CIFAR10(path.parent, train=False)),
+            ),
+        }
+    )

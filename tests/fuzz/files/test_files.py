@@ -16,7 +16,7 @@ if sys.platform != "linux":
 
 import autodiff as mx
 from autodiff.formats.raw_arrays import densified, sparse_data
-from tests.fuzz.files.search import limit_process, outcome, read, search
+from tests.fuzz.files.search import damaged, limit_process, outcome, read, search
 from tests.fuzz.files.targets import targets
 from tests.fuzz.workers import Worker
 
@@ -28,8 +28,8 @@ def worker():
 
 
 def test_damaged_files_give_only_our_errors(worker):
-    for name in targets():
-        counts, failures = worker.call(search, name, range(100))
+    for name, target in targets().items():
+        counts, failures = worker.call(search, name, range(target.quick_count))
         assert not failures, "\n".join(failures.values())
         assert counts["refused"], name
 
@@ -60,6 +60,15 @@ def test_a_zip_member_with_no_name():
     name = content.rindex(b"PK\1\2") + 46
     with pytest.raises(mx.MXNetError, match="is no array"):
         read("npz", content[:name] + b"\0" + content[name + 1 :])
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("vectors-zip", 616), ("vectors-zip", 509), ("wikitext-zip", 1037), ("shards", 3596), ("tokenizer", 4285)],
+)
+def test_damage_that_a_library_has_its_own_error_for(name, label):
+    with pytest.raises(mx.MXNetError, match=r"damaged zip archive|has no model-|no valid tokenizer"):
+        read(name, damaged(name, f"1/{label}"))
 
 
 def test_an_offset_far_past_the_end_of_the_records():

@@ -5,8 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import io
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path as Location
 from typing import IO, Any, ClassVar
@@ -17,7 +15,9 @@ from autodiff.core.devices import CPU
 from autodiff.core.dtypes import INT32
 from autodiff.core.errors import ArgumentError, FormatError
 from autodiff.engine.array import default_dialect, from_data
+from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
+from autodiff.formats.zip_archives import zip_member
 from autodiff.gluon.contrib.data.vocabulary import Vocabulary
 from autodiff.gluon.data.dataset import Dataset
 from autodiff.gluon.downloads import _get_repo_file_url, data_dir, download
@@ -69,11 +69,8 @@ class WikiText2(Dataset):
         path = self._root / f"{self._namespace}-v1.zip"
         if not path.is_file():
             download(_get_repo_file_url(f"gluon/dataset/{self._namespace}", path.name), path, sha1_hash=self._digest)
-        try:
-            with zipfile.ZipFile(path) as archive, archive.open(f"{self._namespace}/{self._name}") as member:
-                yield member
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as cause:
-            raise FormatError(f"{path} is damaged or lacks a file ({cause}). Delete it to fetch it again.") from None
+        with kinds.reading(path) as file, zip_member(file, f"{self._namespace}/{self._name}") as member:
+            yield member
 
     def _lines(self) -> Iterator[list[str]]:
         """The words of each line that has any."""

@@ -48,7 +48,7 @@ class Checkpoint:
             options = {"revision": self._revision, "allow_patterns": list(map(glob.escape, names))}
             self._folder = Path(fetch("snapshot_download", self.name, "from_pretrained", _REMEDY, **options))
             self._revision = self._folder.name
-        return [name for name in names if (self._folder / name).is_file()]
+        return [name for name in names if os.path.isfile(self._folder / name)]
 
     def _missing(self, name: str, advice: str = "") -> Exception:
         if self._is_local:

@@ -34,7 +34,7 @@ class Tokenizer:
         kinds.opened(path).close()  # for our own error if it is missing
         try:
             self.backend = library.Tokenizer.from_file(os.fspath(path)).compile()
-        except ValueError as cause:
+        except (ValueError, OSError) as cause:  # the second for bytes that are not UTF-8
             raise FormatError(f"{path}: it is no valid tokenizer ({cause}). Copy or download it again.") from None
         known = map(self.backend.token_to_id, ("[PAD]", "<pad>"))
         self._padding = next((token for token in known if token is not None), 0)

@@ -6,8 +6,6 @@ import functools
 import importlib.resources
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path as Location
 from typing import Any, ClassVar
@@ -16,11 +14,12 @@ import numpy as np
 
 from autodiff import ndarray as nd
 from autodiff.core.dtypes import FLOAT32, Data
-from autodiff.core.errors import ArgumentError, ArgumentTypeError, FormatError, ShapeError
+from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError
 from autodiff.engine.array import default_dialect, from_data
 from autodiff.formats import kinds
 from autodiff.formats.atomic import Path
 from autodiff.formats.word_vectors import read_word_vectors
+from autodiff.formats.zip_archives import zip_member
 from autodiff.gluon.contrib.data.vocabulary import Vocabulary
 from autodiff.gluon.downloads import _get_repo_file_url, data_dir, download
 
@@ -158,12 +157,8 @@ class _Published(_TokenEmbedding):
         archive, digest = _published()[self._folder][name]
         if not (root / archive).is_file():
             download(_get_repo_file_url(f"gluon/embeddings/{self._folder}", archive), root / archive, sha1_hash=digest)
-        with kinds.reading(root / archive) as file:
-            try:
-                with zipfile.ZipFile(file) as members, members.open(name) as member:
-                    return read_word_vectors(member, " ", "utf8")
-            except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as cause:
-                raise FormatError(f"it is damaged or lacks a file ({cause}). Delete it to fetch it again.") from None
+        with kinds.reading(root / archive) as file, zip_member(file, name) as member:
+            return read_word_vectors(member, " ", "utf8")
 
 
 @register

@@ -16,12 +16,13 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
 def executed(path):
-    """The notebook with new outputs. A cell that raises is an error."""
+    """The notebook with new outputs, run in an empty folder. A cell that raises is an error."""
     notebook = nbformat.read(path, as_version=4)
     client = nbclient.NotebookClient(notebook, startup_timeout=300, record_timing=False, coalesce_streams=True)
     with tempfile.TemporaryDirectory() as scratch:
         settings = {"AUTODIFF_CACHE_DIR": f"{scratch}/kernels", "IPYTHONDIR": scratch, "PYTHONPATH": str(ROOT)}
-        client.execute(cwd=path.parent, env=os.environ | settings)
+        Path(scratch, "empty").mkdir()
+        client.execute(cwd=f"{scratch}/empty", env=os.environ | settings)
     return notebook
 
 

@@ -51,6 +51,8 @@ def run(arguments, folder):
 @each([page for page in PAGES if blocks(page, "python")])
 def test_examples_run(page, tmp_path):
     """A page is one program, in a process of its own since examples register names and switch modes."""
+    if "import onnxruntime" in text_of(page):
+        pytest.importorskip("onnxruntime")  # the newest Python may have none
     example = run([write_script(page, tmp_path)], tmp_path)
     unreachable = re.search(r"DownloadError: .*could not be fetched from Hugging Face.*", example.stderr)
     assert example.returncode == 0 or unreachable, example.stderr

@@ -1,8 +1,7 @@
 """Running an exported file in ONNX Runtime, and comparing it with the block."""
 
 import numpy as np
-import onnx
-import onnxruntime
+import pytest
 
 import autodiff as mx
 from autodiff.engine.flattening import leaves
@@ -11,6 +10,7 @@ from tests.support import assert_close
 
 def runner(path):
     """A function from NumPy inputs to the file's outputs. The file must pass ONNX's checker."""
+    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
     onnx.checker.check_model(str(path), full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -20,7 +20,7 @@ def runner(path):
 
 
 def operators_in(path):
-    return [node.op_type for node in onnx.load(path).graph.node]
+    return [node.op_type for node in pytest.importorskip("onnx").load(path).graph.node]
 
 
 def assert_same_results(found, expected):
@@ -32,6 +32,7 @@ def assert_same_results(found, expected):
 
 def assert_exports(block, path, *calls, **options):
     """Export for the first of `calls`, which are tuples of arguments, and compare on all of them."""
+    pytest.importorskip("onnx")
     run = runner(mx.onnx.export(block, path, *calls[0], **options))
     for arguments in calls:
         assert_same_results(run(*leaves(arguments)), block(*arguments))

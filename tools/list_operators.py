@@ -25,7 +25,7 @@ INTRODUCTION = """\
 # Operators
 
 `np` and `npx` operators follow NumPy's rules; `nd` operators follow those of MXNet 1.x. `help()` on any of them gives
-its arguments, and [migrating.md](migrating.md) lists where results differ from MXNet's.
+its arguments, and [differences.md](differences.md) lists where results differ from MXNet's.
 
 | Column | Value | Meaning |
 |---|---|---|

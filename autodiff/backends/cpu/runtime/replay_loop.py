@@ -155,6 +155,23 @@ def help_out(pool: int, from_front: bool, scratch: int) -> None:
 
 
 @jitted
+def wake(pool: int, count: int) -> None:
+    """Wake the sleepers among the first workers. Each just once, since releasing a free lock aborts newer Pythons."""
+    for worker in range(count):
+        record = pool + 8 * (L.WORKER_RECORDS + L.WORKER_RECORD * worker)
+        if read_shared(record, L.ASLEEP) and exchange(record, L.ASLEEP, 0):
+            call(read(pool, L.RELEASE), read(record, L.LOCK))
+
+
+@jitted
+def stop(pool: int) -> int:
+    """Make every worker return."""
+    exchange(pool, L.STOP, 1)
+    wake(pool, exchange(pool, L.WORKERS, 0))
+    return 0
+
+
+@jitted
 def share(pool: int, frame: int, instruction: int, scratch: int) -> None:
     """Run an instruction with whichever workers turn up. It waits for chunks, never for workers."""
     chunks = read(instruction, L.END_CHUNK) - read(instruction, L.FIRST_CHUNK)
@@ -162,10 +179,7 @@ def share(pool: int, frame: int, instruction: int, scratch: int) -> None:
     store(pool, L.FRAME, frame)
     store(pool, L.FINISHED, 0)
     exchange(pool, L.UNCLAIMED, chunks)
-    for worker in range(smaller(read(pool, L.WORKERS), chunks - 1)):
-        record = pool + 8 * (L.WORKER_RECORDS + L.WORKER_RECORD * worker)
-        if read_shared(record, L.ASLEEP) and exchange(record, L.ASLEEP, 0):
-            call(read(pool, L.RELEASE), read(record, L.LOCK))
+    wake(pool, smaller(read(pool, L.WORKERS), chunks - 1))
     help_out(pool, True, scratch)
     looks = 0
     while read_shared(pool, L.FINISHED) < chunks:
@@ -177,10 +191,11 @@ def share(pool: int, frame: int, instruction: int, scratch: int) -> None:
 def replay(pool: int, frame: int, instruction: int) -> int:
     """Run instructions up to one that needs Python, and give its address.
 
-    Without an instruction, be the worker whose record is at `frame`: a second entry would take longer to compile.
+    Without an instruction, be the worker whose record is at `frame`, or with neither, stop the workers:
+    more entries would take longer to compile.
     """
     if not instruction:
-        return work(pool, frame)
+        return work(pool, frame) if frame else stop(pool)
     scratch = stack_words()
     while True:
         action = read(instruction, L.ACTION)
@@ -227,7 +242,8 @@ def work(pool: int, record: int) -> int:
             looks = 0
         elif looks > _SPINS * read(pool, L.PATIENCE):
             exchange(record, L.ASLEEP, 1)
-            call(read(pool, L.ACQUIRE), read(record, L.LOCK), 1)
+            if not read_shared(pool, L.STOP):  # or `stop` may have passed this worker already
+                call(read(pool, L.ACQUIRE), read(record, L.LOCK), 1)
             looks = 0
         elif looks % _SPINS == 0:
             call(read(pool, L.YIELD))

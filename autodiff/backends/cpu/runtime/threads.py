@@ -77,8 +77,8 @@ class Pool:
         pause = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
         self._new_lock = ctypes.CFUNCTYPE(word)(_address(ctypes.pythonapi.PyThread_allocate_lock))
         self._acquire = ctypes.CFUNCTYPE(None, word, ctypes.c_int)(_address(ctypes.pythonapi.PyThread_acquire_lock))
-        self._release = ctypes.CFUNCTYPE(None, word)(_address(ctypes.pythonapi.PyThread_release_lock))
-        self._words[[L.YIELD, L.ACQUIRE, L.RELEASE]] = list(map(_address, (pause, self._acquire, self._release)))
+        release = ctypes.pythonapi.PyThread_release_lock
+        self._words[[L.YIELD, L.ACQUIRE, L.RELEASE]] = list(map(_address, (pause, self._acquire, release)))
         self._words[[L.ITEMS_OFFSET, L.DATA_OFFSET]] = tuple.__basicsize__, object.__basicsize__
         self._words[L.PATIENCE] = _PATIENCE if self._size < available_cores() else 0
         self.started = False
@@ -108,9 +108,9 @@ class Pool:
         self._work(self.address, record, None)  # `self` keeps the code and the words alive
 
     def _stop(self) -> None:
-        self._words[L.WORKERS], self._words[L.STOP] = 0, 1
-        for worker, thread in enumerate(self._threads):
-            self._release(int(self._words[self._record(worker) + L.LOCK]))
+        with self._starting:
+            self._work(self.address, None, None)
+        for thread in self._threads:
             thread.join()
 
     def _forget_workers(self) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
+from collections.abc import Iterable
 
 __all__ = ["NameManager", "Prefix", "current"]
 
@@ -51,3 +53,9 @@ _scopes = _Scopes()
 def current() -> NameManager:
     """This thread's name manager."""
     return _scopes.stack[-1]
+
+
+def common_start(names: Iterable[str]) -> str:
+    """The longest text that all of `names` start with."""
+    columns = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in columns)

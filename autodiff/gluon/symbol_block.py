@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from autodiff.core.dtypes import FLOAT16, FLOAT32, as_dtype
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, AutogradError, ShapeError
 from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes
+from autodiff.core.names import common_start
 from autodiff.engine.array import NUMPY, Array
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
@@ -91,7 +91,7 @@ class SymbolBlock(HybridBlock):
                 found = shared.get(name) or (params[name] if params and name in params else None)
                 self._variables[name] = self._scope.params[name] = found or _new_parameter(node, node not in states)
         # Gluon 1.x's files name these parameters without what all their names start with.
-        common = "" if modes.np_array else os.path.commonprefix(list(self._variables))  # noqa: RUF071
+        common = "" if modes.np_array else common_start(self._variables)
         self._reg_params.update({name.removeprefix(common): x for name, x in self._variables.items()})
         self.hybridize(can_compile(Graph(self._symbol._outputs)))
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from autodiff.core.names import common_start
 from autodiff.viz.boxes import Box, Role, Scope
 
 MOST_BOXES = 32  # that a drawing unfolds to unasked
@@ -99,7 +99,7 @@ def _group(run: list[Box], scope: Scope | None, inputs: list[Box], results: list
     calls = sum(box.calls for box in run)
     counts = collections.Counter(box.title for box in run).most_common()
     if scope is None:
-        shared = os.path.commonprefix([box.name for box in run if box.name and not box.name.startswith("_")])  # noqa: RUF071
+        shared = common_start(box.name for box in run if box.name and not box.name.startswith("_"))
         commonest = max(run, key=lambda box: box.weight_count).title if any(x.weights for x in run) else counts[0][0]
         scope = Scope(f"{commonest}, \u2026", shared[: max(shared.rfind("_"), shared.rfind("."), 0)])
     return Box(

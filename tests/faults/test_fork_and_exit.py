@@ -104,7 +104,8 @@ ENDINGS = {
         x, block = mx.np.ones((600, 600)), mx.gluon.nn.HybridLambda(lambda x: x @ x)
         block.hybridize(strict=True)
         from autodiff.backends.cpu.runtime.target import current_target
-        body = "".join(f"%v{n + 1} = fmul double %v{n}, %v0 " for n in range(100))
+        # LLVM parses one long line in quadratic time.
+        body = os.linesep.join(f"%v{n + 1} = fmul double %v{n}, %v0" for n in range(100))
         source = "".join(f"define double @f{n}(double %v0) {{{body} ret double %v100}}" for n in range(300))
         for work in (lambda turn: block(x), lambda turn: linker.machine_code(source, current_target())):
             threading.Thread(target=repeat, args=(work,), daemon=True).start()

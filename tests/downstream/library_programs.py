@@ -288,7 +288,7 @@ def translation(*options):
     settings = """
         -s train -t train -vs test -vt test --num-layers 1 --num-embed 32 --transformer-model-size 32
         --transformer-attention-heads 2 --transformer-feed-forward-num-hidden 32 --transformer-dropout-attention 0
-        --transformer-dropout-act 0 --transformer-dropout-prepost 0 --max-seq-len 6 --no-bucketing --batch-size 40
+        --transformer-dropout-act 0 --transformer-dropout-prepost 0 --max-seq-len 6 --bucket-width 2 --batch-size 40
         --batch-type sentence --initial-learning-rate 0.003 --checkpoint-interval 30 --decode-and-evaluate 0
     """
     command("sockeye.train", *settings.split(), "-o", "blank", "--max-updates", 1, "--no-hybridization")

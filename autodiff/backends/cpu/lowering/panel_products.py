@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -23,8 +24,8 @@ from autodiff.primitives import Kind, Primitive, Spec, Value
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
 # More than six rows would run x86 out of address registers.
 _TILES = {
-    16: ((6, 2), (4, 3), (6, 1), (4, 2), (2, 4), (1, 4)),
-    32: ((6, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
+    16: ((6, 2), (4, 3), (5, 2), (6, 1), (4, 2), (2, 4), (1, 4)),
+    32: ((6, 4), (5, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
 }
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _LEAST_DOT = 64  # the least depth for which a sum along the vectors is worth their final addition
@@ -50,7 +51,8 @@ def _schedule(scheduler: Scheduler, value: Value) -> Access:
     if target is None or target.strides[-1] != 1:
         target = S.roomy(value.shape, value.dtype)
     result = Placed(target, value.shape)
-    scheduler.statements.append(S.Product(a, b, result, value.params["batch"], value.params["form"], [value.origin]))
+    batch, form = value.params["batch"], value.params["form"]
+    scheduler.statements.append(S.Product(a, b, result, batch, form, [value.origin], takes_epilogue=True))
     return target
 
 
@@ -112,8 +114,10 @@ def _best_form(rows: int, columns: int, dtype: DType, target: Target) -> Product
     return next(form for form in forms if cycles(form) <= 1.05 * fastest)
 
 
-def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
-    """`contract(a, left, b, right, out)`, in primitives that have kernels."""
+def expand_contraction(
+    a: Value, left: Labels, b: Value, right: Labels, out: Labels, multiply: Callable[..., Value]
+) -> Value:
+    """`contract(a, left, b, right, out)`, in primitives that have kernels. `multiply` does as `panel_product`."""
     size = dict(zip([*left, *right], a.shape + b.shape, strict=True))
     free = [label for label in out if (label in left) != (label in right) and is_long(size[label])]
     column = free[-1] if free else None
@@ -137,11 +141,11 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
     most_parts = min(16 // tiles, typical(total_depth) // _PART_DEPTH) if tiles < 8 else 1
     parts = max(count for count in range(1, max(most_parts, 1) + 1) if always_divides(count, size[depth[0]]))
     if parts == 1:
-        return arranged(_panel_product(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)
+        return arranged(multiply(a, b, len(batch), len(rows), row_count), [*batch, *rows, column], out)
     a = _split_off(a, len(batch) + len(rows), parts)
     b = _split_off(b, len(batch), parts)
 
-    product = _panel_product(a, b, len(batch) + 1, len(rows), row_count)
+    product = multiply(a, b, len(batch) + 1, len(rows), row_count)
     return arranged(P.reduce_sum(product, 0), [*batch, *rows, column], out)
 
 
@@ -156,7 +160,8 @@ def in_panels(b: Value, batch: int, form: ProductForm) -> Value:
     return P.moveaxis(P.reshape(b, (*b.shape[:-1], -1, form.panel)), -2, batch)
 
 
-def _panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
+def panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
+    """`(*batch, *rows, *depth)` times `(*batch, *depth, columns)`, both of one float dtype."""
     columns = b.shape[-1]
     form = choose_form(row_count, columns, a.dtype)
     if is_free(columns):

@@ -25,13 +25,21 @@ NEWEST_PYTHON = "3.15"
 WINDOWS_PYTHON = "3.12"
 FILE_EXTRAS = ["image", "safetensors", "pretrained", "onnx"]
 
-KERNELS = ["tests/backends/cpu/test_numerics.py", "tests/backends/cpu/test_runtime.py"]
-COMPILER = [*KERNELS, "tests/compiler"]
+NUMERICS = "tests/backends/cpu/test_numerics.py"
+COMPILER = [NUMERICS, "tests/backends/cpu/test_runtime.py", "tests/compiler"]
 TESTS = {
-    "arm": KERNELS,
+    "arm": [NUMERICS, "tests/compiler/test_large_shapes.py"],
     "oldest": [*COMPILER, "tests/tracing", "tests/numpy", "tests/sparse", "tests/formats", "tests/data"],
     "newest": [*COMPILER, "tests/tracing", "tests/data/test_loader.py", "tests/faults/test_fork_and_exit.py"],
-    "wine": [*COMPILER, "tests/tracing", "tests/formats", "tests/data", "tests/faults"],
+    # Wine 8 lacks a library that safetensors needs.
+    "wine": [
+        *COMPILER,
+        "tests/tracing",
+        "tests/formats",
+        "--ignore=tests/formats/test_safetensors.py",
+        "tests/data",
+        "tests/faults",
+    ],
 }
 
 

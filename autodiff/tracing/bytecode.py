@@ -13,7 +13,8 @@ from autodiff.core.sources import Source
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__", "cell_contents")
 _LOAD = r"LOAD_(?:FAST|FAST_BORROW|DEREF|GLOBAL) "
-_PLAIN_LOOKUP = rf"({_LOAD}(?:LOAD_ATTR )*)LOAD_CONST (?:{_LOAD}|LOAD_CONST |LOAD_SMALL_INT )?(?:PRECALL|CALL) "
+_CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
+_PLAIN_LOOKUP = rf"({_LOAD}(?:LOAD_ATTR )*)LOAD_CONST (?:{_LOAD}|(?:{'|'.join(_CONSTANT)}) )?(?:PRECALL|CALL) "
 
 
 class Mentions(NamedTuple):
@@ -56,12 +57,12 @@ def _read(code: types.CodeType) -> Mentions:
             table = found.attributes
         elif instruction.opcode in dis.hasfree:
             table = found.cells
-        elif isinstance(name, str) and action == "LOAD_CONST":  # which may be a template, as in "{0.name}".format(x)
+        elif isinstance(name, str) and instruction.opcode in dis.hasconst:  # a template, as in "{0.name}".format(x)
             for field in re.findall(r"\{[^{}]*\}", name):
                 found.attributes.update(dict.fromkeys(re.findall(r"\.([A-Za-z_]\w*)", field), source))
         elif action == "MATCH_CLASS":  # which reads attributes that its names do not show
             found.attributes["__match_args__"] = source
-        elif action == "IS_OP" and previous != "LOAD_CONST":
+        elif action == "IS_OP" and previous not in _CONSTANT:
             found = found._replace(compares_identities=True)
         if action == "STORE_ATTR" and name in _OF_FUNCTIONS:
             found = found._replace(rewires_functions=True)

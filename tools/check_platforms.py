@@ -133,7 +133,7 @@ def wine(folder):
     loader = shutil.which("wine64", path=os.environ["PATH"] + ":/usr/lib/wine") or sys.exit("Install wine64 first.")
     home = folder / "env"
     unpack_conda_python(WINDOWS_PYTHON, home, "--platform", "win-64")
-    packages = [*requirements("image"), "colorama"]  # pip reads markers for this machine
+    packages = [*requirements("image", "onnx"), "colorama"]  # pip reads markers for this machine
     install_for(WINDOWS_PYTHON, ["win_amd64"], home / "Lib/site-packages", packages)
     (home / "DLLs/_wmi.pyd").unlink()  # it crashes Wine, and Python does without it
     variables = {

@@ -165,6 +165,7 @@ def test_a_save_that_stops_halfway_leaves_the_old_file(killed, tmp_path):
         assert f"File too large: '{path}'" in done.stderr and os.listdir(tmp_path) == ["net.params"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
 def test_saving_keeps_a_link_and_the_permissions(tmp_path):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")

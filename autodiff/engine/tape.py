@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autodiff.compiler.plan import Lease
     from autodiff.engine.array import Array, Dialect
     from autodiff.engine.differentiable_program import DifferentiableProgram
+    from autodiff.engine.ready_steps import ReadyStep
 
 Link: TypeAlias = "tuple[Entry | Leaf, int]"  # which result of which entry
 Cotangent: TypeAlias = "tuple[Data, Link | None]"  # a gradient, itself recorded under `create_graph`
@@ -39,11 +40,16 @@ class Label:
         """The program of a call that was recorded without one."""
         raise NotImplementedError
 
+    def step_for(self, entry: Entry) -> ReadyStep | None:
+        """The backward step of one of its entries from the first result's cotangent, if it keeps such steps."""
+        return None
+
 
 class Leaf:
     """A variable: the place where gradients arrive."""
 
     __slots__ = ("fresh", "grad", "is_overwritten", "request", "storage")
+    released_at = 0  # as of an entry that no pass has freed
 
     def __init__(self, grad: Array, request: str) -> None:
         self.grad = grad
@@ -93,14 +99,13 @@ class Entry:
     """
 
     __slots__ = (
-        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "needed", "operator", "released_at",
-        "retained",
-        "saved", "sources", "time",
+        "__weakref__", "attrs", "differentiable", "group", "keepsakes", "lease", "needed", "operator", "reader",
+        "released_at", "retained", "saved", "sources", "time",
     )  # fmt: skip
     needed: (
         tuple[bool, ...] | None
     )  # while it is pulled under `create_graph`: the sources whose gradients are asked for
-    keepsakes: list[object]  # what the backward step of a user's operator needs, if there is one
+    keepsakes: Sequence[object]  # what the backward step of a user's operator needs, if there is one
 
     def __init__(
         self,
@@ -121,7 +126,10 @@ class Entry:
         self.time = tick()
         self.released_at = 0
         self.retained: dict[int, Retained] | None = None  # by the position of a result
-        _add_reader(weakref.ref(self, _drop_reader))
+        self.reader: weakref.ref[Any] | None = None  # how writers know of it, if it saved anything
+        if saved:
+            self.reader = reader = weakref.ref(self, _drop_reader)
+            _add_reader(reader)
 
     def pull(self, cotangents: Cotangents, own: Set[Leaf], create_graph: bool) -> Cotangents:
         """Cotangents for the sources, by position, from those of some outputs.
@@ -146,8 +154,10 @@ class Entry:
         """Free what was saved, after a pass through the `used` results. Later calls see them as constants."""
         self.sources = self.saved = ()
         self.lease = self.group = None
-        self.keepsakes = []
-        _drop_reader(weakref.ref(self))
+        self.keepsakes = ()
+        if self.reader is not None:
+            _drop_reader(self.reader)
+            self.reader = None
         if self.retained:
             self._make_variables(self.retained)
         self.released_at = tick()

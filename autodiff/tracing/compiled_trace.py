@@ -18,8 +18,8 @@ from autodiff.core.dtypes import Data, Shape
 from autodiff.core.errors import MXNetError
 from autodiff.core.modes import modes
 from autodiff.core.random_keys import keys
-from autodiff.core.storage import owner_of
-from autodiff.engine.array import Array, default_dialect
+from autodiff.core.storage import storages_of
+from autodiff.engine.array import Array, data_of, default_dialect
 from autodiff.engine.compiled_program import CompiledProgram
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.flattening import Description, unflatten
@@ -37,7 +37,6 @@ from autodiff.tracing.tracer import GraphTracer
 
 T = TypeVar("T")
 
-_DATA = operator.attrgetter("_data")
 _LINK = operator.attrgetter("_link")
 _MOST_VERDICTS = 64
 _SMALL = 4096  # elements
@@ -266,7 +265,7 @@ class CompiledTrace:
 
     def updates_shared_memory(self, arguments: list[Array]) -> bool:
         """Whether an array that it updates shares memory with another, which would then be read too early."""
-        owners = [id(owner_of(array._data)) for array in arguments + self.captured]
+        owners = storages_of([*map(_DATA, arguments)]) + storages_of([*map(_DATA, self._captured or self.captured)])
         return len(set(owners)) < len(owners) and any(owners.count(owners[at]) > 1 for at in self.updated)
 
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> object:
@@ -275,7 +274,7 @@ class CompiledTrace:
         effects = self._effects
         if effects is not None:
             effects.prepare(arrays)
-        values = [*map(_DATA, arrays)]
+        values = data_of(arrays)
         if self._key_count:
             new_keys = self._new_keys(drawn)
             values.append(moved_to(self.differentiable.backend, new_keys))

@@ -54,6 +54,7 @@ def test_elementwise_kernels_match_numpy(dtype):
             if not (whole if is_float(dtype) else real):
                 evaluate = primitive.evaluate
                 chosen[name] = (primitive, getattr(evaluate, "nin", None) or evaluate.__code__.co_argcount)
+    chosen.pop("multiply_add", None)  # it rounds once where NumPy rounds twice, and the convolutions' tests run it
 
     def function(*inputs):
         return [primitive(*inputs[:count]) for primitive, count in chosen.values()]

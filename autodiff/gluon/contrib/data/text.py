@@ -63,7 +63,7 @@ class WikiText2(Dataset):
         """The segment's file, unpacked or within the archive. Only a download is checked against its digest."""
         for local in self._root / self._name, self._root / self._namespace / self._name:
             if local.is_file():
-                with local.open("rb") as file:
+                with kinds.opened(local) as file:
                     yield file
                 return
         path = self._root / f"{self._namespace}-v1.zip"

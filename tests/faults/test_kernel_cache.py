@@ -32,7 +32,7 @@ def answer(filled):
 
 @pytest.fixture
 def cache(filled, tmp_path):
-    return shutil.copytree(filled[0], tmp_path / "cache")
+    return shutil.copytree(filled[0], tmp_path / "cache", copy_function=shutil.copy)  # Wine 8 aborts in copy2
 
 
 def kernels(cache):

@@ -18,6 +18,8 @@ from autodiff.primitives.special_functions import erfinv
 from tests.support import TOLERANCE
 
 SUPPORTED = [*NUMPY_DTYPES, bfloat16()]
+# Passes put these in only where they give the answer of what they replace. They exist once the compiler is imported.
+MADE_BY_PASSES = ("multiply_add", "at_least", "at_most")
 
 
 def program_of(function, arrays):
@@ -49,12 +51,11 @@ def test_elementwise_kernels_match_numpy(dtype):
     x, y = np.append(x, x[:1]), np.append(y, y[:1])  # an odd length reaches the one-lane loop
     chosen = {}
     for name, primitive in P.PRIMITIVES.items():
-        if isinstance(primitive, P.Elementwise) and not primitive.name.startswith("power"):
+        if isinstance(primitive, P.Elementwise) and not primitive.name.startswith(("power", *MADE_BY_PASSES)):
             real, whole = primitive.domain == "real", primitive.domain in ("integer", "bits")
             if not (whole if is_float(dtype) else real):
                 evaluate = primitive.evaluate
                 chosen[name] = (primitive, getattr(evaluate, "nin", None) or evaluate.__code__.co_argcount)
-    chosen.pop("multiply_add", None)  # it rounds once where NumPy rounds twice, and the convolutions' tests run it
 
     def function(*inputs):
         return [primitive(*inputs[:count]) for primitive, count in chosen.values()]

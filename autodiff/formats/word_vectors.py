@@ -23,7 +23,7 @@ def read_word_vectors(file: IO[bytes], delimiter: str, encoding: str) -> dict[st
             token, *cells = line.removeprefix("\ufeff" if number == 1 else "").rstrip().split(delimiter)
             if not (token or cells):
                 continue
-            if not rows and promised is None and len(cells) == 1 and token.isdecimal() and cells[0].isdecimal():
+            if not rows and promised is None and len(cells) == 1 and _is_count(token) and _is_count(cells[0]):
                 promised, width = int(token), int(cells[0])
                 continue
             width = width or len(cells)
@@ -36,6 +36,10 @@ def read_word_vectors(file: IO[bytes], delimiter: str, encoding: str) -> dict[st
     if rows > len(vectors):
         warnings.warn(f"{rows - len(vectors)} tokens are repeated. Each keeps its first vector.", stacklevel=4)
     return vectors
+
+
+def _is_count(text: str) -> bool:
+    return text.isdecimal() and len(text) < 19
 
 
 def _vector(cells: list[str], width: int, number: int, line: str) -> Data:

@@ -71,6 +71,11 @@ def test_damage_that_a_library_has_its_own_error_for(name, label):
         read(name, damaged(name, f"1/{label}"))
 
 
+def test_a_count_of_vectors_with_thousands_of_digits():
+    with pytest.raises(mx.MXNetError, match="line 2 is not a token"):
+        read("vectors", b"9" * 5000 + b" 2\nthe 1 2\n")
+
+
 def test_an_offset_far_past_the_end_of_the_records():
     with pytest.raises(mx.MXNetError, match="ends before byte 9223372036854775807"):
         read("index", b"0\t9223372036854775807\n")

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 import autodiff as mx
@@ -6,6 +8,13 @@ from tests.support.downloads import server  # noqa: F401
 
 def pytest_addoption(parser):
     parser.addoption("--card", action="store_true", help="run the emulated_gpu tests on a real GPU instead")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_collections():
+    """Or each collection would walk every module, every test and every cache."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from autodiff import primitives as P
-from autodiff.compiler.contractions import Contract
+from autodiff.compiler.contractions import Contract, Labels
 from autodiff.ir.program import Program, ancestors
 from autodiff.primitives import Kind, Value
 from autodiff.primitives.attention import ATTEND, ATTEND_BACKWARD
@@ -26,6 +26,11 @@ def expand(program: Program, products: Products) -> Program:
     return program.rewrite(functools.partial(_expanded, products))
 
 
+def _untransposed(x: Value, labels: Labels) -> tuple[Value, Labels]:
+    """A matrix with its labels in the order in which it lies, as the weights in `x @ w.T`."""
+    return (x.inputs[0], labels[::-1]) if x.primitive is P.TRANSPOSE and x.params["axes"] == (1, 0) else (x, labels)
+
+
 def _attention(products: Products, value: Value) -> Sequence[Value]:
     if products.attend:
         return products.attend(value)
@@ -34,8 +39,8 @@ def _attention(products: Products, value: Value) -> Sequence[Value]:
 
 def _expanded(products: Products, value: Value) -> Value:
     if value.primitive is P.CONTRACT:
-        (a, b) = value.inputs
-        (left, right, out) = value.params["labels"]
+        *labels, out = value.params["labels"]
+        (a, left), (b, right) = map(_untransposed, value.inputs, labels)
         result = products.contract(a, left, b, right, out)
     elif value.primitive.kind is Kind.CONVOLUTION:
         result = products.convolve(value)

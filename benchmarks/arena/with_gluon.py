@@ -50,10 +50,8 @@ class MiniLM(Transformer):
 
 
 class GPT(Transformer):
-    def __init__(self, words, *sizes):
-        super().__init__(words, *sizes)
-        self.output = nn.Dense(words, use_bias=False, flatten=False)
-        self.output.weight = self.words.weight
+    def output(self, x):
+        return np.matmul(x, self.words.weight.data().T)
 
     def forward(self, tokens, positions, *past):
         x, present = self.words(tokens) + self.places(positions), []
@@ -118,15 +116,19 @@ def quantize(net, name, put):
     """Weights alone for decoding, ranges found at run time for sentences, and calibrated ones for images."""
     if name.endswith("infer"):
         quantize_layers(net, [tuple(map(put, x)) for x in w.calibration(name)], "naive", quantize_mode="smart")
-    else:
-        quantize_layers(net, weights_only=name == "gpt-decode")
+        return
+    if name == "gpt-decode":  # only layers are quantised, so the last product becomes one
+        layer = nn.Dense(w.DISTILGPT2.words, use_bias=False, flatten=False)
+        layer.weight = net.words.weight
+        net.output = layer
+    quantize_layers(net, weights_only=name == "gpt-decode")
 
 
 def prepare(contender, name, folder, precision="float32"):
     npx.set_np()
     net = MODELS[name]()
     net.initialize(init.Zero())
-    parameters = list(dict.fromkeys(net.collect_params().values()))
+    parameters = list(net.collect_params().values())
 
     def put(x):
         return np.array(x, dtype=x.dtype)

@@ -32,7 +32,10 @@ def answer(filled):
 
 @pytest.fixture
 def cache(filled, tmp_path):
-    return shutil.copytree(filled[0], tmp_path / "cache", copy_function=shutil.copy)  # Wine 8 aborts in copy2
+    def copy(source, target):  # Wine 8 aborts in copy2
+        os.utime(shutil.copy(source, target), (0, os.stat(source).st_mtime))
+
+    return shutil.copytree(filled[0], tmp_path / "cache", copy_function=copy)
 
 
 def kernels(cache):

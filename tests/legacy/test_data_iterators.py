@@ -85,7 +85,7 @@ def test_archives_are_fetched_once_and_unpacked_within_their_folder(tmp_path, se
         mx.test_utils.get_zip_data("data", f"{server.url}/set.zip", "set.zip")
         mx.test_utils.get_bz2_data("data", "c.txt", f"{server.url}/c.bz2", "c.bz2")
     assert [(tmp_path / "data" / name).read_text() for name in ("set/a.txt", "b.txt", "c.txt")] == ["a", "b", "c"]
-    with refuses(ValueError, "not a sound zip"):
+    with refuses(ValueError, "damaged zip archive"):
         mx.test_utils.get_zip_data("other", f"{server.url}/set.zip", "set.zip")
     with refuses(ValueError, "damaged"):
         mx.test_utils.get_bz2_data("other", "c.txt", f"{server.url}/c.bz2", "c.bz2")

@@ -10,15 +10,24 @@ import numpy as np
 import pytest
 
 import autodiff as mx
-from autodiff.backends.cpu.lowering import assembly, loop_tiling, narrow_products, panel_products, vectorising
+from autodiff.backends.cpu.lowering import (
+    assembly,
+    blockwise_attention,
+    loop_tiling,
+    narrow_products,
+    panel_products,
+    vectorising,
+)
 from autodiff.backends.cpu.runtime import linker
-from autodiff.backends.cpu.runtime.target import LEVELS, Target
+from autodiff.backends.cpu.runtime.target import LEVELS, Target, current_target
 from autodiff.core.device_arrays import HOST
 from autodiff.core.dtypes import is_float
 from autodiff.core.modes import switched
 from autodiff.engine.differentiable_program import seeded_gradients
+from autodiff.primitives.attention_patterns import with_attention
 from tests.fuzz.programs.checking import Model
 from tests.fuzz.programs.generation import seeded_case
+from tests.support import compiled
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +41,10 @@ def programs():
             model = Model(case.function(), case.inputs, mx.nd if legacy else mx.np, hybridize=True)
             model.run([x.sample(np.random.default_rng(seed)) for x in case.inputs], seed, True, False)
         found.append(model.block._trace_cache.latest.differentiable.program)
-    return found
+    with switched(np_shape=True, np_array=True):
+        block = compiled(lambda x: mx.npx.attention(x, x, x, causal=True))
+        block(mx.np.ones((2, 100, 12)))
+    return [*found, with_attention(block._trace_cache.latest.differentiable.program)]
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -41,12 +53,12 @@ def test_kernels_build_for(level, programs, monkeypatch):
     target = Target(f"{'aarch64' if level == 'neon' else 'x86_64'}-unknown-linux-gnu", cpu, "", vector_bytes, registers)
     forms = set()
     monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library(0, None))
-    for module in (panel_products, narrow_products, loop_tiling, vectorising):
+    for module in (panel_products, narrow_products, blockwise_attention, loop_tiling, vectorising):
         monkeypatch.setattr(module, "current_target", lambda: target)
     for program in programs:
         wanted = tuple(is_float(x.dtype) for x in program.inputs)
         HOST.compile(program, *seeded_gradients(program, wanted, (0,)))
-    assert len({type(form) for form in forms}) == 2
+    assert len({type(form) for form in forms}) == 3
     for form in forms:
         code = linker.machine_code(assembly.kernel_source(form), target)
         assert code[:4] == b"\x7fELF"
@@ -57,8 +69,11 @@ def test_kernels_build_for(level, programs, monkeypatch):
 @pytest.mark.parametrize("level", ["avx512", "avx2", "x86-64"])
 def test_kernels_pass_for(level):
     """A level that this CPU lacks still runs its lane counts and tiles."""
+    if LEVELS[level][2] == current_target().vector_bytes:
+        pytest.skip("the other tests run at this level")
     tests = [
         "tests/fuzz/programs/test_programs.py::test_random_programs_agree[0]",
+        "tests/compiler/test_attention.py::test_it_is_found_in_plain_code[shared heads]",
         "tests/compiler/test_large_shapes.py",
         "tests/backends/cpu/test_numerics.py",
     ]

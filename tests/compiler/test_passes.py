@@ -149,8 +149,9 @@ def test_what_follows_a_product_is_its_epilogue(rows, depth, columns, activation
     assert [bool(note.flops) for note in notes if any(x and x.title == "np.add" for x in note.origins)] == [True]
 
 
-def test_a_few_rows_read_large_weights_where_they_lie():
-    weight, x = np.array(values(601, 450)), values(5, 450, seed=1)
+@pytest.mark.parametrize("rows", [3, 5])
+def test_a_few_rows_read_large_weights_where_they_lie(rows):
+    weight, x = np.array(values(601, 450)), values(rows, 450, seed=1)
     block = compiled(lambda x: x @ weight.T)
     assert_close(block(np.array(x)), x @ weight.asnumpy().T)
     assert sum(x.size for x in block._trace_cache.latest.current_plan().packings) < 4 * weight.size // 10

@@ -30,6 +30,7 @@ _TILES = {
 }
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _LEAST_DOT = 64  # the least depth for which a sum along the vectors is worth their final addition
+_MOST_DOT_ROWS = 4
 _FEW_ROWS, _LEAST_UNPACKED = 16, 1 << 18  # for so few rows, a matrix of more elements is read where it lies
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
 # Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
@@ -134,6 +135,9 @@ def expand_contraction(
         return as_reduction(a, left, b, right, out)  # one row: each column is read once, where it lies
     is_few_rows = len(free) == 2 and free[0] in left and typical(size[free[0]]) <= _FEW_ROWS
     if lies_along_depth and is_few_rows and typical(b.size) > _LEAST_UNPACKED and narrow_dtype(b) is None:
+        if not is_free(size[free[0]]) and size[free[0]] <= _MOST_DOT_ROWS:  # their sums fuse into one loop
+            lines = P.split(a, size[free[0]], left.index(free[0]))
+            return P.concatenate([as_reduction(x, left, b, right, out) for x in lines], out.index(free[0]))
         a, left, b, right, column = b, right, a, left, free[0]  # the few rows are packed instead, and fill the vectors
 
     rows = [label for label in free if label in left][-PRODUCT_ROW_AXES:]

@@ -50,6 +50,7 @@ def assemble(kernels, folder):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_kernels_of_networks(name, gpu, kernels_of, tmp_path):
     kernels = kernels_of(lambda: trained(name, gpu, optimizer="adam", steps=1))
+    assert all(".maxntid" in text for text in kernels.values())
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", assemble(kernels, tmp_path))) == {"0"}
     for form, code in kernels.items():
         source = ptx.kernel_source(form)

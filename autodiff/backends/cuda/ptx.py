@@ -16,6 +16,7 @@ ENTRY = b"entry"
 
 _C_FUNCTIONS = re.compile(r'declare \w+ @"(\w+)"')  # unlike LLVM's own, their names have no dot
 _WRAPPER = """
+declare void @kernel(ptr)
 define ptx_kernel void @entry(ptr byval([{words} x i64]) align 8 %words) {{
   call void @kernel(ptr %words)
   ret void
@@ -62,8 +63,10 @@ def assembly(form: KernelForm) -> str:
     with lock:
         llvm = llvm_binding()
         machine = _machine()
-        module = llvm.parse_assembly(source + _WRAPPER.format(words=form.words, block=BLOCK))
-        libraries = [llvm.parse_bitcode(_libdevice())] if called else []
+        module = llvm.parse_assembly(source)
+        # The wrapper is a module of its own, since each numbers its metadata from 0.
+        libraries = [llvm.parse_assembly(_WRAPPER.format(words=form.words, block=BLOCK))]
+        libraries += [llvm.parse_bitcode(_libdevice())] if called else []
         for each in (module, *libraries):
             each.triple = machine.triple
             each.data_layout = str(machine.target_data)

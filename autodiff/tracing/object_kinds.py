@@ -52,6 +52,18 @@ def is_the_users_own(module: types.ModuleType) -> bool:
     return name not in sys.stdlib_module_names and "-packages" not in str(vars(module).get("__file__"))
 
 
+def patchable(ours: types.ModuleType | type) -> dict[str, object]:
+    """What a user may replace in one of our modules, or may have put on one of our classes."""
+    members = {name: x for name, x in list(vars(ours).items()) if not name.startswith("_") or name in ALWAYS_NAMED}
+    if isinstance(ours, type):
+        return {name: value for name, value in members.items() if purity.is_value(value) or _is_users_function(value)}
+    return {name: value for name, value in members.items() if is_known_by_identity(value)}
+
+
+def _is_users_function(value: object) -> bool:
+    return isinstance(value, types.FunctionType) and not purity.is_trusted(value.__globals__.get("__name__"))
+
+
 _class_facts: weakref.WeakKeyDictionary[type, tuple[frozenset[str], frozenset[str]]] = weakref.WeakKeyDictionary()
 
 

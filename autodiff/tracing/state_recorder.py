@@ -33,6 +33,7 @@ from autodiff.tracing.object_kinds import (
     is_known_by_identity,
     is_opaque_code,
     is_the_users_own,
+    patchable,
     remembered,
     tells_of_changes,
     used_by_our_code,
@@ -81,7 +82,7 @@ class _Namespace:
     place: Place
     unread: set[str]  # the names that it had when it was found, and that have no guard yet
     had: frozenset[str]
-    is_computed: bool = False  # whether the table is made anew for each check
+    is_part: bool = False  # whether the table is a copy of some of them
 
 
 class StateRecorder:
@@ -270,6 +271,17 @@ class StateRecorder:
                 self._waiting[name].append(namespace)
         self._read_unnamed(namespace)
 
+    def _add_part(
+        self, owner: object, table: Mapping[str, object], expression: str, place: Place, is_read: bool = False
+    ) -> None:
+        """Guard, once they are named, only these attributes of something of our own."""
+        part = _Namespace(owner, table, expression, place, set(table), frozenset(table), is_part=True)
+        for name in table:
+            if is_read or name in self._names:
+                self._read_attribute(part, name)
+            else:
+                self._waiting[name].append(part)
+
     def _is_read_whole(self, namespace: _Namespace) -> bool:
         owner = namespace.owner
         if isinstance(owner, enum.Enum):
@@ -300,7 +312,7 @@ class StateRecorder:
             return
         if isinstance(namespace.owner, Stateful) and self._outline(namespace, name, value, place):
             return
-        slot = None if namespace.is_computed else attribute_slot(namespace.owner, name)
+        slot = None if namespace.is_part else attribute_slot(namespace.owner, name)
         if slot:
             self._undo.append(functools.partial(slot.put, value))
         self._expect(self._item(namespace.expression, name), value, place, slot)
@@ -399,7 +411,9 @@ class StateRecorder:
         elif isinstance(item, types.ModuleType):
             if item is np.random:
                 self.generators.add(np.random, place)
-            if not purity.is_within(item.__name__, (PACKAGE,)):
+            if purity.is_within(item.__name__, (PACKAGE,)):
+                self._add_part(item, patchable(item), f"{expression}.__dict__", place)
+            else:
                 self._add_namespace(item, expression, place)
         elif isinstance(item, types.FunctionType):
             self._visit_function(item, place)
@@ -420,18 +434,17 @@ class StateRecorder:
         if not self._depend(variable):
             return
         table = {name: value for name, value in variable._settings().items() if purity.is_value(value)}
-        settings = _Namespace(variable, table, f"{expression}._settings()", place, set(table), frozenset(table), True)
-        for name in table:
-            if name in self._names or self._reads_all:
-                self._read_attribute(settings, name)
-            else:
-                self._waiting[name].append(settings)
+        self._add_part(variable, table, f"{expression}._settings()", place, self._reads_all)
         self._add_namespace(variable, expression, place)
 
     def _visit_class(self, kind: type, expression: str, place: Place) -> None:
+        place = Place(kind.__name__, place.source)
+        if purity.is_within(kind.__module__, (PACKAGE,)):
+            self._add_part(kind, patchable(kind), f"{expression}.__dict__", place)
+            for base in kind.__bases__:
+                self._visit_later(base, place)
         if purity.is_written_in_c(kind) or purity.is_trusted(kind.__module__):
             return
-        place = Place(kind.__name__, place.source)
         self._add_namespace(kind, expression, place)
         special = [x for name, x in vars(kind).items() if name.startswith("__") and isinstance(x, types.FunctionType)]
         for item in (*kind.__bases__, type(kind), *special):  # which Python calls without naming them

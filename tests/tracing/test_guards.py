@@ -63,6 +63,26 @@ def test_the_environment_and_a_module_imported_in_forward_are_state(monkeypatch)
     assert [*found, block(np.ones(1)).item()] == [10, 20, 2]
 
 
+def test_a_patched_function_of_ours_is_state(monkeypatch):
+    block = block_of(lambda self, x: mx.npx.relu(x))
+    found = [block(-np.ones(1)).item()]
+    with monkeypatch.context() as patch:
+        patch.setattr(npx, "relu", np.abs)
+        found.append(block(-np.ones(1)).item())
+    assert [*found, block(-np.ones(1)).item()] == [0, 1, 0]
+
+
+def test_what_was_put_on_our_classes_is_state(monkeypatch):
+    monkeypatch.setattr(nn.HybridBlock, "temperature", 1, raising=False)
+    monkeypatch.setattr(nn.Identity, "forward", lambda self, x: x + 1)
+    block = block_of(lambda self, x: self.inner(x) * self.temperature, inner=nn.Identity())
+    found = [block(np.ones(1)).item()]
+    nn.HybridBlock.temperature = 3
+    found.append(block(np.ones(1)).item())
+    nn.Identity.forward = lambda self, x: x + 2
+    assert [*found, block(np.ones(1)).item()] == [2, 6, 9]
+
+
 def test_a_parameters_settings_and_a_trainers_rate_are_state():
     block = block_of(lambda self, x: x * (self.w.grad_req == "null"), w=gluon.Parameter("w", shape=1))
     block(np.ones(1))

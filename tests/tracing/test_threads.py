@@ -1,5 +1,6 @@
 """Threads that trace one block together."""
 
+import gc
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import autodiff as mx
+from autodiff.compiler.gc_pause import without_cycle_collection
 from tests.support import assert_close, dense, values
 
 
@@ -39,3 +41,22 @@ def test_first_hybridized_call_from_several_threads(numpy_mode, frequent_thread_
         with ThreadPoolExecutor(len(batches)) as pool:
             for job in [pool.submit(predict, net, start, batch) for batch in batches]:
                 job.result()
+
+
+def test_a_trace_that_ends_in_another_thread_lets_no_collection_into_this_one():
+    """A finaliser or a callback of the collector would pass for an effect of `forward`."""
+    turns = [threading.Event() for _ in range(2)]
+
+    def pause_first():
+        with without_cycle_collection():
+            turns[0].set()
+            turns[1].wait(60)
+
+    other = threading.Thread(target=pause_first)
+    other.start()
+    turns[0].wait(60)
+    with without_cycle_collection():
+        turns[1].set()
+        other.join()
+        assert not gc.isenabled()
+    assert gc.isenabled()

@@ -64,7 +64,7 @@ class Packing:
     ) -> None:
         self.table = table
         self.size = size
-        self._inputs = inputs
+        self._pick = _picker(inputs)
         self._scratch_size = scratch_size
         self._allocate = allocate
         with _lock:
@@ -72,18 +72,21 @@ class Packing:
 
     def arena(self, values: Sequence[Data]) -> Data:
         """The result for a call's inputs, made again if one was written since. Calls may share it."""
-        arrays = [values[position] for position in self._inputs]
-        key = (*map(id, arrays),)
+        arrays = self._pick(values)
+        key = tuple(map(id, arrays))
         packed = self._results.get(key)
-        is_current = packed is not None and packed.clock == sum(map(_WRITTEN_AT, packed.storages))
-        if packed is not None and is_current and not (storage.exposed and any(map(storage.is_exposed, arrays))):
+        if (
+            packed is not None
+            and packed.clock == sum(map(_WRITTEN_AT, packed.storages))
+            and not (storage.exposed and any(map(storage.is_exposed, arrays)))
+        ):
             packed.used_at = _next_use()
             return packed.arena
         del packed
         self._results.pop(key, None)
         return self._pack(key, arrays, values)
 
-    def _pack(self, key: tuple[int, ...], arrays: list[Data], values: Sequence[Data]) -> Data:
+    def _pack(self, key: tuple[int, ...], arrays: Sequence[Data], values: Sequence[Data]) -> Data:
         storages = [*map(storage.storage_of, arrays)]
         clock = sum(map(_WRITTEN_AT, storages))
         is_kept = _make_room(self.size)
@@ -93,6 +96,13 @@ class Packing:
             drop = functools.partial(_drop, weakref.ref(self._results), key)
             self._results[key] = _Packed(arena, storages, clock, [weakref.ref(x, drop) for x in arrays], _next_use())
         return arena
+
+
+def _picker(positions: Sequence[int]) -> Callable[[Sequence[Data]], Sequence[Data]]:
+    """What gives the items at these positions, as a sequence even if there is one or none."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 def _drop(results: weakref.ref[_Results], key: tuple[int, ...], _: object) -> None:

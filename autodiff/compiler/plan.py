@@ -119,10 +119,13 @@ class Plan:
     def run(self, values: Sequence[Data]) -> list[Data]:
         """The outputs, in new arrays."""
         outputs = [*starmap(self.empty, self.outputs)]
-        packed = [packing.arena(values) for packing in self.packings]
-        scratch = self.scratch.borrow()
-        self.forward_table.run((scratch, None, *values, *outputs, *packed))
-        self.scratch.idle.append(scratch)
+        frame = [None, None, *values, *outputs]
+        for packing in self.packings:
+            frame.append(packing.arena(values))
+        pool = self.scratch
+        frame[SCRATCH] = scratch = pool.borrow()
+        self.forward_table.run(tuple(frame))
+        pool.idle.append(scratch)
         return outputs
 
     def begin(self, values: Sequence[Data], outputs: list[Data]) -> Frame:

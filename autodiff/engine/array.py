@@ -216,8 +216,12 @@ class Array(Operand):
 
     def asnumpy(self) -> Data:
         """A copy, as a NumPy array."""
-        if type(held := self._held) is LazyCopy and modes.tracer is None:
-            return held.take()
+        if modes.tracer is None:
+            held = self._held
+            if type(held) is np.ndarray:
+                return held.copy()
+            if type(held) is LazyCopy:
+                return held.take()
         data = self._buffer()
         return data.copy() if type(data) is np.ndarray else moved_to(HOST, data)
 

@@ -105,6 +105,7 @@ class CompiledTrace:
         self.guards: Guards | None = None
         self._own_arguments: list[int | None] | None = None  # the id of each argument that the function holds too
         self._held: Set[int] = frozenset()
+        self.always_serves = False  # set if `serves` has nothing to check
         self.may_catch = tracer.recorder.may_catch
         self._untracked = [array._link is None for array in self.captured]
         self._group: LeafGroup | None = None  # `fits` keeps it true
@@ -123,6 +124,10 @@ class CompiledTrace:
 
         recorded_count = sum(made.recorded for made in self._made)
         self._records = recorded_count > 0
+        self._only_computes = self._is_one_array and not (
+            self._records or self._effects or self.updated or lowered.keys
+        )
+        self._is_predicting = not modes.recording
         self._writer = Effects()  # which runs a Plan in place, if the traced code only assigned to arrays
         assigns = not modes.recording and bool(tracer.written_variables())
         self._is_in_place = bool(
@@ -210,6 +215,7 @@ class CompiledTrace:
         """Serve only calls in which the same arguments are among the arrays that the function holds."""
         self._held = held
         self._own_arguments = self._held_among(arguments) if held else None
+        self.always_serves = self._only_computes and self._is_predicting and self.guards is None and not held
 
     def _held_among(self, arguments: Sequence[Array]) -> list[int | None]:
         return [key if key in self._held else None for key in map(id, arguments)]
@@ -271,6 +277,9 @@ class CompiledTrace:
     def replay(self, arguments: list[Array], drawn: list[Data] | None = None) -> object:
         """Replay, with new random keys unless the trace has `drawn` them. If a check fails, nothing has changed."""
         arrays = arguments + (self._captured or self.captured)
+        if self._only_computes:  # as most predictions do
+            made = self._made[0]
+            return made.kind(self.differentiable.run(data_of(arrays))[0], made.device)
         effects = self._effects
         if effects is not None:
             effects.prepare(arrays)
@@ -298,7 +307,7 @@ class CompiledTrace:
             effects.finish(outputs)
         elif self.updated and not self._is_in_place:
             write_back(values, self.updated, outputs)
-        if self._is_one_array:  # which is the commonest case
+        if self._is_one_array:
             return self._made[0].wrap(outputs[0], entry, 0)
         results = [self._result(position, outputs, arrays, entry) for position in range(len(self._made))]
         picked = [results[at] if at >= 0 else arrays[~at] for at in self._picks]

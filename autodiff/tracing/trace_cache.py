@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Sequence, Set
 from typing import Any, TypeAlias
 
+from numpy import ndarray
+
 from autodiff.core.caches import forget_stalest, remember
 from autodiff.core.device_arrays import HOST
 from autodiff.core.dtypes import Shape
@@ -47,8 +49,8 @@ def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signatu
         arrays = []
         signature += (flatten((args, kwargs), arrays),)
     for array in arrays:
-        data = array._data
-        if isinstance(data, StandIn):
+        data = array._held
+        if type(data) is not ndarray and isinstance(data := array._data, StandIn):
             data = data.compute()
         signature += (type(array), data.shape, data.dtype, array._device, recording and array._link is None)
     if len(arrays) > 1:
@@ -178,7 +180,7 @@ class TraceCache:
     def find(self, signature: Signature, arrays: list[Array]) -> CompiledTrace | None:
         """A trace that serves this call, without tracing."""
         for compiled in self.traces.get(signature, ()):
-            if compiled.serves(arrays):
+            if compiled.always_serves or compiled.serves(arrays):
                 return compiled
         if not self.free.traces:
             return None

@@ -1,5 +1,6 @@
 """One seeded Hypothesis search for a program that fails, which it then shrinks."""
 
+import gc
 import time
 import traceback
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ class Findings:
 def search(seed, count, shrink_seconds=5, announce=lambda case: None):
     """Check up to `count` programs, and stop at the first that fails. `announce` is told of each before it runs."""
     findings, errors, deadline = Findings(), {}, []
+    gc.collect()
+    gc.freeze()  # or each collection would walk every module and every cache
 
     @hypothesis.seed(seed)
     @hypothesis.settings(

@@ -1,3 +1,4 @@
+import compileall
 import gc
 
 import pytest
@@ -8,6 +9,12 @@ from tests.support.downloads import server  # noqa: F401
 
 def pytest_addoption(parser):
     parser.addoption("--card", action="store_true", help="run the emulated_gpu tests on a real GPU instead")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_imports():
+    """Where PYTHONDONTWRITEBYTECODE is set, each process that a test starts would spend a second on compiling us."""
+    compileall.compile_dir(mx.__path__[0], quiet=2)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -151,3 +151,14 @@ def test_python_and_ipython_show_only_the_users_frames(tmp_path):
 def test_a_habit_from_pytorch_gets_our_spelling(call, message):
     with pytest.raises((TypeError, AttributeError), match=message):
         call()
+
+
+def test_an_overflow_is_found_beside_a_mask_and_in_a_sum_of_gradients():
+    x = variable(numpy.float16([1e-3]))
+    with autograd.detect_anomaly():
+        with refuses(FloatingPointError, r"^np\.exp made an infinity from finite values"):
+            np.exp(np.array([1000, -numpy.inf]))
+        with autograd.record():
+            y = x * 4e4 + x * 4e4
+        with refuses(FloatingPointError, "the sum of an array's gradients made an infinity"):
+            y.backward()

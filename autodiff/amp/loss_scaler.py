@@ -33,6 +33,8 @@ def _stored_values(grad: Any) -> Any:
 class LossScaler:
     """The scale of one Trainer's loss. It halves when gradients overflow, and doubles after 2,000 steps without."""
 
+    _is_unscaled = False  # whether `unscale` has been called since the latest step
+
     def __init__(self) -> None:
         self._loss_scale = 2.0**16
         self._max_loss_scale = 2.0**24
@@ -71,6 +73,7 @@ class LossScaler:
     def skips_step(self, trainer: Any) -> bool:
         """Whether `trainer` is to leave out the update that it is about to make. Its gradients then count as used."""
         trainer._scale = trainer._amp_original_scale
+        self._is_unscaled = False
         if not self.has_overflow(trainer._params):
             return False
         for leaf in _reached_leaves(trainer._params):
@@ -94,8 +97,19 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
         trainer._amp_original_scale = trainer._scale
 
 
+def _adding_leaves(trainer: Any) -> list[Leaf]:
+    return [leaf for leaf in _reached_leaves(trainer._params) if leaf.request == "add"]
+
+
 def _begin_scaling(trainer: Any, is_reached: bool) -> float:
-    scale: float = trainer._amp_loss_scaler.loss_scale if is_reached else 1.0
+    scaler = trainer._amp_loss_scaler
+    if scaler._is_unscaled and any(_stored_values(leaf.grad).asnumpy().any() for leaf in _adding_leaves(trainer)):
+        raise ArgumentError(
+            "amp.scale_loss: scaled gradients would be added to ones that amp.unscale has divided. "
+            "Call unscale once, after the last backward pass of a step."
+        )
+    scaler._is_unscaled = False
+    scale: float = scaler.loss_scale if is_reached else 1.0
     trainer._scale = trainer._amp_original_scale / scale
     return scale
 
@@ -103,6 +117,7 @@ def _begin_scaling(trainer: Any, is_reached: bool) -> float:
 def _end_scaling(trainer: Any) -> float:
     factor: float = trainer._scale
     trainer._scale = 1.0
+    trainer._amp_loss_scaler._is_unscaled = True
     return factor
 
 
@@ -139,6 +154,8 @@ def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
     losses = list(loss) if isinstance(loss, list | tuple) else [loss]
     if not all(isinstance(x, Array) for x in losses):
         raise ArgumentTypeError(f"amp.scale_loss: expected arrays, got {[type(x).__name__ for x in losses]}.")
+    if modes.tracer is not None and trainer._amp_loss_scaler._is_unscaled:
+        modes.tracer.materialize("scales a loss after amp.unscale, with no step between")
     times_scale = _factor(trainer, _begin_scaling, not any(own_gradient_behind(x, {"_CustomFunction"}) for x in losses))
     with switched(recording=True):
         scaled = [times_scale(_widened(x)) for x in losses]

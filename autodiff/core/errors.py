@@ -90,6 +90,8 @@ class AutogradError(MXNetError):
 class AnomalyError(AutogradError, FloatingPointError):
     """`autograd.detect_anomaly` found a NaN or an infinity."""
 
+    _located = True  # its message starts with the operator
+
 
 class StaleGradientError(AutogradError, UserWarning):
     """A step would apply a gradient that no backward pass has renewed. MXNet raises `UserWarning` for it."""

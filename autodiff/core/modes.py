@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from autodiff.engine.operator import Operator
     from autodiff.engine.tape import Entry
     from autodiff.tracing.anomalies import AnomalyDetector
-    from autodiff.tracing.state import Stateful
+    from autodiff.tracing.state import Stateful, Variable
     from autodiff.tracing.watchers import Dependent
 
 
@@ -50,7 +51,7 @@ class Tracer(Protocol):
     def write(self, target: Array, value: Array) -> bool:
         """Note a write in place; False if the caller is to make it."""
 
-    def watch(self, owner: Stateful) -> None:
+    def watch(self, owner: Stateful | Variable) -> None:
         """Note that the running code may use the Python state of `owner`."""
 
     def note_store(self, owner: Stateful, name: str) -> bool:
@@ -110,6 +111,7 @@ class Modes(threading.local):
     autocast: Autocast | None = None
     parameter_values: Mapping[Any, Array] | None = None  # during `call_with`: what some parameters give instead
     is_recomputing = False  # during a checkpoint's second run, which moves no running statistics
+    written: list[weakref.ref[Array]] | None = None  # during its first run: the arrays that are written to
     keepsakes: list[object] | None = None  # during a recorded call: what its tape entry is to keep alive
 
 

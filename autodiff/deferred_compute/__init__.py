@@ -74,7 +74,7 @@ def set_variable(arrays: Any, variables: Any) -> None:
         if (known := histories.get(array)) and known != output:
             raise ArgumentError(f"set_variable: array {position} stands for {known.node.name} already. Clear it first.")
     for array, output in zip(arrays, outputs, strict=True):
-        histories.set(array, output)
+        histories.set(array, output, is_variable=True)
 
 
 def get_symbol(output_arrays: Any, *, sym_cls: type[Symbol] = Symbol) -> Any:
@@ -83,7 +83,8 @@ def get_symbol(output_arrays: Any, *, sym_cls: type[Symbol] = Symbol) -> Any:
     for position, array in enumerate(_listed(output_arrays, Array, "get_symbol")):
         if (output := histories.get(array)) is None:
             raise ArgumentError(
-                f"get_symbol: array {position} has no history. Compute it inside `with deferred_compute.context():`."
+                f"get_symbol: array {position} has no history. Compute it inside `with deferred_compute.context():`, "
+                "and write to it only there."
             )
         outputs.append(output)
     if not outputs:
@@ -93,7 +94,8 @@ def get_symbol(output_arrays: Any, *, sym_cls: type[Symbol] = Symbol) -> Any:
             if x and x.node.name is None:
                 raise ArgumentError(
                     f"get_symbol: {node.title} reads an array of shape {x.node.annotations['__shape__']} that stands "
-                    "for no variable. Call set_variable on each input and parameter before it is used."
+                    "for no variable. Call set_variable on each input and parameter before it is used, and write to "
+                    "results only while deferring."
                 )
     return sym_cls(outputs)
 

@@ -40,6 +40,11 @@ class Pending(StandIn):
         pending.fill(data.copy() if storage.is_exposed(data) else data)
         return pending
 
+    def is_held_by(self, array: Array) -> bool:
+        """Whether `array` still has these values. A write to it would have left a copy of them here."""
+        data: object = array._data
+        return data is self or any(data is x for x in self.saved)
+
     def stand_in_for(self, array: Array) -> None:
         """Become the data of `array`, until the real data takes its place."""
         array._data = self  # type: ignore[assignment]

@@ -29,15 +29,17 @@ class Histories:
     """The value in a graph that each live array stands for."""
 
     def __init__(self) -> None:
-        self._outputs: dict[int, tuple[Output, object]] = {}
+        self._outputs: dict[int, tuple[Output, Pending | None, object]] = {}
 
     def get(self, array: Array) -> Output | None:
         """The value for `array`, if it has one."""
-        return self._outputs.get(id(array), (None, None))[0]
+        output, values, _ = self._outputs.get(id(array), (None, None, None))
+        return output if values is None or values.is_held_by(array) else None
 
-    def set(self, array: Array, output: Output) -> None:
-        """Let `array` stand for `output`."""
-        self._outputs[id(array)] = (output, weakref.ref(array, functools.partial(self._outputs.pop, id(array))))
+    def set(self, array: Array, output: Output, is_variable: bool = False) -> None:
+        """Let `array` stand for `output`: a variable for good, and a result until a write that is not deferred."""
+        watch = weakref.ref(array, functools.partial(self._outputs.pop, id(array)))
+        self._outputs[id(array)] = (output, None if is_variable else Pending.of(array), watch)
 
     def discard(self, array: Array) -> None:
         """Forget `array`."""
@@ -129,7 +131,7 @@ class Recorder(OnceOnlyTracer):
             with switched(np_shape=modes.np_shape or not array.shape):
                 histories.set(alias, Output(_node(OPERATORS["BlockGrad"], [array], {})))
         elif output := histories.get(array):
-            histories.set(alias, output)
+            histories.set(alias, output, is_variable=not output.node.operator)
         return alias
 
     def write(self, target: Array, value: Array) -> bool:
@@ -140,7 +142,8 @@ class Recorder(OnceOnlyTracer):
                 f"deferred compute cannot write to this array of shape {target.shape}, which is an input or shares "
                 "its memory. Write `x = x + y` for `x += y`, or write under `deferred_compute.context(False)`."
             )
+        new = _output(value)
         copy = PendingCall(lambda real: real.copyto(real._device), [value])
         copy.result(target._spec, target.dialect, target._device).stand_in_for(target)
-        histories.set(target, _output(value))
+        histories.set(target, new)
         return True

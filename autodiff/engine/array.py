@@ -390,6 +390,8 @@ class Array(Operand):
 
     def _require_writable(self, recorded: bool) -> None:
         """Refuse a write that a gradient would miss. `recorded` says whether the new values are on the tape."""
+        if modes.written is not None:
+            modes.written.append(weakref.ref(self))
         if not modes.recording:
             return
         if self._leaf:

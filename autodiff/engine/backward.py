@@ -91,6 +91,8 @@ class BackwardPass:
         else:
             self._totals.discard(link)
             arrived[index] = self._add(earlier, cotangent)
+            if observation.checker is not None:
+                observation.checker.check_sum(arrived[index][0], [earlier[0], cotangent[0]])
 
     def _deliver_slice(self, entry: SliceEntry, link: Link, cotangent: Data) -> None:
         """Add the cotangent of a slice to that of its source, in a time that depends on the slice alone."""

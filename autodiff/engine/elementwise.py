@@ -256,7 +256,8 @@ class Binary:
         def in_place(x: Any, y: Any) -> Any:
             if not isinstance(x, Array) or not (isinstance(y, Array) or self._accepts(y)):
                 return NotImplemented
-            data = None if modes.recording or type(x._data) is not _ndarray else _plain_floats(x)
+            is_noted = modes.recording or modes.written is not None
+            data = None if is_noted or type(x._data) is not _ndarray else _plain_floats(x)
             if self._ufunc and data is not None and (other := _like(data, y)) is not None:
                 write(data, quiet().run, self._ufunc, data, other, data)
                 if x._origin is not None:

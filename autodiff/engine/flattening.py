@@ -13,6 +13,7 @@ import numpy as np
 from autodiff.core.devices import Device
 from autodiff.core.formulas import Formula, example
 from autodiff.engine.array import Array
+from autodiff.engine.pending_numbers import PendingNumber
 
 # None for an array; (None, value, what tells it from equal values) for a constant; (type, keys, *items) otherwise.
 Description: TypeAlias = tuple[Any, ...] | None
@@ -41,6 +42,8 @@ def flatten(value: Any, arrays: list[Array]) -> Description:
     if isinstance(value, Array):
         arrays.append(value)
         return None
+    if kind is PendingNumber:
+        return flatten(value.array if value.is_pending else value.value(), arrays)
     if kind is Formula:
         return (None, value, repr(example(value)) if isinstance(value, float) else int)
     if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
@@ -131,14 +134,14 @@ def mutable_containers(value: object) -> Iterator[Any]:
         yield from mutable_containers(item)
 
 
-def replaced(value: object, originals: dict[int, Array]) -> object:
-    """`value` with the array that `originals` has for the id of each of its arrays; itself if there is none."""
+def replaced(value: object, originals: dict[int, Array], anew: bool = False) -> object:
+    """`value` with the array that `originals` has for the id of each of its arrays; else itself, unless `anew`."""
     arrays: list[Array] = []
     try:
         description = flatten(value, arrays)
     except Opaque:
         return value
-    if originals.keys().isdisjoint(map(id, arrays)):
+    if not anew and originals.keys().isdisjoint(map(id, arrays)):
         return value
     return unflatten(description, (originals.get(id(array), array) for array in arrays))
 

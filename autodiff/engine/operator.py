@@ -266,7 +266,7 @@ class Operator(Label):
         with observation.observer.operator(self.title):
             results = call.run(arrays, device, key)
         if (checker := observation.checker) is not None:
-            checker.check_call(self, attrs, arrays, results)
+            checker.check_call(self, attrs, arrays, results, call.differentiable.program)
         return results
 
     def _execute_in_numpy(self, inputs: Inputs, attrs: Attrs, device: Device) -> Results:

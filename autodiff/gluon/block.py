@@ -97,7 +97,7 @@ class Block(BlockFiles, ModelFiles, OperatorHooks, Stateful):
         for parameter in self._reg_params.values():
             if parameter not in own.values():
                 own.add(parameter.name, parameter)
-        return own
+        return _watched(own)
 
     def name_scope(self) -> NameScope:
         """A `with` block in which new children and parameters get this block's prefix."""
@@ -169,12 +169,14 @@ class Block(BlockFiles, ModelFiles, OperatorHooks, Stateful):
             for key in [key for key, parameter in own.items() if parameter is old]:
                 del own[key]
             own._other_names.pop(name, None)
+            old._holders -= 1
             if not isinstance(value, Parameter):
                 del self._reg_params[name]
         if isinstance(value, Block):
             self.register_child(value, name)
         elif isinstance(value, Parameter):
             self._reg_params[name] = value
+            value._holders += 1
         is_plain = not any(isinstance(x, Block | Parameter) for x in (old, value))
         is_replayed = is_plain and modes.tracer is not None and modes.tracer.note_store(self, name)
         self._watchers.notify(f"sets the attribute {name!r} of {type(self).__name__}", is_replayed)
@@ -259,7 +261,7 @@ class Block(BlockFiles, ModelFiles, OperatorHooks, Stateful):
                     prefixed = parameter.name if parameter._is_prefixed else structural
                     found.add(structural if modes.np_array else prefixed, parameter)
                     found._other_names |= {prefixed: parameter, structural: parameter}
-        return found
+        return _watched(found)
 
     def initialize(
         self,
@@ -559,6 +561,14 @@ class HybridBlock(Block):
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         """Compute the block's result with the operators of `F`. Its own parameters arrive by keyword."""
         raise NotImplementedError(f"{type(self).__name__} must define forward or hybrid_forward.")
+
+
+def _watched(parameters: ParameterDict) -> ParameterDict:
+    """Have a trace guard these parameters, which the running code reaches without naming them."""
+    if modes.tracer is not None:
+        for parameter in parameters.values():
+            modes.tracer.watch(parameter)
+    return parameters
 
 
 def first_operand(args: Any) -> Any:

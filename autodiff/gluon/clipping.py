@@ -19,6 +19,7 @@ from autodiff.core.sources import users_line
 from autodiff.core.storage import owner_of, storage_of, write_all
 from autodiff.engine.array import NUMPY
 from autodiff.engine.operator import operator
+from autodiff.engine.pending_numbers import PendingNumber
 from autodiff.ir.program import Program
 from autodiff.primitives import Spec, Value
 from autodiff.tracing.tracer import GraphTracer
@@ -43,7 +44,7 @@ def _clipped(*arrays: Value, max_norm: float) -> list[Value]:
 
 
 def clip_in_trace(tracer: GraphTracer, arrays: Sequence[Any], max_norm: float, check_isfinite: bool) -> Any:
-    """`clip_global_norm` for a trace, in which the length is an array until it is returned."""
+    """`clip_global_norm` for a trace."""
     for array in arrays:
         array._require_writable(recorded=False)
     with switched(recording=False):
@@ -53,9 +54,13 @@ def clip_in_trace(tracer: GraphTracer, arrays: Sequence[Any], max_norm: float, c
     if not check_isfinite:
         shaped = length.reshape((1,)).astype(arrays[0].dtype)
         return shaped if arrays[0].dialect is NUMPY else shaped.as_nd_ndarray()
-    if not tracer.has_ended and not tracer.is_nested:
-        tracer.tape.report(warn_unless_finite, length)
-    return length
+    if tracer.has_ended:
+        warn_unless_finite(number := float(length))
+        return number
+    if tracer.is_nested:  # where each example or iteration has its own
+        return length
+    tracer.tape.report(warn_unless_finite, length)
+    return PendingNumber(length)
 
 
 def sum_of_squares(values: Sequence[Any]) -> float:

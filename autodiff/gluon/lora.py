@@ -100,17 +100,17 @@ def _outside_adapters(net: Block) -> set[Parameter]:
 def merge_adapters(net: Block) -> None:
     """Add each adapter into its layer's weight and remove it, so that `net` runs and saves as it did before.
 
-    A weight that another layer of `net` shares is copied first. The parameters stay frozen.
+    A weight that another layer shares is copied first, so it is no longer tied. The parameters stay frozen.
     """
     layers = [layer for layer in _dense_layers("merge_adapters", net).values() if layer.adapter is not None]
     if not layers:
         raise ArgumentError(f"merge_adapters: this {type(net).__name__} has no adapters. Call add_adapters first.")
     users = collections.Counter(x for _, block in net.named_blocks() for x in block._reg_params.values())
-    with switched(recording=False):
+    with switched(recording=False, autocast=None):
         for layer in layers:
             weight = layer.weight
             merged = weight.list_data()[0].as_np_ndarray() + layer.adapter.weight_change()
-            if users[weight] > 1:
+            if max(users[weight], weight._holders) > 1:  # older pickles have no count of holders
                 layer.weight = Parameter(f"{layer.prefix}merged_weight", weight.grad_req, weight.shape, weight.dtype)
                 layer.weight.initialize("zeros", weight.list_ctx())
             layer.weight.set_data(merged)

@@ -40,7 +40,7 @@ from autodiff.gluon.parameter_files import assign, without_roles
 from autodiff.operators.row_access import read_rows
 from autodiff.public_paths import submodule_importer as _submodule_importer
 from autodiff.tracing.state import Variable
-from autodiff.tracing.tracer import outside_trace
+from autodiff.tracing.tracer import GraphTracer, outside_trace
 from autodiff.tracing.watchers import Watchers
 
 __all__ = ["Constant", "DeferredInitializationError", "Parameter"]
@@ -68,6 +68,7 @@ class Parameter(Variable):
     """
 
     _is_prefixed = False  # whether a `ParameterDict` named it after its block
+    _holders = 0  # how many attributes of blocks it is
     _trainer: Any = None
     _var: Any = None
 
@@ -176,6 +177,8 @@ class Parameter(Variable):
             raise ArgumentError(f"Parameter {self.name!r}: grad_req must be 'write', 'add' or 'null', got {request!r}.")
         request = request if self._differentiable else "null"
         if request != self._grad_req:
+            if self._data and isinstance(tracer := modes.tracer, GraphTracer) and tracer.minds_effects:
+                tracer.materialize(f"changes the grad_req of {self.name!r}")
             with uninterrupted():
                 self._grad_req = request
                 self._attach_gradients()

@@ -74,6 +74,12 @@ def assign(
         raise ParameterMismatchError(
             f"there is no parameter for {_listed(extra)}. Pass ignore_extra=True to skip them."
         )
+    for name, parameter in targets.items():
+        if name in stored and name != chosen[parameter] and not _is_same(stored[name], stored[chosen[parameter]]):
+            raise ParameterMismatchError(
+                f"{name!r} and {chosen[parameter]!r} have different values, and are one shared parameter here. "
+                "Build the network without that sharing, as it was saved."
+            )
     for parameter, name in chosen.items():
         shape, dtype = stored[name].shape, stored[name].dtype
         if not _fits(parameter, shape) and shape not in (other_shapes or {}).get(parameter, ()):
@@ -86,6 +92,10 @@ def assign(
             )
     for parameter, name in chosen.items():
         _load(parameter, stored.pop(name), devices, keep_dtype=dtype_source == "current" or not cast_dtype)
+
+
+def _is_same(first: Data, second: Data) -> bool:
+    return first is second or np.array_equal(first, second) or np.array_equal(first, second, equal_nan=True)
 
 
 def _was_widened(values: Data, dtype: DType) -> bool:

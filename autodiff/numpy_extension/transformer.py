@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import Shape, floating, is_float
+from autodiff.core.dtypes import BOOL, Shape, floating
 from autodiff.core.errors import ArgumentError, ShapeError
 from autodiff.engine.array import NUMPY
 from autodiff.engine.attributes import Floats
@@ -52,7 +52,7 @@ def _kept(mask: Value | None, causal: bool, shape: Shape) -> Value | None:
     keep = None
     if mask is not None:
         _require_fit("mask", mask, shape, "(..., heads, queries, keys)")
-        if is_float(mask.dtype):
+        if mask.dtype != BOOL:
             message = "mask holds {}. Give 1 or True where a key is seen, and pass what is added to scores as bias."
             mask = P.require(mask, P.equal(mask, 0) | P.equal(mask, 1), message)
         keep = P.truth(mask)

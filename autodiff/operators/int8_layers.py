@@ -6,6 +6,7 @@ The bytes are multiplied as floats, which hold them exactly; a back end sees the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
@@ -52,6 +53,11 @@ def _rounded(x: Value, levels: Levels) -> Value:
     """The byte of each element, as a float. What lies beyond the levels gets the nearest."""
     byte = P.clip(P.rint(x / levels.scale) + P.cast(levels.zero, FLOAT32), 0, 255)
     return P.cast(P.cast(byte, UINT8), FLOAT32)
+
+
+def _marked(scale: Value, x: Value, axes: Iterable[int]) -> Value:
+    """A calibrated scale, but NaN for each row or image that holds one, since no byte stands for that."""
+    return P.where(P.reduce_any(P.not_equal(x, x), tuple(axes), keepdims=True), math.nan, scale)
 
 
 def _check(data: Value, weight: Value, activations: Activations, calibrated: bool) -> None:
@@ -118,7 +124,8 @@ def int8_fully_connected(
     else:
         levels = input_levels(x, [-1], activations, data_range if calibrated else None)
         excess = P.cast(levels.zero, FLOAT32) * P.reduce_sum(matrix, 1)
-        product = (P.linear(_rounded(x, levels), matrix) - excess) * (levels.scale * scale)
+        unit = _marked(levels.scale, x, [-1]) if calibrated else levels.scale
+        product = (P.linear(_rounded(x, levels), matrix) - excess) * (unit * scale)
     return _finished(product if no_bias or bias is None else product + bias, data, weight_scale, bias, data_range)
 
 
@@ -165,5 +172,6 @@ def int8_convolution(
         padded = P.padded(_rounded(x, levels), moves, zero)
         excess = zero * P.along(P.reduce_sum(filters, range(1, x.ndim)), 1, x.ndim)
         sums = P.convolve(padded, filters, [move.unpadded() for move in moves], num_group)
-        images = (sums - excess) * (levels.scale * scale)
+        unit = _marked(levels.scale, x, range(1, x.ndim)) if calibrated else levels.scale
+        images = (sums - excess) * (unit * scale)
     return _finished(in_layout(biased(images, bias, no_bias), layout), data, weight_scale, bias, data_range)

@@ -5,13 +5,15 @@ It comes before differentiation, so that the gradient is blockwise too.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Collection, Hashable, Sequence
 
-from autodiff.core.dtypes import FLOAT32, FLOAT64, Shape, is_bfloat16, is_float
+from autodiff.core.dtypes import FLOAT32, FLOAT64, UINT64, Shape, is_bfloat16, is_float
 from autodiff.core.formulas import always_divides, is_free, is_long, same, typical
-from autodiff.ir.program import Program
+from autodiff.ir.program import Program, ancestors
 from autodiff.ir.sources import constant, uniform_value
 from autodiff.ir.value import PRIMITIVES, Kind, Value
 from autodiff.primitives import views
@@ -99,10 +101,12 @@ class AttentionFinder:
         if min(typical((rows[-1], k.shape[-2]))) < _LEAST_LENGTH or not first.size:
             return None
         spread = [_for_each(x, rows[:-1]) for x in (k, v)]
-        operands = _Operands((*rows, k.shape[-2]))
+        operands = _Operands((*rows, k.shape[-2]), self._inputs)
         chains = {"scoring": operands.chain(scoring), "weighting": operands.chain(weighting)}
         if spread[0] is None or spread[1] is None or self._has_gradient(operands.values):
             return None
+        if (filling := operands.filling(weighting, softmax)) is not None:
+            chains["scoring"] += (filling,)
         if len(softmax.inputs) > 2:
             masking, clearing = operands.mask(softmax.inputs[2], softmax)
             chains = {"scoring": (*chains["scoring"], masking), "weighting": (clearing, *chains["weighting"])}
@@ -134,6 +138,11 @@ def _is_linear(step: Value, position: int) -> bool:
     if step.primitive is _WHERE:
         return position > 0 and uniform_value(_unmarked(step.inputs[3 - position])) == 0
     return step.primitive.name in ("multiply", "cast") or (step.primitive.name == "divide" and position == 0)
+
+
+def _is_drawn(condition: Value, inputs: Collection[Value]) -> bool:
+    """Whether it comes from random bits, as dropout's does, and so clears no line by design."""
+    return any(x.dtype == UINT64 for x in ancestors([condition], inputs))
 
 
 def _unmarked(x: Value) -> Value:
@@ -202,8 +211,9 @@ def _for_each(x: Value, batch: Shape) -> Value | None:
 class _Operands:
     """What the chains read beside the scores, whose `shape` they all get."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, inputs: Collection[Value]) -> None:
         self._shape = shape
+        self._inputs = inputs
         self.values: list[Value] = []
 
     def _add(self, x: Value, step: Value) -> int:
@@ -217,6 +227,21 @@ class _Operands:
                 others = [self._add(x, step) for at, x in enumerate(step.inputs) if at != position]
                 links.append(Link(step.primitive, tuple(step.params.items()), position, tuple(others)))
         return tuple(links)
+
+    def filling(self, weighting: Path, softmax: Value) -> Link | None:
+        """The link that zeroes the scores of a line whose weights are all cleared, lest its total be 0 or NaN."""
+        choices = [(step, position) for step, position in weighting if step.primitive is _WHERE]
+        kept = [
+            views.reshape(
+                views.broadcast_to(step.inputs[0] if position == 1 else ~step.inputs[0], step.shape), softmax.shape
+            )
+            for step, position in choices
+            if not _is_drawn(step.inputs[0], self._inputs)
+        ]
+        if not kept:
+            return None
+        has_any = reduce_any(functools.reduce(operator.and_, kept), -1, keepdims=True)
+        return Link(_WHERE, (), 1, tuple(self._add(x, softmax) for x in (has_any, constant(0, softmax.dtype))))
 
     def mask(self, keep: Value, softmax: Value) -> tuple[Link, Link]:
         """The links before and after a plain softmax that make it a masked one, in which an empty line gives zeros."""

@@ -15,6 +15,7 @@ import numpy as np
 from autodiff.core.dtypes import FLOAT32, FLOAT64
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError
 from autodiff.engine.array import Array, default_dialect, from_data
+from autodiff.engine.operator import OPERATORS
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.operators.int8_layers import Activations
@@ -62,6 +63,11 @@ class Recipe:
             given = getattr(self, name)
             if not isinstance(given, list | tuple | set | None) or not all(isinstance(x, str) for x in given or ()):
                 raise ArgumentTypeError(f"what is excluded must be a list of strings, got {given!r}.")
+        # MXNet's own fused operators start with _sg_.
+        if unknown := [x for x in self.exclude_operators or () if x not in OPERATORS and not x.startswith("_sg_")]:
+            raise ArgumentError(
+                f"exclude_operators holds {unknown}. Name operators: 'FullyConnected' or 'Convolution'."
+            )
         for name in ("num_calib_examples", "num_calib_batches"):
             given = getattr(self, name)
             if given is not None and not (isinstance(given, int | np.integer) and given > 0):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from autodiff.core.modes import switched
 from autodiff.core.sources import Source
 from autodiff.engine.array import Array
-from autodiff.tracing.state import Stateful
+from autodiff.tracing.state import Stateful, Variable
 from autodiff.tracing.watchers import Dependent
 
 
@@ -20,7 +20,7 @@ class OnceOnlyTracer:
         """An array made from plain data stays as it is."""
         return array
 
-    def watch(self, owner: Stateful) -> None:
+    def watch(self, owner: Stateful | Variable) -> None:
         """Nothing needs a guard."""
 
     def note_store(self, owner: Stateful, name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import threading
 import weakref
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.device_arrays import COMPUTED, HOST, moved_to
-from autodiff.core.dtypes import is_float
+from autodiff.core.dtypes import Data, is_float
 from autodiff.core.errors import AnomalyError
 from autodiff.core.modes import observation
 from autodiff.core.sources import Source, users_line
@@ -20,6 +21,8 @@ from autodiff.engine.array import Array
 from autodiff.engine.operator import Operator
 from autodiff.engine.signature import Attrs
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangents, Entry, is_live
+from autodiff.ir.program import Program
+from autodiff.ir.value import Kind
 from autodiff.tracing.call_paths import name_within
 from autodiff.tracing.state import Stateful
 
@@ -36,6 +39,14 @@ def _worst(values: Iterable[Any]) -> int:
             if not np.isfinite(elements).all():
                 worst = max(worst, _NAN if np.isnan(elements).any() else _INFINITY)
     return worst
+
+
+def _has_new_infinity(program: Program, inputs: Sequence[Array], results: Sequence[Array]) -> bool:
+    """Whether an elementwise call made one where its operands were finite, and not just beside those of a mask."""
+    if any(step.primitive.kind not in (Kind.ELEMENTWISE, Kind.SOURCE, Kind.MARK) for step in program.steps):
+        return False
+    was_finite = functools.reduce(np.logical_and, [np.isfinite(x._read()) for x in inputs])
+    return any((np.isinf(x._read()) & was_finite).any() for x in results)
 
 
 def _asked_for(operator: Operator, attrs: Attrs) -> int:
@@ -80,7 +91,9 @@ class AnomalyDetector:
         self._blocks = _Blocks()
         self._places: weakref.WeakKeyDictionary[Entry, _Place] = weakref.WeakKeyDictionary()
 
-    def check_call(self, operator: Operator, attrs: Attrs, inputs: Sequence[Array], results: Any) -> None:
+    def check_call(
+        self, operator: Operator, attrs: Attrs, inputs: Sequence[Array], results: Any, program: Program
+    ) -> None:
         """Raise if an operator's `results` are worse than what it was given."""
         results = results if isinstance(results, list) else [results]
         place = _Place(users_line(), self._blocks.title())
@@ -89,7 +102,15 @@ class AnomalyDetector:
                 self._places[result._link[0]] = place
         found = _worst(x._data for x in results)
         if found > _asked_for(operator, attrs):
-            self._judge(found, _worst(x._data for x in inputs), operator.title, place)
+            given = _worst(x._data for x in inputs)
+            if found == given == _INFINITY and _has_new_infinity(program, inputs, results):
+                given = _FINITE
+            self._judge(found, given, operator.title, place)
+
+    def check_sum(self, total: Data, parts: Sequence[Data]) -> None:
+        """Raise if the gradients of one array overflowed as they were added."""
+        if found := _worst([total]):
+            self._judge(found, _worst(parts), "the sum of an array's gradients", "")
 
     def pull(self, entry: Entry, cotangents: Cotangents, create_graph: bool) -> Cotangents:
         """The backward step of `entry`, checked."""

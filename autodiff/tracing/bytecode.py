@@ -12,6 +12,8 @@ from autodiff.core.sources import Source
 
 _GLOBAL = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__", "cell_contents")
+_ORDERS = ("<", "<=", ">", ">=")
+_SHOWING = ("count", "format", "index", "repr", "str")
 _LOAD = r"LOAD_(?:FAST|FAST_BORROW|DEREF|GLOBAL) "
 _CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _PLAIN_LOOKUP = rf"({_LOAD}(?:LOAD_ATTR )*)LOAD_CONST (?:{_LOAD}|(?:{'|'.join(_CONSTANT)}) )?(?:PRECALL|CALL) "
@@ -26,6 +28,7 @@ class Mentions(NamedTuple):
     imports: list[str]
     compares_identities: bool  # by `id`, or with `is` to something other than a constant
     rewires_functions: bool
+    compares_or_shows: bool  # whether it may test some object for equality, or make text of one
 
 
 _known: dict[int, tuple[Mentions, object]] = {}  # by id, since equal code may lie in another file
@@ -39,7 +42,7 @@ def mentions(code: types.CodeType) -> Mentions:
 
 
 def _read(code: types.CodeType) -> Mentions:
-    found = Mentions({}, {}, {}, [], False, False)
+    found = Mentions({}, {}, {}, [], False, False, False)
     previous = ""
     instructions = list(dis.get_instructions(code))
     for position, instruction in enumerate(instructions):
@@ -58,12 +61,14 @@ def _read(code: types.CodeType) -> Mentions:
         elif instruction.opcode in dis.hasfree:
             table = found.cells
         elif isinstance(name, str) and instruction.opcode in dis.hasconst:  # a template, as in "{0.name}".format(x)
-            for field in re.findall(r"\{[^{}]*\}", name):
-                found.attributes.update(dict.fromkeys(re.findall(r"\.([A-Za-z_]\w*)", field), source))
+            found.attributes.update(dict.fromkeys(fields_in(name), source))
         elif action == "MATCH_CLASS":  # which reads attributes that its names do not show
             found.attributes["__match_args__"] = source
         elif action == "IS_OP" and previous not in _CONSTANT:
             found = found._replace(compares_identities=True)
+        is_equality = action in ("COMPARE_OP", "CONTAINS_OP") and name not in _ORDERS and previous not in _CONSTANT
+        if is_equality or action.startswith("FORMAT_") or (table is not None and name in _SHOWING):
+            found = found._replace(compares_or_shows=True)
         if action == "STORE_ATTR" and name in _OF_FUNCTIONS:
             found = found._replace(rewires_functions=True)
         if table is found.globals and name == "id":
@@ -72,6 +77,11 @@ def _read(code: types.CodeType) -> Mentions:
             table[name] = source
         previous = action
     return found
+
+
+def fields_in(template: str) -> list[str]:
+    """The attributes that `template.format` reads."""
+    return [name for field in re.findall(r"\{[^{}]*\}", template) for name in re.findall(r"\.([A-Za-z_]\w*)", field)]
 
 
 def _spelled(instructions: list[dis.Instruction], start: int) -> str | None:

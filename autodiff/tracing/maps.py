@@ -23,7 +23,7 @@ from autodiff.tracing import transform_operators
 from autodiff.tracing.compiled_trace import CompiledTrace
 from autodiff.tracing.deferred import Deferred
 from autodiff.tracing.graph import Graph, Output
-from autodiff.tracing.state import Stateful
+from autodiff.tracing.state import Stateful, Variable
 from autodiff.tracing.tracer import GraphTracer, Irregular, Step
 
 
@@ -114,7 +114,7 @@ class _OnceTracer(GraphTracer):
 
     minds_effects = False
 
-    def watch(self, owner: Stateful) -> None:
+    def watch(self, owner: Stateful | Variable) -> None:
         pass
 
 

@@ -24,7 +24,8 @@ from autodiff.core.sources import PACKAGE, Source, is_users
 from autodiff.engine.array import Array
 from autodiff.engine.flattening import refill
 from autodiff.tracing import purity
-from autodiff.tracing.bytecode import mentions, nested_code
+from autodiff.tracing.bytecode import fields_in, mentions, nested_code
+from autodiff.tracing.free_builtins import FREE_BUILTINS
 from autodiff.tracing.generators import NUMPY_GENERATORS, Generators
 from autodiff.tracing.guards import MISSING, Guards, GuardWriter, Place
 from autodiff.tracing.object_kinds import (
@@ -51,6 +52,7 @@ from autodiff.tracing.undo import (
     put_attribute,
     put_entry,
     put_numbers,
+    put_setting,
     put_slot,
 )
 
@@ -110,6 +112,7 @@ class StateRecorder:
         self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
         self._names: dict[str, Source | None] = dict.fromkeys(ALWAYS_NAMED)
         self._reads_all = False
+        self._compares_or_shows = False
         self._forbidden: dict[object, str] = {}  # the ids of objects, and names
         self._namespaces: list[_Namespace] = []
         self._waiting: dict[str, list[_Namespace]] = collections.defaultdict(list)
@@ -143,6 +146,10 @@ class StateRecorder:
             self._read_import(name, str(namespace.get("__package__")))
         if not purity.REFLECTION.isdisjoint([*named.globals, *named.attributes]):
             self.read_all()
+        if named.compares_or_shows and not self._compares_or_shows:
+            self._compares_or_shows = True
+            for each in list(self._namespaces):
+                self._read_unnamed(each)
         self._work_off()
         if id(code) in self._ran_code:
             return
@@ -179,7 +186,8 @@ class StateRecorder:
             if isinstance(namespace.owner, Stateful) and not is_users(type(namespace.owner)):
                 continue  # it tells of new attributes itself
             place = namespace.place.within("'s attributes")
-            if self._is_read_whole(namespace) and not isinstance(namespace.owner, Stateful):
+            is_shown = self._compares_or_shows and isinstance(namespace.owner, types.SimpleNamespace)
+            if is_shown or (self._is_read_whole(namespace) and not isinstance(namespace.owner, Stateful)):
                 writer.require(f"len({namespace.expression}) == {len(namespace.had)}", place)
             self._require_absent(namespace.expression, self._names.keys() - namespace.had, place)
         for key, names in self._absent_globals.items():
@@ -220,7 +228,7 @@ class StateRecorder:
                 self._pending.clear()
                 self._doubt("reads more Python state than can be checked at each call", None)
 
-    def _name(self, names: dict[str, Source]) -> None:
+    def _name(self, names: Mapping[str, Source | None]) -> None:
         for name, source in names.items():
             if name in self._forbidden:
                 self._doubt(self._forbidden[name], source)
@@ -239,8 +247,8 @@ class StateRecorder:
                 self._expect(self._item(self._writer.constant(table), name), value, place, entry_slot(table, name))
                 continue
             self._absent_globals[id(table)].add(name)
-            if name == "len" and self.uses_formulas:  # which must otherwise give a plain integer
-                self._lend(entry_slot(table, name), free_len)
+            if self.uses_formulas and name in FREE_BUILTINS:
+                self._lend(entry_slot(table, name), FREE_BUILTINS[name])
 
     def _read_import(self, imported: str, package: str) -> None:
         """Find the modules that an `import` in a function may mean, whether it is relative or not."""
@@ -299,6 +307,11 @@ class StateRecorder:
             for name in list(namespace.unread):
                 if not (name.startswith("__") or name == "_abc_impl"):
                     self._read_attribute(namespace, name)
+        elif self._compares_or_shows and isinstance(namespace.owner, types.SimpleNamespace):  # which C code does
+            for name in list(namespace.unread):
+                value = namespace.table.get(name)
+                if purity.is_value(value) or isinstance(value, list | dict | types.SimpleNamespace):
+                    self._read_attribute(namespace, name)
 
     def _read_attribute(self, namespace: _Namespace, name: str) -> None:
         if name not in namespace.unread:
@@ -313,8 +326,8 @@ class StateRecorder:
         if isinstance(namespace.owner, Stateful) and self._outline(namespace, name, value, place):
             return
         slot = None if namespace.is_part else attribute_slot(namespace.owner, name)
-        if slot:
-            self._undo.append(functools.partial(slot.put, value))
+        put = slot.put if slot else functools.partial(put_setting, namespace.owner, name)
+        self._undo.append(functools.partial(put, value))
         self._expect(self._item(namespace.expression, name), value, place, slot)
 
     def _outline(self, namespace: _Namespace, name: str, value: object, place: Place) -> bool:
@@ -325,6 +338,7 @@ class StateRecorder:
             return False
         writer = self._writer
         self.outlined[attribute] = (value, namespace)
+        self._undo.append(functools.partial(attribute.put, value))
         found = f"{writer.constant(facts_of)}({self._item(namespace.expression, name)})"
         if self.uses_formulas:  # the old arrays have other sizes in each call, so the code must not look at them
             writer.require(f"{found}[0] == {writer.constant(facts[0])}", place)
@@ -368,6 +382,8 @@ class StateRecorder:
         elif purity.is_value(item):
             value = writer.constant(item)
             writer.require(f"(x := {expression}) is {value} or same(x, {value})", place)
+            if type(item) is str and "{" in item:
+                self._pending.append(functools.partial(self._name, dict.fromkeys(fields_in(item), place.source)))
         elif is_known_by_identity(item):
             writer.require(f"{expression} is {writer.weakly(item)} is not None", place)
             self._visit_later(item, place)
@@ -587,11 +603,6 @@ class StateRecorder:
 def _has_slots(container: Any) -> bool:
     """Whether it is worth a guard for each item, by which a number in it can become free."""
     return type(container) in (list, dict, collections.OrderedDict) and len(container) <= _FEW_ITEMS
-
-
-def free_len(item: Any) -> int:
-    """`len`, which leaves the size of an array a formula."""
-    return item.shape[0] if isinstance(item, Array) and item.shape else len(item)
 
 
 def _subscript(key: object) -> str:

@@ -23,7 +23,7 @@ from autodiff.engine.tape import is_live
 from autodiff.ir.value import Spec
 from autodiff.tracing.deferred import Deferred, Memory
 from autodiff.tracing.graph import Graph, Lowered, Node, Output
-from autodiff.tracing.state import Stateful
+from autodiff.tracing.state import Stateful, Variable
 from autodiff.tracing.tracer import GraphTracer, Irregular
 
 Body: TypeAlias = Callable[[list[Any]], list[Any]]
@@ -108,7 +108,7 @@ class _BodyTracer(GraphTracer):
         super().note_store(owner, name)
         return True
 
-    def watch(self, owner: Stateful) -> None:
+    def watch(self, owner: Stateful | Variable) -> None:
         super().watch(owner)
         self._outer.watch(owner)
 

@@ -17,6 +17,7 @@ from autodiff.engine.flattening import (
     flatten,
     mutable_containers,
     refill,
+    replaced,
     same_items,
     unflatten,
 )
@@ -93,6 +94,10 @@ class Trace:
         self.result = result
         self._argument_count = argument_count
         self._source = source
+
+    def eager_result(self) -> object:
+        """The result of a trace that has ended, with the caller's own arrays, and floats for pending numbers."""
+        return replaced(self.result, self.tracer.originals, anew=bool(self.tracer.tape.numbers))
 
     def compiled(self, is_retry: bool) -> CompiledTrace | None:
         """What replays the call. If a replay could differ, None, and `result` is computed eagerly instead.

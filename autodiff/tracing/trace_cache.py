@@ -18,7 +18,7 @@ from autodiff.core.lazy import cached_property
 from autodiff.core.modes import modes, observation
 from autodiff.core.sources import Source, users_line
 from autodiff.engine.array import ARRAY_TYPES, Array, StandIn
-from autodiff.engine.flattening import Opaque, flatten, replaced
+from autodiff.engine.flattening import Opaque, flatten
 from autodiff.tracing.budget import Budget
 from autodiff.tracing.compiled_trace import CompiledTrace, ExampleCall
 from autodiff.tracing.free_axes import Declared
@@ -231,7 +231,7 @@ class TraceCache:
             traced = trace(function, arguments, tracer, self.source, held)
             if tracer.is_abandoned or not (traced.was_watched or tracer.escape or tracer.doubted):
                 tracer.run_eagerly()
-                return replaced(traced.result, tracer.originals)
+                return traced.eager_result()
             compiled = traced.compiled(is_retry=signature in self._retried)
         except Exception:
             tracer.run_eagerly()  # eager code would have got this far, or raised before
@@ -247,7 +247,7 @@ class TraceCache:
         else:
             self._retried.pop(signature, None)
         if compiled is None:
-            return replaced(traced.result, tracer.originals)
+            return traced.eager_result()
         self._budget.learn_from(compiled)
         is_plain = not tracer.change and held.isdisjoint(map(id, arrays)) and tracer.backend is HOST
         if is_plain and (

@@ -431,7 +431,7 @@ class GraphTracer:
         for memory in self.written_variables():
             self.add_value(write_back, [Output(self.variables[memory.position]), memory.contents])
 
-    def watch(self, owner: Stateful) -> None:
+    def watch(self, owner: Stateful | Variable) -> None:
         """Guard the Python state of an object that the traced code uses."""
         with self.monitor.paused():
             self.recorder.start_from(owner, type(owner).__name__)
@@ -561,7 +561,7 @@ class GraphTracer:
 class _ShapeTracer(GraphTracer):
     """Its graph is never replayed, so it needs no guards."""
 
-    def watch(self, owner: Stateful) -> None:
+    def watch(self, owner: Stateful | Variable) -> None:
         pass
 
 

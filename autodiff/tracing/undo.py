@@ -50,6 +50,12 @@ def put_attribute(owner: object, name: str, value: object) -> None:
         type.__setattr__(owner, name, value)
 
 
+def put_setting(owner: object, name: str, value: object) -> None:
+    """Put back an attribute of something of our own, which may be a property."""
+    if getattr(owner, name, MISSING) is not value:
+        setattr(owner, name, value)
+
+
 def put_numbers(array: np.ndarray[Any, Any], contents: bytes) -> None:
     """Give a NumPy array the elements that it had."""
     if array.tobytes() != contents:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
@@ -33,6 +34,7 @@ def checkpoint(f: Any) -> Any:
     """`f`, of whose call only the arguments and results are kept: the backward pass runs it again.
 
     That takes less memory and more time. Random draws repeat, and running statistics move once.
+    A call that writes to an argument or to other state keeps its activations.
     For a block it gives a block, whose parameters have the same names.
     """
     if isinstance(f, Block):
@@ -71,14 +73,29 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     if tracer is not None:
         return _traced(tracer, function, (args, kwargs))
     state, start, generation = keys.state, tick(), Parameter._generation
-    result = function(*args, **kwargs)
+    written = [] if modes.written is None else modes.written
+    count = len(written)
+    with switched(written=written):
+        result = function(*args, **kwargs)
     outputs = _made_since(start, result)
     if not outputs or generation != Parameter._generation:  # initialising drew numbers that a second run would not
+        return result
+    if _has_lasting_writes(start, _arrays((args, kwargs)), written[count:], outputs):
         return result
     entry = _Recomputed(function, (args, kwargs), state, start, outputs)
     for position, array in enumerate(outputs):
         array._link = (entry, position)
     return result
+
+
+def _has_lasting_writes(
+    start: int, given: Sequence[Array], written: Sequence[weakref.ref[Array]], outputs: Sequence[Array]
+) -> bool:
+    """Whether a call wrote to an argument or to other state, which a second run would find changed and change again."""
+    if any(type(x._held) in COMPUTED and storage_of(x._held).written_at > start for x in given):
+        return True
+    alive = {id(array) for reference in written if (array := reference()) is not None}
+    return bool(alive - ({*map(id, outputs)} - {*map(id, given)}))
 
 
 def _arrays(tree: Any) -> list[Array]:
@@ -94,8 +111,11 @@ def _traced(tracer: GraphTracer, function: Callable[..., Any], arguments: Any) -
     given = _arrays(arguments)
     own = [tracer.alias(x, x.dialect, linked=True, apart=True) for x in given]
     first = [tracer.deferred(x).output for x in own]
+    before = [tracer.deferred(x).writes for x in own]
     args, kwargs = _replaced(arguments, given, own)
     result = function(*args, **kwargs)
+    if not tracer.has_ended and _pass_on_writes(tracer, given, own, before):
+        return _replaced(result, own, given)
     outputs = [] if tracer.has_ended else [x for x in _arrays(result) if is_live(x._link)]
     if not outputs or not first:
         return result
@@ -105,6 +125,22 @@ def _traced(tracer: GraphTracer, function: Callable[..., Any], arguments: Any) -
     tracer.note_step(lambda *arrays: list(arrays), sources, made)
     new = [tracer.new_array(x.dialect, deferred, x._device, True) for x, deferred in zip(outputs, made, strict=True)]
     return _replaced(result, outputs, new)
+
+
+def _pass_on_writes(tracer: GraphTracer, given: Sequence[Array], own: Sequence[Array], before: Sequence[int]) -> bool:
+    """Give each argument the place on the tape that a write gave its alias. True if there was one."""
+    found = False
+    for array, alias, writes in zip(given, own, before, strict=True):
+        if (new := tracer.deferred(alias)).writes != writes:
+            found = True
+            old = tracer.deferred(array)
+            old.output, array._link = new.output, alias._link
+            tracer.note_step(_relink, [old, new], [])
+    return found
+
+
+def _relink(array: Array, alias: Array) -> None:
+    array._link = alias._link
 
 
 def _is_since(start: int, link: Link | None) -> bool:

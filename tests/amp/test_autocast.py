@@ -191,3 +191,9 @@ def test_a_converted_symbol_binds_with_float32_weights_and_keeps_its_names():
     assert narrow.infer_type(data="float32")[0] == [onp.float32] + [onp.float16] * 4
     with refuses(ValueError, "no node is so named"):
         amp.convert_symbol(graph, excluded_sym_names=["second"])
+
+
+def test_positions_are_counted_in_float32():
+    with amp.autocast("bfloat16"):
+        steps = nd.contrib.arange_like(nd.ones((1, 512), dtype="bfloat16"), axis=1)
+    assert steps.asnumpy().tolist() == list(range(512))

@@ -114,3 +114,16 @@ def test_sparse_gradients_are_checked_and_unscaled():
         amp.unscale(trainer)
         trainer.step(1)
     assert table.weight.data().tolist() == [[0], [-2], [0]]
+
+
+def test_scaled_gradients_are_not_added_to_unscaled_ones(layer):
+    layer.weight.grad_req = "add"
+    trainer = trainer_of(layer)
+    backward(layer, trainer, 1e-3)
+    amp.unscale(trainer)
+    with refuses(ValueError, "Call unscale once"):
+        backward(layer, trainer, 1e-3)
+    layer.zero_grad()
+    backward(layer, trainer, 0.25)
+    trainer.step(1)
+    assert_close(layer.weight.data(), onp.float32([[-0.25, -0.5]]))

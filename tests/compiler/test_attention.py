@@ -165,3 +165,15 @@ def test_a_saturated_softmax_gives_no_gradient_under_autocast():
         (_, of_queries, *_), kernels = run(compiled(FORMS["plain"]), [keys, keys, values(20, 7)])
     assert "attention gradient" in kernels
     assert abs(of_queries).max() < 1e-4
+
+
+@pytest.mark.parametrize("clear", [lambda p, seen: np.where(seen, p, 0), lambda p, seen: np.where(~seen, 0, p)])
+def test_lines_of_padding_whose_weights_are_cleared_give_zeros(clear):
+    def attend(q, k, v):
+        is_token = np.arange(20) < 14
+        seen = is_token[:, None] & is_token
+        return clear(npx.softmax(np.where(seen, scores(q, k), -numpy.inf)), seen) @ v
+
+    data = arrays(20, 20)
+    check(attend, data)
+    assert not compiled(attend)(*map(np.array, data))[..., 14:, :].any()

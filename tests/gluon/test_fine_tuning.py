@@ -151,3 +151,23 @@ def test_a_refused_selection_changes_nothing():
     with refuses(ValueError, "has no adapters"):
         lora.merge_adapters(net)
     assert {p.grad_req for p in net.collect_params().values()} == {"write"}
+
+
+def tied_network():
+    net = nn.HybridSequential(nn.Dense(3, in_units=3), nn.Dense(3, in_units=3))
+    net[1].weight = net[0].weight
+    net.initialize(mx.init.Normal(1))
+    return net
+
+
+def test_merging_into_a_part_unties_its_weight_and_a_tied_network_refuses_the_file(tmp_path):
+    net = tied_network()
+    for parameter in lora.add_adapters(net[1]).values():
+        parameter.set_data(values(*parameter.shape))
+    expected = net(np.array(X)).asnumpy()
+    with mx.amp.autocast("bfloat16"):
+        lora.merge_adapters(net[1])
+    assert_close(net(np.array(X)), expected)
+    net.save_parameters(tmp_path / "merged.params")
+    with refuses(mx.MXNetError, r"'0\.weight' and '1\.weight' have different values"):
+        tied_network().load_parameters(tmp_path / "merged.params")

@@ -282,3 +282,17 @@ def test_low_precision_stays_near_and_generates_compiled(family, dtype, folder):
     ids, mask = inputs(family)
     assert_matches(model(ids, mask).astype("float32"), family, 0.1)
     assert model.generate(ids, mask, max_new_tokens=3, end_token=()).shape == (len(ids), ids.shape[1] + 3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_mask_to_add_to_scores_is_refused(dtype):
+    model = text.Llama(23, 8, 1, 2, 32)
+    model.initialize()
+    ids, mask = np.array([[1, 2, 0]]), np.array([[0, 0, -10000]], dtype)
+    for call in (
+        lambda: model(ids, mask),
+        lambda: model(ids, mask, model.new_cache(1, 3)),
+        lambda: model.generate(ids, mask, max_new_tokens=1),
+    ):
+        with refuses(ValueError, "mask.* 1 or True"):
+            call()

@@ -229,3 +229,27 @@ def test_helpers():
     assert_close(P.prob2logit(WEIGHTS), special.logit(WEIGHTS))
     assert_close(P.logit2prob(WEIGHTS), special.expit(WEIGHTS))
     assert np.random.normal(np.zeros(2), size=P.sample_n_shape_converter(3)).shape == (3, 2)
+
+
+def test_large_counts_keep_their_accuracy_in_float32():
+    found = [
+        P.Poisson(np.array(1e7)).log_prob(np.array(1e7)),
+        P.Binomial(10**6, np.array(0.25)).log_prob(np.array(25e4)),
+        P.NegativeBinomial(10**6, np.array(0.5)).log_prob(np.array(1e6)),
+        P.Multinomial(2, np.array([0.5, 0.5]), total_count=10**6).log_prob(np.array([5e5, 5e5])),
+    ]
+    expected = [
+        stats.poisson(1e7).logpmf(1e7),
+        stats.binom(10**6, 0.25).logpmf(25e4),
+        stats.nbinom(10**6, 0.5).logpmf(1e6),
+        stats.binom(10**6, 0.5).logpmf(5e5),
+    ]
+    assert_close(np.stack(found), onp.float32(expected))
+
+
+def test_the_ends_of_a_support_and_what_lies_outside():
+    assert P.Cauchy(0, 1).icdf(np.array([0.0, 1.0])).tolist() == [-math.inf, math.inf]
+    assert P.HalfCauchy(1).icdf(np.array([0.0, 1.0])).tolist() == [0, math.inf]
+    lognormal = P.TransformedDistribution(P.Normal(0, 1), P.ExpTransform())
+    assert lognormal.log_prob(np.array([0.0, -1.0])).tolist() == [-math.inf] * 2
+    assert P.Categorical(2, prob=np.array([0.5, 0.5])).log_prob(np.array(0.5)).item() == -math.inf

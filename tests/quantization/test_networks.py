@@ -251,3 +251,27 @@ def test_a_symbol_is_calibrated_on_an_iterator_and_runs_in_a_module(caplog):
     quantized = module(mx.sym.load_json(graph.tojson()))
     quantized.set_params(arguments, states)
     assert_close(quantized.predict(batches), expected, 0.03)
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+@pytest.mark.parametrize("make", [lambda: nn.Dense(2), lambda: nn.Conv2D(2, 3)])
+def test_a_nan_passes_through_a_calibrated_layer_in_its_own_example(make, hybridize):
+    layer, data = make(), values(3, 4, 3, 3)
+    layer.initialize()
+    layer(nd.array(data))
+    quantization.quantize_layers(layer, calib_data=nd.array(data), calib_mode="naive")
+    layer.hybridize(hybridize, strict=True)
+    data[1, 0, 1, 1] = onp.nan
+    assert onp.isnan(layer(nd.array(data)).asnumpy()).reshape(3, 2).tolist() == [[False] * 2, [True] * 2, [False] * 2]
+
+
+def test_tiny_float16_weights_keep_their_size():
+    layer = nn.Dense(1, in_units=4, use_bias=False, dtype="float16")
+    layer.initialize(mx.init.Constant(1.1e-5))
+    quantization.quantize_layers(layer, weights_only=True)
+    assert layer(nd.full((1, 4), 1000, dtype="float16")).asscalar() == pytest.approx(0.044, rel=0.02)
+
+
+def test_an_unknown_operator_cannot_be_excluded():
+    with refuses(ValueError, r"exclude_operators holds \['Dense'\]"):
+        quantization.quantize_layers(network(), exclude_operators=["Dense"])

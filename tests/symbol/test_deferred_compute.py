@@ -174,3 +174,16 @@ def test_misuse_is_refused():
     with refuses(ValueError, "array 0 has no history"):
         dc.get_symbol(y)
     assert (y.tolist(), dc.get_symbol(named(x, "z")).name) == ([2, 2], "z")
+
+
+@pytest.mark.parametrize("part", [lambda y: y, lambda y: y[:1]])
+def test_a_result_that_is_written_to_outside_loses_its_history(part):
+    x = named(np.ones(2))
+    with dc.context():
+        y = x * 2
+    part(y)[...] = 3
+    with dc.context():
+        z = y * 3
+    assert z[0].item() == 9
+    with refuses(ValueError, "write to results only while deferring"):
+        dc.get_symbol(z)

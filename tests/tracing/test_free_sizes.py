@@ -334,3 +334,26 @@ def test_packings_are_bounded_in_bytes_and_go_with_their_weights(monkeypatch):
         assert 0 < packings.kept_bytes() <= 3 << 20
     del layer, layers
     assert packings.kept_bytes() < 1 << 20
+
+
+def test_the_type_of_a_free_size_or_number_is_that_of_its_value():
+    def top(x, count):
+        is_plain = type(count) is int and type(x.shape[0]) is int and isinstance(int, type)
+        return x[:count] * 1 if is_plain and count > 0 else x * 1
+
+    block = compiled(top)
+    calls = [(5, 0), (6, -1), (7, 2), (8, 3)]
+    assert [len(block(np.ones(size), count)) for size, count in calls] == [5, 6, 2, 3]
+
+
+def test_a_size_that_is_stored_stays_a_plain_number():
+    class Remembering(nn.HybridBlock):
+        def forward(self, x):
+            self.length = x.shape[0]
+            return x * 2
+
+    block = Remembering()
+    block.hybridize(strict=True)
+    for size in (3, 3, 4, 4, 5, 5):
+        block(np.ones(size))
+        assert (type(block.length), block.length) == (int, size)

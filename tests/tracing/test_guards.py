@@ -513,3 +513,20 @@ def test_an_unused_last_state_leaves_gradients_finite():
         y = block(x)  # a, b / (a - 1) and c / (a - 1) / (b - 1)
     y.backward()
     assert x.grad.tolist() == [[-2.5], [0.75], [0.5]]
+
+
+@pytest.mark.parametrize(
+    "is_deep",
+    [
+        lambda config, usual, template: config != usual,
+        lambda config, usual, template: "depth=2" in str(config),
+        lambda config, usual, template: template.format(config.owner).endswith("2"),
+    ],
+)
+def test_attributes_that_only_c_code_reads_are_state(is_deep):
+    owner = type("Owner", (), {"depth": 1})()
+    config, usual = (types.SimpleNamespace(depth=1, owner=owner) for _ in range(2))
+    block = block_of(lambda self, x: x * is_deep(config, usual, self.template), template="layer{0.depth}")
+    before = block(np.ones(1)).item()
+    config.depth = owner.depth = 2
+    assert (before, block(np.ones(1)).item()) == (0, 1)

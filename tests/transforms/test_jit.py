@@ -149,3 +149,101 @@ def test_an_export_holds_a_checkpoint_s_function_and_refuses_a_gradient(tmp_path
     assert_close(gluon.SymbolBlock.imports(graph, "data", parameters)(np.array(X)), 4 * numpy.sin(X))
     with refuses(Exception, "cannot hold autograd.grad"):
         blocks[1].export(tmp_path / "net")
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, mx.jit(strict=True)], ids=["eager", "jit"])
+def test_a_checkpoint_that_writes_to_its_argument_passes_the_write_on(wrap):
+    def square_of_double(h):
+        h *= 2
+        return h * h
+
+    def step(x):
+        with autograd.record():
+            h = x * 1
+            loss = mx.checkpoint(square_of_double)(h).sum() + (10 * h).sum()
+        loss.backward()
+
+    x = variable(X)
+    wrap(step)(x)
+    assert_close(x.grad, 8 * X + 20)
+
+
+@pytest.mark.parametrize("write", [lambda state: state.__iadd__(1), lambda state: state.__setitem__(0, state[0] + 1)])
+def test_a_checkpoint_moves_a_users_own_state_once(write):
+    state, x = np.ones(1), variable(X)
+
+    def scaled(h):
+        with autograd.pause():
+            write(state)
+        return h * state
+
+    with autograd.record():
+        y = mx.checkpoint(scaled)(x)
+    y.backward()
+    assert state.item() == 2
+    assert_close(x.grad, numpy.full_like(X, 2))
+
+
+def test_parameters_that_are_reached_through_collect_params_are_guarded():
+    net = dense(W)
+
+    @mx.jit(strict=True)
+    def penalty():
+        trained = [p for p in net.collect_params().values() if p.grad_req != "null"]
+        return sum([p.wd_mult * (p.data() ** 2).sum() for p in trained], np.zeros(()))
+
+    assert penalty().item() == pytest.approx((W**2).sum())
+    net.weight.wd_mult = 5.0
+    assert penalty().item() == pytest.approx(5 * (W**2).sum())
+    net.weight.grad_req = "null"
+    assert penalty().item() == 0
+
+
+def test_a_setting_that_it_gives_to_parameters_stays_a_plain_number():
+    net = dense(W)
+    call = mx.jit(lambda x, rate: (net.setattr("lr_mult", rate), net(x))[1], strict=True)
+    for rate in (1.0, 1.0, 0.5, 0.5, 0.25, 1.0):
+        call(np.array(X), rate)
+        assert (type(net.weight.lr_mult), net.weight.lr_mult) == (float, rate)
+
+
+def test_freezing_for_a_part_of_each_call_is_an_effect():
+    net = dense(W)
+
+    def step(x):
+        net.weight.grad_req = "null"
+        with autograd.record():
+            y = net(x)
+        y.backward()
+        net.weight.grad_req = "write"
+
+    call, x = mx.jit(step), variable(X)
+    with pytest.warns(mx.HybridizeWarning, match="changes the grad_req"):
+        for _ in range(3):
+            net.weight.grad()[...] = 1
+            call(x)
+            assert not net.weight.grad().any()
+            assert_close(x.grad, numpy.tile(W.sum(0), (4, 1)))
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        (lambda g, length: g * length, numpy.float32([0.6, 0.8]) * 5),
+        (lambda g, length: length * g, numpy.float32([0.6, 0.8]) * 5),
+        (lambda g, length: np.minimum(g * 8, length), numpy.float32([4.8, 5])),
+        (lambda g, length: np.full(1, length), numpy.float32([5])),
+        (lambda g, length: length / 2, 2.5),
+        (lambda g, length: length > 1, True),
+        (lambda g, length: [g.asnumpy(), length][1], 5.0),
+    ],
+)
+def test_the_length_that_clipping_gives_is_a_float(use, expected):
+    def clip(x):
+        g = x * 1
+        return use(g, gluon.utils.clip_global_norm([g], 1.0))
+
+    with pytest.warns(mx.HybridizeWarning, match="reads an array's value"):
+        found = mx.jit(clip)(np.array([3.0, 4.0]))
+    assert getattr(found, "dtype", type(found)) == getattr(expected, "dtype", type(expected))
+    numpy.testing.assert_allclose(found, expected, rtol=1e-6)

@@ -63,6 +63,8 @@ class KVCache:
                 f"KVCache: mask has shape {mask.shape}. Give it for the new tokens: {(batch_size, count)}."
             )
         has_room = npx.constraint_check(self.length + count <= self.capacity, _FULL)
+        if mask is not None and mask.dtype != bool:
+            has_room = has_room & npx.constraint_check((mask == 0) | (mask == 1), _NO_MASK)
         slots = (self.length + np.arange(count, dtype="int64")) * has_room
         self.keys[:, :, slots] = keys
         self.values[:, :, slots] = values
@@ -80,6 +82,7 @@ class KVCache:
         return f"KVCache(shape={self.keys.shape}, dtype={self.keys.dtype})"
 
 
+_NO_MASK = "KVCache: the mask must be 1 or True at a token and 0 at padding, not what is added to scores."
 _FULL = "the KVCache is full. Make it with a larger capacity, or call its grow()."
 
 

@@ -24,6 +24,8 @@ def quantized_weight(name: str, weight: Data, per_channel: bool = True) -> tuple
     if not per_channel:
         largest[:] = largest.max(initial=0)
     scale = (largest / 127).astype(weight.dtype)
+    is_short = scale.astype(FLOAT32) * 127.5 < largest  # as a subnormal float16 may be
+    scale[is_short] = np.nextafter(scale[is_short], scale.dtype.type(1))
     scale[scale == 0] = 1
     levels = rows / scale.astype(FLOAT32)[:, None]
     return np.rint(levels, out=levels).clip(-127, 127, out=levels).astype(INT8).reshape(weight.shape), scale

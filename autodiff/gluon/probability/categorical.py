@@ -92,8 +92,10 @@ class Categorical(_Outcomes):
 
     def _log_prob(self, value: Any) -> Any:
         if "logit" in vars(self):
-            return self._picked(npx.log_softmax(self.logit, axis=-1), value)
-        return np.log(self._picked(self._shares(), value))
+            found = self._picked(npx.log_softmax(self.logit, axis=-1), value)
+        else:
+            found = np.log(self._picked(self._shares(), value))
+        return np.where(value == np.floor(value), found, -math.inf)
 
     def _picked(self, table: Any, index: Any) -> Any:
         """An entry of each line. Many samples share a line, so the table is not broadcast."""
@@ -139,6 +141,7 @@ class Multinomial(_Outcomes):
 
     arg_constraints: ClassVar[dict[str, Constraint]] = {**_WEIGHTS, "total_count": NonNegativeInteger()}
     total_count: Any
+    _has_factorials = True
 
     def __init__(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -141,14 +142,16 @@ class TransformedDistribution(_Composed):
 
     def log_prob(self, value: Any) -> Any:
         """The base distribution's at the preimage of `value`, less the logarithm of each Jacobian on the way."""
-        image = as_floats(value, self._example())
+        image = given = as_floats(value, self._example())
         stretch: Any = 0
         for transform in reversed(self._transforms):
             source = transform.inv(image)
             jacobian = transform.log_det_jacobian(source, image)
             stretch = stretch + sum_right_most(jacobian, self.event_dim - transform.event_dim)
             image = source
-        return sum_right_most(self._base_dist.log_prob(image), self.event_dim - self._base_dist.event_dim) - stretch
+        found = sum_right_most(self._base_dist.log_prob(image), self.event_dim - self._base_dist.event_dim) - stretch
+        has_no_preimage = np.where(np.isfinite(image) | np.isnan(given), 0, 1)
+        return np.where(sum_right_most(has_no_preimage, self.event_dim) > 0, -math.inf, found)
 
     def _oriented(self, probability: Any) -> Any:
         """A falling transformation swaps the tails."""

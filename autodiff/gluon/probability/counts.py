@@ -46,6 +46,7 @@ class Poisson(ExponentialFamily):
     support = NonNegativeInteger()
     arg_constraints: ClassVar[dict[str, Constraint]] = {"rate": NonNegative()}
     rate: Any
+    _has_factorials = True
 
     def __init__(self, rate: Any = 1.0, validate_args: bool | None = None) -> None:
         self._set_parameters(rate=rate)
@@ -122,6 +123,7 @@ class Binomial(_Trials):
 
     arg_constraints: ClassVar[dict[str, Constraint]] = {"n": NonNegativeInteger(), **_CHANCE}
     n: Any
+    _has_factorials = True
 
     def __init__(self, n: Any = 1, prob: Any = None, logit: Any = None, validate_args: bool | None = None) -> None:
         self._set_up(prob, logit, validate_args, n=n)
@@ -177,6 +179,7 @@ class NegativeBinomial(_Trials):
     support = NonNegativeInteger()
     arg_constraints: ClassVar[dict[str, Constraint]] = {"n": Positive(), **_CHANCE}
     n: Any
+    _has_factorials = True
 
     def __init__(self, n: Any, prob: Any = None, logit: Any = None, validate_args: bool | None = None) -> None:
         self._set_up(prob, logit, validate_args, n=n)

@@ -62,6 +62,7 @@ class Distribution:
     arg_constraints: ClassVar[Mapping[str, Constraint]] = {}
 
     _validate_args = False
+    _has_factorials = False  # whose logarithms cancel, so that large counts need float64
     _event_axes: ClassVar[Mapping[str, int]] = {}  # of the parameters that are vectors or matrices
     _plain: Mapping[str, Any] = {}  # the parameters as they were given, if none was an array
 
@@ -195,11 +196,20 @@ class Distribution:
         distribution, value = self._meeting_sample(value)
         low, high = distribution._bounds()
         if low is None:
-            return distribution._log_prob(value)
+            return distribution._accurate_log_prob(value)
         outside = value < low if high is None else (value < low) | (value > high)
         inner = low + 1 if high is None else (low + high) / 2  # where the formula has finite gradients
-        found = distribution._log_prob(np.where(outside, inner, value))
+        found = distribution._accurate_log_prob(np.where(outside, inner, value))
         return np.where(outside, -math.inf, found)
+
+    def _accurate_log_prob(self, value: Any) -> Any:
+        has_dtype = isinstance(value, Array)  # which a Symbol has not
+        if not (self._has_factorials and has_dtype):
+            return self._log_prob(value)
+        own, wide = self._parameters(), copy.copy(self)
+        vars(wide).update({name: x.astype("float64") for name, x in own.items()})
+        dtype = np.result_type(value.dtype, *[x.dtype for x in own.values()])
+        return wide._log_prob(value.astype("float64")).astype(dtype)
 
     def _bounds(self) -> tuple[Any, Any]:
         if self.event_dim:

@@ -103,7 +103,7 @@ class HalfCauchy(_Folded):
         return np.arctan(value / self.scale) * (2 / math.pi)
 
     def _icdf(self, value: Any) -> Any:
-        return self.scale * np.tan(value * (math.pi / 2))
+        return self.scale * np.sin(value * (math.pi / 2)) / np.sin((1 - value) * (math.pi / 2))
 
     def _mean(self) -> Any:
         return self._zeros() + math.inf

@@ -87,7 +87,7 @@ class Cauchy(_LocationScale):
     """The Cauchy distribution with median `loc` and quartiles `scale` away. Its mean and variance are NaN."""
 
     def _draw(self, leading: Shape) -> Any:
-        return self._icdf(self._noise(np.random.uniform, leading))
+        return self._placed(np.tan(math.pi * (self._noise(np.random.uniform, leading) - 0.5)))
 
     def _log_prob(self, value: Any) -> Any:
         return -2 * np.log(np.hypot(self._standardized(value), 1)) - np.log(math.pi * self.scale)
@@ -96,7 +96,7 @@ class Cauchy(_LocationScale):
         return np.arctan2(self.scale, self.loc - value) / math.pi
 
     def _icdf(self, value: Any) -> Any:
-        return self._placed(np.tan(math.pi * (value - 0.5)))
+        return self._placed(np.sin(math.pi * (value - 0.5)) / np.sin(math.pi * np.minimum(value, 1 - value)))
 
     def _mean(self) -> Any:
         return self._zeros() + math.nan

@@ -22,7 +22,7 @@ from autodiff.primitives import Value
 __all__ = ["arange_like", "boolean_mask", "dynamic_reshape", "index_array", "index_copy"]
 
 
-@operator("_contrib_arange_like", LEGACY)
+@operator("_contrib_arange_like", LEGACY, precision="full")
 def arange_like(data: Value, start: float = 0, step: float = 1, repeat: int = 1, axis: int | None = None) -> Value:
     """Evenly spaced numbers, each `repeat` times, in the shape and dtype of `data`, or as long as its `axis`."""
     if repeat < 1:

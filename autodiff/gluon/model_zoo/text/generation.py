@@ -71,6 +71,13 @@ def _whole_numbers(name: str, given: Any) -> Data:
     return values.astype("int64")
 
 
+def _truths(mask: Any) -> Data:
+    values = _whole_numbers("mask", mask)
+    if (others := values[(values != 0) & (values != 1)]).size:
+        raise ArgumentError(f"generate: mask holds {others[0]}. Give 1 or True at a token, and 0 at padding.")
+    return values == 1
+
+
 class Generation:
     """One checked call of `generate`. Iterating over it computes the new tokens."""
 
@@ -79,7 +86,7 @@ class Generation:
         self.sampler = sampler
         self.device = model.tokens.weight.list_ctx()[0]
         self.prompts = self._array(_whole_numbers("ids", ids))
-        self.mask = None if mask is None else self._array(_whole_numbers("mask", mask) != 0)
+        self.mask = None if mask is None else self._array(_truths(mask))
         model.check_tokens(self.prompts, mask=self.mask)
         if self.mask is not None and not self.mask.any(axis=1).all():
             raise ArgumentError("generate: a prompt is all padding. Give each at least one token.")

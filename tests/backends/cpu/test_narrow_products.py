@@ -123,3 +123,10 @@ def test_each_instruction_is_chosen_for_its_cpu_and_assembles(cpu, vector_bytes,
     with lock:
         assert linker._machine(target).emit_assembly(llvm_binding().parse_assembly(source)).count(mnemonic) >= 4
     assert linker.machine_code(source, target)
+
+
+@every_kind
+def test_rows_that_start_inside_a_word(way, a_dtype, b_dtype):
+    a, b = whole_numbers((5, 8), a_dtype), whole_numbers((8, 65), b_dtype, seed=1)
+    result, _ = run(lambda a, b: P.matmul(a, P.slice_axis(b, 1, 1, 65)), a, b)
+    np.testing.assert_array_equal(result, a.astype("float32") @ b[:, 1:].astype("float32"))

@@ -46,3 +46,10 @@ def test_a_kink_after_a_convolution_with_infinite_weights():
     first = [Input((2, 10, 3, 3), fill="special", scale=0.125), Input((2,))]
     second = [Input((2, 2, 3, 3), fill="special", scale=0.25), Input((2,))]
     assert check(forward, [*gating, *first, Input((1, 5)), *second], seed=33)
+
+
+def test_bfloat16_windows_that_lie_one_element_apart():
+    def forward(x, weight):
+        return [npx.convolution(x, weight, kernel=(3,), pad=(1,), no_bias=True, num_filter=1)]
+
+    assert check(forward, [Input((2, 1, 32), dtype="bfloat16"), Input((1, 1, 3), dtype="bfloat16")])

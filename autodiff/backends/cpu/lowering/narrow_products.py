@@ -38,11 +38,11 @@ def _evaluate(a: Data, b: Data, form: ProductForm, **params: int) -> Data:
 
 
 def _schedule(scheduler: Scheduler, value: Value) -> Access:
-    a, group = value.inputs[0], value.params["form"].multiplier.group
-    if group > 1:
-        *outer, last = scheduler.stored(a).strides
-        if not (same(last, 1) and all(always_divides(group, stride) for stride in outer)):
-            scheduler.copied(a)  # so that each group is one word
+    for operand in value.inputs:
+        if (count := WORD // operand.dtype.itemsize) > 1:
+            *outer, last = scheduler.stored(operand).strides
+            if not (same(last, 1) and all(always_divides(count, stride) for stride in outer)):
+                scheduler.copied(operand)  # since it is walked in whole words
     target: Access = panel_products.PANEL_PRODUCT.kernel(scheduler, value)
     return target
 

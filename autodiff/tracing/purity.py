@@ -61,7 +61,8 @@ _TRANSPARENT_BASES = (
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # of `type.__flags__`
 
 
-def is_within(module: object, packages: tuple[str, ...]) -> bool:
+@functools.lru_cache(maxsize=4096)
+def is_within(module: str | None, packages: tuple[str, ...]) -> bool:
     """Whether the module of this name is one of `packages`, or lies in one."""
     return any(f"{module}.".startswith(f"{package}.") for package in packages)
 

@@ -15,8 +15,13 @@ class Worker:
         return self
 
     def __exit__(self, *_):
+        self.end()
+
+    def end(self):
+        """Let the process go. The next call starts another."""
         if self._pool:
             self._pool.shutdown()
+            self._pool = None
 
     def call(self, function, *arguments):
         """The function's result, or None if the process died."""

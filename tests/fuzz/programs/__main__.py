@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import gc
 import itertools
 import sys
 import tempfile
@@ -12,6 +13,12 @@ from tests.fuzz.programs.search import search
 from tests.fuzz.workers import Worker
 
 _BATCH = 500
+_BATCHES_IN_A_PROCESS = 6  # LLVM never frees some of what each kernel takes
+
+
+def _prepare():
+    faulthandler.enable()
+    gc.set_threshold(100_000)  # since each compile ends with a collection, which took a tenth of the time
 
 
 def main():
@@ -21,10 +28,12 @@ def main():
     parser.add_argument("--shrink-seconds", type=float, default=5, help="the processor time spent on each failure")
     given = parser.parse_args()
     passed, refused, failures, start = set(), 0, 0, time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, Worker(faulthandler.enable) as worker:
+    with tempfile.TemporaryDirectory() as folder, Worker(_prepare) as worker:
         latest = Path(folder, "latest.py")
         for batch in itertools.count():
             count = min(_BATCH, max(given.count - len(passed) - failures, 20))
+            if not batch % _BATCHES_IN_A_PROCESS:
+                worker.end()
             found = worker.call(search, f"{given.seed}/{batch}", count, given.shrink_seconds, latest.write_text)
             if found:
                 passed, refused = passed | set(map(hash, found.passed)), refused + found.refused

@@ -13,6 +13,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=5000)
     given = parser.parse_args()
+    gc.set_threshold(100_000)
     compiled, failures, start = 0, 0, time.monotonic()
     for number in range(1, given.count + 1):
         if number % 20 == 1:  # or each collection that a trace asks for walks every module and every cache

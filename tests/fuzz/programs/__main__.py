@@ -1,24 +1,17 @@
 """A long run of random programs: `python -m tests.fuzz.programs --seed 1 --count 50000`."""
 
 import argparse
-import faulthandler
-import gc
 import itertools
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from tests.fuzz.programs.search import search
+from tests.fuzz.programs.search import prepare_worker, search
 from tests.fuzz.workers import Worker
 
 _BATCH = 500
 _BATCHES_IN_A_PROCESS = 6  # LLVM never frees some of what each kernel takes
-
-
-def _prepare():
-    faulthandler.enable()
-    gc.set_threshold(100_000)  # since each compile ends with a collection, which took a tenth of the time
 
 
 def main():
@@ -28,7 +21,7 @@ def main():
     parser.add_argument("--shrink-seconds", type=float, default=5, help="the processor time spent on each failure")
     given = parser.parse_args()
     passed, refused, failures, start = set(), 0, 0, time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, Worker(_prepare) as worker:
+    with tempfile.TemporaryDirectory() as folder, Worker(prepare_worker) as worker:
         latest = Path(folder, "latest.py")
         for batch in itertools.count():
             count = min(_BATCH, max(given.count - len(passed) - failures, 20))

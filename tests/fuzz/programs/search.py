@@ -1,5 +1,6 @@
 """One seeded Hypothesis search for a program that fails, which it then shrinks."""
 
+import faulthandler
 import gc
 import time
 import traceback
@@ -21,6 +22,12 @@ class Findings:
     passed: set = field(default_factory=set)  # the texts of the programs that ran and agreed
     refused: int = 0  # those that raised the same error both ways
     failure: str = ""  # the smallest that failed, as a test, and its error
+
+
+def prepare_worker():
+    """Set up a process for a long run."""
+    faulthandler.enable()
+    gc.set_threshold(100_000)  # or a collection after each compile takes a tenth of the time
 
 
 def search(seed, count, shrink_seconds=5, announce=lambda case: None):

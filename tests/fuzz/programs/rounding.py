@@ -15,6 +15,7 @@ from autodiff.core.dtypes import float_info, is_float, is_half
 from autodiff.ir.interpreter import Interpreter
 from autodiff.ir.program import Program
 from autodiff.ir.value import Kind
+from autodiff.primitives.attention_patterns import is_softmax
 
 _TRIALS, _MARGIN = 60, 4
 _ULPS = [8, 8, 1, 2, 8]  # in turn; small steps can land on a tie, and large ones can cross it
@@ -66,7 +67,10 @@ class Rounding:
     def _noisy(self, program):
         def rule(step):
             name, kind = step.primitive.name, step.primitive.kind
-            copy = step.with_inputs(step.inputs)
+            inputs = step.inputs
+            if name == "sum" and any(map(is_softmax, inputs[0].inputs)):
+                inputs = [_computed_anew(inputs[0])]  # as blockwise attention's gradient does, from its result
+            copy = step.with_inputs(inputs)
             if kind is Kind.LOOP:
                 copy.params = {key: self._with_noisy_bodies(value) for key, value in step.params.items()}
             elif is_float(step.dtype) and (kind in _ARITHMETIC or name in _SUMS) and name not in _EXACT:
@@ -111,6 +115,14 @@ class Rounding:
         if sums:  # where the terms overflow, their order decides between a number, an infinity and NaN
             moved = np.where(np.isinf(size), np.where(noise > 0, np.nan, 0), moved)
         return np.where(size == 0, result, moved).astype(result.dtype)
+
+
+def _computed_anew(x, depth=6):
+    """`x`, from copies of the products that it comes from, which round in their own way."""
+    kind = x.primitive.kind
+    if not depth or kind not in (Kind.CONTRACTION, Kind.ELEMENTWISE, Kind.VIEW):
+        return x
+    return x.with_inputs(x.inputs if kind is Kind.CONTRACTION else [_computed_anew(y, depth - 1) for y in x.inputs])
 
 
 def _size_of_terms(primitive, inputs, params):

@@ -53,3 +53,11 @@ def test_bfloat16_windows_that_lie_one_element_apart():
         return [npx.convolution(x, weight, kernel=(3,), pad=(1,), no_bias=True, num_filter=1)]
 
     assert check(forward, [Input((2, 1, 32), dtype="bfloat16"), Input((1, 1, 3), dtype="bfloat16")])
+
+
+def test_the_gradient_of_attention_whose_lines_are_saturated():
+    def forward(x, *weights):
+        q, k, v = ((x + 2) @ weight.T for weight in weights)
+        return [npx.softmax(q @ k.T * 0.25) @ v]
+
+    assert check(forward, [Input((33, 33)), *[Input((8, 33), scale=0.5)] * 3])

@@ -65,6 +65,7 @@ def test_kernels_build_for(level, programs, monkeypatch):
         assert code[18] == (183 if level == "neon" else 62)  # the machine that the header names
 
 
+@pytest.mark.other_cpus
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="these are levels of x86")
 @pytest.mark.parametrize("level", ["avx512", "avx2", "x86-64"])
 def test_kernels_pass_for(level):

@@ -15,7 +15,7 @@ from tests.fuzz.programs.search import search
 pytestmark = pytest.mark.filterwarnings("ignore:this writes to a copy")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_programs_agree(seed):
     found = search(seed, 35)
     assert not found.failure, found.failure

@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.core.devices import Device
 from autodiff.core.formulas import Formula, example
-from autodiff.engine.array import Array
+from autodiff.engine.array import ARRAY_TYPES, Array
 from autodiff.engine.pending_numbers import PendingNumber
 
 # None for an array; (None, value, what tells it from equal values) for a constant; (type, keys, *items) otherwise.
@@ -39,14 +39,21 @@ def is_immutable(value: object) -> bool:
 def flatten(value: Any, arrays: list[Array]) -> Description:
     """Append the arrays in `value` to `arrays`, and describe the rest."""
     kind = type(value)
+    if kind is list or kind is tuple:
+        if ARRAY_TYPES.issuperset(map(type, value)):  # as the weights that a transform takes are
+            arrays += value
+            return (kind, None) + (None,) * len(value)
+        return (kind, None, *[flatten(item, arrays) for item in value])
     if isinstance(value, Array):
         arrays.append(value)
         return None
+    if kind is dict and not value:  # as a call's keywords mostly are
+        return (dict, ())
     if kind is PendingNumber:
         return flatten(value.array if value.is_pending else value.value(), arrays)
     if kind is Formula:
         return (None, value, repr(example(value)) if isinstance(value, float) else int)
-    if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
+    if isinstance(value, tuple) and hasattr(value, "_make"):
         return (kind, None, *[flatten(item, arrays) for item in value])
     if isinstance(value, dict) and kind.__module__ in ("builtins", "collections") and not hasattr(kind, "__missing__"):
         keys = tuple([(key, type(key)) for key in value])  # 1, 1.0 and True are equal

@@ -105,9 +105,10 @@ class Effects:
 
     def write_back(self, arrays: list[Array], values: list[Data], updated: Sequence[int], outputs: list[Data]) -> None:
         """Commit the results of a Plan that overwrote nothing."""
-        with uninterrupted():
-            write_back(values, updated, outputs)
-            self._commit(arrays)
+        if updated or self.fresh or self.commits:
+            with uninterrupted():
+                write_back(values, updated, outputs)
+                self._commit(arrays)
 
     def _commit(self, arrays: list[Array]) -> None:
         for position, is_fresh in self.fresh.items():

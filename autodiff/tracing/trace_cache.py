@@ -47,7 +47,7 @@ def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Signatu
     arrays = [*args]
     if kwargs or not ARRAY_TYPES.issuperset(map(type, args)):
         arrays = []
-        signature += (flatten((args, kwargs), arrays),)
+        signature += ((tuple, None, flatten(args, arrays), flatten(kwargs, arrays)),)  # that of the pair
     for array in arrays:
         data = array._held
         if type(data) is not ndarray and isinstance(data := array._data, StandIn):

@@ -19,6 +19,7 @@ from autodiff.tracing.free_axes import Declared, checked
 from autodiff.tracing.trace_cache import TraceCache
 from autodiff.transforms.arguments import wrapping
 
+_DATA_TYPES = {list, tuple, dict, int, float, bool}  # beside arrays: these never count as objects
 _MOST_CACHES = 32  # for different objects among the arguments
 _MOST_MISSES = 8  # after which new objects run eagerly at first sight, since they may never come again
 
@@ -47,7 +48,7 @@ def jit(
     def compiled(*args: Any, **kwargs: Any) -> Any:
         if modes.tracer is not None:
             return f(*args, **kwargs)
-        if not kwargs and ARRAY_TYPES.issuperset(map(type, args)):
+        if not kwargs and {*map(type, args)} - ARRAY_TYPES <= _DATA_TYPES:
             return plain.call(f, args, kwargs)
         (function, cache), positional, named = caches.for_call(args, kwargs)  # `args` keeps the objects alive
         if caches.misses > _MOST_MISSES and not strict:

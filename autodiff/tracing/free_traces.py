@@ -186,7 +186,9 @@ def _traced(function: Function, arguments: Arguments, tracer: FreeTracer) -> Com
         try:
             traced = trace(function, arguments, tracer)
         finally:
-            recorder.remove_formulas()
+            has_every_formula = recorder.remove_formulas()
+        if not has_every_formula:
+            tracer.materialize("assigns to a number that changes")
         compiled = traced.compiled(is_retry=True)
         if compiled is None or not traced.was_watched:
             tracer.materialize("was not watched")

@@ -15,7 +15,7 @@ import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,6 +87,14 @@ class _Namespace:
     is_part: bool = False  # whether the table is a copy of some of them
 
 
+class _Loan(NamedTuple):
+    """One of our stand-ins that lies in the user's state."""
+
+    slot: Slot
+    stand_in: object
+    original: object
+
+
 class StateRecorder:
     """`doubt(action, source)` is told of what cannot be guarded.
 
@@ -106,7 +114,7 @@ class StateRecorder:
         self.may_catch = False
         self.uses_formulas = False
         self.formula_for: Callable[[Place, Any], Formula | None] = lambda place, number: None  # if it is to be free
-        self._lent: list[Callable[[], object]] = []  # each takes one of our stand-ins out of the user's state
+        self._lent: list[_Loan] = []
         self._pending: collections.deque[Callable[[], None]] = collections.deque()
         self._undo: list[Callable[[], object]] = []
         self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
@@ -199,15 +207,26 @@ class StateRecorder:
     def _require_absent(self, table: str, names: Iterable[str], place: Place) -> None:
         self._writer.require(f"{table}.keys().isdisjoint({self._writer.constant(frozenset(names))})", place)
 
-    def remove_formulas(self) -> None:
-        """Put back what formulas and other stand-ins took the place of."""
+    def remove_formulas(self) -> bool:
+        """Put back what formulas and other stand-ins took the place of. False if the code overwrote a formula."""
+        is_whole = True
         while self._lent:
-            self._lent.pop()()
+            slot, stand_in, original = self._lent.pop()
+            if slot.get() is stand_in:
+                slot.put(original)
+            elif type(stand_in) is Formula:
+                is_whole = False
+        return is_whole
+
+    def lend_again(self) -> None:
+        """After another recorder's `undo`, which may have put back the numbers that formulas stand for."""
+        for slot, stand_in, original in self._lent:
+            if type(stand_in) is Formula and slot.get() is original:
+                slot.put(stand_in)
 
     def _lend(self, slot: Slot, stand_in: object) -> None:
-        original = slot.get()
+        self._lent.append(_Loan(slot, stand_in, slot.get()))
         slot.put(stand_in)
-        self._lent.append(lambda: slot.get() is stand_in and slot.put(original))
 
     def undo(self) -> None:
         """Put back all that was noted."""

@@ -357,3 +357,36 @@ def test_a_size_that_is_stored_stays_a_plain_number():
     for size in (3, 3, 4, 4, 5, 5):
         block(np.ones(size))
         assert (type(block.length), block.length) == (int, size)
+
+
+def test_a_free_number_reaches_a_body_that_is_unrolled():
+    settings = types.SimpleNamespace(scale=1.0)
+
+    def scaled(block, row):
+        block.last = row * 2
+        return row * settings.scale
+
+    class Looping(nn.HybridBlock):
+        def forward(self, x):
+            return npx.foreach(lambda row, states: (scaled(self, row), states), x, [])[0]
+
+    block = Looping()
+    block.hybridize(strict=True)
+    for settings.scale in (1.0, 1.0, 1.0, 3.0, 3.0, 2.0, 5.0):
+        assert block(np.ones((2, 1))).tolist() == [[settings.scale]] * 2
+
+
+def test_an_assignment_that_happens_to_change_nothing_is_not_lost_when_its_number_is_free():
+    settings = types.SimpleNamespace(scale=1.0)
+
+    def scaled(x):
+        y = x * settings.scale
+        if len(x) > 1:
+            settings.scale = 2.0
+        return y
+
+    block = compiled(scaled)
+    for size, settings.scale in [(1, 1.0), (1, 3.0), (1, 4.0), (2, 2.0), (2, 2.0)]:
+        block(np.ones(size))
+    settings.scale = 7.0
+    assert (block(np.ones(2)).tolist(), settings.scale) == ([7, 7], 2)

@@ -7,6 +7,7 @@ if the two agree. So code that can tell a formula from a number, as `type(n) is 
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Hashable, Sequence, Set
 from typing import Any, NoReturn
 
@@ -40,7 +41,8 @@ class FreeTracer(DryTracer):
     ) -> None:
         super().__init__(title, dependent, minds_effects)
         self._shapes = shapes
-        scope.is_users = self.monitor.is_watching
+        monitor = weakref.ref(self.monitor)  # which holds all that the code read, and formulas outlast the trace
+        scope.is_users = lambda: (alive := monitor()) is not None and alive.is_watching()
         scope.find_line = running_line
         self.recorder.uses_formulas = True
 

@@ -2,8 +2,10 @@
 
 import copy
 import dataclasses
+import gc
 import math
 import types
+import weakref
 
 import numpy as onp
 import pytest
@@ -390,3 +392,15 @@ def test_an_assignment_that_happens_to_change_nothing_is_not_lost_when_its_numbe
         block(np.ones(size))
     settings.scale = 7.0
     assert (block(np.ones(2)).tolist(), settings.scale) == ([7, 7], 2)
+
+
+def test_a_block_with_a_free_trace_goes_when_it_is_dropped():
+    block = nn.Dense(3, in_units=2)
+    block.initialize()
+    block.hybridize(strict=True)
+    for size in (2, 3, 4):
+        block(np.ones((size, 2)))
+    references = [weakref.ref(block), weakref.ref(block.weight.data())]
+    del block
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]

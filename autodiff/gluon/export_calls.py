@@ -61,7 +61,7 @@ def trace_prediction(
         with predicting(recording):
             traced = trace(lambda *stand_ins: call(stand_ins), Arguments(tuple(arrays), {}), tracer)
     finally:
-        tracer.recorder.remove_formulas()
+        tracer.recorder.loans.take_back()
     if obstacle := tracer.unguarded():
         tracer.materialize(*obstacle)
     if tracer.written_variables():

@@ -188,7 +188,7 @@ def _traced(function: Function, arguments: Arguments, tracer: FreeTracer) -> Com
         try:
             traced = trace(function, arguments, tracer)
         finally:
-            has_every_formula = recorder.remove_formulas()
+            has_every_formula = recorder.loans.take_back()
         if not has_every_formula:
             tracer.materialize("assigns to a number that changes")
         compiled = traced.compiled(is_retry=True)

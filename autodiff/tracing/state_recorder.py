@@ -15,7 +15,7 @@ import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from autodiff.tracing.bytecode import fields_in, mentions, nested_code
 from autodiff.tracing.free_builtins import FREE_BUILTINS
 from autodiff.tracing.generators import NUMPY_GENERATORS, Generators
 from autodiff.tracing.guards import MISSING, Guards, GuardWriter, Place
+from autodiff.tracing.loans import Loans
 from autodiff.tracing.object_kinds import (
     ALWAYS_NAMED,
     bookkeeping,
@@ -87,14 +88,6 @@ class _Namespace:
     is_part: bool = False  # whether the table is a copy of some of them
 
 
-class _Loan(NamedTuple):
-    """One of our stand-ins that lies in the user's state."""
-
-    slot: Slot
-    stand_in: object
-    original: object
-
-
 class StateRecorder:
     """`doubt(action, source)` is told of what cannot be guarded.
 
@@ -114,7 +107,7 @@ class StateRecorder:
         self.may_catch = False
         self.uses_formulas = False
         self.formula_for: Callable[[Place, Any], Formula | None] = lambda place, number: None  # if it is to be free
-        self._lent: list[_Loan] = []
+        self.loans = Loans()
         self._pending: collections.deque[Callable[[], None]] = collections.deque()
         self._undo: list[Callable[[], object]] = []
         self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
@@ -194,8 +187,8 @@ class StateRecorder:
             if isinstance(namespace.owner, Stateful) and not is_users(type(namespace.owner)):
                 continue  # it tells of new attributes itself
             place = namespace.place.within("'s attributes")
-            is_shown = self._compares_or_shows and isinstance(namespace.owner, types.SimpleNamespace)
-            if is_shown or (self._is_read_whole(namespace) and not isinstance(namespace.owner, Stateful)):
+            is_whole = self._is_read_whole(namespace) and not isinstance(namespace.owner, Stateful)
+            if is_whole or self._is_read_by_c_code(namespace):
                 writer.require(f"len({namespace.expression}) == {len(namespace.had)}", place)
             self._require_absent(namespace.expression, self._names.keys() - namespace.had, place)
         for key, names in self._absent_globals.items():
@@ -206,27 +199,6 @@ class StateRecorder:
 
     def _require_absent(self, table: str, names: Iterable[str], place: Place) -> None:
         self._writer.require(f"{table}.keys().isdisjoint({self._writer.constant(frozenset(names))})", place)
-
-    def remove_formulas(self) -> bool:
-        """Put back what formulas and other stand-ins took the place of. False if the code overwrote a formula."""
-        is_whole = True
-        while self._lent:
-            slot, stand_in, original = self._lent.pop()
-            if slot.get() is stand_in:
-                slot.put(original)
-            elif type(stand_in) is Formula:
-                is_whole = False
-        return is_whole
-
-    def lend_again(self) -> None:
-        """After another recorder's `undo`, which may have put back the numbers that formulas stand for."""
-        for slot, stand_in, original in self._lent:
-            if type(stand_in) is Formula and slot.get() is original:
-                slot.put(stand_in)
-
-    def _lend(self, slot: Slot, stand_in: object) -> None:
-        self._lent.append(_Loan(slot, stand_in, slot.get()))
-        slot.put(stand_in)
 
     def undo(self) -> None:
         """Put back all that was noted."""
@@ -267,7 +239,7 @@ class StateRecorder:
                 continue
             self._absent_globals[id(table)].add(name)
             if self.uses_formulas and name in FREE_BUILTINS:
-                self._lend(entry_slot(table, name), FREE_BUILTINS[name])
+                self.loans.lend(entry_slot(table, name), FREE_BUILTINS[name])
 
     def _read_import(self, imported: str, package: str) -> None:
         """Find the modules that an `import` in a function may mean, whether it is relative or not."""
@@ -321,12 +293,15 @@ class StateRecorder:
             return self._reads_all
         return self._reads_all or any(map(is_opaque_code, type(owner).__mro__))
 
+    def _is_read_by_c_code(self, namespace: _Namespace) -> bool:
+        return self._compares_or_shows and isinstance(namespace.owner, types.SimpleNamespace)
+
     def _read_unnamed(self, namespace: _Namespace) -> None:
         if self._is_read_whole(namespace):
             for name in list(namespace.unread):
                 if not (name.startswith("__") or name == "_abc_impl"):
                     self._read_attribute(namespace, name)
-        elif self._compares_or_shows and isinstance(namespace.owner, types.SimpleNamespace):  # which C code does
+        elif self._is_read_by_c_code(namespace):
             for name in list(namespace.unread):
                 value = namespace.table.get(name)
                 if purity.is_value(value) or isinstance(value, list | dict | types.SimpleNamespace):
@@ -361,7 +336,7 @@ class StateRecorder:
         found = f"{writer.constant(facts_of)}({self._item(namespace.expression, name)})"
         if self.uses_formulas:  # the old arrays have other sizes in each call, so the code must not look at them
             writer.require(f"{found}[0] == {writer.constant(facts[0])}", place)
-            self._lend(attribute_slot(namespace.owner, name), without_arrays(facts[0]))
+            self.loans.lend(attribute_slot(namespace.owner, name), without_arrays(facts[0]))
         else:
             writer.require(f"{found} == {writer.constant(facts)}", place)
         for item in classes_in(facts[0]):
@@ -393,7 +368,7 @@ class StateRecorder:
         if slot and type(item) in (int, float):
             place = place._replace(is_number=True)
             if (formula := self.formula_for(place, item)) is not None:
-                self._lend(slot, formula)
+                self.loans.lend(slot, formula)
                 writer.give(expression, type(item), place)
                 return
         if item is MISSING or item is None or isinstance(item, bool):

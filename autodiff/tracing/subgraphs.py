@@ -132,7 +132,7 @@ class _BodyTracer(GraphTracer):
         except Exception:  # after which the caller runs the code again
             with monitor.paused():
                 self.recorder.undo()
-                monitor.recorders[0].lend_again()
+                monitor.recorders[0].loans.lend_again()
             raise
         finally:
             monitor.recorders.pop()

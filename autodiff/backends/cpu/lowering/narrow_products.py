@@ -39,7 +39,7 @@ def _evaluate(a: Data, b: Data, form: ProductForm, **params: int) -> Data:
 
 def _schedule(scheduler: Scheduler, value: Value) -> Access:
     for operand in value.inputs:
-        if (count := WORD // operand.dtype.itemsize) > 1:
+        if (count := _per_word(operand)) > 1:
             *outer, last = scheduler.stored(operand).strides
             if not (same(last, 1) and all(always_divides(count, stride) for stride in outer)):
                 scheduler.copied(operand)  # since it is walked in whole words
@@ -125,8 +125,8 @@ def _product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value
     return product - P.reshape(excess, (*b.shape[:batch], *[1] * rows, columns))
 
 
-def _per_word(buffer: Buffer) -> int:
-    return WORD // buffer.dtype.itemsize
+def _per_word(elements: Buffer | Value) -> int:
+    return WORD // elements.dtype.itemsize
 
 
 def _in_words(placed: Placed) -> Placed:

@@ -7,7 +7,7 @@ from typing import Any
 from autodiff import primitives as P
 from autodiff.core.dtypes import FLOAT32, UINT8
 from autodiff.onnx.calls import call, window_attributes
-from autodiff.operators.int8_layers import input_levels
+from autodiff.operators.int8_layers import input_levels, with_nans_of
 from autodiff.operators.windows import channels_first, in_layout, window_moves
 from autodiff.primitives import Spec, Value
 
@@ -28,22 +28,28 @@ def _rounded(x: Value, activations: Any, calibrated: bool, data_range: Value | N
     return call("DequantizeLinear", x.spec, byte, scale, zero, axis=0)
 
 
+def _with_nans(result: Value, x: Value, activations: Any, **_: Any) -> Value:
+    """Put back the NaNs that rounding `x` lost. It follows the layer, so that a runtime still fuses that."""
+    return result if activations == "float" else with_nans_of(P.cast(x, FLOAT32), range(1, x.ndim), result)
+
+
 def _bias(bias: Value | None, no_bias: bool, **_: Any) -> Value | None:
     return None if no_bias or bias is None else P.cast(bias, FLOAT32)
 
 
 def int8_dense(result: Value, data: Value, weight: Value, weight_scale: Value, **a: Any) -> Value:
     """`int8_fully_connected`."""
-    rows = _rounded(P.reshape(data, (-1, weight.shape[1])), **a)
+    rows = P.reshape(data, (-1, weight.shape[1]))
     spec = Spec((rows.shape[0], weight.shape[0]), FLOAT32)
-    product = call("Gemm", spec, rows, _weight(weight, weight_scale), _bias(**a), transB=1)
-    return P.cast(P.reshape(product, result.shape), result.dtype)
+    product = call("Gemm", spec, _rounded(rows, **a), _weight(weight, weight_scale), _bias(**a), transB=1)
+    return P.cast(P.reshape(_with_nans(product, rows, **a), result.shape), result.dtype)
 
 
 def int8_convolution(result: Value, data: Value, weight: Value, weight_scale: Value, layout: Any, **a: Any) -> Value:
     """`int8_convolution`."""
     window = window_attributes(window_moves(a["kernel"], a["stride"], a["pad"], a["dilate"]))
-    inputs = _rounded(channels_first(data, layout), **a), _weight(channels_first(weight, layout), weight_scale)
+    x = channels_first(data, layout)
+    filters = _weight(channels_first(weight, layout), weight_scale)
     spec = Spec(channels_first(result, layout).shape, FLOAT32)
-    images = call("Conv", spec, *inputs, _bias(**a), group=a["num_group"], **window)
-    return P.cast(in_layout(images, layout), result.dtype)
+    images = call("Conv", spec, _rounded(x, **a), filters, _bias(**a), group=a["num_group"], **window)
+    return P.cast(in_layout(_with_nans(images, x, **a), layout), result.dtype)

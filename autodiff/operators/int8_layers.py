@@ -55,9 +55,9 @@ def _rounded(x: Value, levels: Levels) -> Value:
     return P.cast(P.cast(byte, UINT8), FLOAT32)
 
 
-def _marked(scale: Value, x: Value, axes: Iterable[int]) -> Value:
-    """A calibrated scale, but NaN for each row or image that holds one, since no byte stands for that."""
-    return P.where(P.reduce_any(P.not_equal(x, x), tuple(axes), keepdims=True), math.nan, scale)
+def with_nans_of(x: Value, axes: Iterable[int], value: Value) -> Value:
+    """`value`, but NaN for each row or image of `x` that holds one, since no byte stands for that."""
+    return P.where(P.reduce_any(P.not_equal(x, x), tuple(axes), keepdims=True), math.nan, value)
 
 
 def _check(data: Value, weight: Value, activations: Activations, calibrated: bool) -> None:
@@ -124,7 +124,7 @@ def int8_fully_connected(
     else:
         levels = input_levels(x, [-1], activations, data_range if calibrated else None)
         excess = P.cast(levels.zero, FLOAT32) * P.reduce_sum(matrix, 1)
-        unit = _marked(levels.scale, x, [-1]) if calibrated else levels.scale
+        unit = with_nans_of(x, [-1], levels.scale) if calibrated else levels.scale
         product = (P.linear(_rounded(x, levels), matrix) - excess) * (unit * scale)
     return _finished(product if no_bias or bias is None else product + bias, data, weight_scale, bias, data_range)
 
@@ -172,6 +172,6 @@ def int8_convolution(
         padded = P.padded(_rounded(x, levels), moves, zero)
         excess = zero * P.along(P.reduce_sum(filters, range(1, x.ndim)), 1, x.ndim)
         sums = P.convolve(padded, filters, [move.unpadded() for move in moves], num_group)
-        unit = _marked(levels.scale, x, range(1, x.ndim)) if calibrated else levels.scale
+        unit = with_nans_of(x, range(1, x.ndim), levels.scale) if calibrated else levels.scale
         images = (sums - excess) * (unit * scale)
     return _finished(in_layout(biased(images, bias, no_bias), layout), data, weight_scale, bias, data_range)

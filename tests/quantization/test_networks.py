@@ -253,16 +253,25 @@ def test_a_symbol_is_calibrated_on_an_iterator_and_runs_in_a_module(caplog):
     assert_close(quantized.predict(batches), expected, 0.03)
 
 
-@pytest.mark.parametrize("hybridize", [False, True])
+@pytest.mark.parametrize("way", ["eager", "hybridized", "onnx"])
+@pytest.mark.parametrize("mode", ["none", "naive"])
 @pytest.mark.parametrize("make", [lambda: nn.Dense(2), lambda: nn.Conv2D(2, 3)])
-def test_a_nan_passes_through_a_calibrated_layer_in_its_own_example(make, hybridize):
+def test_a_nan_passes_through_a_layer_in_its_own_example(make, mode, way, tmp_path):
     layer, data = make(), values(3, 4, 3, 3)
     layer.initialize()
     layer(nd.array(data))
-    quantization.quantize_layers(layer, calib_data=nd.array(data), calib_mode="naive")
-    layer.hybridize(hybridize, strict=True)
+    quantization.quantize_layers(layer, calib_data=nd.array(data), calib_mode=mode)
+    layer.hybridize(way == "hybridized", strict=True)
+    example = nd.array(data)
     data[1, 0, 1, 1] = onp.nan
-    assert onp.isnan(layer(nd.array(data)).asnumpy()).reshape(3, 2).tolist() == [[False] * 2, [True] * 2, [False] * 2]
+    if way == "onnx":
+        pytest.importorskip("onnxruntime")
+        from tests.support.onnx_runtime import runner
+
+        (found,) = runner(mx.onnx.export(layer, tmp_path / "layer.onnx", example))(data)
+    else:
+        found = layer(nd.array(data)).asnumpy()
+    assert onp.isnan(found).reshape(3, 2).tolist() == [[False] * 2, [True] * 2, [False] * 2]
 
 
 def test_tiny_float16_weights_keep_their_size():

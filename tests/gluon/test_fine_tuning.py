@@ -160,8 +160,11 @@ def tied_network():
     return net
 
 
-def test_merging_into_a_part_unties_its_weight_and_a_tied_network_refuses_the_file(tmp_path):
+@pytest.mark.parametrize("pickled_by_0_1", [False, True])
+def test_merging_into_a_part_unties_its_weight_and_a_tied_network_refuses_the_file(pickled_by_0_1, tmp_path):
     net = tied_network()
+    if pickled_by_0_1:
+        del net[0].weight._holders
     for parameter in lora.add_adapters(net[1]).values():
         parameter.set_data(values(*parameter.shape))
     expected = net(np.array(X)).asnumpy()

@@ -8,6 +8,7 @@ from autodiff.gluon.nn.containers import *
 from autodiff.gluon.nn.convolution import *
 from autodiff.gluon.nn.deformable import *
 from autodiff.gluon.nn.dense import *
+from autodiff.gluon.nn.kv_cache import *
 from autodiff.gluon.nn.normalization import *
 from autodiff.gluon.nn.pooling import *
 from autodiff.gluon.nn.rearranging import *

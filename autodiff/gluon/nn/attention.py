@@ -1,8 +1,7 @@
-"""Attention, its cache of keys and values, and the layer of a transformer."""
+"""Attention, and the layer of a transformer."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,84 +15,10 @@ from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.nn import options
 from autodiff.gluon.nn.activations import GELU, Activation, SiLU
 from autodiff.gluon.nn.dense import Dense, Dropout
+from autodiff.gluon.nn.kv_cache import KVCache, token_positions
 from autodiff.gluon.nn.normalization import LayerNorm, RMSNorm
 
-__all__ = ["KVCache", "MultiHeadAttention", "TransformerLayer"]
-
-
-@dataclasses.dataclass(eq=False, repr=False)
-class KVCache:
-    """The keys and values that one attention layer has seen, which its `new_cache` makes room for.
-
-    It is all arrays, written in place, so one trace serves every step of decoding.
-    """
-
-    keys: Any  # (batch, heads, capacity, features)
-    values: Any
-    mask: Any  # (batch, capacity): true where a slot holds a token, and not padding or nothing
-    length: Any  # how many slots are used
-
-    @classmethod
-    def empty(
-        cls, batch_size: int, num_heads: int, capacity: int, features: int, dtype: Any = "float32", device: Any = None
-    ) -> KVCache:
-        """A cache with room for `capacity` tokens of each sequence."""
-        shape = (batch_size, num_heads, capacity, features)
-        keys, values = (np.zeros(shape, dtype, device=device) for _ in range(2))
-        return cls(
-            keys, values, np.zeros((batch_size, capacity), bool, device=device), np.zeros((), "int64", device=device)
-        )
-
-    @property
-    def capacity(self) -> int:
-        """How many tokens of each sequence it has room for."""
-        return self.keys.shape[2]
-
-    def append(self, keys: Any, values: Any, mask: Any = None) -> Any:
-        """Store new tokens, which `mask` tells from padding, and give the slots that they went to."""
-        batch_size, num_heads, _, features = self.keys.shape
-        count = keys.shape[-2]
-        if not keys.shape == values.shape == (batch_size, num_heads, count, features):
-            raise ShapeError(
-                f"KVCache: keys of shape {keys.shape} and values of shape {values.shape} do not fit a cache of shape "
-                f"{self.keys.shape}. Make it with the layer's new_cache, for this batch size."
-            )
-        if mask is not None and mask.shape != (batch_size, count):
-            raise ShapeError(
-                f"KVCache: mask has shape {mask.shape}. Give it for the new tokens: {(batch_size, count)}."
-            )
-        has_room = npx.constraint_check(self.length + count <= self.capacity, _FULL)
-        if mask is not None and mask.dtype != bool:
-            has_room = has_room & npx.constraint_check((mask == 0) | (mask == 1), _NO_MASK)
-        slots = (self.length + np.arange(count, dtype="int64")) * has_room
-        self.keys[:, :, slots] = keys
-        self.values[:, :, slots] = values
-        self.mask[:, slots] = True if mask is None else mask != 0
-        self.length[...] = self.length + count
-        return slots
-
-    def grow(self, capacity: int) -> None:
-        """Make room for `capacity` tokens in all, in new arrays."""
-        more = options.count(self, "capacity", capacity, least=self.capacity) - self.capacity
-        self.keys, self.values = (np.pad(x, ((0, 0), (0, 0), (0, more), (0, 0))) for x in (self.keys, self.values))
-        self.mask = np.pad(self.mask, ((0, 0), (0, more)))
-
-    def __repr__(self) -> str:
-        return f"KVCache(shape={self.keys.shape}, dtype={self.keys.dtype})"
-
-
-_NO_MASK = "KVCache: the mask must be 1 or True at a token and 0 at padding, not what is added to scores."
-_FULL = "the KVCache is full. Make it with a larger capacity, or call its grow()."
-
-
-def token_positions(x: Any, mask: Any = None, cache: KVCache | None = None) -> Any:
-    """How many tokens come before each of `x`, whose axes start with (batch, length). Padding is not counted."""
-    if mask is None:
-        positions = np.arange(x.shape[1], dtype="int64")[None]
-    else:
-        is_token = (mask != 0).astype("int64")
-        positions = np.maximum(np.cumsum(is_token, axis=1) - 1, 0)
-    return positions if cache is None else positions + cache.mask.sum(axis=1, keepdims=True, dtype="int64")
+__all__ = ["MultiHeadAttention", "TransformerLayer"]
 
 
 def _projection(units: int, in_units: int, use_bias: bool, prefix: str) -> Dense:
@@ -125,13 +50,12 @@ class MultiHeadAttention(HybridBlock):
     ) -> None:
         super().__init__(**kwargs)
         units = options.count(self, "units", units)
-        self._num_heads = options.count(self, "num_heads", num_heads)
+        options.count(self, "num_heads", num_heads)
         self._num_kv_heads = options.count(self, "num_kv_heads", num_heads if num_kv_heads is None else num_kv_heads)
         checked(self, "num_kv_heads", self._num_kv_heads, f"a divisor of {num_heads}", lambda x: not num_heads % x)
         if head_units is None:
-            head_units = units // checked(
-                self, "num_heads", num_heads, f"a divisor of {units}", lambda x: not units % x
-            )
+            checked(self, "num_heads", num_heads, f"a divisor of {units}", lambda x: not units % x)
+            head_units = units // num_heads
         self._head_units = options.count(self, "head_units", head_units)
         self._causal = causal
         self._scale = scale

@@ -11,7 +11,7 @@ from autodiff.gluon import nn
 from autodiff.gluon.dialects import of_kind
 from autodiff.gluon.model_zoo.text.base import TextModel
 from autodiff.gluon.model_zoo.text.generation import Generation, Sampler
-from autodiff.gluon.nn.attention import token_positions
+from autodiff.gluon.nn.kv_cache import token_positions
 
 
 class Decoder(TextModel):

@@ -54,6 +54,13 @@ class BaseModule:
         """The graph that it runs."""
         return self._symbol
 
+    def _stays_bound(self, force_rebind: bool) -> bool:
+        """Whether `bind` has nothing to do, which it warns of."""
+        if self.binded and not force_rebind:
+            self.logger.warning("%s: it is bound already. Pass force_rebind=True to bind again.", type(self).__name__)
+            return True
+        return False
+
     def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:
         """A hook for subclasses, which `fit` calls before each batch.
 

@@ -118,8 +118,7 @@ class Module(BaseModule):
         grad_req: Any = "write",
     ) -> None:
         """Make the arrays, for lists of `DataDesc` or of (name, shape). `shared_module` lends its parameters."""
-        if self.binded and not force_rebind:
-            self.logger.warning("Module: it is bound already. Pass force_rebind=True to bind again.")
+        if self._stays_bound(force_rebind):
             return
         if inputs_need_grad and not for_training:
             raise ArgumentError("Module.bind: inputs_need_grad needs for_training=True.")

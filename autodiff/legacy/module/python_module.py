@@ -53,10 +53,9 @@ class PythonModule(BaseModule):
         grad_req: str = "write",
     ) -> None:
         """Note the shapes of its inputs, and work out those of its outputs."""
-        title = type(self).__name__
-        if self.binded and not force_rebind:
-            self.logger.warning("%s: it is bound already. Pass force_rebind=True to bind again.", title)
+        if self._stays_bound(force_rebind):
             return
+        title = type(self).__name__
         if grad_req != "write":
             raise UnsupportedError(f"{title}.bind: grad_req={grad_req!r} is not supported. Use 'write'.")
         for shapes, names in (data_shapes, self._data_names), (label_shapes, self._label_names):

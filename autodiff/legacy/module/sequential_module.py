@@ -87,8 +87,7 @@ class SequentialModule(BaseModule):
         grad_req: Any = "write",
     ) -> None:
         """Bind each module to the shapes of the outputs before it."""
-        if self.binded and not force_rebind:
-            self.logger.warning("SequentialModule: it is bound already. Pass force_rebind=True to bind again.")
+        if self._stays_bound(force_rebind):
             return
         if shared_module is not None:
             raise UnsupportedError("SequentialModule.bind: shared_module is not supported. Add the same modules.")

@@ -90,4 +90,6 @@ def shape_is_known(shape: Sequence[int] | None) -> bool:
     """Whether no size is unknown: -1, or without NumPy shapes also 0."""
     if shape is None:
         return False
-    return all(size >= 0 for size in shape) if modes.np_shape else bool(shape) and all(size > 0 for size in shape)
+    if modes.np_shape:
+        return all(size >= 0 for size in shape)
+    return bool(shape) and all(size > 0 for size in shape)

@@ -112,9 +112,11 @@ class FeedForward:
         batches = self._batches(X, None, is_train=False)
         rows = []
         for outputs, _, batch in self._module(batches, False).iter_predict(batches, num_batch, reset):
-            groups = [outputs, batch.data, batch.label or []] if return_data else [outputs]
-            count = len(batch.data[0]) - (batch.pad or 0)
-            rows.append([[x.asnumpy() if group is outputs else x.asnumpy()[:count] for x in group] for group in groups])
+            row = [[x.asnumpy() for x in outputs]]
+            if return_data:
+                unpadded = len(batch.data[0]) - (batch.pad or 0)
+                row += [[x.asnumpy()[:unpadded] for x in group] for group in (batch.data, batch.label or [])]
+            rows.append(row)
         merged = [list(map(np.concatenate, zip(*group, strict=True))) for group in zip(*rows, strict=True)]
         found = [arrays[0] if len(arrays) == 1 else arrays for arrays in merged]
         return tuple(found) if return_data else found[0]

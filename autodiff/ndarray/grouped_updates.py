@@ -34,7 +34,10 @@ def _each(
                 f"there are {count} weights, but the lists of arrays and of {', '.join(settings)} have the lengths "
                 f"{lengths}. Give them, and out, one entry for each weight."
             )
-        results = [step(*[x[at] for x in arrays], **{k: x[at] for k, x in settings.items()}) for at in range(count)]
+        results: Any = []
+        for at in range(count):
+            options = {name: x[at] for name, x in settings.items()}
+            results.append(step(*[x[at] for x in arrays], **options))
         results = results if out is None else write_out(out, results)
         return results[0] if count == 1 and isinstance(results, Sequence) else results
     except MXNetError as error:

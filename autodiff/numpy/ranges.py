@@ -132,7 +132,8 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    lines = [reshape(x, [-1 if at == axis else 1 for at in range(len(xi))]) for x, axis in zip(xi, axes, strict=True)]
+    shapes = [[-1 if at == axis else 1 for at in range(len(xi))] for axis in axes]
+    lines = [reshape(x, shape) for x, shape in zip(xi, shapes, strict=True)]
     return lines if sparse else broadcast_arrays(*lines)
 
 

@@ -90,7 +90,8 @@ def percentile_of(
     axes, dtype = normalize_axes(axis, a.ndim), floating(a.dtype)
     others = [each for each in range(a.ndim) if each not in axes]
     count = math.prod(a.shape[each] for each in axes)
-    shape = q.shape + tuple(a.shape[at] if at in others else 1 for at in range(a.ndim) if keepdims or at in others)
+    sizes = [1 if each in axes else size for each, size in enumerate(a.shape)]
+    shape = q.shape + tuple(sizes if keepdims else [sizes[each] for each in others])
     if not count:
         return P.full(shape, math.nan, dtype)
     lines = P.reshape(P.transpose(a, [*axes, *others]), (count, a.size // count))

@@ -149,8 +149,9 @@ def _direction(data: Data) -> Data:
 
 def _settled(slopes: Sequence[float], scale: float) -> _Slope | None:
     """The slope at which two neighbouring steps agree best, if any do."""
-    pairs = [(abs(a - b), a) for a, b in itertools.pairwise(slopes) if a and abs(a - b) < _SETTLED * max(scale, abs(a))]
-    if not pairs:
+    gaps = [(abs(slope - following), slope) for slope, following in itertools.pairwise(slopes) if slope]
+    agreeing = [(gap, slope) for gap, slope in gaps if gap < _SETTLED * max(scale, abs(slope))]
+    if not agreeing:
         return None
-    gap, slope = min(pairs)
+    gap, slope = min(agreeing)
     return _Slope(slope, 2 * gap)

@@ -26,8 +26,10 @@ def _areas(corners: Data) -> Data:
 
 def _within(frame: Data, objects: Data) -> Data:
     """The objects, with their corners as shares of `frame`."""
+    origin = np.tile(frame[:2], 2)
+    extent = np.tile(frame[2:] - frame[:2], 2)
     moved = objects.copy()
-    moved[:, 1:5] = ((objects[:, 1:5] - np.tile(frame[:2], 2)) / np.tile(frame[2:] - frame[:2], 2)).clip(0, 1)
+    moved[:, 1:5] = ((objects[:, 1:5] - origin) / extent).clip(0, 1)
     return moved
 
 

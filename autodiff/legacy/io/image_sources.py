@@ -67,10 +67,12 @@ class ImageBatches(BatchSource):
         shuffle: bool,
     ) -> None:
         size = len(images.keys)
-        self.seq = images.keys[size * part[0] // part[1] : size * (part[0] + 1) // part[1]] if part[1] > 0 else []
-        if len(shape) != 4 or min(shape) < 1 or shape[1] not in (1, 3) or part[0] < 0 or not self.seq:
+        index, parts = part
+        self.seq = images.keys[size * index // parts : size * (index + 1) // parts] if parts > 0 else []
+        is_of_images = len(shape) == 4 and min(shape) >= 1 and shape[1] in (1, 3)
+        if not is_of_images or index < 0 or not self.seq:
             raise ArgumentError(
-                f"{type(self).__name__}: got batches of shape {tuple(shape)} from part {part[0]}/{part[1]} of {size} "
+                f"{type(self).__name__}: got batches of shape {tuple(shape)} from part {index}/{parts} of {size} "
                 "images. Give a batch_size, a data_shape of (1 or 3, height, width), and a part that has images."
             )
         super().__init__(shape[0])

@@ -1,5 +1,6 @@
 import compileall
 import gc
+import importlib
 
 import pytest
 
@@ -9,6 +10,21 @@ from tests.support.downloads import server  # noqa: F401
 
 def pytest_addoption(parser):
     parser.addoption("--card", action="store_true", help="run the emulated_gpu tests on a real GPU instead")
+    parser.addoption("--on-gpu", action="store_true", help="make a GPU the default device: emulated, but with --card")
+
+
+@pytest.fixture(autouse=True)
+def default_device(request):
+    if not request.config.option.on_gpu:
+        yield
+        return
+    if request.node.get_closest_marker("cpu_only"):
+        pytest.skip("is about the CPU")
+    if not request.config.option.card:
+        importlib.import_module("tests.gpu.emulator").install()
+    with mx.gpu():
+        yield
+    mx.nd.waitall()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Check the GPU back end on a card: a smoke test, its tests, compute-sanitizer, the race and the arena.
+"""Check the GPU back end on a card: a smoke test, its own tests and others, compute-sanitizer, the race and the arena.
 
 Each stage takes under ten minutes, and leaves its output in a file. One that passed on the same sources is not run
 again, so the command resumes. It needs the `cuda` and `dev` extras, compute-sanitizer, and PyTorch for CUDA.
@@ -20,7 +20,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PACKED = ROOT / "build/gpu"
-STAGES = ["smoke", "records", "sanitizer", "race", "arena"]
+STAGES = ["smoke", "records", "features", "sanitizer", "race", "arena"]
+FEATURES = [
+    "tests/tracing",
+    "tests/transforms",
+    "tests/amp",
+    "tests/quantization",
+    "tests/gluon/test_attention.py",
+    "tests/gluon/test_text_models.py",
+    "tests/operators/test_free_sizes.py",
+]
 LIMIT = 580  # seconds for a stage
 
 
@@ -53,12 +62,15 @@ def smoke(emulate):
 def commands(stage, args):
     """What a stage runs, all at once."""
     python, emulate = [sys.executable], ["--emulate"] * args.emulate
-    tests = [*python, "-m", "pytest", "-m", "emulated_gpu", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    tests += [] if args.emulate else ["--card"]
+    pytest = [*python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *["--card"] * (not args.emulate)]
+    tests = [*pytest, "-m", "emulated_gpu"]
+    at_once = ["-n", str(min(os.cpu_count(), 16)), "--dist", "worksteal"]
     if stage == "smoke":
         return [[*python, __file__, "--smoke", *emulate]]
     if stage == "records":
-        return [[*tests, "tests/gpu", "-n", str(min(os.cpu_count(), 16)), "--dist", "worksteal"]]
+        return [[*tests, "tests/gpu", *at_once]]
+    if stage == "features":
+        return [[*pytest, "--on-gpu", *FEATURES, *at_once]]
     if stage == "sanitizer":
         subjects = [["tests/gpu/test_kernels.py"], ["tests/gpu/test_training.py", "-k", "matches_the_cpu"]]
         watch = ["compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no", "--kernel-name", "kne=entry"]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from autodiff.core.devices import CPU
 from autodiff.core.dtypes import FLOAT32, is_half, promote
 from autodiff.core.errors import ArgumentError, ArgumentTypeError
 from autodiff.core.modes import modes, switched
@@ -121,11 +122,14 @@ def _end_scaling(trainer: Any) -> float:
     return factor
 
 
-def _factor(trainer: Any, work_out: Callable[..., float], *arguments: object) -> Callable[[Any], Any]:
-    """The function that multiplies an array by a number. In a trace, each replay works that number out."""
+def _factor(
+    trainer: Any, arrays: Sequence[Array], work_out: Callable[..., float], *arguments: object
+) -> Callable[[Any], Any]:
+    """The function that multiplies any of the `arrays` by a number. In a trace, each replay works that out."""
     tracer = modes.tracer
     if isinstance(tracer, GraphTracer) and tracer.tape.may_call_first(trainer._optimizer):
-        number = tracer.tape.number_first(work_out, tracer.tape.weakly(trainer), *arguments)
+        device = arrays[0].device if arrays else CPU
+        number = tracer.tape.number_first(device, work_out, tracer.tape.weakly(trainer), *arguments)
         return lambda x: x * _like(number, x)
     if tracer is not None:
         tracer.materialize("scales a loss after a step")
@@ -156,7 +160,8 @@ def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
         raise ArgumentTypeError(f"amp.scale_loss: expected arrays, got {[type(x).__name__ for x in losses]}.")
     if modes.tracer is not None and trainer._amp_loss_scaler._is_unscaled:
         modes.tracer.materialize("scales a loss after amp.unscale, with no step between")
-    times_scale = _factor(trainer, _begin_scaling, not any(own_gradient_behind(x, {"_CustomFunction"}) for x in losses))
+    is_reached = not any(own_gradient_behind(x, {"_CustomFunction"}) for x in losses)
+    times_scale = _factor(trainer, losses, _begin_scaling, is_reached)
     with switched(recording=True):
         scaled = [times_scale(_widened(x)) for x in losses]
     yield scaled if isinstance(loss, list | tuple) else scaled[0]
@@ -166,7 +171,7 @@ def unscale(optimizer_or_trainer: Trainer) -> None:
     """Divide the gradients by the loss scale now instead of in `step`, so that they can be clipped or read."""
     trainer = _trainer(optimizer_or_trainer, "unscale")
     variables = [copy for parameter in trainer._params for copy in parameter._data or () if copy._leaf]
-    unscaled = _factor(trainer, _end_scaling)
+    unscaled = _factor(trainer, variables, _end_scaling)
     with switched(recording=False, autocast=None):
         for x in variables:
             if tape.is_fresh(x) if (tape := traced_tape()) else x._leaf.fresh:

@@ -6,14 +6,16 @@ It compiles nothing and gains nothing. It shows, in the default tests, that the 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+import functools
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from autodiff.compiler.plan import FIRST_ARRAY, FreshArenas, Plan
+from autodiff.compiler.plan import FIRST_ARRAY, KEPT, FreshArenas, InPlace, Plan
 from autodiff.compiler.steps import Frame
+from autodiff.core.bindings import Binding
 from autodiff.core.device_arrays import HOST, DeviceArray, moved_to
 from autodiff.core.dtypes import UINT8, Data, DType, Scalar, Shape
 from autodiff.core.errors import UnsupportedError
@@ -23,20 +25,42 @@ from autodiff.ir.sources import placeholder
 from autodiff.ir.value import Value
 
 
-@dataclass
-class _Interpreted:
-    """Runs a program on the first arrays of a frame, and writes its outputs to those from `first_output` on."""
+class _Table(NamedTuple):
+    """One function of a frame, which may hold formulas."""
 
-    interpreter: Interpreter
-    inputs: int
-    first_output: int
+    run: Callable[[Frame], None]
     steps: Sequence[object] = ()
+    formulas: Sequence[object] = ()
 
-    def run(self, frame: Frame) -> None:
-        arrays = frame[FIRST_ARRAY:]
-        results = self.interpreter([x and moved_to(HOST, x) for x in arrays[: self.inputs]])
-        for target, result in zip(arrays[self.first_output :], results, strict=False):
-            target[...] = result
+    def refilled(self, values: Sequence[object], binding: Binding) -> _Table:
+        return _Table(binding(self.run))
+
+
+def _interpreted(program: Program, targets: Callable[[Frame], Sequence[DeviceArray]]) -> Any:
+    """A table that runs a program on the first arrays of a frame, and writes its outputs to the `targets`."""
+    return _Table(functools.partial(_interpret, Interpreter(program), len(program.inputs), targets))
+
+
+def _interpret(interpreter: Interpreter, count: int, targets: Callable[[Frame], Any], frame: Frame) -> None:
+    results = interpreter([x and moved_to(HOST, x) for x in frame[FIRST_ARRAY : FIRST_ARRAY + count]])
+    for target, result in zip(targets(frame), results, strict=False):
+        target[...] = result
+
+
+def _arrays_from(first: int) -> Callable[[Frame], Frame]:
+    return lambda frame: frame[FIRST_ARRAY + first :]
+
+
+def _pending(updated: Sequence[int], frame: Frame) -> list[DeviceArray]:
+    """Where the new values of some inputs wait between two tables."""
+    olds = [frame[FIRST_ARRAY + position] for position in updated]
+    starts = itertools.accumulate([x.nbytes for x in olds], initial=0)
+    return [frame[KEPT].window(start, x.shape, x.dtype) for x, start in zip(olds, starts, strict=False)]
+
+
+def _commit(updated: Sequence[int], frame: Frame) -> None:
+    for position, new in zip(updated, _pending(updated, frame), strict=True):
+        frame[FIRST_ARRAY + position][...] = new
 
 
 class InterpreterBackend:
@@ -93,8 +117,7 @@ class InterpreterBackend:
         outputs = [x if x in kept else placeholder(*x.spec) for x in program.outputs]
         pullback = Program([*program.inputs, *outputs, *seeds], grads.values())
         edge = len(pullback.inputs)
-        forward = _Interpreted(Interpreter(program), count, count)
-        plan = Plan(forward, _Interpreted(Interpreter(pullback), edge, edge), self)
+        plan = Plan(_interpreted(program, _arrays_from(count)), _interpreted(pullback, _arrays_from(edge)), self)
         plan.outputs = [x.spec for x in program.outputs]
         plan.gradients = {position: x.spec for position, x in grads.items()}
         plan.reads = [position for position, is_read in enumerate(pullback.used_inputs()[:count]) if is_read]
@@ -102,8 +125,18 @@ class InterpreterBackend:
 
     def compile_update(self, program: Program) -> Plan:
         """The Plan that writes each output of `program` over the input in the same position."""
-        table = _Interpreted(Interpreter(program), len(program.inputs), 0)
+        table = _interpreted(program, _arrays_from(0))
         return Plan(table, table, self)
+
+    def compile_in_place(self, program: Program, in_place: InPlace, steady: Collection[int]) -> Plan:
+        """The Plan whose second table writes the last outputs of `program` over inputs."""
+        updated = in_place.updated
+        results = _arrays_from(len(program.inputs))
+        forward = _interpreted(program, lambda frame: [*results(frame), *_pending(updated, frame)])
+        commit: Any = _Table(functools.partial(_commit, updated))
+        count = len(program.outputs) - len(updated)
+        waiting = sum(x.size * x.dtype.itemsize for x in program.outputs[count:])
+        return Plan(forward, commit, self, saved_size=waiting + 1, outputs=[x.spec for x in program.outputs[:count]])
 
     def __str__(self) -> str:
         return "the interpreter"

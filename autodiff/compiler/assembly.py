@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import abc
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from autodiff.compiler.loop_bodies import address_unit
 from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Repeat, Slab
-from autodiff.compiler.steps import NO_SLOT, Frame, HostCall, Operand, Work
+from autodiff.compiler.steps import NO_SLOT, Cursor, Frame, HostCall, LoopEnd, LoopStart, Operand, Work
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.formulas import is_free
@@ -26,6 +28,8 @@ class Assembler(abc.ABC):
         self._places = places
         self._on_failed_check = on_failed_check
         self.constants: list[Any] = []  # whoever keeps the steps must keep these
+        self._cursor_numbers = itertools.count(1)  # cursor 0 stays at zero
+        self._open_loops: dict[Repeat, dict[Slab, Cursor]] = {}
 
     def assemble(self, steps: Iterable[Any]) -> list[Any]:
         """The steps, ready for a table."""
@@ -59,9 +63,27 @@ class Assembler(abc.ABC):
         slot, start = self._places[buffer] if buffer.slot is None else (buffer.slot, 0)
         return slot, start + offset * buffer.dtype.itemsize
 
-    def _loop(self, repeat: Repeat, iterations: dict[Repeat, int]) -> Iterable[Any]:
-        """The steps of a loop whose count is a formula, for a back end that takes those."""
-        raise NotImplementedError
+    def _loop(self, repeat: Repeat, iterations: dict[Repeat, int]) -> list[Any]:
+        """The steps of a loop whose count is a formula."""
+        if not repeat.count:
+            return []
+        cursors = self._open_loops[repeat] = {}
+        body = list(self._unrolled(repeat.body, iterations))
+        del self._open_loops[repeat]
+        return [LoopStart(repeat.count, next(self._cursor_numbers), list(cursors.values())), *body, LoopEnd()]
+
+    def _cursor(self, buffer: Buffer) -> int:
+        """The cursor that says how far the open loops have walked in a buffer."""
+        if not isinstance(buffer, Slab):
+            return 0
+        outer = self._cursor(buffer.parent)
+        cursors = self._open_loops.get(buffer.repeat)
+        if cursors is None:
+            return outer
+        if buffer not in cursors:
+            walk = buffer.walk._replace(stride=buffer.walk.stride * address_unit(buffer.root))
+            cursors[buffer] = Cursor(next(self._cursor_numbers), outer, walk)
+        return cursors[buffer].number
 
     @abc.abstractmethod
     def _constant_address(self, data: Data) -> int:

@@ -28,6 +28,7 @@ class Buffer:
     dtype: DType
     slot: int | None = None
     data: Data | None = None
+    awaits_checks: bool = False  # whether it must stay as it is until the checks before a write have passed
 
     @property
     def root(self) -> Buffer:

@@ -1,14 +1,17 @@
-"""What tiling does to a loop on any device: merging its axes, and cutting a long reduction in two."""
+"""What tiling does to a loop on any device: merging its axes, cutting a long reduction in two, and describing it."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import NamedTuple
 
 from autodiff import primitives as P
 from autodiff.compiler import loop_ir as S
-from autodiff.compiler.loop_ir import Buffer, Loop
-from autodiff.core.dtypes import FLOAT64, computed_in, is_float
-from autodiff.core.formulas import derived, same
+from autodiff.compiler.loop_ir import Access, Buffer, Loop
+from autodiff.compiler.steps import Work
+from autodiff.core.dtypes import FLOAT64, Shape, computed_in, is_float
+from autodiff.core.formulas import derived, same, typical
 
 
 class Axis(NamedTuple):
@@ -66,3 +69,19 @@ def in_two_stages(
             store = store._replace(access=partial._replace(strides=within_tile))
         stores.append(store)
     return Loop(loop.shape, stores, loop.origins), [Loop(shape, later, loop.origins)], steps
+
+
+def loop_work(loop: Loop) -> Work:
+    """What a profile says of a loop."""
+    moved = sum(_touched(x, loop.shape) * x.buffer.dtype.itemsize for x in dict.fromkeys(loop.accesses()))
+    reduces = any(store.fold for store in loop.stores)
+    return Work(derived(_summary, reduces, loop.shape), 0, moved, loop.origins)
+
+
+def _touched(access: Access, shape: Shape) -> int:
+    reached = math.prod(itertools.compress(shape, typical(access.strides)))
+    return min(reached, access.buffer.size, key=typical)
+
+
+def _summary(reduces: bool, shape: Shape) -> str:
+    return f"{'reduce' if reduces else 'loop'} {list(shape)}"

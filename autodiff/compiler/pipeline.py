@@ -155,6 +155,8 @@ def compile_in_place(lowering: Lowering, program: Program, in_place: InPlace, st
     first += [(new.pop(at), inputs[at]) for at in sorted(in_place.early) if at in new and not is_read[at]]
     direct = partial_writes(joint, new, inputs)
     first = [(new.pop(at), inputs[at]) for at in direct] + first
+    for at in direct:
+        inputs[at].buffer.awaits_checks = True
     last = [(x, S.fresh(*x.spec)) for x in new.values()]
 
     scheduler = Scheduler(joint, list(map(S.load, inputs)), first + last)

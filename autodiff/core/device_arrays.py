@@ -13,7 +13,7 @@ from autodiff.core.dtypes import Data, DType, Scalar, Shape
 from autodiff.core.errors import ArgumentTypeError, ShapeError
 
 if TYPE_CHECKING:
-    from autodiff.compiler.plan import Plan
+    from autodiff.compiler.plan import InPlace, Plan
     from autodiff.ir.program import Program
     from autodiff.ir.value import Value
 
@@ -39,6 +39,9 @@ class Backend(Hashable, Protocol):
 
     def compile_update(self, program: Program) -> Plan:
         """The Plan that writes each output of `program` over the input in the same position."""
+
+    def compile_in_place(self, program: Program, in_place: InPlace, steady: Collection[int], /) -> Plan:
+        """The Plan whose second table writes the last outputs of `program` over inputs."""
 
 
 class DeviceBackend(Backend, Protocol):

@@ -47,7 +47,7 @@ class CompiledProgram(DifferentiableProgram):
         """The Plan that runs when nothing is recorded."""
         program = with_attention(self.program)
         if self.in_place:
-            return HOST.compile_in_place(program, self.in_place, self.steady)  # type: ignore[attr-defined]
+            return self.backend.compile_in_place(program, self.in_place, self.steady)
         return self.backend.compile(program, steady=self.steady)
 
     def _kind_of_pullback(self) -> type[DifferentiableProgram]:

@@ -315,7 +315,7 @@ class InlinedUpdate(BoundUpdate):
         unscheduled = object.__new__(type(optimizer))  # since a user's schedule may count its calls
         vars(unscheduled).update(vars(optimizer), lr_scheduler=None)
         self._names = list(unscheduled.scalars(indexes[0], 1))
-        self.scalars = np.zeros((len(indexes), len(self._names)))
+        self.scalars = moved_to(self._backend, np.zeros((len(indexes), len(self._names))))
 
     def prepare(self) -> None:
         """Work out the next step's numbers."""

@@ -6,7 +6,6 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from autodiff.core.device_arrays import HOST
 from autodiff.core.devices import Device
 from autodiff.core.errors import ShapeError
 from autodiff.core.interrupts import uninterrupted
@@ -94,7 +93,7 @@ class Updater:
         optimizer = self.optimizer
         if not isinstance(optimizer, RuleOptimizer) or _overrides(optimizer, _HOOKS) or optimizer._draws:
             return None
-        if any(optimizer._has_master(x) or x._device._backend is not HOST for x in weights):
+        if any(map(optimizer._has_master, weights)) or len({x._device._backend for x in weights}) > 1:
             return None
         self._place_states(indexes, weights)
         states = [self._fitted(optimizer, *pair) for pair in zip(indexes, weights, strict=True)]

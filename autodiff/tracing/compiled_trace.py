@@ -133,7 +133,7 @@ class CompiledTrace:
         self._is_in_place = bool(
             (self._effects or assigns) and self.updated and not (self._records or lowered.most_draws)
         )
-        self._is_in_place &= tracer.backend is HOST and isinstance(self.differentiable, CompiledProgram)
+        self._is_in_place &= isinstance(self.differentiable, CompiledProgram)
         if self._is_in_place:
             effects = self._effects or self._writer
             self.differentiable.in_place = InPlace(self.updated, frozenset(effects.early), effects.updates_weights)

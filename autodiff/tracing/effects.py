@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from autodiff.compiler.plan import Plan
 from autodiff.core.bindings import Binding
+from autodiff.core.device_arrays import HOST, moved_to
 from autodiff.core.dtypes import Data
 from autodiff.core.errors import MXNetError
 from autodiff.core.interrupts import uninterrupted
@@ -120,7 +121,7 @@ class Effects:
         """Do what comes after the writes."""
         try:
             for function, given in self.after:
-                function(*[outputs[x.position] if isinstance(x, Hidden) else x for x in given])
+                function(*[moved_to(HOST, outputs[x.position]) if isinstance(x, Hidden) else x for x in given])
         except MXNetError as error:
             error.is_final = True
             raise

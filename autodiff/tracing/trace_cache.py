@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 from numpy import ndarray
 
 from autodiff.core.caches import forget_stalest, remember
-from autodiff.core.device_arrays import HOST
 from autodiff.core.dtypes import Shape
 from autodiff.core.errors import HybridizeError, HybridizeWarning, MXNetError
 from autodiff.core.formulas import Scope
@@ -249,7 +248,7 @@ class TraceCache:
         if compiled is None:
             return traced.eager_result()
         self._budget.learn_from(compiled)
-        is_plain = not tracer.change and held.isdisjoint(map(id, arrays)) and tracer.backend is HOST
+        is_plain = not tracer.change and held.isdisjoint(map(id, arrays))
         if is_plain and (
             bound := self.free.generalize(function, arguments, arrays, compiled, held, noted, self._free_tracer)
         ):

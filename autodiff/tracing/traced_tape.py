@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from autodiff.core.devices import CPU
+from autodiff.core.devices import Device
 from autodiff.core.dtypes import Data, is_float
 from autodiff.core.modes import modes, switched
 from autodiff.core.sparse_data import DENSE
@@ -356,9 +356,9 @@ class TracedTape:
         self.minded().before.append(Action(function, arguments))
         self._tracer.note_step(functools.partial(function, *arguments), [], [])
 
-    def number_first(self, function: Callable[..., float], *arguments: object) -> Array:
+    def number_first(self, device: Device, function: Callable[..., float], *arguments: object) -> Array:
         """A 0-d array, which each replay starts by filling with the result of such a call."""
-        number = NUMPY.array_type(np.zeros(()), CPU)
+        number = NUMPY.array_type(np.zeros(()), device)
         self.call_first(_fill, number._data, function, *arguments)
         self.minded().volatile.add(self._tracer.deferred(number).memory.position)
         return number

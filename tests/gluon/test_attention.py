@@ -59,6 +59,7 @@ def test_decoding_from_a_cache_equals_one_pass(hybridized):
     assert_close(np.concatenate(parts, 1), whole)
 
 
+@pytest.mark.cpu_only
 def test_a_step_that_writes_to_its_cache_does_not_pack_the_weights_again():
     layer = initialized(nn.MultiHeadAttention(64, 2, in_units=64))
     layer.hybridize(strict=True)

@@ -8,6 +8,7 @@ import pytest
 import autodiff as mx
 from autodiff import np
 from autodiff.backends.cuda import pool
+from autodiff.backends.cuda.streams import Streams
 from tests.distributed.launching import launch
 from tests.faults.processes import linux_only, run
 from tests.gpu.networks import build, train
@@ -90,10 +91,17 @@ def test_plain_launches_stand_in_when_capture_fails(gpu, emulator, monkeypatch):
         net = build("mlp", gpu)
         return train(net, "mlp", mx.gluon.Trainer(net.collect_params(), "sgd"), 5)
 
-    expected = losses()
+    def capture(*given, original=Streams.capture):
+        verdicts.append(False)
+        graph = original(*given)
+        verdicts[-1] = True
+        return graph
+
+    expected, verdicts = losses(), []
     monkeypatch.setattr(emulator, "captures", False)
-    graphs = emulator.graph_launches
-    assert onp.array_equal(losses(), expected) and emulator.graph_launches == graphs
+    monkeypatch.setattr(Streams, "capture", capture)  # graphs of eager calls, made earlier, may still be launched
+    assert onp.array_equal(losses(), expected)
+    assert verdicts and not any(verdicts)
 
 
 def test_threads_share_a_block(gpu):

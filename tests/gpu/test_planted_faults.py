@@ -67,7 +67,7 @@ def test_a_shuffle_across_warps(check, monkeypatch):
 
 
 def test_a_misaligned_vector(check, monkeypatch):
-    monkeypatch.setattr(tiling, "granule", lambda access: 0)
+    monkeypatch.setattr(tiling, "_offsets", lambda access: [])
     with pytest.raises(DeviceError, match="MISALIGNED_ADDRESS"):
         check()
 

@@ -314,6 +314,7 @@ def wide_layer():
     return layer
 
 
+@pytest.mark.cpu_only
 def test_plans_and_eager_calls_share_one_packing_of_a_weight():
     before = packings.kept_bytes()
     layer = wide_layer()
@@ -327,6 +328,7 @@ def test_plans_and_eager_calls_share_one_packing_of_a_weight():
     assert_close(layer(np.ones((30, 512))), onp.full((30, 512), 1024.0))
 
 
+@pytest.mark.cpu_only
 def test_packings_are_bounded_in_bytes_and_go_with_their_weights(monkeypatch):
     monkeypatch.setenv("AUTODIFF_PACKED_MB", "3")
     layers = [wide_layer() for _ in range(4)]

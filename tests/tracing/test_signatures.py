@@ -89,6 +89,7 @@ def test_a_change_to_a_descendant_drops_the_graphs():
     assert net(x).item() == 6
 
 
+@pytest.mark.cpu_only
 def test_packed_weights_follow_every_kind_of_write(numpy_mode):
     layer, data = nn.Dense(20, in_units=9, use_bias=False), values(4, 9)
     layer.initialize()

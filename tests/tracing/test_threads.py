@@ -21,6 +21,7 @@ def frequent_thread_switches():
     sys.setswitchinterval(interval)
 
 
+@pytest.mark.cpu_only
 def test_first_hybridized_call_from_several_threads(numpy_mode, frequent_thread_switches):
     """Threads that make the first call of one hybridized network together each get their result."""
     weights = [0.5 * values(3, 3, seed=i) for i in range(6)]

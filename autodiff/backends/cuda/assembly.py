@@ -6,22 +6,24 @@ import ctypes
 import functools
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from autodiff.backends.cuda import cublas, ptx
+from autodiff.backends.cuda.calls import DeviceCall
 from autodiff.backends.cuda.driver import checked
 from autodiff.backends.cuda.forms import BLOCK, DeviceLaunch, KernelForm, Pointer
+from autodiff.backends.cuda.products import GemmForm
 from autodiff.backends.cuda.staging import Staged
 from autodiff.backends.cuda.streams import Stream
-from autodiff.backends.cuda.table import DeviceCall
 from autodiff.compiler.assembly import Assembler, run_on_host
 from autodiff.compiler.loop_ir import Buffer, Host, Placed, Repeat
-from autodiff.compiler.steps import NO_SLOT, Frame
-from autodiff.core.device_arrays import moved_to
-from autodiff.core.dtypes import Data
+from autodiff.compiler.steps import NO_SLOT, Frame, Operand
+from autodiff.core.device_arrays import DeviceArray, moved_to
+from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.core.errors import ShapeError
+from autodiff.core.formulas import derived
 from autodiff.core.modes import switched
 from autodiff.primitives import Value
 
@@ -57,7 +59,8 @@ class Kernel:
         return send
 
 
-def _bind_product(launch: Callable[..., None], words: Data) -> Callable[[Stream], None]:
+def _bind_product(tf32: bool, form: GemmForm, words: Data) -> Callable[[Stream], None]:
+    launch = cublas.gemm(form, tf32)
     return lambda stream: launch(stream.blas, *words.tolist())
 
 
@@ -71,37 +74,56 @@ class CudaAssembler(Assembler):
         self._gpu = gpu
 
     def _constant_address(self, data: Data) -> int:
-        self.constants.append(moved_to(self._gpu, data))
-        return int(self.constants[-1].address)
+        self.constants.append(derived(moved_to, self._gpu, data))
+        return derived(_address, self.constants[-1])
 
     def _kernel(self, launch: DeviceLaunch, iterations: dict[Repeat, int]) -> DeviceCall:
         lowering = self._gpu.lowering
         if launch.grid[0] > _MOST_BLOCKS:
             raise ShapeError(f"{launch.work.summary} is too large for a GPU. Compute it in parts.")
+        words = [self._word(word, iterations) for word in launch.words]
+        slots, numbers, _, cursors = map(list, zip(*words, strict=True))
         if isinstance(launch.form, KernelForm):
-            bind = functools.partial(lowering.kernel(launch.form).bind, launch.grid)
-        else:
-            bind = functools.partial(_bind_product, cublas.gemm(launch.form, lowering.tf32))
-        located = [self._locate(*x, iterations) if isinstance(x, Pointer) else (NO_SLOT, x) for x in launch.words]
-        return DeviceCall(bind, [word for _, word in located], [slot for slot, _ in located], launch.work)
+            return DeviceCall(lowering.kernel(launch.form).bind, launch.grid, numbers, slots, cursors, launch.work)
+        bind = functools.partial(_bind_product, lowering.tf32)
+        return DeviceCall(bind, launch.form, numbers, slots, cursors, launch.work)
 
-    def _stager(self, placed: Placed, iterations: dict[Repeat, int]) -> Callable[[Frame], Staged]:
-        """A function that finds an array in a frame."""
+    def _word(self, word: Pointer | int, iterations: dict[Repeat, int]) -> Operand:
+        if isinstance(word, Pointer):
+            return Operand(*self._locate(*word, iterations), (), self._cursor(word.buffer))
+        return Operand(NO_SLOT, word)
+
+    def _view(self, placed: Placed, iterations: dict[Repeat, int]) -> _View:
         (buffer, offset, strides), shape = placed
-        gpu, dtype = self._gpu, buffer.dtype
-        slot, start = (NO_SLOT, 0) if 0 in shape else self._locate(buffer, offset, iterations)
-        steps = [stride * dtype.itemsize for stride in strides]
-        return lambda frame: Staged(gpu, start + (0 if slot == NO_SLOT else frame[slot].address), shape, steps, dtype)
+        operand = self._word(0 if 0 in shape else Pointer(buffer, offset), iterations)
+        return _View(shape, buffer.dtype, operand._replace(steps=[x * buffer.dtype.itemsize for x in strides]))
 
     def _host_step(self, host: Host, iterations: dict[Repeat, int]) -> Callable[[Frame], None]:
-        inputs, outputs = ([self._stager(x, iterations) for x in group] for group in (host.inputs, host.outputs))
-        value, device = host.value, self._gpu.device
+        inputs, outputs = ([self._view(x, iterations) for x in group] for group in (host.inputs, host.outputs))
+        return functools.partial(_run_host_step, self._gpu, host.value, inputs, outputs)
 
-        def run(frame: Frame) -> None:
-            results = [np.empty(*spec) for spec in value.results or [value.spec]]
-            with switched(device=device):  # for a custom operator, whose arrays are where its caller's were
-                run_on_host(value, [find(frame).read() for find in inputs], results)
-            for find, result in zip(outputs, results, strict=True):
-                find(frame).write(result)
 
-        return run
+class _View(NamedTuple):
+    """An array in a frame, or in a constant."""
+
+    shape: Shape
+    dtype: DType
+    operand: Operand
+
+    def within(self, gpu: Gpu, frame: Frame) -> Staged:
+        slot, start, steps, cursor = self.operand
+        start += frame[-1][cursor] if cursor else 0
+        start += 0 if slot == NO_SLOT else frame[slot].address
+        return Staged(gpu, start, self.shape, steps, self.dtype)
+
+
+def _run_host_step(gpu: Gpu, value: Value, inputs: list[_View], outputs: list[_View], frame: Frame) -> None:
+    results = [np.empty(x.shape, x.dtype) for x in outputs]
+    with switched(device=gpu.device):  # for a custom operator, whose arrays are where its caller's were
+        run_on_host(value, [x.within(gpu, frame).read() for x in inputs], results)
+    for output, result in zip(outputs, results, strict=True):
+        output.within(gpu, frame).write(result)
+
+
+def _address(data: DeviceArray) -> int:
+    return int(data.address)

@@ -1,6 +1,7 @@
 """The pass that puts off reading the verdicts of checks, since each reading waits for the GPU.
 
-Kernels clamp every index, so they do no harm meanwhile. A verdict is read before the next host step or the table's end.
+Kernels clamp every index, so they do no harm meanwhile. A verdict is read before the next host step, a write to
+one of the caller's arrays that would outlast the error, or the table's end.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ def defer_checks(statements: list[Statement]) -> list[Statement]:
         if _is_check(statement):
             pending.append(statement)
             continue
-        if any(isinstance(inner, Host) and not _is_check(inner) for inner in S.innermost([statement])):
+        if any(map(_needs_verdicts, S.innermost([statement]))):
             ordered = ordered + pending
             pending = []
             if isinstance(statement, Repeat):
@@ -30,6 +31,12 @@ def defer_checks(statements: list[Statement]) -> list[Statement]:
                 pending.append(check)
         ordered.append(statement)
     return ordered + pending
+
+
+def _needs_verdicts(statement: Statement) -> bool:
+    if isinstance(statement, Host):
+        return not _is_check(statement)
+    return any(x.root.awaits_checks for x in statement.writes())
 
 
 def _is_check(statement: Statement) -> bool:

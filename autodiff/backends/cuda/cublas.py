@@ -11,13 +11,13 @@ from typing import Any
 
 from autodiff.backends.cuda.products import GemmForm
 from autodiff.core.device_arrays import DeviceArray
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from autodiff.core.dtypes import FLOAT32, FLOAT64, DType
 from autodiff.core.errors import ArgumentError, DeviceError, MissingExtraError, OutOfMemoryError
 from autodiff.core.extras import import_extra
 
 WORKSPACE = 32 << 20  # bytes, as NVIDIA advises for its recent cards
 
-_TYPES = {FLOAT32: 0, FLOAT64: 1, FLOAT16: 2}
+_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_TF32 = 68, 70, 77
 _DEFAULT_ALGORITHM = -1
 _ALLOCATION_FAILED = 3
@@ -86,11 +86,11 @@ def gemm(form: GemmForm, tf32: bool) -> Callable[[c_void_p, int, int, int], None
     if count == 1:
         function = library.cublasGemmEx_64
         rest = [compute, _DEFAULT_ALGORITHM]
-        of_a, of_b, of_c = ([_TYPES[dtype], x.leading] for dtype, x in given)
+        of_a, of_b, of_c = ([_TYPES[dtype.name], x.leading] for dtype, x in given)
     else:
         function = library.cublasGemmStridedBatchedEx_64
         rest = [count, compute, _DEFAULT_ALGORITHM]
-        of_a, of_b, of_c = ([_TYPES[dtype], x.leading, x.batch_stride] for dtype, x in given)
+        of_a, of_b, of_c = ([_TYPES[dtype.name], x.leading, x.batch_stride] for dtype, x in given)
 
     def launch(handle: c_void_p, a_at: int, b_at: int, c_at: int) -> None:
         _checked(function(handle, *sizes, a_at, *of_a, b_at, *of_b, zero, c_at, *of_c, *rest))

@@ -84,7 +84,8 @@ class Gpu(CompilingBackend):
             checked(api.cuDeviceGetAttribute(getattr(api.CUdevice_attribute, name), handle))
             for name in ("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR", "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR")
         )
-        if (major, minor) < _LEAST_CAPABILITY:
+        self.capability = (major, minor)
+        if self.capability < _LEAST_CAPABILITY:
             raise UnsupportedError(
                 f"this {self.name} has compute capability {major}.{minor}. Use a GPU of 7.5 or more."
             )

@@ -21,28 +21,31 @@ from autodiff.compiler.loop_ir import Buffer, Statement
 from autodiff.compiler.plan import FreshArenas
 from autodiff.compiler.steps import Frame
 from autodiff.core.device_arrays import DeviceArray
-from autodiff.core.dtypes import UINT8
+from autodiff.core.dtypes import FLOAT16, UINT8, bfloat16
 from autodiff.primitives import Value
 
 if TYPE_CHECKING:
     from autodiff.backends.cuda.gpu import Gpu
 
 _MOST_KERNELS = 4096  # that stay loaded although no Plan holds them
+_MULTIPLIES_BFLOAT16 = (8, 0)  # the first compute capability
 
-_CONVOLUTIONS = convolutions.Convolutions(
-    functools.partial(convolutions.forward, contract=expand_contraction),
-    functools.partial(convolutions.backward_weight, contract=expand_contraction),
-)
+
+def _products(capability: tuple[int, int]) -> Products:
+    halves = (FLOAT16, bfloat16()) if capability >= _MULTIPLIES_BFLOAT16 else (FLOAT16,)
+    contract = functools.partial(expand_contraction, halves)
+    forward = functools.partial(convolutions.forward, contract=contract)
+    backward_weight = functools.partial(convolutions.backward_weight, contract=contract)
+    return Products(contract, convolutions.Convolutions(forward, backward_weight).expand)
 
 
 class CudaLowering:
     """The `Lowering` for one GPU."""
 
-    products = Products(expand_contraction, _CONVOLUTIONS.expand)
-
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.empty = gpu.empty
+        self.products = _products(gpu.capability)
         self.tf32 = allows_tf32()  # read once, so that eager and hybridized calls agree
         self.streams = gpu.within(Streams, gpu)
         self.kernel = functools.lru_cache(_MOST_KERNELS)(functools.partial(Kernel, gpu))

@@ -9,6 +9,7 @@ from typing import Any
 from autodiff.backends.cuda.forms import DeviceLaunch, KernelForm
 from autodiff.compiler.loop_ir import Buffer
 from autodiff.compiler.steps import Work
+from autodiff.core.formulas import same
 
 _MOST_JOBS = 32
 _MOST_WORDS = 1024  # of a merged kernel's parameter
@@ -24,7 +25,7 @@ def merge(steps: Sequence[Any]) -> list[Any]:
         used, written = ([x.root for x in buffers] for buffers in (step.reads(), step.writes()))
         earlier = [last_write.get(x, -1) for x in used] + [last_use.get(x, -1) for x in written]
         position = len(groups)
-        if isinstance(step, DeviceLaunch) and isinstance(step.form, KernelForm) and step.grid[1] == 1:
+        if isinstance(step, DeviceLaunch) and isinstance(step.form, KernelForm) and same(step.grid[1], 1):
             candidate = latest.get(step.form, -1)
             if candidate > max(earlier) and len(groups[candidate]) < _capacity(step.form):
                 position = candidate

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from autodiff.compiler.contractions import Labels, arranged, as_reduction
 from autodiff.compiler.loop_ir import Access, Placed, Product, fresh
 from autodiff.compiler.scheduling import Scheduler
 from autodiff.compiler.steps import Work
-from autodiff.core.dtypes import FLOAT16, FLOAT32, FLOAT64, Data, DType, computed_in
+from autodiff.core.dtypes import FLOAT32, FLOAT64, Data, DType, computed_in
+from autodiff.core.formulas import derived, is_long
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 
@@ -46,9 +48,9 @@ def _matrices(placed: Placed) -> Matrices | None:
     if batch_stride < 0:
         return None
     if (down == 1 or rows == 1) and (across >= rows or columns == 1):
-        return Matrices(False, across if columns > 1 else rows, batch_stride)
+        return Matrices(False, across if is_long(columns) else rows, batch_stride)
     if (across == 1 or columns == 1) and (down >= columns or rows == 1):
-        return Matrices(True, down if rows > 1 else columns, batch_stride)
+        return Matrices(True, down if is_long(rows) else columns, batch_stride)
     return None
 
 
@@ -74,16 +76,18 @@ GEMM = Primitive(
 )
 
 
-def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Labels) -> Value:
-    """`contract(a, left, b, right, out)`, in primitives that have kernels."""
+def expand_contraction(
+    halves: Collection[DType], a: Value, left: Labels, b: Value, right: Labels, out: Labels
+) -> Value:
+    """`contract(a, left, b, right, out)`, in primitives that have kernels, for a card that multiplies `halves`."""
     size = dict(zip([*left, *right], a.shape + b.shape, strict=True))
-    long = [label for label in out if size[label] > 1]
+    long = [label for label in out if is_long(size[label])]
     batch = [label for label in long if label in left and label in right]
     rows, columns = ([label for label in long if label not in other] for other in (right, left))
-    depth = [label for label in left if label not in out and size[label] > 1]
+    depth = [label for label in left if label not in out and is_long(size[label])]
     if not (depth and (rows or columns)) or a.dtype not in (FLOAT32, FLOAT64):
         return as_reduction(a, left, b, right, out)
-    if _is_widened_half(a) and _is_widened_half(b):  # their products are exact in float32 either way
+    if _widened_from(a) == _widened_from(b) in halves:  # their products are exact in float32 either way
         a = a.inputs[0]
         b = b.inputs[0]
     if columns and rows and long.index(columns[-1]) < long.index(rows[-1]):  # so that the result lies as it is wanted
@@ -93,8 +97,8 @@ def expand_contraction(a: Value, left: Labels, b: Value, right: Labels, out: Lab
     return arranged(P.reshape(product, [size[label] for label in labels]), labels, out)
 
 
-def _is_widened_half(x: Value) -> bool:
-    return x.primitive is P.PRIMITIVES["cast"] and (x.inputs[0].dtype, x.dtype) == (FLOAT16, FLOAT32)
+def _widened_from(x: Value) -> DType:
+    return x.inputs[0].dtype if x.primitive is P.PRIMITIVES["cast"] and x.dtype == FLOAT32 else x.dtype
 
 
 def _merged(x: Value, labels: Labels, batch: Labels, first: Labels, second: Labels) -> Value:
@@ -113,17 +117,16 @@ def tile_product(product: Product) -> DeviceLaunch:
     c = product.c
     (count, rows, depth) = a.shape
     columns = b.shape[2]
-    work = Work(
-        f"product {count} x [{rows}, {depth}] @ [{depth}, {columns}]",
-        2 * math.prod(c.shape) * depth,
-        0,
-        product.origins,
-    )
+    work = Work(derived(_summary, count, rows, depth, columns), 2 * math.prod(c.shape) * depth, 0, product.origins)
     if _layout(c).transposed:  # cuBLAS writes no transposed result, so it is asked for b.T @ a.T
         a, b, c, rows, columns = _flipped(b), _flipped(a), _flipped(c), columns, rows
     dtypes = a.access.buffer.dtype, c.access.buffer.dtype
     form = GemmForm(*dtypes, count, rows, columns, depth, *map(_layout, (a, b, c)))
     return DeviceLaunch(form, (1, 1), [Pointer(*x.access[:2]) for x in (a, b, c)], [c.access.buffer], work)
+
+
+def _summary(count: int, rows: int, depth: int, columns: int) -> str:
+    return f"product {count} x [{rows}, {depth}] @ [{depth}, {columns}]"
 
 
 def _layout(placed: Placed) -> Matrices:

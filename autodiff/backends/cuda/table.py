@@ -6,19 +6,22 @@ import functools
 import itertools
 import operator
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autodiff.backends.cuda.calls import DeviceCall, written_out
 from autodiff.backends.cuda.driver import checked
 from autodiff.backends.cuda.forms import ALIGNMENT
 from autodiff.compiler.plan import FIRST_ARRAY
-from autodiff.compiler.steps import NO_SLOT, Frame, HostCall, Work
+from autodiff.compiler.steps import NO_SLOT, Frame, HostCall
+from autodiff.core.bindings import Binding
 from autodiff.core.caches import remember
 from autodiff.core.device_arrays import DeviceArray
-from autodiff.core.dtypes import BOOL, Data
+from autodiff.core.dtypes import BOOL
 from autodiff.core.errors import DeviceError
+from autodiff.core.lazy import cached_property
 from autodiff.core.modes import observation
 
 if TYPE_CHECKING:
@@ -27,18 +30,6 @@ if TYPE_CHECKING:
 
 _WORTH_A_GRAPH = 3  # launches
 _MOST_GRAPHS = 32  # sets of addresses that a run of launches remembers
-
-
-class DeviceCall(NamedTuple):
-    """A launch. Each of its `words` is moved by the address of the frame's array in the same place of `slots`.
-
-    `bind(words)` gives a function that sends it to a stream, with whatever that NumPy array holds by then.
-    """
-
-    bind: Callable[[Data], Callable[[Stream], None]]
-    words: list[int]
-    slots: list[int]
-    note: Work
 
 
 class _Launches:
@@ -53,7 +44,8 @@ class _Launches:
         self._pick = operator.itemgetter(*used.tolist(), NO_SLOT)  # always a tuple
         self._words = self._template.copy()
         edges = itertools.pairwise(itertools.accumulate((len(call.words) for call in calls), initial=0))
-        self._sends = [call.bind(self._words[start:stop]) for call, (start, stop) in zip(calls, edges, strict=True)]
+        parts = [self._words[start:stop] for start, stop in edges]
+        self._sends = [call.bind(call.sizes, words) for call, words in zip(calls, parts, strict=True)]
         self._graphs: dict[tuple[int, ...], Graph | None] = {}  # None for addresses that were seen once
         self._captures = len(calls) >= _WORTH_A_GRAPH
 
@@ -97,17 +89,33 @@ class _OnHost:
             self._call.run(frame)
 
 
-class DeviceTable:
-    """Steps, ready to launch. They write to those of a frame's arrays that are `written`."""
+def _in_stages(gpu: Gpu, steps: Sequence[Any]) -> list[_OnHost | _Launches]:
+    stages: list[_OnHost | _Launches] = []
+    for on_host, group in itertools.groupby(steps, lambda step: isinstance(step, HostCall)):
+        calls = list(group)
+        stages += [_OnHost(gpu, call) for call in calls] if on_host else [_Launches(gpu, calls)]
+    return stages
 
-    def __init__(self, gpu: Gpu, steps: Sequence[DeviceCall | HostCall], written: Sequence[int]) -> None:
-        self.steps = steps
+
+class DeviceTable:
+    """Steps, ready to launch. They write to those of a frame's arrays that are `written`.
+
+    If the steps hold formulas it is a template, which does not run: `refilled` takes the values of its `formulas`.
+    """
+
+    def __init__(self, gpu: Gpu, steps: Sequence[Any], written: Sequence[int]) -> None:
+        self.steps = self.formulas = steps
         self._gpu = gpu
         self._written = written
-        self._stages: list[Any] = []
-        for on_host, group in itertools.groupby(steps, lambda step: isinstance(step, HostCall)):
-            calls: list[Any] = list(group)
-            self._stages += [_OnHost(gpu, call) for call in calls] if on_host else [_Launches(gpu, calls)]
+
+    @cached_property
+    def _stages(self) -> list[_OnHost | _Launches]:
+        return _in_stages(self._gpu, self.steps)
+
+    def refilled(self, values: Sequence[Any], binding: Binding) -> DeviceTable:
+        """The table for a `binding`, in which its `formulas` have these `values`."""
+        steps = [x._replace(run=binding(x.run)) if isinstance(x, HostCall) else x for x in values]
+        return DeviceTable(self._gpu, list(written_out(steps)), self._written)
 
     def run(self, frame: Frame) -> None:
         """Launch every step on the arrays in `frame`."""
@@ -142,8 +150,8 @@ class TimedDeviceTable(DeviceTable):
         self._began = 0.0
         laps = [HostCall(functools.partial(self._lap, times)) for times in self.times]
         start = HostCall(functools.partial(self._lap, None))
-        super().__init__(gpu, [start, *itertools.chain(*zip(steps, laps, strict=True))], written)
-        self.steps = steps
+        super().__init__(gpu, steps, written)
+        self._stages = _in_stages(gpu, [start, *itertools.chain(*zip(steps, laps, strict=True))])
 
     def _lap(self, times: list[float] | None, frame: Frame) -> None:
         self._gpu.synchronize()

@@ -13,8 +13,9 @@ from autodiff.compiler.codegen.descriptions import LoopForm, Step, Tail
 from autodiff.compiler.fusion import in_memory_order
 from autodiff.compiler.loop_bodies import Body, address_unit
 from autodiff.compiler.loop_ir import Access, Buffer, Loop, Slab
-from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages
-from autodiff.compiler.steps import Work
+from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages, loop_work
+from autodiff.core.dtypes import Shape
+from autodiff.core.formulas import derived, divides, is_free, same, typical
 
 _WIDTH = 4  # elements in a vector
 _BUSY = 2**17  # threads that keep a large card's memory busy
@@ -26,10 +27,11 @@ _MOST_PARTS = 2**15
 _MOST_WIDE_NODES = 400  # past this, vectors would not fit a thread's registers
 
 
-def tile_loop(loop: Loop) -> list[DeviceLaunch]:
-    """The launches that run `loop`."""
+def tile_loop(loop: Loop, is_second: bool = False) -> list[DeviceLaunch]:
+    """The launches that run `loop`, which may be the second stage of a reduction."""
     loop = coalesced(loop)
     shape = loop.shape
+    work = loop_work(loop)
     last = len(loop.shape) - 1
     ordered = next((store for store in loop.stores if store.fold or store.position), None)
     shared = [axis for axis in range(len(shape)) if ordered and not ordered.access.strides[axis]]
@@ -45,13 +47,16 @@ def tile_loop(loop: Loop) -> list[DeviceLaunch]:
     terms = math.prod(extents[kept:])
     if scatters:
         assert ordered and ordered.lookup
-        group, parts = _owners(places, terms, ordered.lookup.size)
+        group, parts = _owners(*typical((places, terms, ordered.lookup.size)))
+    elif is_second and is_free(terms):  # there are never more than `_MOST_PARTS`
+        group, parts = _group(typical(places), _MOST_PARTS, across, width), 1
     else:
-        group, parts = _sharers(places, terms, across, width)
+        group = _group(typical(places), typical(terms), across, width)
+        parts = _chosen_parts(places, terms, group, is_along_rows=across and kept > 0)
 
     later: list[Loop] = []
     part_strides = [0] * sum(bool(store.fold) for store in loop.stores)
-    if parts > 1 and not scatters:
+    if not (scatters or same(parts, 1)):
         counts = [*loop.shape[:kept], parts, *[1] * (len(shared) - 1)]
         loop, later, steps = in_two_stages(loop, [Axis(count, 1) for count in counts], kept, across)
         part_strides = [strides[kept] * address_unit(buffer) for buffer, strides in steps.items()]
@@ -63,17 +68,15 @@ def tile_loop(loop: Loop) -> list[DeviceLaunch]:
     kinds = tuple(Step.ANY if width == 1 or key in askew else _step(key[1][vector]) for key in body.streams)
     words: list[Pointer | int] = [Pointer(buffer, offset) for (buffer, _), offset in body.streams.items()]
     words += [*extents[::-1], *Geometry(places, terms, group * parts)]
-    words += [word for extent in extents for word in _reciprocal(extent)]
+    words += [word for extent in extents for word in derived(_reciprocal, extent)]
     words += part_strides
     words += [stride * address_unit(buffer) for buffer, strides in body.streams for stride in strides]
     words += body.arguments
 
     nest = LoopForm(width, Tail.NONE, kept, len(shared), across, False, kinds, tuple(body.lines), results)
     form = KernelForm(nest, group, _is_narrow(loop), len(words))
-    moved = sum(min(x.extent(loop.shape), x.buffer.size) * x.buffer.dtype.itemsize for x in set(loop.accesses()))
-    work = Work(f"{'reduce' if part_strides else 'loop'} {list(shape)}", 0, moved, loop.origins)
     launch = DeviceLaunch(form, (-(-places * group // BLOCK), parts), words, loop.writes(), work)
-    return [launch, *[x for second in later for x in tile_loop(in_memory_order(second))]]
+    return [launch, *[x for second in later for x in tile_loop(in_memory_order(second), is_second=True)]]
 
 
 def _at_least(count: float) -> int:
@@ -81,22 +84,34 @@ def _at_least(count: float) -> int:
     return 1 << max(math.ceil(count) - 1, 0).bit_length()
 
 
-def _sharers(places: int, terms: int, across: bool, width: int) -> tuple[int, int]:
-    """How many threads of a block, and how many blocks, share the terms of each place."""
+def _group(places: int, terms: int, across: bool, width: int) -> int:
+    """How many threads of a block share the terms of each place."""
     if across:
-        group = min(BLOCK, _at_least(terms / (4 if places * terms > _BUSY else 1)))
-    else:  # the threads that go along one row should fill a cache line
-        side_by_side = min(WARP // width, _at_least(places))
-        group = min(BLOCK // side_by_side, _at_least(_BUSY / places), _at_least(terms / _LEAST_WALK))
+        return min(BLOCK, _at_least(terms / (4 if places * terms > _BUSY else 1)))
+    side_by_side = min(WARP // width, _at_least(places))  # the threads that go along one row should fill a cache line
+    return min(BLOCK // side_by_side, _at_least(_BUSY / places), _at_least(terms / _LEAST_WALK))
+
+
+def _chosen_parts(places: int, terms: int, group: int, is_along_rows: bool) -> int:
+    """`_parts`, as a formula only for free terms that may well need two stages. Rows seldom do."""
+    if not is_free(terms):
+        return _parts(typical(places), terms, group)
+    if is_along_rows and terms <= group * _LONGEST_SUM:
+        return 1
+    return derived(_parts, places, terms, group)
+
+
+def _parts(places: int, terms: int, group: int) -> int:
+    """How many blocks share the terms of each place."""
     walk = terms / group
     if walk <= _SHORT_WALK:
-        return group, 1
+        return 1
     parts = max(min(_BUSY // (places * group), int(walk / _LEAST_WALK)), math.ceil(walk / _LONGEST_SUM))
-    return group, min(parts, _MOST_PARTS)
+    return min(parts, _MOST_PARTS)
 
 
 def _owners(places: int, terms: int, targets: int) -> tuple[int, int]:
-    """As `_sharers`, for a scatter. Each thread owns some targets, and makes the writes to them in order."""
+    """The group and the parts of a scatter. Each thread owns some targets, and makes the writes to them in order."""
     owners = min(_at_least(_SCATTERING / places), _at_least(terms / _LEAST_WALK), _at_least(targets))
     group = min(owners, BLOCK // min(WARP, _at_least(places)))
     return group, owners // group
@@ -111,7 +126,7 @@ def _width(loop: Loop, is_serial: bool) -> int:
     indexes = S.nodes(store.position for store in loop.stores if store.position)
     if is_serial or any(x.access and x.access.strides[-1] for x in indexes):
         return 1
-    if loop.shape[-1] % _WIDTH or len(loop.nodes) > _MOST_WIDE_NODES:
+    if not divides(_WIDTH, loop.shape[-1]) or len(loop.nodes) > _MOST_WIDE_NODES:
         return 1
     moving = {(x.buffer, x.strides) for x in loop.accesses() if x.strides[-1] and x.buffer is not S.NOWHERE}
     return _WIDTH if 2 * len(_askew(loop, -1) & moving) < len(moving) else 1
@@ -127,23 +142,27 @@ def _askew(loop: Loop, axis: int) -> set[tuple[Buffer, tuple[int, ...]]]:
 
 def _is_aligned(access: Access, axis: int, jump: int) -> bool:
     others = list(access.strides)
-    return others.pop(axis) == 1 and math.gcd(granule(access), jump, *others) % _WIDTH == 0
+    return others.pop(axis) == 1 and all(divides(_WIDTH, x) for x in (*_offsets(access), jump, *others))
 
 
-def granule(access: Access) -> int:
-    """A number that divides the access's offset in its arena or array, in every iteration of the loops round it."""
-    buffer, common = access.buffer, access.offset
+def _offsets(access: Access) -> list[int]:
+    """Multiples of these add up to the access's offset in its arena or array, in any iteration of its loops."""
+    buffer = access.buffer
+    offsets = [access.offset]
     while isinstance(buffer, Slab):
-        common = math.gcd(common, buffer.start, *map(buffer.walk.distance, range(buffer.repeat.count)))
+        offsets += [buffer.start, buffer.walk.stride]
         buffer = buffer.parent
-    return common
+    return offsets
 
 
 def _is_narrow(loop: Loop) -> bool:
-    def reach(x: Access) -> int:
-        return sum(size * abs(stride) for size, stride in zip(loop.shape, x.strides, strict=True))
+    patterns = {tuple([stride * address_unit(x.buffer) for stride in x.strides]): None for x in loop.accesses()}
+    return bool(derived(_fits_int32, loop.shape, *patterns))
 
-    return math.prod(loop.shape) < 2**30 and all(reach(x) * address_unit(x.buffer) < 2**31 for x in loop.accesses())
+
+def _fits_int32(shape: Shape, *patterns: Shape) -> bool:
+    reaches = [sum(size * abs(step) for size, step in zip(shape, steps, strict=True)) for steps in patterns]
+    return math.prod(shape) < 2**30 and max(reaches) < 2**31
 
 
 def _reciprocal(divisor: int) -> tuple[int, int]:

@@ -24,8 +24,8 @@ static int lies_in_memory(const Matrices *x, int64_t count) {
 }
 
 static double element(const Matrices *x, const char *at, cublasComputeType_t compute) {
-  if (x->type != CUDA_R_32F) return x->type == CUDA_R_64F ? *(double *)at : (double)*(_Float16 *)at;
-  union { uint32_t bits; float value; } word = {*(uint32_t *)at};
+  if (x->type == CUDA_R_64F || x->type == CUDA_R_16F) return x->type == CUDA_R_64F ? *(double *)at : (double)*(_Float16 *)at;
+  union { uint32_t bits; float value; } word = {x->type == CUDA_R_16BF ? (uint32_t)*(uint16_t *)at << 16 : *(uint32_t *)at};
   word.bits &= compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? ~0x1FFFU : ~0U;
   return word.value;
 }

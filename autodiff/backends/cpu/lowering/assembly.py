@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -16,9 +15,8 @@ from autodiff.backends.cpu.runtime import instruction_format, linker
 from autodiff.backends.cpu.runtime.table import KernelCall
 from autodiff.compiler.assembly import Assembler, run_on_host
 from autodiff.compiler.codegen.descriptions import LoopForm
-from autodiff.compiler.loop_bodies import address_unit
-from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Placed, Repeat, Slab
-from autodiff.compiler.steps import Cursor, Frame, HostCall, LoopEnd, LoopStart, Operand, with_runs
+from autodiff.compiler.loop_ir import NOWHERE, Buffer, Host, Placed, Repeat
+from autodiff.compiler.steps import Frame, HostCall, Operand, with_runs
 from autodiff.core.dtypes import Data, DType, Shape
 from autodiff.core.formulas import derived
 from autodiff.primitives import Value
@@ -45,8 +43,6 @@ class CpuAssembler(Assembler):
     def __init__(self, places: dict[Buffer, tuple[int, int]], on_failed_check: Callable[[Value, Frame], None]) -> None:
         super().__init__(places, on_failed_check)
         self._libraries: dict[Launch, linker.Library] = {}
-        self._cursor_numbers = itertools.count(1)  # cursor 0 stays at zero
-        self._open_loops: dict[Repeat, dict[Slab, Cursor]] = {}
 
     def assemble(self, steps: Iterable[Any]) -> list[KernelCall | HostCall]:
         """The steps, ready for a Table."""
@@ -55,27 +51,6 @@ class CpuAssembler(Assembler):
         each = {id(x): derived(_shareable_seconds, x.seconds, tuple(x.grid)) for x in kernels}
         is_large = derived(_is_worth_waking, *[each[id(x)] * runs for x, runs in with_runs(calls) if id(x) in each])
         return [x._replace(shared=derived(_both, is_large, each[id(x)])) if id(x) in each else x for x in calls]
-
-    def _loop(self, repeat: Repeat, iterations: dict[Repeat, int]) -> list[Any]:
-        if not repeat.count:
-            return []
-        cursors = self._open_loops[repeat] = {}
-        body = list(self._unrolled(repeat.body, iterations))
-        del self._open_loops[repeat]
-        return [LoopStart(repeat.count, next(self._cursor_numbers), list(cursors.values())), *body, LoopEnd()]
-
-    def _cursor(self, buffer: Buffer) -> int:
-        """The cursor that says how far the open loops have walked in a buffer."""
-        if not isinstance(buffer, Slab):
-            return 0
-        outer = self._cursor(buffer.parent)
-        cursors = self._open_loops.get(buffer.repeat)
-        if cursors is None:
-            return outer
-        if buffer not in cursors:
-            walk = buffer.walk._replace(stride=buffer.walk.stride * address_unit(buffer.root))
-            cursors[buffer] = Cursor(next(self._cursor_numbers), outer, walk)
-        return cursors[buffer].number
 
     def _constant_address(self, data: Data) -> int:
         self.constants.append(data)

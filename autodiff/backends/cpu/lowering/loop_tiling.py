@@ -7,7 +7,6 @@ cut into tiles whose partial results a second loop combines, in float64 if they 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from typing import NamedTuple
 
@@ -19,9 +18,8 @@ from autodiff.backends.cpu.runtime.target import current_target
 from autodiff.compiler.codegen.descriptions import LoopForm, Op, Step, Tail
 from autodiff.compiler.fusion import in_memory_order
 from autodiff.compiler.loop_bodies import Body, address_unit
-from autodiff.compiler.loop_ir import Access, Buffer, Loop
-from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages
-from autodiff.compiler.steps import Work
+from autodiff.compiler.loop_ir import Buffer, Loop
+from autodiff.compiler.loop_stages import Axis, coalesced, in_two_stages, loop_work
 from autodiff.core.dtypes import Shape
 from autodiff.core.formulas import derived, is_free, same, typical, typical_size
 
@@ -54,6 +52,7 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     """
     loop = coalesced(loop)
     shape = loop.shape
+    work = loop_work(loop)
     accesses = list(dict.fromkeys(loop.accesses()))
     folds = [store for store in loop.stores if store.fold]
     sequential = next((store for store in loop.stores if store.fold or store.position), None)
@@ -99,8 +98,6 @@ def tile_loop(loop: Loop, flush: bool = False, whole: bool = False) -> list[Laun
     arguments = [
         stride * address_unit(buffer) for buffer, strides in body.streams for stride in strides
     ] + body.arguments
-    moved = sum(_touched(x, shape) * x.buffer.dtype.itemsize for x in accesses)
-    work = Work(derived(_summary, bool(folds), shape), 0, moved, loop.origins)
     launch = Launch(form, grid[::-1], streams, arguments, loop.writes(), math.prod(shape) * cycles * CYCLE, work)
     return [launch, *[x for second in later for x in tile_loop(in_memory_order(second), whole=True)]]
 
@@ -113,15 +110,6 @@ def _held(loop: Loop, body: Body) -> tuple[int, ...]:
     held = [k for k, (x, strides) in enumerate(body.streams) if same(strides[-2], 0) and x.root not in written]
     loads = sum(line.op is Op.LOAD and line.detail.operand in held for line in body.lines)
     return tuple(held) if loads >= _LEAST_HELD_LOADS else ()
-
-
-def _touched(access: Access, shape: Shape) -> int:
-    reached = math.prod(itertools.compress(shape, typical(access.strides)))
-    return min(reached, access.buffer.size, key=typical)
-
-
-def _summary(reduces: bool, shape: Shape) -> str:
-    return f"{'reduce' if reduces else 'loop'} {list(shape)}"
 
 
 def _in_turn(loop: Loop, axis: int, count: int, flush: bool) -> list[Launch]:

@@ -14,7 +14,8 @@ from autodiff.tracing import purity
 from autodiff.tracing.bytecode import nested_code
 from autodiff.tracing.state import Stateful, Traceable, Variable
 
-ALWAYS_NAMED = ("__call__", "forward", "hybrid_forward", "_inner_losses")  # which our own code looks up
+ENTRY_POINTS = ("__call__", "forward", "hybrid_forward")
+ALWAYS_NAMED = (*ENTRY_POINTS, "_inner_losses")  # which our own code looks up
 _STATELESS = tuple(f"{PACKAGE}.{name}" for name in ("core", "engine", "ndarray", "numpy", "symbol", "tracing"))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-import io
+import inspect
 import sys
 import types
 import weakref
@@ -22,21 +22,21 @@ import numpy as np
 from autodiff.core.formulas import Formula
 from autodiff.core.sources import PACKAGE, Source, is_users
 from autodiff.engine.array import Array
-from autodiff.engine.flattening import refill
 from autodiff.tracing import purity
 from autodiff.tracing.bytecode import fields_in, mentions, nested_code
+from autodiff.tracing.contents import read_contents
 from autodiff.tracing.free_builtins import FREE_BUILTINS
-from autodiff.tracing.generators import NUMPY_GENERATORS, Generators
+from autodiff.tracing.generators import Generators
 from autodiff.tracing.guards import MISSING, Guards, GuardWriter, Place
 from autodiff.tracing.loans import Loans
 from autodiff.tracing.object_kinds import (
     ALWAYS_NAMED,
+    ENTRY_POINTS,
     bookkeeping,
     is_known_by_identity,
     is_opaque_code,
     is_the_users_own,
     patchable,
-    remembered,
     tells_of_changes,
     used_by_our_code,
 )
@@ -48,31 +48,13 @@ from autodiff.tracing.undo import (
     cell_slot,
     contents_of,
     entry_slot,
-    item_slot,
-    member_slot,
     put_attribute,
     put_entry,
-    put_numbers,
     put_setting,
     put_slot,
 )
 
 _MOST_GUARDS = 20_000
-_MOST_ITEMS = 2**16  # in one container
-_FEW_ITEMS = 16
-_MOST_BYTES = 2**24  # in one NumPy array
-_CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
-_STREAMS = (io.TextIOWrapper, io.BufferedWriter)
-_MEMOIZED = type(functools.cache(len))
-# Objects that only wrap others, and the attributes that hold those.
-_WRAPPERS: dict[type, tuple[str, ...]] = {
-    types.MethodType: ("__func__", "__self__"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget", "fset"),
-    functools.partial: ("func", "args", "keywords"),
-    slice: ("start", "stop", "step"),
-}
 
 
 @dataclass(eq=False)
@@ -97,9 +79,9 @@ class StateRecorder:
     def __init__(
         self, doubt: Callable[[str, Source | None], None], depend: Callable[[Stateful | Variable], bool]
     ) -> None:
-        self._doubt = doubt
+        self.doubt = doubt
         self._depend = depend
-        self._writer = GuardWriter()
+        self.writer = GuardWriter()
         self.generators = Generators()
         self.arrays: set[int] = set()  # the ids of those that a guard finds
         self.settable: Set[Attribute] = frozenset()  # those that an earlier trace set
@@ -109,9 +91,10 @@ class StateRecorder:
         self.formula_for: Callable[[Place, Any], Formula | None] = lambda place, number: None  # if it is to be free
         self.loans = Loans()
         self._pending: collections.deque[Callable[[], None]] = collections.deque()
-        self._undo: list[Callable[[], object]] = []
+        self.undo_steps: list[Callable[[], object]] = []
         self._found: dict[int, tuple[object, str]] = {}  # each object, and an expression for it
         self._names: dict[str, Source | None] = dict.fromkeys(ALWAYS_NAMED)
+        self._layer_classes: set[type] = set()  # those of ours whose entry points have a guard
         self._reads_all = False
         self._compares_or_shows = False
         self._forbidden: dict[object, str] = {}  # the ids of objects, and names
@@ -139,7 +122,7 @@ class StateRecorder:
         named = mentions(code)
         start = Source(code.co_filename, code.co_firstlineno)
         if named.rewires_functions:  # which are noted only once they run
-            self._doubt("changes a function", start)
+            self.doubt("changes a function", start)
         self.may_catch |= bool(code.co_exceptiontable)
         self._name({code.co_name: start} | named.attributes)
         self._read_globals(namespace, named.globals)
@@ -157,7 +140,7 @@ class StateRecorder:
         self._ran_code.add(id(code))
         functions = self._functions.pop(id(code), [])
         if set(code.co_freevars) - {"__class__"} and not functions and id(code) not in self._defined:
-            self._doubt(f"calls {code.co_name}, whose closure cannot be guarded", start)
+            self.doubt(f"calls {code.co_name}, whose closure cannot be guarded", start)
         self._defined.update(map(id, nested_code(code)[1:]))
         for function, place in functions:
             self._read_closure(function, place)
@@ -168,7 +151,7 @@ class StateRecorder:
         forbidden = {*[id(x) for x in objects if x is not None], *names}
         self._forbidden |= dict.fromkeys(forbidden, action)
         if used := forbidden & {*self._found, *self._names}:
-            self._doubt(action, next((self._names[x] for x in used if isinstance(x, str)), None))
+            self.doubt(action, next((self._names[x] for x in used if isinstance(x, str)), None))
 
     def read_all(self) -> None:
         """From now on, take every attribute as named."""
@@ -182,7 +165,7 @@ class StateRecorder:
 
     def finish(self) -> Guards | None:
         """The guards of all that was noted. They also require that what was named and absent stays so."""
-        writer = self._writer
+        writer = self.writer
         for namespace in self._namespaces:
             if isinstance(namespace.owner, Stateful) and not is_users(type(namespace.owner)):
                 continue  # it tells of new attributes itself
@@ -198,11 +181,11 @@ class StateRecorder:
         return writer.guards()
 
     def _require_absent(self, table: str, names: Iterable[str], place: Place) -> None:
-        self._writer.require(f"{table}.keys().isdisjoint({self._writer.constant(frozenset(names))})", place)
+        self.writer.require(f"{table}.keys().isdisjoint({self.writer.constant(frozenset(names))})", place)
 
     def undo(self) -> None:
         """Put back all that was noted."""
-        for undo in reversed(self._undo):
+        for undo in reversed(self.undo_steps):
             undo()
         for namespace in self._namespaces:
             for name in namespace.table.keys() - namespace.had:
@@ -215,14 +198,14 @@ class StateRecorder:
     def _work_off(self) -> None:
         while self._pending:
             self._pending.popleft()()
-            if len(self._writer) > _MOST_GUARDS:
+            if len(self.writer) > _MOST_GUARDS:
                 self._pending.clear()
-                self._doubt("reads more Python state than can be checked at each call", None)
+                self.doubt("reads more Python state than can be checked at each call", None)
 
     def _name(self, names: Mapping[str, Source | None]) -> None:
         for name, source in names.items():
             if name in self._forbidden:
-                self._doubt(self._forbidden[name], source)
+                self.doubt(self._forbidden[name], source)
             self._names[name] = self._names.get(name) or source
             for namespace in self._waiting.pop(name, ()):
                 self._read_attribute(namespace, name)
@@ -232,10 +215,10 @@ class StateRecorder:
         for name in names.keys() - known.keys():
             known[name] = names[name]
             value = table.get(name, MISSING)
-            self._undo.append(functools.partial(put_entry, table, name, value))
+            self.undo_steps.append(functools.partial(put_entry, table, name, value))
             if value is not MISSING:
                 place = Place(name, names[name])
-                self._expect(self._item(self._writer.constant(table), name), value, place, entry_slot(table, name))
+                self.expect(self._item(self.writer.constant(table), name), value, place, entry_slot(table, name))
                 continue
             self._absent_globals[id(table)].add(name)
             if self.uses_formulas and name in FREE_BUILTINS:
@@ -247,12 +230,13 @@ class StateRecorder:
         parents = [".".join(parts[:count]) for count in range(len(parts) + 1)]
         for name in [imported.partition(".")[0], *[f"{parent}.{imported}".strip(".") for parent in parents]]:
             if name in sys.modules:
-                self._expect(self._item(self._writer.constant(sys.modules), name), sys.modules[name], Place(name, None))
+                self.expect(self._item(self.writer.constant(sys.modules), name), sys.modules[name], Place(name, None))
 
     def _item(self, table: str, key: object) -> str:
-        return f"{table}.get({self._writer.constant(key)}, missing)"
+        return f"{table}.get({self.writer.constant(key)}, missing)"
 
-    def _add_namespace(self, owner: object, expression: str, place: Place, implied: Iterable[str] = ()) -> None:
+    def add_namespace(self, owner: object, expression: str, place: Place, implied: Iterable[str] = ()) -> None:
+        """Guard the attributes of `owner` once they are named, and those that are `implied` at once."""
         table = vars(owner)
         had = frozenset(table)
         unread = set(had)
@@ -315,14 +299,14 @@ class StateRecorder:
         place = namespace.place.within(f".{name}", self._names.get(name))
         if isinstance(namespace.owner, Stateful) and tells_of_changes(value):
             if isinstance(value, Stateful | Variable):
-                self._visit_later(value, place)
+                self.visit_later(value, place)
             return
         if isinstance(namespace.owner, Stateful) and self._outline(namespace, name, value, place):
             return
         slot = None if namespace.is_part else attribute_slot(namespace.owner, name)
         put = slot.put if slot else functools.partial(put_setting, namespace.owner, name)
-        self._undo.append(functools.partial(put, value))
-        self._expect(self._item(namespace.expression, name), value, place, slot)
+        self.undo_steps.append(functools.partial(put, value))
+        self.expect(self._item(namespace.expression, name), value, place, slot)
 
     def _outline(self, namespace: _Namespace, name: str, value: object, place: Place) -> bool:
         """Guard only the outline of an attribute that is expected to be set anew."""
@@ -330,9 +314,9 @@ class StateRecorder:
         facts: Any = facts_of(value) if attribute in self.settable else None
         if facts is None:
             return False
-        writer = self._writer
+        writer = self.writer
         self.outlined[attribute] = (value, namespace)
-        self._undo.append(functools.partial(attribute.put, value))
+        self.undo_steps.append(functools.partial(attribute.put, value))
         found = f"{writer.constant(facts_of)}({self._item(namespace.expression, name)})"
         if self.uses_formulas:  # the old arrays have other sizes in each call, so the code must not look at them
             writer.require(f"{found}[0] == {writer.constant(facts[0])}", place)
@@ -347,8 +331,12 @@ class StateRecorder:
         """An attribute that was expected to be set was not, so its arrays are to stay the same too."""
         value, namespace = self.outlined[attribute]
         place = namespace.place.within(f".{attribute.name}", self._names.get(attribute.name))
-        self._expect(self._item(namespace.expression, attribute.name), value, place)
+        self.expect(self._item(namespace.expression, attribute.name), value, place)
         self._work_off()
+
+    def line_of(self, name: str) -> Source | None:
+        """The first line that names such an attribute."""
+        return self._names.get(name)
 
     @property
     def found(self) -> Set[int]:
@@ -357,14 +345,14 @@ class StateRecorder:
 
     # Objects
 
-    def _expect(self, expression: str, item: Any, place: Place, slot: Slot | None = None) -> None:
+    def expect(self, expression: str, item: Any, place: Place, slot: Slot | None = None) -> None:
         """Require that `expression` gives what `item` is now, and go on to what that holds.
 
         A number that lies in a `slot` may be replaced by a formula instead.
         """
-        writer = self._writer
+        writer = self.writer
         if id(item) in self._forbidden:
-            self._doubt(self._forbidden[id(item)], place.source)
+            self.doubt(self._forbidden[id(item)], place.source)
         if slot and type(item) in (int, float):
             place = place._replace(is_number=True)
             if (formula := self.formula_for(place, item)) is not None:
@@ -380,24 +368,25 @@ class StateRecorder:
                 self._pending.append(functools.partial(self._name, dict.fromkeys(fields_in(item), place.source)))
         elif is_known_by_identity(item):
             writer.require(f"{expression} is {writer.weakly(item)} is not None", place)
-            self._visit_later(item, place)
+            self.visit_later(item, place)
         elif id(item) in self._found:
             writer.require(f"{expression} is {self._found[id(item)][1]}", place)
         else:
             variable = writer.variable(expression)
             self._found[id(item)] = (item, variable)
             writer.require(f"type({variable}) is {writer.weakly(type(item))}", place)
-            self._pending.append(functools.partial(self._read_contents, variable, item, place))
+            self._pending.append(functools.partial(read_contents, self, variable, item, place))
 
     def _start(self, item: object, place: Place) -> None:
         if is_known_by_identity(item):
-            self._visit_later(item, place)
+            self.visit_later(item, place)
         elif id(item) not in self._found:
-            self._expect(self._writer.weakly(item), item, place)
+            self.expect(self.writer.weakly(item), item, place)
 
-    def _visit_later(self, item: object, place: Place) -> None:
+    def visit_later(self, item: object, place: Place) -> None:
+        """Go on to what an object holds that is known by its identity."""
         if id(item) not in self._found:
-            self._found[id(item)] = (item, self._writer.weakly(item))
+            self._found[id(item)] = (item, self.writer.weakly(item))
             self._pending.append(functools.partial(self._visit, item, place))
 
     def _visit(self, item: Any, place: Place) -> None:
@@ -410,12 +399,12 @@ class StateRecorder:
         elif isinstance(item, Variable):
             self._visit_variable(item, expression, place)
         elif isinstance(item, Traceable):
-            self._visit_later(type(item), place)
-            self._add_namespace(item, expression, place)
+            self.visit_later(type(item), place)
+            self.add_namespace(item, expression, place)
         elif isinstance(item, enum.Enum):
-            self._visit_later(type(item), place)
+            self.visit_later(type(item), place)
             if not purity.is_trusted(type(item).__module__):
-                self._add_namespace(item, expression, place, ["_value_"])
+                self.add_namespace(item, expression, place, ["_value_"])
         elif isinstance(item, type):
             self._visit_class(item, expression, place)
         elif isinstance(item, types.ModuleType):
@@ -424,41 +413,54 @@ class StateRecorder:
             if purity.is_within(item.__name__, (PACKAGE,)):
                 self._add_part(item, patchable(item), f"{expression}.__dict__", place)
             else:
-                self._add_namespace(item, expression, place)
+                self.add_namespace(item, expression, place)
         elif isinstance(item, types.FunctionType):
             self._visit_function(item, place)
         elif isinstance(item, types.BuiltinFunctionType) and not isinstance(item.__self__, types.ModuleType | None):
-            self._expect(f"{expression}.__self__", item.__self__, place)
+            self.expect(f"{expression}.__self__", item.__self__, place)
 
     def _visit_owner(self, owner: Stateful, expression: str, place: Place) -> None:
         place = Place(type(owner).__name__, place.source)
-        self._visit_later(type(owner), place)
+        self._guard_entry_points(type(owner), place)
+        self.visit_later(type(owner), place)
         if not self._depend(owner):
             return
-        self._add_namespace(owner, expression, place, used_by_our_code(type(owner)))
+        self.add_namespace(owner, expression, place, used_by_our_code(type(owner)))
         for child in owner._named_children().values():
-            self._visit_later(child, place)
+            self.visit_later(child, place)
+
+    def _guard_entry_points(self, kind: type, place: Place) -> None:
+        """Our layers tell of changes, but their classes cannot: a metaclass would clash with those of users."""
+        ours = next(base for base in kind.__mro__ if issubclass(base, Stateful) and not is_users(base))
+        if ours in self._layer_classes:
+            return
+        self._layer_classes.add(ours)
+        writer, named = self.writer, self.writer.constant(ours)
+        methods = {name: getattr(ours, name, None) for name in ENTRY_POINTS}
+        checks = [f"{named}.{name} is {writer.weakly(x)}" for name, x in methods.items() if inspect.isfunction(x)]
+        if checks:
+            writer.require(" and ".join(checks), Place(f"a method of {ours.__name__}", place.source))
 
     def _visit_variable(self, variable: Variable, expression: str, place: Place) -> None:
-        self._visit_later(type(variable), place)
+        self.visit_later(type(variable), place)
         if not self._depend(variable):
             return
         table = {name: value for name, value in variable._settings().items() if purity.is_value(value)}
         self._add_part(variable, table, f"{expression}._settings()", place, self._reads_all)
-        self._add_namespace(variable, expression, place)
+        self.add_namespace(variable, expression, place)
 
     def _visit_class(self, kind: type, expression: str, place: Place) -> None:
         place = Place(kind.__name__, place.source)
         if purity.is_within(kind.__module__, (PACKAGE,)):
             self._add_part(kind, patchable(kind), f"{expression}.__dict__", place)
             for base in kind.__bases__:
-                self._visit_later(base, place)
+                self.visit_later(base, place)
         if purity.is_written_in_c(kind) or purity.is_trusted(kind.__module__):
             return
-        self._add_namespace(kind, expression, place)
+        self.add_namespace(kind, expression, place)
         special = [x for name, x in vars(kind).items() if name.startswith("__") and isinstance(x, types.FunctionType)]
         for item in (*kind.__bases__, type(kind), *special):  # which Python calls without naming them
-            self._visit_later(item, place)
+            self.visit_later(item, place)
 
     def _visit_function(self, function: types.FunctionType, place: Place) -> None:
         if purity.is_trusted(function.__globals__.get("__name__")):  # it may wrap one of the user's
@@ -467,9 +469,9 @@ class StateRecorder:
                 if callable(value) and not isinstance(value, type):
                     self._start(value, place)
             if "registry" in vars(function):  # as `singledispatch` has
-                self._expect(f"{self._found[id(function)][1]}.registry", vars(function)["registry"], place)
+                self.expect(f"{self._found[id(function)][1]}.registry", vars(function)["registry"], place)
             return
-        self._add_namespace(function, self._found[id(function)][1], place)
+        self.add_namespace(function, self._found[id(function)][1], place)
         if id(function.__code__) in self._ran_code:
             self._read_closure(function, place)
         else:
@@ -477,127 +479,21 @@ class StateRecorder:
 
     def _read_closure(self, function: types.FunctionType, place: Place) -> None:
         """Guard a function that runs: its code, its defaults and the variables that it shares."""
-        writer, code = self._writer, function.__code__
+        writer, code = self.writer, function.__code__
         variable = writer.variable(self._found[id(function)][1])
         writer.require(f"{variable}.__code__ is {writer.constant(code)}", place)
         for name in ("__defaults__", "__kwdefaults__"):
             if defaults := getattr(function, name):
-                self._expect(f"{variable}.{name}", defaults, place.within("'s defaults"))
+                self.expect(f"{variable}.{name}", defaults, place.within("'s defaults"))
         for position, cell in enumerate(function.__closure__ or ()):
             name, value = code.co_freevars[position], contents_of(cell)
             if id(cell) in self._found or name == "__class__":
                 continue
             self._found[id(cell)] = (cell, "")
-            self._undo.append(functools.partial(put_slot, cell, "cell_contents", value))
+            self.undo_steps.append(functools.partial(put_slot, cell, "cell_contents", value))
             expression = f"{variable}.__closure__[{position}]"
             if value is MISSING:
                 expression = f"{writer.constant(contents_of)}({expression})"
             else:
                 expression += ".cell_contents"
-            self._expect(expression, value, Place(name, mentions(code).cells.get(name)), cell_slot(cell))
-
-    def _read_contents(self, variable: str, item: Any, place: Place) -> None:
-        """Guard an object that is known by what it holds."""
-        kind = type(item)
-        if kind in _WRAPPERS:
-            self._read_wrapped(variable, item, place)
-        elif isinstance(item, np.ndarray):
-            self._read_numbers(variable, item, place)
-        elif isinstance(item, NUMPY_GENERATORS):
-            self.generators.add(item, place)
-        elif kind is weakref.ref:
-            self._expect(f"{variable}()", item(), place)
-        elif kind is _MEMOIZED:
-            self._expect(f"{self._writer.constant(remembered)}({variable})", remembered(item), place)
-        elif kind in _STREAMS and not item.closed and not item.readable():  # a write to it is seen as a call
-            self._writer.require(f"id({variable}) == {id(item)}", place)
-        elif kind is not types.MappingProxyType and purity.has_hidden_state(kind):
-            if not (callable(item) and purity.is_pure(item)):
-                self._doubt(f"uses {place.title}, a {kind.__name__}, whose state cannot be guarded", place.source)
-        else:
-            if isinstance(item, _CONTAINERS):
-                self._read_items(variable, item, place)
-            if not purity.is_written_in_c(kind) or not isinstance(item, _CONTAINERS):
-                self._read_instance(variable, item, place)
-
-    def _read_wrapped(self, variable: str, item: Any, place: Place) -> None:
-        called = getattr(item, "func", None)  # by C code, which shows no call
-        if isinstance(called, types.BuiltinFunctionType) and not purity.is_pure(called):
-            self._doubt(f"uses {place.title}, which calls {called.__name__}", place.source)
-        for name in _WRAPPERS[type(item)]:
-            self._expect(f"{variable}.{name}", getattr(item, name), place)
-
-    def _read_numbers(self, variable: str, array: np.ndarray[Any, Any], place: Place) -> None:
-        if array.nbytes > _MOST_BYTES or array.dtype.hasobject or isinstance(array, np.ma.MaskedArray):
-            self._doubt(f"uses {place.title}, a NumPy array that cannot be checked at each call", place.source)
-            return
-        contents = array.tobytes()
-        form = self._writer.constant((array.shape, array.dtype))
-        self._writer.require(f"({variable}.shape, {variable}.dtype) == {form}", place)
-        self._writer.require(f"{variable}.tobytes() == {self._writer.constant(contents)}", place)
-        self._undo.append(functools.partial(put_numbers, array, contents))
-
-    def _read_items(self, variable: str, container: Any, place: Place) -> None:
-        if len(container) > _MOST_ITEMS:
-            self._doubt(f"uses {place.title}, which has too many items to check at each call", place.source)
-            return
-        if isinstance(container, dict | types.MappingProxyType):
-            items = dict(container.items())  # a copy, since another thread may change it
-            self._read_sequence(variable, list(items), place, [""] * len(items))
-            slots = [item_slot(container, key) for key in items] if _has_slots(container) else None
-            self._read_sequence(f"{variable}.values()", list(items.values()), place, [*map(_subscript, items)], slots)
-            if isinstance(container, dict):
-                self._undo.append(functools.partial(refill, container, items))
-            return
-        values = list(container)
-        slots = [item_slot(container, at) for at in range(len(values))] if _has_slots(container) else None
-        self._read_sequence(variable, values, place, map(_subscript, range(len(values))), slots)
-        if isinstance(container, list | set | collections.deque):
-            self._undo.append(functools.partial(refill, container, values))
-
-    def _read_sequence(
-        self,
-        expression: str,
-        items: list[object],
-        place: Place,
-        suffixes: Iterable[str],
-        slots: list[Slot] | None = None,
-    ) -> None:
-        writer = self._writer
-        has_numbers = slots and any(type(item) in (int, float) for item in items)
-        if all(map(purity.is_value, items)) and not has_numbers:
-            writer.require(f"all_same({expression}, {writer.constant(items)})", place)
-            return
-        variable = writer.variable(f"[*{expression}]")
-        writer.require(f"len({variable}) == {len(items)}", place)
-        for position, (item, suffix) in enumerate(zip(items, suffixes, strict=True)):
-            self._expect(f"{variable}[{position}]", item, place.within(suffix), slots[position] if slots else None)
-
-    def _read_instance(self, variable: str, item: object, place: Place) -> None:
-        kind = type(item)
-        self._visit_later(kind, place)
-        if not isinstance(item, tuple):
-            self._writer.require(f"id({variable}) == {id(item)}", place)
-        if issubclass(kind, functools.partial):
-            for name in _WRAPPERS[functools.partial]:
-                self._expect(f"{variable}.{name}", getattr(item, name), place)
-        if isinstance(getattr(item, "__dict__", None), dict):
-            self._add_namespace(item, variable, place)
-        for base in kind.__mro__:
-            for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
-                if isinstance(slot, types.MemberDescriptorType):
-                    value = getattr(item, name, MISSING)
-                    self._undo.append(functools.partial(put_slot, item, name, value))
-                    expression = f"getattr({variable}, {self._writer.constant(name)}, missing)"
-                    self._expect(
-                        expression, value, place.within(f".{name}", self._names.get(name)), member_slot(item, name)
-                    )
-
-
-def _has_slots(container: Any) -> bool:
-    """Whether it is worth a guard for each item, by which a number in it can become free."""
-    return type(container) in (list, dict, collections.OrderedDict) and len(container) <= _FEW_ITEMS
-
-
-def _subscript(key: object) -> str:
-    return f"[{key!r}]" if isinstance(key, int | str) else "[...]"
+            self.expect(expression, value, Place(name, mentions(code).cells.get(name)), cell_slot(cell))

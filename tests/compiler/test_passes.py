@@ -69,7 +69,7 @@ def test_simplification_packs_an_operand_of_two_products_once():
 
 
 def test_a_convolution_becomes_a_product_whose_weights_are_packed_once():
-    plan = plan_of(nn.Conv2D(8, 3, use_bias=False), (2, 4, 6, 6))
+    plan = plan_of(nn.Conv2D(32, 3, use_bias=False), (2, 4, 6, 6))  # whole vectors on any CPU
     assert len(plan.forward_table.steps) == 3
     assert kernels(plan.forward_table) == ["loop", "product", "loop"]
     assert kernels(plan.packings[0].table) == ["loop"]

@@ -15,7 +15,7 @@ def assert_close(actual, expected, tolerance=None):
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
     tolerance = tolerance or TOLERANCE.get(actual.dtype.name, 0)
-    scale = np.abs(expected[np.isfinite(expected)].astype("float64")).max(initial=0)
+    scale = np.abs(expected[np.isfinite(expected)].astype("complex128")).max(initial=0)
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * scale)
 
 

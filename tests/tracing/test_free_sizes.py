@@ -106,7 +106,7 @@ def test_convolutions_over_changing_images(recorded):
         nn.Conv2DTranspose(4, 2, 2), nn.AvgPool2D(3, 2, 1, count_include_pad=False), nn.GlobalAvgPool2D(), nn.Dense(3)
     )
     sides = [(20, 24), (25, 31), (32, 32), (33, 40), (26, 37), (47, 22), (64, 65)]
-    check(net, shaped(*[(2, 3, *side) for side in sides]), most_traces=3, recorded=recorded)
+    check(net, shaped(*[(2, 3, *side) for side in sides]), most_traces=4, recorded=recorded)  # 3 with 8 lanes
 
 
 @pytest.mark.parametrize("recorded", [False, True])

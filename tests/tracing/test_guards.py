@@ -96,13 +96,25 @@ def test_a_parameters_settings_and_a_trainers_rate_are_state():
 
 
 @pytest.mark.parametrize("layer", [gluon.rnn.LSTM, nn.Dense, lambda size: nn.Conv1D(size, 1)])
-def test_our_own_layers_need_no_guards(layer):
+def test_our_own_layers_need_no_guards_but_on_their_classes(layer):
     net = nn.HybridSequential(layer(2), nn.BatchNorm(), nn.Dropout(0.1), nn.PReLU())
     net.initialize()
     net.hybridize(strict=True)
     for _ in range(3):
         net(np.ones((1, 1, 4)))
-    assert net._trace_cache.latest.guards is None
+    assert len(net._trace_cache.latest.guards) == len({type(block) for _, block in net.named_blocks()})
+
+
+@pytest.mark.parametrize("name", ["forward", "__call__"])
+@pytest.mark.parametrize("kind", [nn.Activation, type("Mine", (nn.Activation,), {})])
+def test_a_method_of_one_of_our_layers_may_be_patched(kind, name, monkeypatch):
+    net = nn.HybridSequential(kind("relu"))
+    net.hybridize(strict=True)
+    assert net(np.ones(1)).item() == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(nn.Activation, name, lambda self, x: x * 3)
+        assert net(np.ones(1)).item() == 3
+    assert net(np.ones(1)).item() == 1
 
 
 def test_guards_keep_nothing_alive():

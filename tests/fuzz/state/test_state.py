@@ -3,7 +3,7 @@
 import pytest
 
 from autodiff.core.errors import HybridizeError
-from autodiff.tracing import guards, purity
+from autodiff.tracing import contents, guards, purity
 from autodiff.tracing.generators import Generators
 from autodiff.tracing.state_recorder import StateRecorder
 from tests.fuzz.state.programs import check
@@ -20,8 +20,8 @@ def ignoring(*args):
 FAULTS = {
     "globals": (StateRecorder, "_read_globals", ignoring),
     "closures": (StateRecorder, "_read_closure", ignoring),
-    "items": (StateRecorder, "_read_items", ignoring),
-    "NumPy's arrays": (StateRecorder, "_read_numbers", ignoring),
+    "items": (contents, "_read_items", ignoring),
+    "NumPy's arrays": (contents, "_read_numbers", ignoring),
     "classes": (StateRecorder, "_visit_class", ignoring),
     "absent attributes": (StateRecorder, "_require_absent", ignoring),
     "reflection": (StateRecorder, "read_all", ignoring),

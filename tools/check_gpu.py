@@ -94,7 +94,7 @@ def run(stage, args, log):
         subprocess.Popen(command, cwd=ROOT, env=settings, stdout=log, stderr=subprocess.STDOUT)
         for command in commands(stage, args)
     ]
-    deadline = time.monotonic() + LIMIT
+    deadline = time.monotonic() + LIMIT * (4 if args.emulate else 1)  # few cores emulate slowly
     try:
         return not any([job.wait(deadline - time.monotonic()) for job in jobs]) if jobs else None
     except subprocess.TimeoutExpired:

@@ -29,7 +29,7 @@ def trace_step(trainer: Any, tracer: GraphTracer, method: Any, batch_size: Any, 
     optimizer = trainer._optimizer
     with tracer.monitor.paused():
         tracer.recorder.forbid(
-            [optimizer, optimizer.lr_scheduler], _SETTINGS, "uses an optimizer's settings, and steps"
+            [optimizer, optimizer.lr_scheduler], _SETTINGS, "uses an optimizer's settings or setattr, and steps"
         )
         if tracer.has_ended:
             return False

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import math
 import operator
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -26,7 +25,6 @@ from autodiff.core.errors import (
     ShapeError,
 )
 from autodiff.core.modes import modes, quiet
-from autodiff.core.sources import users_line
 from autodiff.core.sparse_data import DENSE, STORAGES, SparseData, storage_type
 from autodiff.core.storage import expose, no_copies_given, overwrite
 from autodiff.engine.backward import BackwardPass
@@ -46,7 +44,6 @@ ARRAY_TYPES: set[type] = set()  # the subclasses of Array
 SPARSE_TYPES: dict[str, type[Array]] = {}  # those of each sparse storage, whose data is `SparseData`
 _HELD = operator.attrgetter("_held")
 _READS = "reads an array's value"
-_shown: dict[Any, Any] = {}  # where `warnings` notes what it has said already
 
 
 class Dialect:
@@ -252,7 +249,7 @@ class Array(Operand):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Data:
         if modes.recording and is_live(self._link):
-            self._warn_of_conversion()
+            self._refuse_scipy()
         if copy is False:
             if self._device._backend is not HOST:
                 raise ArgumentError(f"NumPy cannot share memory on {self._device}. Leave copy=False out.")
@@ -260,17 +257,14 @@ class Array(Operand):
             return np.asarray(self._data, dtype, copy=False)
         return np.array(self._read(), dtype)
 
-    def _warn_of_conversion(self) -> None:
-        """SciPy converts its arguments itself, so unlike NumPy it gives us no result to look at."""
+    def _refuse_scipy(self) -> None:
+        """SciPy converts its arguments itself, so unlike NumPy it gives us no result to guard."""
         frame = inspect.currentframe()
         caller = frame and frame.f_back and frame.f_back.f_back
-        if caller and str(caller.f_globals.get("__name__")).startswith("scipy."):
-            warnings.warn_explicit(
-                "SciPy computes from this array's values, so no gradient flows through its result. "
-                "Write that step with operators, or pass x.detach() if none is wanted.",
-                UserWarning,
-                *users_line() or (__file__, 0),
-                registry=_shown,
+        if caller and is_float(self._held.dtype) and str(caller.f_globals.get("__name__")).startswith("scipy."):
+            raise AutogradError(
+                "SciPy computes from this recorded array's values, so no gradient can pass through its result. "
+                "Write that step with operators, or pass x.detach() if none is wanted."
             )
 
     def __bool__(self) -> bool:

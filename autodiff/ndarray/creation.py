@@ -28,15 +28,16 @@ __all__ = [
 def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Any:
     """A new array with a copy of `source_array`. It is float32 unless that is one of our arrays, or sparse.
 
-    Gradients flow to the arrays in a list, as they do through `stack`.
+    Gradients flow to one of our arrays, and to those in a list.
     """
     try:
         if is_scipy_sparse(source_array):
             return sparse_array(checked_scipy(source_array, as_dtype(dtype or source_array.dtype)), ctx)
         if isinstance(source_array, Array) and source_array.stype != DENSE:
-            return sparse_array(source_array._buffer().astype(as_dtype(dtype or source_array.dtype)), ctx)
+            sparse: Any = source_array
+            return sparse.astype(dtype or sparse.dtype).to_device(usable(ctx))
         if isinstance(source_array, Array):
-            return _converted(source_array, source_array.dtype if dtype is None else dtype, ctx).detach()
+            return _converted(source_array, source_array.dtype if dtype is None else dtype, ctx)
         dtype = FLOAT32 if dtype is None else dtype
         if needs_stacking(source_array):
             return stacked(source_array, lambda part: _converted(part, dtype, ctx), lambda parts: stack(*parts))

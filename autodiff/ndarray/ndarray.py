@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.core.devices import synchronize
 from autodiff.engine.array import LEGACY
-from autodiff.engine.lost_gradients import warn_of_lost_gradient
+from autodiff.engine.lost_gradients import guarded, refuse_lost_gradient
 from autodiff.engine.methods import MovableArray
 from autodiff.engine.operator import Operator
 from autodiff.ndarray import creation, manipulation, reductions, slicing
@@ -17,7 +17,7 @@ from autodiff.ndarray.methods import INDEXING, LegacyMethods
 __all__ = ["NDArray", "waitall"]
 
 _PLAIN = np.empty(0)
-_KEEP_GRADIENTS = "Use nd's operator, or pass x.as_np_ndarray()."
+_READ_NO_VALUES = (np.empty_like, np.full_like, np.ones_like, np.zeros_like)
 
 
 class NDArray(LegacyMethods, MovableArray):
@@ -76,18 +76,18 @@ class NDArray(LegacyMethods, MovableArray):
         return creation.cast_storage(self, stype)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        # NumPy does just what it would without this method.
+        # Unless a gradient could be lost, NumPy does just what it would without this method.
         if not all(issubclass(kind, NDArray | np.ndarray) for kind in types):
             return NotImplemented
+        title = f"numpy.{function.__name__}"
+        refuse_lost_gradient(title, (args, kwargs), kwargs.get("out"), "Write only to arrays made by nd.array")
         result = _PLAIN.__array_function__(function, (np.ndarray,), args, kwargs)
-        warn_of_lost_gradient(f"numpy.{function.__name__}", (args, kwargs), result, _KEEP_GRADIENTS)
-        return result
+        return guarded(title, (args[1:] if function in _READ_NO_VALUES else args, kwargs), result)
 
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
         # `__array_ufunc__` would see ufuncs too, but would also take `numpy_array + x` away from `__radd__`.
         title, operands = (f"numpy.{context[0].__name__}", context[1]) if context else ("NumPy's function", self)
-        warn_of_lost_gradient(title, operands, result, _KEEP_GRADIENTS)
-        return result[()] if return_scalar else result
+        return guarded(title, operands, result[()] if return_scalar else result)
 
     def __repr__(self) -> str:
         return f"\n{self._read()}\n<NDArray {'x'.join(map(str, self.shape))} @{self._device}>"

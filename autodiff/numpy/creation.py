@@ -29,11 +29,11 @@ __all__ = [
 def array(object: Any, dtype: Any = None, ctx: Any = None, *, device: Any = None) -> Any:
     """A new array with a copy of `object`. Arrays keep their dtype, and typed containers their integers.
 
-    Anything else becomes float32. Gradients flow to the arrays in a list, as they do through `stack`.
+    Anything else becomes float32. Gradients flow to one of our arrays, and to those in a list.
     """
     try:
         if isinstance(object, Array):
-            return astype(object, object.dtype if dtype is None else dtype, ctx=usable(ctx or device)).detach()
+            return astype(object, object.dtype if dtype is None else dtype, ctx=usable(ctx or device))
         dtype = _own_dtype(object) if dtype is None else dtype
         if needs_stacking(object):
             return stacked(object, lambda part: asarray(part, dtype, usable(ctx or device)), stack)

@@ -12,10 +12,8 @@ from autodiff.core.dtypes import FLOAT32, as_dtype, is_float, is_half, is_suppor
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, MXNetError, OutOfRangeError, UnsupportedError
 from autodiff.core.modes import modes
 from autodiff.engine.array import NUMPY, Array, Operand
-from autodiff.engine.differentiable_program import DifferentiableProgram
-from autodiff.engine.lost_gradients import warn_of_lost_gradient
+from autodiff.engine.lost_gradients import opaque_link, refuse_lost_gradient
 from autodiff.engine.operator import write_out
-from autodiff.engine.tape import Entry, Label
 from autodiff.numpy.declaration import ComplexOperand, joined
 
 _NAMES = """
@@ -33,17 +31,8 @@ _GONE_FROM_NUMPY: dict[str, Callable[..., Any]] = {
     "trapz": onp.trapezoid,
 }
 _ACCUMULATING = ("nancumprod", "nancumsum", "nanprod", "nanstd", "nansum", "nanvar")
+_KEEP_GRADIENTS = "Use real numbers and write only to arrays made by np.array"
 _ERRORS = {IndexError: OutOfRangeError, ValueError: ArgumentError, TypeError: ArgumentTypeError}
-
-
-class _Opaque(Label):
-    """A call on the tape that no gradient can pass."""
-
-    def specialize_for(self, values: Sequence[Any], attrs: dict[str, Any]) -> DifferentiableProgram:
-        raise UnsupportedError(
-            f"{self.title}: it falls back to NumPy, so it has no gradient. "
-            "Call detach() on its input, or use operators that have one."
-        )
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
@@ -77,7 +66,7 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
             return item
         data, sources = onp.array(item, as_dtype(item.dtype), order="C"), [x._link for x in arrays if x._link]
         recorded = modes.recording and sources and is_float(data.dtype)
-        link = (Entry(_Opaque(title, NUMPY, title), {}, sources, ()), 0) if recorded else None
+        link = opaque_link(title, sources) if recorded else None
         return NUMPY.array_type(data, arrays[0].device if arrays else current_device(), link)
 
     out = kwargs.get("out")
@@ -87,10 +76,12 @@ def in_numpy(title: str, function: Callable[..., Any], args: Sequence[Any], kwar
     scratch = {"out": _mapped(lambda x: x.asnumpy() if isinstance(x, Array) else x, out)} if ours else {}
     try:
         named = {name: _mapped(unwrap, value) for name, value in (kwargs | scratch).items()}
+        if not ours:
+            refuse_lost_gradient(title, (args, arrays), out, _KEEP_GRADIENTS)
         result = function(*_mapped(unwrap, list(args)), **named)
         if out is None or ours:
             result = _mapped(wrap, result)
-        warn_of_lost_gradient(title, arrays, result, "Use real numbers, and write only to arrays made by np.array.")
+        refuse_lost_gradient(title, arrays, result, _KEEP_GRADIENTS)
         return write_out(targets, list(result) if isinstance(result, tuple) else result) if ours else result
     except MXNetError as error:
         raise error.within(title) from None

@@ -5,7 +5,6 @@ import weakref
 
 import numpy as onp
 import pytest
-import scipy.special
 
 import autodiff as mx
 from autodiff import autograd, nd, np
@@ -286,9 +285,3 @@ def test_a_gradient_may_be_attached_after_the_uses_of_an_np_array(wrap):
     hidden.attach_grad()
     out.backward()
     assert (hidden.grad.tolist(), x.grad.tolist()) == ([1, 2], [3, 12])
-
-
-@both_dialects
-def test_scipy_does_not_drop_a_gradient_silently(F):
-    with autograd.record(), pytest.warns(UserWarning, match="no gradient flows"):
-        scipy.special.logsumexp(variable(onp.array([1, 2], "float32"), F=F))

@@ -124,31 +124,6 @@ def test_complex_results_stay_numpys():
     assert np.fft.fft(mx.np.ones(2)).tolist() == [2, 0]
 
 
-@pytest.mark.parametrize(
-    ("dialect", "function"),
-    [
-        (mx.nd, np.exp),
-        (mx.nd, np.add.reduce),
-        (mx.nd, np.linalg.norm),
-        (mx.nd, lambda x: np.maximum(mx.nd.zeros(3), x)),
-        (mx.nd, lambda x: np.concatenate([values(3), x])),
-        (mx.np, np.fft.fft),
-        (mx.np, lambda x: np.zeros(3).__iadd__(x)),
-    ],
-)
-@pytest.mark.filterwarnings("error")
-def test_a_gradient_is_never_lost_in_silence(dialect, function):
-    x = dialect.array(values(3))
-    x.attach_grad()
-    with mx.autograd.record():
-        with pytest.warns(UserWarning, match="no gradient flows through it"):
-            found = function(x)
-        function(x.detach())
-    for result in found, function(x):
-        assert type(result) is type(function(values(3)))
-        assert np.allclose(result, function(values(3)))
-
-
 @pytest.mark.filterwarnings("error")
 def test_numpy_is_silent_on_a_legacy_array_that_loses_no_gradient():
     x = mx.nd.array(values(3))

@@ -88,7 +88,7 @@ class Categorical(_Outcomes):
 
     def _meeting(self, value: Any) -> tuple[Any, Any]:
         # An index must not be rounded to the dtype of the weights.
-        return self, np.array(value, "float64", ctx=getattr(value, "device", self.prob.device))
+        return self, np.array(value, "float64", ctx=getattr(value, "device", self.prob.device)).detach()
 
     def _log_prob(self, value: Any) -> Any:
         if "logit" in vars(self):

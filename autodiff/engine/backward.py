@@ -15,6 +15,7 @@ from autodiff.core.errors import AutogradError, MXNetError
 from autodiff.core.modes import observation, quiet
 from autodiff.core.sparse_data import SparseData, as_dense, sparse_sum
 from autodiff.core.storage import is_unread, overwrite, write
+from autodiff.engine.assignments import Cut, unlink_assigned
 from autodiff.engine.differentiable_program import DifferentiableProgram
 from autodiff.engine.slice_entries import SliceEntry
 from autodiff.engine.tape import NO_LEAVES, ZERO, Cotangent, Cotangents, Entry, Label, Leaf, Link, Retained, is_live
@@ -204,6 +205,8 @@ class BackwardPass:
         for leaf, arrived in self._arrived.items():
             if isinstance(leaf, Leaf) and leaf.request != "null":
                 _store(leaf, arrived[0])
+        if not retain_graph:
+            unlink_assigned()
 
     def _retain(self, entry: Entry, retained: dict[int, Retained], cotangents: Cotangents) -> None:
         for position, (leaf, _) in retained.items():
@@ -217,7 +220,7 @@ class BackwardPass:
             wanted.setdefault(node, {})[position] = None
         useful: set[Entry | Leaf] = set()
         for entry in reversed(self._entries):
-            if any(source[0] in wanted or source[0] in useful for source in entry.sources if source):
+            if type(entry) is Cut or any(x[0] in wanted or x[0] in useful for x in entry.sources if x):
                 useful.add(entry)
         for entry in self._entries:
             cotangents = self._arrived.pop(entry, {})
@@ -229,6 +232,8 @@ class BackwardPass:
                 )
             if not retain_graph:
                 entry.release(cotangents)
+        if not (retain_graph or self._since):
+            unlink_assigned()
         return [(self._arrived.get(node) or wanted[node]).get(position) for node, position in variables]
 
 

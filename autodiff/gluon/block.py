@@ -154,7 +154,20 @@ class Block(BlockFiles, ModelFiles, OperatorHooks, Stateful):
         vars(twin).update(vars(self), _watchers=watchers, _reg_params=dict(self._reg_params))
         vars(twin).update({name: copy.copy(x) for name, x in vars(self).items() if isinstance(x, TraceCache)})
         twin._children = self._children
+        twin._hold_parameters()
         return twin
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes)
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
+        self._hold_parameters()
+
+    def _hold_parameters(self) -> None:
+        """Count this block as a holder of the parameters that it got without assigning them."""
+        for parameter in self._reg_params.values():
+            parameter._holders += 1
 
     def __delattr__(self, name: str) -> None:
         old = getattr(self, name)

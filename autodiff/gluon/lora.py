@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import math
 import re
 from typing import Any
@@ -105,14 +104,11 @@ def merge_adapters(net: Block) -> None:
     layers = [layer for layer in _dense_layers("merge_adapters", net).values() if layer.adapter is not None]
     if not layers:
         raise ArgumentError(f"merge_adapters: this {type(net).__name__} has no adapters. Call add_adapters first.")
-    held = collections.Counter(x for _, block in net.named_blocks() for x in block._reg_params.values())
     with switched(recording=False, autocast=None):
         for layer in layers:
             weight = layer.weight
             merged = weight.list_data()[0].as_np_ndarray() + layer.adapter.weight_change()
-            # `_holders` sees blocks outside `net` too, but a pickle of 0.1 has no such count, and so may be tied.
-            is_its_own = held[weight] == weight._holders == 1
-            if not is_its_own:
+            if weight._holders > 1:
                 layer.weight = Parameter(f"{layer.prefix}merged_weight", weight.grad_req, weight.shape, weight.dtype)
                 layer.weight.initialize("zeros", weight.list_ctx())
             layer.weight.set_data(merged)

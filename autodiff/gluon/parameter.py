@@ -37,6 +37,7 @@ from autodiff.engine.tape import is_live
 from autodiff.engine.unshaped import Unshaped, unknown_shape
 from autodiff.gluon.on_symbols import parameter_symbol
 from autodiff.gluon.parameter_files import assign, without_roles
+from autodiff.gluon.recorded_values import as_traced, link_values, set_traced_values
 from autodiff.operators.row_access import read_rows
 from autodiff.public_paths import submodule_importer as _submodule_importer
 from autodiff.tracing.state import Variable
@@ -119,6 +120,9 @@ class Parameter(Variable):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__} {self.name} (shape={self.shape}, dtype={self._dtype})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_holders"}  # the blocks that come along count
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -304,7 +308,7 @@ class Parameter(Variable):
         if modes.parameter_values and self in modes.parameter_values:
             return [modes.parameter_values[self]]
         self._require_dense()
-        return self._arrays()
+        return list(map(as_traced, self._arrays()))
 
     def _require_dense(self) -> None:
         if self._stype != DENSE:
@@ -344,7 +348,8 @@ class Parameter(Variable):
         if modes.parameter_values and self in modes.parameter_values:
             return modes.parameter_values[self]
         self._require_dense()
-        return self._entry_for(self._arrays(), ctx or device)
+        array = self._entry_for(self._arrays(), ctx or device)
+        return array if modes.tracer is None else as_traced(array)
 
     def _entry_for(self, arrays: list[Any], wanted: Any) -> Any:
         """The one for a device, of a list that has one for each of its devices."""
@@ -388,37 +393,50 @@ class Parameter(Variable):
         return parameter_symbol(self, default_dialect())
 
     def set_data(self, data: Any) -> None:
-        """Overwrite its values on every device."""
-        recorded = modes.recording and isinstance(data, Array) and is_live(data._link)
-        if (
-            modes.tracer
-            and isinstance(data, Array)
-            and self._data
-            and len(self._data) == 1
-            and data.shape == self.shape
-        ):
-            self._watchers.note_use()
-            array = self._data[0]
-            if not (recorded and array._link):
-                with switched(recording=False):
-                    array[...] = data
-                return
+        """Overwrite its values on every device.
+
+        With `grad_req="null"`, gradients pass through it to a recorded `data` until the next backward pass ends.
+        """
+        recorded = modes.recording and isinstance(data, Array) and is_live(data._link) and is_float(self._dtype)
+        if modes.tracer and isinstance(data, Array) and self._set_in_trace(data, recorded):
+            return
         values = data._read("sets a parameter") if isinstance(data, Array) else np.asarray(data)
         if not self._deferred_init:
             self._require_values()
         self._learn_shape(values.shape)
         if self._data is None:
             self._install(values)
-            return
-        self._data[0]._buffer("sets a parameter")
-        if recorded and self._data[0]._leaf:
+        else:
+            self._overwrite(self._data, values, recorded)
+        for array in self._data or ():
+            if not array._leaf:
+                if recorded:
+                    link_values(array, data)
+                else:
+                    array._link = None
+
+    def _overwrite(self, arrays: list[Any], values: Data, recorded: bool) -> None:
+        arrays[0]._buffer("sets a parameter")
+        if recorded and arrays[0]._leaf:
             raise AutogradError(
                 f"Parameter {self.name!r} cannot be set from a recorded array, since no gradient would pass through. "
                 "Compute with that array instead, or set it under autograd.pause()."
             )
         with uninterrupted(), outside_trace():
-            for array in self._data:
+            for array in arrays:
                 array[...] = values
+
+    def _set_in_trace(self, data: Array, recorded: bool) -> bool:
+        """Make the write a part of the trace, if it can be one."""
+        if not self._data or len(self._data) > 1 or data.shape != self.shape:
+            return False
+        self._watchers.note_use()
+        array, tracer = self._data[0], modes.tracer
+        if recorded and isinstance(tracer, GraphTracer):
+            return not array._leaf and set_traced_values(tracer, array, data)
+        with switched(recording=False):
+            array[...] = data
+        return True
 
     def zero_grad(self) -> None:
         """Set its gradient to zero, as `grad_req="add"` needs between steps."""

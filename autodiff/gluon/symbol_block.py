@@ -99,6 +99,7 @@ class SymbolBlock(HybridBlock):
         # Gluon 1.x's files name these parameters without what all their names start with.
         common = "" if modes.np_array else common_start(self._variables)
         self._reg_params.update({name.removeprefix(common): x for name, x in self._variables.items()})
+        self._hold_parameters()
         self.hybridize(can_compile(Graph(self._symbol._outputs)))
 
     @classmethod

@@ -11,6 +11,7 @@ from autodiff.core.dtypes import is_float
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, ShapeError, UnsupportedError
 from autodiff.core.modes import modes, switched
 from autodiff.engine.array import LEGACY, NUMPY, Array
+from autodiff.engine.assignments import unlink_assigned
 from autodiff.engine.tape import is_live
 from autodiff.engine.variables import gradient, temporary
 from autodiff.tracing.own_gradients import own_gradient_behind
@@ -39,6 +40,8 @@ class _Call:
         self.variables = trees.leaves(self._arguments)
         with switched(recording=True):
             self.result = function(*given, **kwargs)
+        if not modes.recording:  # its passes keep the tape, so none of them ends the step
+            unlink_assigned()
         self.aux = None
         if has_aux:
             if not isinstance(self.result, tuple | list) or len(self.result) != 2:

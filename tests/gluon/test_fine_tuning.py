@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy
 import pytest
 from scipy import special
@@ -160,11 +163,26 @@ def tied_network():
     return net
 
 
-@pytest.mark.parametrize("pickled_by_0_1", [False, True])
-def test_merging_into_a_part_unties_its_weight_and_a_tied_network_refuses_the_file(pickled_by_0_1, tmp_path):
-    net = tied_network()
-    if pickled_by_0_1:
-        del net[0].weight._holders
+COPIES = {
+    "original": lambda net: net,
+    "pickle": lambda net: pickle.loads(pickle.dumps(net)),
+    "deep copy": copy.deepcopy,
+    "shallow copy of a layer": lambda net: nn.HybridSequential(layer := copy.deepcopy(net[0]), copy.copy(layer)),
+}
+
+
+@pytest.mark.parametrize("name", ["pickle", "deep copy"])
+def test_merging_keeps_the_weight_of_a_layer_that_was_copied_without_its_twin(name):
+    layer = COPIES[name](tied_network()[1])
+    weight = layer.weight
+    lora.add_adapters(layer)
+    lora.merge_adapters(layer)
+    assert layer.weight is weight
+
+
+@pytest.mark.parametrize("name", COPIES)
+def test_merging_into_a_part_unties_its_weight_and_a_tied_network_refuses_the_file(name, tmp_path):
+    net = COPIES[name](tied_network())
     for parameter in lora.add_adapters(net[1]).values():
         parameter.set_data(values(*parameter.shape))
     expected = net(np.array(X)).asnumpy()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Collection, Sequence, Set
 from typing import Any
 
@@ -171,16 +170,18 @@ class Function:
         if self._used:
             raise AutogradError(f"{title}: a Function keeps the state of one call. Make a new instance for each.")
         self._used = True
-        if any(isinstance(x, Operand) and not isinstance(x, Array) for x in inputs):
-            warnings.warn(
-                f"a graph holds only the forward of {title}, so no gradient passes through it there.", stacklevel=2
-            )
         recorded = modes.recording and any(wanted_specs(inputs))
         tracer = modes.tracer
         start = tracer.position() if isinstance(tracer, GraphTracer) else None
         unused = (copy.copy(self), keys.state) if recorded and tracer is None else None
+        spare = copy.copy(self) if any(map(_is_symbol, inputs)) else None
         with switched(recording=False):
             returned = self.forward(*inputs)
+        is_exported = isinstance(tracer, GraphTracer) and not (tracer.minds_effects or modes.recording)
+        if is_exported or any(map(_is_symbol, leaves(returned))):
+            from autodiff.symbol.functions import backward_graph, marked
+
+            return marked(returned, inputs, title, None if spare is None else backward_graph(spare, inputs))
         if not recorded:
             return returned
         outputs = _listed(returned, f"the result of {title}.forward")
@@ -196,6 +197,10 @@ class Function:
         entry = _FunctionEntry(self, label, inputs, outputs, unused)
         # New arrays, since `forward` may have kept or been given these: the entry must not be reachable from itself.
         return [type(x)(x._buffer().copy(), x._device, (entry, position)) for position, x in enumerate(outputs)]
+
+
+def _is_symbol(x: object) -> bool:
+    return isinstance(x, Operand) and not isinstance(x, Array)
 
 
 _Unused = tuple[Function, int]  # a copy of an instance from before its call, and the state of the keys then

@@ -31,6 +31,7 @@ from autodiff.gluon.on_symbols import BlockComposer, new_variable
 from autodiff.gluon.parameter import Parameter
 from autodiff.ir.value import Spec
 from autodiff.ndarray import NDArray
+from autodiff.operators.exported_function import exported_function
 from autodiff.symbol import Symbol, var
 from autodiff.symbol.any_batch import without_batch_size
 from autodiff.symbol.checkpoints import with_roles, write_checkpoint
@@ -233,8 +234,10 @@ def _in_file(graph: Graph, captured: Sequence[Array], exporter: _Exporter, recor
 
     def follow_each_run(old: Node, new: Node) -> list[Output] | None:
         if old.operator and old.operator.name == "_CustomFunction":
-            # A file cannot hold its `backward`. Its first inputs are what its `forward` gave.
-            return list(filter(None, new.inputs[: len(outputs_of(old))]))
+            # Its `backward` was traced for these shapes alone. Its first inputs are what its `forward` gave.
+            sources, attrs = [new.inputs[at] for at in old.linked_inputs(0)], {"function": old.title, "backward": None}
+            results = new.inputs[: len(outputs_of(old))]
+            return [Output(Node(exported_function, [x, *sources], attrs, "function")) for x in results]
         if old.operator is transform_operators.checkpoint:
             return list(filter(None, new.inputs[-old.attrs["count"] :]))
         if old.operator and inspect.getmodule(old.operator.body) is transform_operators:

@@ -9,6 +9,7 @@ from autodiff.engine.operator import OPERATORS
 from autodiff.formats.symbol_json import VARIABLE, Edge, GraphRecord, NodeRecord
 from autodiff.ndarray.custom import custom_operator
 from autodiff.symbol.attributes import SHORT_KEYS, full_key, take_annotations
+from autodiff.symbol.function_records import FUNCTION, function_node
 from autodiff.symbol.nodes import named_inputs, needed_inputs, new_call, output_count, placed_inputs
 from autodiff.symbol.subgraph_records import BODIES, flow_node
 from autodiff.tracing.graph import Node, Output
@@ -39,7 +40,11 @@ def from_record(graph: GraphRecord) -> list[Output]:
             nodes.append(Node(None, name=record.name, annotations={full_key(k): v for k, v in record.attrs.items()}))
             continue
         try:
-            nodes.append(_call(record, list(map(resolve, record.inputs)), graph))
+            given = list(map(resolve, record.inputs))
+            if record.op == "_copy" and FUNCTION in record.attrs:
+                nodes.append(function_node(record, given, nodes, from_record, graph.np_shape))
+            else:
+                nodes.append(_call(record, given, graph))
         except MXNetError as error:
             kind = UnsupportedError if isinstance(error, UnsupportedError) else FormatError
             raise kind(f"node {record.name!r} ({record.op}): {error}") from None

@@ -12,6 +12,8 @@ from autodiff.core.modes import modes, switched
 from autodiff.engine.array import NUMPY
 from autodiff.engine.operator import Operator
 from autodiff.formats.symbol_json import VARIABLE, Edge, GraphRecord, NodeRecord, format_graph
+from autodiff.operators.exported_function import exported_function
+from autodiff.symbol.function_records import BACKWARD, FUNCTION, function_record
 from autodiff.symbol.mxnet_differences import caveats
 from autodiff.symbol.mxnet_rewrites import SpecOf, portable
 from autodiff.symbol.nodes import chosen_attrs, family, named_inputs, needed_inputs, output_count, walk
@@ -54,8 +56,10 @@ def _record(node: Node, positions: dict[Node, int], known: dict[str, str]) -> No
         for role, x in named_inputs(node)
         if role in needed or role != "bias"  # one that `no_bias` switches off
     ]
+    if operator is exported_function:
+        return function_record(node, edges, _body_record)
     if family(operator) in BODIES:
-        return flow_record(node, edges, lambda body: to_record(portable(body, lambda output: None, False)))
+        return flow_record(node, edges, _body_record)
     required = known.get(name, "").split()
     attrs = chosen_attrs(node, required) | ({"num_args": str(len(edges))} if "num_args" in required else {})
     if isinstance(scalar := node.attrs.get("scalar"), bool):
@@ -64,6 +68,10 @@ def _record(node: Node, positions: dict[Node, int], known: dict[str, str]) -> No
         attrs["is_int"] = str(isinstance(scalar, int))
     notes = {key if key[:2] == key[-2:] == "__" else f"__{key}__": text for key, text in node.annotations.items()}
     return NodeRecord(name, str(node.name), attrs | notes, edges, outputs=output_count(node))
+
+
+def _body_record(body: list[Output]) -> GraphRecord:
+    return to_record(portable(body, lambda output: None, False))
 
 
 def to_record(outputs: Sequence[Output]) -> GraphRecord:
@@ -85,6 +93,10 @@ def portable_json(outputs: Sequence[Output], remove_amp_cast: bool, spec_of: Spe
         warnings.warn(
             f"only autodiff can load this graph, since MXNet {version} lacks {', '.join(ours)}.", stacklevel=3
         )
+    for notes in [node.attrs for node in graph.nodes if FUNCTION in node.attrs]:
+        subject = "MXNet reads" if BACKWARD in notes else "this graph holds"
+        text = f"{subject} only the forward of {notes[FUNCTION]}, so it predicts, and cannot train through that."
+        warnings.warn(text, stacklevel=3)
     for difference in differences:
         warnings.warn(f"run this graph only in autodiff, since MXNet {version} {difference}.", stacklevel=3)
     return format_graph(graph)

@@ -10,7 +10,7 @@ import autodiff as mx
 from autodiff import nd, sym
 from autodiff.core.modes import switched
 from autodiff.gluon import HybridBlock, SymbolBlock, nn
-from tests.support import Apply, assert_close, refuses, values
+from tests.support import Apply, assert_close, both_dialects, refuses, values
 from tests.support.exportable import BLOCKS, Affine, chain
 from tests.support.model_files import recorded, unpack
 from tests.symbol import programs
@@ -226,6 +226,114 @@ def test_a_function_is_exported_as_its_forward(tmp_path):
     block, x = Apply(lambda x: sum(PerColumn()(x))), nd.array([[3, -2]])
     block.hybridize(strict=True)
     block(x)
-    with pytest.warns(UserWarning, match="holds only the forward"):
+    with pytest.warns(UserWarning, match="only the forward"):
         block.export(tmp_path / "net")
     assert_close(imported(tmp_path / "net")(x), [[-2.5, 1.5]])
+
+
+class ClippedSign(mx.autograd.Function):
+    """`scale * sign(x) * y`, with a straight gradient where `x` is small, and none for `y`."""
+
+    def forward(self, x, scale, y):
+        self.save_for_backward(abs(x) < 5, scale * y)
+        return scale * ((x > 0) * 2.0 - 1) * y
+
+    def backward(self, grad):
+        is_small, slope = self.saved_tensors
+        return grad * is_small * slope, None, None
+
+
+class ReadsValues(ClippedSign):
+    def backward(self, grad):
+        return grad * grad.sum().item(), None, None
+
+
+class Draws(ClippedSign):
+    def backward(self, grad):
+        return mx.nd.Dropout(grad.as_nd_ndarray(), mode="always"), None, None
+
+
+class ReadsShape(ClippedSign):
+    def forward(self, x, scale, y):
+        return super().forward(x, scale, y).reshape((x.shape[0],))
+
+
+def with_function(kind, F, hybridized, folder):
+    block = Apply(lambda x, y, z: kind()(2 * x, 3, y) * z + x)
+    block.hybridize(strict=True)
+    inputs = [F.array(x) for x in ([3, -2], [1, 2], [5, 7])]
+    block(*inputs)
+    with pytest.warns(UserWarning, match=f"only the forward of {kind.__name__}"):
+        block.export(folder / "net")
+    nodes = json.loads((folder / "net-symbol.json").read_text("utf-8"))["nodes"]
+    assert [node["op"] for node in nodes if kind.__name__ in str(node)] == ["_copy"]
+    loaded = imported(folder / "net", ["data0", "data1", "data2"])
+    loaded.hybridize(hybridized, strict=True)
+    assert loaded(*inputs).tolist() == [18, -44]
+    return loaded, inputs
+
+
+@both_dialects
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_an_exported_function_keeps_a_backward_of_operators(F, hybridized, tmp_path):
+    loaded, inputs = with_function(ClippedSign, F, hybridized, tmp_path)
+    for block in (loaded, pickle.loads(pickle.dumps(loaded))):
+        for x in inputs:
+            x.attach_grad()
+        with mx.autograd.record():
+            out = block(*inputs)
+        out.backward()
+        assert [x.grad.tolist() for x in inputs] == [[1, 85], [0, 0], [3, -6]]
+
+
+@both_dialects
+@pytest.mark.parametrize("kind", [ReadsValues, Draws, ReadsShape])
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_any_other_exported_function_refuses_a_gradient(F, kind, hybridized, tmp_path):
+    loaded, (x, y, z) = with_function(kind, F, hybridized, tmp_path)
+    z.attach_grad()
+    with mx.autograd.record():
+        out = loaded(x, y, z)
+    out.backward()
+    assert z.grad.tolist() == [3, -6]
+    x.attach_grad()
+    with refuses(RuntimeError, f"only the forward of {kind.__name__}"):
+        with mx.autograd.record():
+            out = loaded(x, y, z)
+        out.backward()
+
+
+def test_a_saved_result_has_the_functions_own_derivative_in_a_graph():
+    class Growing(mx.autograd.Function):
+        def forward(self, x):
+            self.save_for_backward(y := x.round())
+            return y
+
+        def backward(self, grad):
+            return grad * self.saved_tensors[0]
+
+    with pytest.warns(UserWarning, match="MXNet reads only the forward"):
+        text = Growing()(sym.var("data")).tojson()
+    block, x = SymbolBlock(sym.load_json(text), sym.var("data")), nd.array([2.25])
+    x.attach_grad()
+    with mx.autograd.record():
+        (slope,) = mx.autograd.grad(block(x), x, create_graph=True)
+    slope.backward()
+    assert (slope.item(), x.grad.item()) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *[{"__function_inputs__": text} for text in ("{", "3", '[["data", 5]]', "[[[], 0]]")],
+        *[{"__function_backward__": text} for text in ("{", sym.var("stranger").tojson())],
+    ],
+)
+def test_a_damaged_note_of_a_function_is_refused(damage):
+    notes = {"__function__": "Sign", "__function_inputs__": '[["data", 0]]', **damage}
+    nodes = [
+        {"op": "null", "name": "data", "inputs": []},
+        {"op": "_copy", "name": "function", "attrs": notes, "inputs": [[0, 0, 0]]},
+    ]
+    with refuses(ValueError, "__function_inputs__ are damaged"):
+        sym.load_json(json.dumps({"nodes": nodes, "arg_nodes": [0], "heads": [[1, 0, 0]]}))

@@ -24,6 +24,7 @@ from autodiff.engine.array import NUMPY, Array
 from autodiff.formats import kinds
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.formats.atomic import Path
+from autodiff.gluon.hidden_blocks import hidden_parameters
 
 if TYPE_CHECKING:
     from autodiff.gluon.parameter import Parameter
@@ -166,8 +167,10 @@ class BlockFiles:
         """Save the values under structural names such as `0.weight`; with `deduplicate`, a shared one only once.
 
         The file is MXNet's, unless its name ends in `.safetensors`.
+        It also has the initialised parameters that lie in a plain list, tuple or dict, under their paths.
         """
         named = _with_fused(self, self._collect_params_with_prefix())
+        named |= {name: x for name, x in hidden_parameters(self).items() if x._data and name not in named}
         if deduplicate:
             named = {name: parameter for parameter, name in {x: name for name, x in named.items()}.items()}
         ndarray.save(filename, {name: parameter._merged() for name, parameter in named.items()})
@@ -210,6 +213,8 @@ class BlockFiles:
         given.clear()
         _split_fused(self, stored)
         targets = max(_namings(self), key=lambda naming: len(naming.keys() & stored.keys()))
+        if stored.keys() - targets.keys():
+            targets = {name: x for name, x in hidden_parameters(self).items() if name in stored} | targets
         assign(targets, stored, *options, other_shapes=_group_shapes(self, stored))  # type: ignore[misc]
 
     def save_params(self: Any, filename: Path) -> None:

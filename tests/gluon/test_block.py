@@ -207,6 +207,13 @@ def test_blocks_hidden_in_a_plain_container_are_reported(container):
         assert layer.weight in net.collect_params().values()
 
 
+def test_a_parameter_hidden_in_a_plain_container_is_reported():
+    net = Scoped()
+    net.scales = [mx.gluon.Parameter(shape=(1,))]
+    with pytest.warns(UserWarning, match=r"Scoped\.scales is a plain list"):
+        net.collect_params()
+
+
 def test_assigning_a_child_before_init_says_so():
     class Hasty(nn.Block):
         def __init__(self):

@@ -91,3 +91,36 @@ def test_prefixed_names(tmp_path):
     new.collect_params().load(tmp_path / "file", restore_prefix="new_")
     newer.load_params(tmp_path / "file")
     assert new.weight.data().item() == newer.weight.data().item() == 1
+
+
+def with_plain_containers(seed):
+    mx.random.seed(seed)
+    net, inner = nn.Dense(2, in_units=3), nn.Dense(1, in_units=2, use_bias=False)
+    scale, table = mx.gluon.Parameter(shape=(2,)), mx.gluon.Parameter(shape=(3,))
+    for part in (net, inner, scale, table):
+        part.initialize(mx.init.Normal(1))
+    net.layers, net.extras = [inner, net.weight, nn.Dense(4)], {"scales": (1, scale)}
+    inner.tables = [table, net]
+    names = ["weight", "bias", "layers.0.weight", "extras.scales.1", "layers.0.tables.0"]
+    return net, dict(zip(names, [net.weight, net.bias, inner.weight, scale, table], strict=True))
+
+
+@pytest.mark.filterwarnings("ignore:.*is a plain")
+@pytest.mark.parametrize("whole", [False, True])
+def test_what_lies_in_plain_containers_is_saved_and_loaded(whole, tmp_path):
+    (net, saved), (other, loaded) = with_plain_containers(1), with_plain_containers(2)
+    path = tmp_path / ("net" if whole else "net-model.params")
+    (net.save if whole else net.save_parameters)(path)
+    assert nd.load(tmp_path / "net-model.params").keys() == saved.keys()
+    (other.load if whole else other.load_parameters)(path)
+    for name, parameter in saved.items():
+        assert loaded[name].data().tolist() == parameter.data().tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*is a plain")
+def test_a_file_need_not_have_what_lies_in_plain_containers(tmp_path):
+    net, parameters = with_plain_containers(1)
+    before = parameters["layers.0.weight"].data().tolist()
+    nd.save(tmp_path / "net.params", {"weight": nd.ones((2, 3)), "bias": nd.ones(2)})
+    net.load_parameters(tmp_path / "net.params")
+    assert (net.bias.data().tolist(), parameters["layers.0.weight"].data().tolist()) == ([1, 1], before)

@@ -17,8 +17,10 @@ from autodiff.onnx.calls import CALL, Rule, call, plain
 from autodiff.onnx.sizes import SizeValues
 from autodiff.onnx.suppression import suppress_overlaps
 from autodiff.primitives import Kind, Value
+from autodiff.primitives.gathering import BAD_INDEX
 
 _RULES: dict[str, Rule] = elementwise.RULES | structure.RULES | {"suppress_overlaps": suppress_overlaps}
+_PAST_ANY_END = 2**62
 
 
 class Port(NamedTuple):
@@ -77,11 +79,17 @@ def describe(origin: Any) -> str:
 
 
 def _without_guards(outputs: Sequence[Value], inputs: Iterable[Value]) -> list[Value]:
-    """The same values without checks, which ONNX cannot raise, and without what only gradients need."""
+    """The same values without checks, which ONNX cannot raise, and without what only gradients need.
+
+    An index that fails its check becomes one that the runtime refuses.
+    """
 
     def unguarded(step: Value) -> Value:
         if step.primitive.kind is Kind.PART and step.inputs[0].primitive.name in ("function", "with_gradients"):
             return step.inputs[0].inputs[step.params["index"]]  # which are given their own results
+        if step.primitive.kind is Kind.CHECK and step.params.get("message", "").startswith(BAD_INDEX):
+            index, is_in_range = step.inputs
+            return P.where(is_in_range, index, _PAST_ANY_END)  # or a runtime would count a negative one from the end
         return step.inputs[0] if step.primitive.kind in (Kind.MARK, Kind.CHECK) and not step.results else step
 
     return list(Program(inputs, outputs).rewrite(unguarded).outputs)

@@ -6,12 +6,13 @@ A size goes into an input of a call and never into an attribute, so that it can 
 from __future__ import annotations
 
 import itertools
+import math
 import string
 from collections.abc import Sequence
 from typing import Any
 
 from autodiff import primitives as P
-from autodiff.core.dtypes import INT64, Shape, computed_in, is_float
+from autodiff.core.dtypes import BOOL, INT64, Shape, computed_in, is_float
 from autodiff.core.formulas import is_free, same
 from autodiff.onnx.calls import Rule, arithmetic, call, sizes, window_attributes
 from autodiff.primitives import Spec, Value
@@ -94,6 +95,19 @@ def _reduction(op: str) -> Rule:
     return lambda step, x, axes: arithmetic(op, step.spec, x, sizes(axes))
 
 
+def _extreme(op: str) -> Rule:
+    """A maximum or a minimum that keeps a NaN, which a runtime's own may skip."""
+
+    def rule(step: Value, x: Value, axes: Sequence[int]) -> Value:
+        found = arithmetic(op, step.spec, x, sizes(axes))
+        if not is_float(x.dtype):
+            return found
+        has_nan = arithmetic("ReduceMax", Spec(step.shape, BOOL), P.isnan(x), sizes(axes))
+        return P.where(has_nan, math.nan, found)
+
+    return rule
+
+
 def _contract(step: Value, a: Value, b: Value, labels: P.Labels) -> Value:
     left, right, out = labels
     batch, inner = [x for x in out if x in left and x in right], [x for x in left if x not in out]
@@ -149,8 +163,8 @@ RULES: dict[str, Rule] = {
     "determinant": _direct("Det"),
     "gather": _gather,
     "iota": lambda step, size: call("Range", step.spec, *[P.constant(number, INT64) for number in (0, size, 1)]),
-    "max": _reduction("ReduceMax"),
-    "min": _reduction("ReduceMin"),
+    "max": _extreme("ReduceMax"),
+    "min": _extreme("ReduceMin"),
     "place": _place,
     "product": _reduction("ReduceProd"),
     "reshape": _reshape,

@@ -20,6 +20,8 @@ from autodiff.primitives.views import broadcast_to, expand_dims, full, positions
 
 IndexMode: TypeAlias = Literal["raise", "clip", "wrap"]
 
+BAD_INDEX = "index {:.0f} is out of range"  # how the message of its check starts
+
 
 def as_index(index: Value, size: int, mode: IndexMode = "raise", negative: bool = True) -> Value:
     """`index` as int64 in `[0, size)`. Floats are truncated.
@@ -34,7 +36,7 @@ def as_index(index: Value, size: int, mode: IndexMode = "raise", negative: bool 
     if mode == "raise" or size == 0:
         low = -size if negative else 0
         remedy = f"Use one from {low} to {size - 1}." if size else "An empty axis has no valid index."
-        message = f"index {{:.0f}} is out of range for an axis of size {size}. {remedy}"
+        message = f"{BAD_INDEX} for an axis of size {size}. {remedy}"
         index = cast(require(index, (index >= low) & (index < size), message, OutOfRangeError), INT64)
         return where(index < 0, index + size, index) if negative else index
     index = clip(index, 0, size - 1) if mode == "clip" else remainder(index, size)

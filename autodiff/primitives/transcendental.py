@@ -157,6 +157,7 @@ def root_of_squares(squares: Value) -> Value:
 
 
 _SATURATED = 1000  # beyond this a gate is exactly 0 or 1, even in float64
+_HUGE = 2.0**60  # adding 1 does not change it, and its square fits a float32
 
 
 def _gated(x: Value, gate: Callable[[Value], Value]) -> Value:
@@ -175,7 +176,9 @@ def gelu(x: Value) -> Value:
 @rounded_once
 def softsign(x: Value) -> Value:
     """`x / (1 + |x|)`."""
-    return x / (1 + absolute(x))
+    x = as_float(x)
+    finite = where(x > _HUGE, _HUGE, where(x < -_HUGE, -_HUGE, x))
+    return finite / (1 + absolute(finite))
 
 
 def log_sigmoid(x: Value) -> Value:

@@ -185,6 +185,20 @@ def test_a_chain_takes_its_layers_or_a_prefix_by_position(chain):
 
 
 @pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_softsign_has_its_limits_at_infinity(dtype, hybridized):
+    layer = nn.Activation("softsign")
+    layer.hybridize(hybridized, strict=True)
+    x = nd.array([-np.inf, 1, np.inf, np.nan], dtype=dtype)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = layer(x)
+    y.backward()
+    np.testing.assert_array_equal(y.asnumpy(), [-1, 0.5, 1, np.nan])
+    np.testing.assert_array_equal(x.grad.asnumpy(), [0, 0.25, 0, np.nan])
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
 @pytest.mark.parametrize("gelu", [False, True])
 def test_gated_activations_have_their_limits_at_infinity(gelu, hybridized):
     layer = nn.GELU() if gelu else nn.Activation("mish")

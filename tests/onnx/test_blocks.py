@@ -5,7 +5,7 @@ import pytest
 import autodiff as mx
 from autodiff import nd, npx
 from autodiff.gluon import nn, rnn
-from tests.support import Apply, refuses, values
+from tests.support import Apply, SumAndProduct, refuses, values
 from tests.support.exportable import chain
 from tests.support.onnx_runtime import assert_exports, assert_same_results, give_statistics, operators_in, runner
 
@@ -268,3 +268,35 @@ def test_sizes_that_the_network_refuses_are_refused_by_the_file(tmp_path):
     assert runner(path)(np.ones((1, 100), "float32"))[0].tolist() == [100]
     with pytest.raises(Exception, match="Gather"):
         runner(path)(np.ones((1, 101), "float32"))
+
+
+class Product(SumAndProduct):
+    def forward(self, x, y):
+        return super().forward(x, y)[1]
+
+    def backward(self, grad):
+        return super().backward(0, grad)
+
+
+@pytest.mark.parametrize("product", [lambda x, y: SumAndProduct()(x, y)[1], lambda x, y: Product()(x, y)])
+def test_a_function_is_exported_as_its_forward(product, path, tmp_path):
+    block = Apply(lambda x: product(x, 2 * x))
+    x = values(4, 3)
+    assert_same_results(runner(mx.onnx.export(block, path, nd.array(x)))(x), nd.array(2 * x * x))
+    block.hybridize(strict=True)
+    block(nd.array(x))
+    with pytest.warns(UserWarning, match="only the forward"):
+        files = block.export(tmp_path / "net")
+    mx.onnx.export_model(*files, [x.shape], "float32", path)
+    assert_same_results(runner(path)(x), nd.array(2 * x * x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize("index", [-1, 5])
+def test_an_embedding_refuses_an_index_out_of_range(index, dtype, path):
+    layer = nn.Embedding(5, 2)
+    layer.initialize()
+    run = runner(mx.onnx.export(layer, path, nd.zeros(2, dtype=dtype)))
+    assert_same_results(run(np.array([0, 4], dtype)), layer.weight.data()[[0, 4]])
+    with pytest.raises(Exception, match="out of data bounds"):
+        run(np.array([0, index], dtype))

@@ -90,3 +90,12 @@ def test_suppression_among_many_boxes_with_tied_scores(options, tmp_path):
 
     block = Apply(lambda x: nd.contrib.box_nms(x, 0.3, id_index=0, **options))
     assert_exports(block, tmp_path / "nms.onnx", boxes(1), boxes(3))
+
+
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_an_extreme_keeps_a_nan(name, axis, tmp_path):
+    x = np.array([[np.nan, 1, 2], [3, np.nan, 4], [5, 6, np.inf]], "float32")
+    block = Apply(lambda x: getattr(mx.np, name)(x, axis))
+    (found,) = runner(mx.onnx.export(block, tmp_path / "net.onnx", mx.np.array(x)))(x)
+    np.testing.assert_array_equal(found, getattr(np, name)(x, axis))

@@ -11,10 +11,10 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from autodiff.core import registry
-from autodiff.core.dtypes import as_dtype, is_half
+from autodiff.core.dtypes import as_dtype, is_bfloat16, is_half
 from autodiff.core.errors import ArgumentTypeError, ScheduledRateError, UnsupportedError
 from autodiff.core.settings import plain_number
-from autodiff.optimizer.lr_scheduler import DefaultRate, LRScheduler
+from autodiff.optimizer.lr_scheduler import DefaultRate, LRScheduler, warn_of_replaced_rate
 from autodiff.optimizer.master_weights import follow_weight
 
 __all__ = ["Optimizer", "create", "register"]
@@ -52,7 +52,7 @@ class Optimizer:
 
     A subclass defines `create_state`, and either `update`, which gets one weight, or `step`, which gets lists.
     A `learning_rate` that is given replaces the `base_lr` of `lr_scheduler`, and is the peak of one that has none.
-    With `multi_precision`, a 16-bit weight is updated through a float32 copy.
+    With `multi_precision`, a 16-bit weight is updated through a float32 copy; by default a bfloat16 one is.
     """
 
     _goes_row_by_row = True  # whether the update of a row reads no other
@@ -68,7 +68,7 @@ class Optimizer:
         lr_scheduler: Any = None,
         sym: Any = None,
         begin_num_update: int = 0,
-        multi_precision: bool = False,
+        multi_precision: bool | None = None,
         param_dict: Mapping[Index, Any] | None = None,
         aggregate_num: int | None = None,
         use_fused_step: bool | None = None,
@@ -79,6 +79,7 @@ class Optimizer:
                 f"{type(self).__name__}: lr_scheduler must be a function of the update's number, got {lr_scheduler!r}."
             )
         if lr_scheduler is not None and learning_rate is not None:
+            warn_of_replaced_rate(type(self).__name__, lr_scheduler, learning_rate)
             with contextlib.suppress(AttributeError):  # a method takes no attributes, and has rates of its own
                 lr_scheduler.base_lr = float(learning_rate)
         self.lr_scheduler = lr_scheduler
@@ -191,6 +192,8 @@ class Optimizer:
         return False
 
     def _has_master(self, weight: Any) -> bool:
+        if self.multi_precision is None:
+            return is_bfloat16(as_dtype(weight.dtype))  # whose 8 bits round most steps away
         return bool(self.multi_precision and is_half(as_dtype(weight.dtype)))
 
     def create_state(self, index: Index, weight: Any) -> Any:

@@ -188,6 +188,9 @@ class BoundUpdate:
                 require_same_memory(weight._device, array._device)
             own = [array._buffer("updates a weight") for array in (weight, *arrays_in(state))]
             shapes = [spec.shape for spec in optimizer.state_specs(own[0])]
+            has_master = optimizer._has_master(weight)
+            if has_master and len(own) == len(shapes):  # a state from `create_state`, which makes no float32 copy
+                has_master, shapes = False, shapes[1:]
             if not is_float(own[0].dtype):
                 raise ArgumentTypeError(f"{name}: weight {index!r} holds {own[0].dtype}. Cast it to float32 first.")
             if grad.shape != weight.shape or [data.shape for data in own[1:]] != shapes:
@@ -195,7 +198,7 @@ class BoundUpdate:
                     f"{name}: weight {index!r} of shape {weight.shape} needs a gradient of that shape and states of "
                     f"{shapes}, got {grad.shape} and {[data.shape for data in own[1:]]}. Make them with create_state."
                 )
-            if optimizer._has_master(weight):
+            if has_master:
                 self._masters.append((arrays_in(state)[0], weight))
             self._written.append(own)
             self._grads.append(grad._buffer())

@@ -89,7 +89,7 @@ class LBSGD(WithMomentum):
     def __init__(
         self,
         momentum: float = 0.0,
-        multi_precision: bool = False,
+        multi_precision: bool | None = None,
         warmup_strategy: str = "linear",
         warmup_epochs: int = 5,
         batch_scale: int = 1,

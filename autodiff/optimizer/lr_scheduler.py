@@ -5,11 +5,13 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from autodiff.core import settings
 from autodiff.core.errors import ArgumentError
+from autodiff.core.sources import users_line
 
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
 
@@ -169,3 +171,13 @@ class CosineScheduler(_Annealing):
 
     def _remaining(self, progress: float) -> float:
         return (1 + math.cos(math.pi * progress)) / 2
+
+
+def warn_of_replaced_rate(title: str, schedule: Any, rate: float) -> None:
+    """Warn if the `rate` of the optimizer `title` is about to replace another that `schedule` was given."""
+    own = getattr(schedule, "base_lr", rate)
+    is_given = getattr(schedule, "_has_own_rate", True) or own != _BASE_LR  # a subclass may set it afterwards
+    if is_given and own != rate and not isinstance(schedule, _Annealing):
+        kind = "default learning_rate" if isinstance(rate, DefaultRate) else "learning_rate"
+        text = f"{title}: its {kind}, {rate}, replaces the schedule's base_lr, {own}. Give both the same rate."
+        warnings.warn_explicit(text, UserWarning, *users_line() or (__file__, 0))

@@ -19,7 +19,8 @@ IMPORTS = json.loads((FOLDER / "imports.json").read_text("utf-8"))
 TWO_FORMS = {"Sequential", "HybridSequential"}
 # Its `dtype` has MXNet's position, which LSTM's options held. CHANGELOG.md has the upgrade step.
 REORDERED = {"GRU"}
-NEW_DEFAULTS = {"SparseEmbedding"}  # whose gradient is sparse, as in MXNet
+# The first has a sparse gradient, as in MXNet. The others have multi_precision=None, which differs only for bfloat16.
+NEW_DEFAULTS = {"SparseEmbedding", "LBSGD", "Optimizer"}
 
 
 def parsed(signature):

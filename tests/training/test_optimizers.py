@@ -10,7 +10,9 @@ from tests.support import assert_close, values
 from tests.support.scenarios import matches_mxnet
 from tests.training import scenarios
 
-test_matches_mxnet = matches_mxnet(scenarios, "training", 1e-4)
+test_matches_mxnet = pytest.mark.filterwarnings("ignore:.*replaces the schedule's base_lr")(
+    matches_mxnet(scenarios, "training", 1e-4)
+)
 
 
 def after(optimizer, grads, start=None, index=0):
@@ -295,3 +297,36 @@ def test_the_attribute_names_of_gluon_1():
     adagrad.float_stable_eps = lars.eps = 0.5
     assert (adagrad.epsilon, lars.epsilon) == (0.5, 0.5)
     assert mx.lr_scheduler.PolyScheduler(8, warmup_steps=3).max_steps == 5
+
+
+def test_update_takes_a_plain_state_for_a_bfloat16_weight():
+    sgd, weight = mx.optimizer.SGD(learning_rate=0.25, momentum=0.5), mx.nd.ones(2, dtype="bfloat16")
+    state = sgd.create_state(0, weight)
+    for _ in range(2):
+        sgd.update(0, weight, mx.nd.ones_like(weight), state)
+    assert weight.tolist() == [1 - 0.25 - 0.375] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "text"),
+    [("sgd", {"learning_rate": 0.2}, "SGD: its learning_rate, 0.2,"), ("adam", {}, "default learning_rate, 0.001,")],
+)
+def test_a_rate_that_replaces_a_schedules_own_warns(name, options, text):
+    with pytest.warns(UserWarning, match=f"{text} replaces the schedule's base_lr, 0.5") as caught:
+        mx.optimizer.create(name, lr_scheduler=mx.lr_scheduler.FactorScheduler(9, base_lr=0.5), **options)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "options", "schedule"),
+    [
+        ("sgd", {}, partial(mx.lr_scheduler.FactorScheduler, base_lr=0.5)),
+        ("adam", {"learning_rate": 0.5}, partial(mx.lr_scheduler.FactorScheduler, base_lr=0.5)),
+        ("adam", {"learning_rate": 0.5}, mx.lr_scheduler.FactorScheduler),
+        ("adam", {}, partial(mx.lr_scheduler.CosineScheduler, base_lr=0.5)),
+        ("ftrl", {}, partial(mx.lr_scheduler.FactorScheduler, base_lr=0.5)),
+    ],
+)
+def test_a_schedule_that_loses_no_rate_gives_no_warning(name, options, schedule):
+    assert mx.optimizer.create(name, lr_scheduler=schedule(9), **options).learning_rate == 0.5

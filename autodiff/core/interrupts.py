@@ -28,3 +28,15 @@ class uninterrupted:
             _signal.signal(_signal.SIGINT, self._handler)
             if self._pressed:
                 self._handler(*self._pressed)
+
+
+class interrupted_if_urged(uninterrupted):
+    """A block that the first Ctrl-C waits for. It may run the user's code, since a second one stops it."""
+
+    __slots__ = ()
+
+    def _note(self, *arguments: Any) -> None:
+        is_second = bool(self._pressed)
+        self._pressed = () if is_second else arguments
+        if is_second and callable(self._handler):
+            self._handler(*arguments)

@@ -7,12 +7,15 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from autodiff import kvstore as kvstores
 from autodiff import optimizer as optimizers
 from autodiff.core.errors import ArgumentError, ArgumentTypeError, StaleGradientError, UnsupportedError
 from autodiff.core.interrupts import uninterrupted
 from autodiff.core.modes import modes, switched
 from autodiff.core.settings import checked
+from autodiff.core.storage import storage_of, tick
 from autodiff.distributed.communicator import World
 from autodiff.distributed.job import world
 from autodiff.engine.tape import Leaf
@@ -40,6 +43,10 @@ def _set_rate(trainer: Trainer, lr: float) -> None:
     trainer._optimizer.set_learning_rate(lr)
 
 
+def _have_equal_gradients(first: Leaf, second: Leaf) -> bool:
+    return np.array_equal(first.grad.asnumpy(), second.grad.asnumpy(), equal_nan=True)
+
+
 def _finish_step(leaves: Iterable[Leaf], replicated: Iterable[list[Any]]) -> None:
     """Mark the gradients as used, and give the other devices the new values of the first."""
     for leaf in leaves:
@@ -48,6 +55,13 @@ def _finish_step(leaves: Iterable[Leaf], replicated: Iterable[list[Any]]) -> Non
         with switched(recording=False):
             for other in others:
                 other[...] = first
+
+
+def _finish_moved(parameters: Iterable[list[Any]], since: int) -> None:
+    """Finish a failed step for those parameters that it wrote, so that a retry does not move them again."""
+    with uninterrupted():
+        moved = [copies for copies in parameters if storage_of(copies[0]._data).written_at > since]
+        _finish_step([copy._leaf for copies in moved for copy in copies], moved)
 
 
 class Trainer(Traceable):
@@ -63,6 +77,7 @@ class Trainer(Traceable):
     _kv_initialized, _kvstore, _params_to_init = True, None, ()
 
     _usual: tuple[int, list[Any]] = (-1, [])  # when the latest step reached every parameter, and their leaves
+    _summed_at = 0  # when `allreduce_grads` last ran, by the clock of writes
     _clip_norm: float | None = None
     _replicas: Replicas | None = None  # set when there are several ranks
     _amp_loss_scaler: Any = None  # set by `amp.init_trainer`
@@ -109,7 +124,7 @@ class Trainer(Traceable):
         return {name: self._params[index] for name, index in self._names.items()}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_usual": Trainer._usual}  # the copy's parameters have other leaves
+        return vars(self) | {"_usual": Trainer._usual, "_summed_at": 0}  # the copy's parameters have other leaves
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -169,6 +184,7 @@ class Trainer(Traceable):
                 with uninterrupted(), switched(recording=False):
                     for copy in copies:
                         copy._leaf.grad[...], copy._leaf.fresh = total, True
+        self._summed_at = tick()
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`, for use after `allreduce_grads`: it reads the first device's gradients."""
@@ -176,10 +192,23 @@ class Trainer(Traceable):
             return
         self._set_batch_size(batch_size)
         if self._replicas is None:
+            self._require_sums()
             self._update(ignore_stale_grad)
         else:
             with self._replicas.updating(self._optimizer):
                 self._update(ignore_stale_grad)
+
+    def _require_sums(self) -> None:
+        """Refuse to drop the gradients of the other devices. Equal ones may have been summed by other means."""
+        for parameter in self._params:
+            copies = parameter._data or ()
+            fresh = self._fresh(parameter, True) if len(copies) > 1 and copies[0]._leaf else []
+            for other in fresh[1:]:
+                if other.storage.written_at > self._summed_at and not _have_equal_gradients(fresh[0], other):
+                    raise ArgumentError(
+                        f"Trainer.update: the gradients of parameter {parameter.name!r} on {parameter.list_ctx()} "
+                        "have not been summed. Call allreduce_grads() first, or call step."
+                    )
 
     def _is_traced(self, method: Callable[..., None], batch_size: float, ignore_stale_grad: bool) -> bool:
         tracer = modes.tracer
@@ -228,7 +257,12 @@ class Trainer(Traceable):
         if self._clip_norm is not None and grads and self._optimizer.rescale_grad:
             clip_global_norm(grads, self._clip_norm / abs(self._optimizer.rescale_grad))
         self._usual = Trainer._usual  # if this step fails, the updater may be left with other weights
-        self._updaters[0].update_all(indexes, grads, weights, partial(_finish_step, leaves, replicated))
+        started_at = tick()
+        try:
+            self._updaters[0].update_all(indexes, grads, weights, partial(_finish_step, leaves, replicated))
+        except BaseException:
+            _finish_moved([self._params[index]._arrays() for index in indexes], started_at)
+            raise
         whole = not replicated and len(leaves) == sum(parameter._grad_req != "null" for parameter in self._params)
         self._usual = (Parameter._generation if whole else -1, leaves)
 
@@ -244,7 +278,8 @@ class Trainer(Traceable):
         if stale and not ignore_stale_grad:
             raise StaleGradientError(
                 f"Trainer: no backward pass has reached parameter {parameter.name!r} on {stale[0]} since the last "
-                "step. If the model leaves it out on purpose, call step with ignore_stale_grad=True."
+                "step. If the model leaves it out on purpose, or to finish a step that failed part-way, call step with "
+                "ignore_stale_grad=True."
             )
         return [copy._leaf for copy in copies if copy._leaf.fresh]
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from autodiff.core.devices import Device
 from autodiff.core.errors import ShapeError
-from autodiff.core.interrupts import uninterrupted
+from autodiff.core.interrupts import interrupted_if_urged, uninterrupted
 from autodiff.core.modes import switched
 from autodiff.engine.array import Array, data_of
 from autodiff.optimizer import checkpoint
@@ -71,7 +71,10 @@ class Updater:
         weights: Sequence[Array],
         finish: Callable[[], None] | None = None,
     ) -> None:
-        """Update several weights in place, then call `finish`. Ctrl-C cannot split a built-in optimizer's update."""
+        """Update several weights in place, then call `finish`.
+
+        Ctrl-C waits for all that. A second one stops a user's own optimizer at once.
+        """
         arrays = data_of((*grads, *weights))
         is_repeat = self._bound_to[0] == list(indexes) and all(map(operator.is_, arrays, self._bound_to[1]))
         if is_repeat and self.repeat(finish):
@@ -120,17 +123,22 @@ class Updater:
             self._bound_settings = self._settings()
             self.repeat(finish)
             return
-        columns = (indexes, weights, grads, [self.states[index] for index in indexes])
+        with interrupted_if_urged():
+            self._call_optimizer(indexes, weights, grads, [self.states[index] for index in indexes])
+            if finish is not None:
+                with uninterrupted():
+                    finish()
+
+    def _call_optimizer(self, *columns: list[Any]) -> None:
+        """Run the user's methods on the indexes, weights, gradients and states."""
+        optimizer, count = self.optimizer, len(columns[0])
         if _overrides(optimizer, _LIST_METHODS):
-            size = int(min(optimizer.aggregate_num, len(indexes)))
-            for start in range(0, len(indexes), size):
+            size = int(min(optimizer.aggregate_num, count))
+            for start in range(0, count, size):
                 optimizer.update_multi_precision(*[column[start : start + size] for column in columns])
         else:
             for row in zip(*columns, strict=True):
                 optimizer.update_multi_precision(*row)
-        if finish is not None:
-            with uninterrupted():
-                finish()
 
     def _state_beside(self, index: Index, weight: Array) -> Any:
         """A weight's state. One that was loaded goes where the weight is, and one that was in use follows it."""

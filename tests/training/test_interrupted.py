@@ -114,3 +114,46 @@ def test_a_parameter_stays_whole(change):
         if not stopped:
             break
     assert call_number > 0
+
+
+class Faltering(mx.optimizer.Optimizer):
+    """Takes 1 from each weight in two writes, and once calls `trouble` between those of the second weight."""
+
+    def __init__(self, trouble):
+        super().__init__()
+        self.troubles = {1: trouble}
+
+    def update(self, index, weight, grad, state):
+        weight -= 0.5
+        self.troubles.pop(index, int)()
+        weight[:] = weight - 0.5
+
+
+def press(times):
+    for _ in range(times):
+        signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("devices", [DEVICES[:1], DEVICES])
+@pytest.mark.parametrize(
+    ("trouble", "error", "stopped", "retried"),
+    [
+        (lambda: press(1), KeyboardInterrupt, [-1, -1, -1], [-1, -1, -1]),
+        (lambda: press(2), KeyboardInterrupt, [-1, -0.5, 0], [-1, -0.5, -1]),
+        (lambda: 1 / 0, ZeroDivisionError, [-1, -0.5, 0], [-1, -0.5, -1]),
+    ],
+    ids=["Ctrl-C", "Ctrl-C twice", "error"],
+)
+def test_a_users_optimizer_updates_no_weight_twice(trouble, error, stopped, retried, devices):
+    weights = [gluon.Parameter(shape=(1,), init="zeros") for _ in range(3)]
+    for weight in weights:
+        weight.initialize(ctx=devices)
+    trainer = gluon.Trainer(weights, Faltering(trouble))
+    backward(weights)
+    with pytest.raises(error):
+        trainer.step(1)
+    assert [weight.data(devices[-1]).item() for weight in weights] == stopped
+    with pytest.raises(mx.MXNetError, match="ignore_stale_grad=True"):
+        trainer.step(1)
+    trainer.step(1, ignore_stale_grad=True)
+    assert [weight.data(devices[-1]).item() for weight in weights] == retried

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -246,3 +247,70 @@ def without_kvstore(params):
 def test_bad_calls(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call(model().collect_params())
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_update_refuses_gradients_that_were_not_summed(hybridized):
+    net = gluon.nn.Dense(1, in_units=2, use_bias=False)
+    net.initialize("zeros", DEVICES)
+    net.hybridize(hybridized, strict=True)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1})
+    for _ in range(3):  # nor does an earlier sum serve
+        with mx.autograd.record():
+            losses = [net(part) for part in gluon.utils.split_and_load(X, DEVICES)]
+        mx.autograd.backward(losses)
+        with pytest.raises(ValueError, match=r"have not been summed\. Call allreduce_grads"):
+            trainer.update(1)
+        trainer.allreduce_grads()
+    net.weight.grad(DEVICES[0])[:] *= 2
+    trainer.update(1)
+    assert_close(net.weight.data(DEVICES[1]), [-2 * X.sum(0)])
+
+
+def test_update_takes_gradients_that_the_program_has_summed():
+    net, whole = model(DEVICES), model()
+    backward(net, DEVICES)
+    for layer in net:
+        total = sum(grad.asnumpy() for grad in layer.weight.list_grad())
+        for grad in layer.weight.list_grad():
+            grad[:] = total
+    backward(whole)
+    expected = whole[0].weight.data().asnumpy() - whole[0].weight.grad().asnumpy()
+    gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1}).update(1)
+    assert_close(net[0].weight.data(DEVICES[1]), expected)
+
+
+@pytest.mark.parametrize("form", [lambda step: step, partial(mx.jit, strict=True)], ids=["eager", "compiled"])
+@pytest.mark.parametrize(("options", "expected"), [({}, 1 - 8 / 1024), ({"multi_precision": False}, 1)])
+def test_a_bfloat16_weight_keeps_small_steps_by_default(form, options, expected):
+    weight = gluon.Parameter(shape=(1,), init="ones", dtype="bfloat16")
+    weight.initialize()
+    trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 1 / 1024, **options})
+
+    @form
+    def step(x):
+        with mx.autograd.record():
+            loss = weight.data() * x
+        loss.backward()
+        trainer.step(1)
+        return loss
+
+    for _ in range(8):
+        step(mx.nd.ones(1, dtype="bfloat16"))
+    assert weight.data().item() == expected
+
+
+@pytest.mark.parametrize("saved", [None, False, True])
+@pytest.mark.parametrize("loading", [None, False, True])
+def test_states_resume_under_any_multi_precision(saved, loading, tmp_path):
+    nets = [model(), model()]
+    for net in nets:
+        net.cast("bfloat16")
+    first, second = (
+        gluon.Trainer(net.collect_params(), "adam", {"multi_precision": given})
+        for net, given in zip(nets, (saved, loading), strict=True)
+    )
+    train(nets[0], first, 2)
+    first.save_checkpoint(tmp_path / "checkpoint")
+    second.load_checkpoint(tmp_path / "checkpoint")
+    assert train(nets[1], second, 3).tolist() == train(nets[0], first, 3).tolist()

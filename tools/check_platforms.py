@@ -39,6 +39,9 @@ TESTS = {
         "--ignore=tests/formats/test_safetensors.py",
         "tests/data",
         "tests/faults",
+        "tests/display",
+        "tests/viz",
+        "tests/profiler",
     ],
 }
 

@@ -97,7 +97,7 @@ class Progress:
             postfix=printable(self.note),
             **style,
         )
-        return re.sub(rf"(?<=\d)(?={re.escape(self.unit)}(/s| \[))", " ", meter)  # "3 batch/s", not "3batch/s"
+        return re.sub(rf"(?<=[\d?])(?={re.escape(self.unit)}(/s| \[))", " ", meter)  # "3 batch/s", not "3batch/s"
 
 
 class _TerminalLine:

@@ -1,4 +1,5 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -58,9 +59,12 @@ def test_a_download_counts_its_bytes(capsys, watched_at_once, server, tmp_path):
     assert "weights: 100%" in last and "200k/200k" in last
 
 
-def test_a_rate_is_set_apart_from_its_unit(monkeypatch, capsys):
+@pytest.mark.parametrize(("seconds", "rate"), [(2, "500.00"), (0, "?")])
+def test_a_rate_is_set_apart_from_its_unit(seconds, rate, monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("autodiff.display.progress.time", clock)
     monkeypatch.setenv("AUTODIFF_PROGRESS", "1")
     with Progress("training", unit="batch", delay=0) as bar:
+        clock.monotonic = lambda: seconds
         bar.advance(1000)
-    drawn = capsys.readouterr().err
-    assert "1000 batch [" in drawn and " batch/s" in drawn
+    assert f"1000 batch [00:0{seconds}, {rate} batch/s]" in capsys.readouterr().err

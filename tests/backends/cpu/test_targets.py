@@ -2,6 +2,7 @@
 
 import os
 import platform
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +30,8 @@ from tests.fuzz.programs.checking import Model
 from tests.fuzz.programs.generation import seeded_case
 from tests.support import compiled
 
+SHT_RELA, R_X86_64_64, R_X86_64_PC64 = 4, 1, 24
+
 
 @pytest.fixture(scope="module")
 def programs():
@@ -47,10 +50,10 @@ def programs():
     return [*found, with_attention(block._trace_cache.latest.differentiable.program)]
 
 
-@pytest.mark.parametrize("level", LEVELS)
-def test_kernels_build_for(level, programs, monkeypatch):
+def object_files(programs, triple, level, monkeypatch):
+    """Those of the programs and their gradients, on another machine."""
     cpu, _, vector_bytes, registers = LEVELS[level]
-    target = Target(f"{'aarch64' if level == 'neon' else 'x86_64'}-unknown-linux-gnu", cpu, "", vector_bytes, registers)
+    target = Target(triple, cpu, "", vector_bytes, registers)
     forms = set()
     monkeypatch.setattr(linker, "load", lambda form, _: forms.add(form) or linker.Library(0, None))
     for module in (panel_products, narrow_products, blockwise_attention, loop_tiling, vectorising):
@@ -59,10 +62,32 @@ def test_kernels_build_for(level, programs, monkeypatch):
         wanted = tuple(is_float(x.dtype) for x in program.inputs)
         HOST.compile(program, *seeded_gradients(program, wanted, (0,)))
     assert len({type(form) for form in forms}) == 3
-    for form in forms:
-        code = linker.machine_code(assembly.kernel_source(form), target)
+    return [linker.machine_code(assembly.kernel_source(form), target) for form in forms]
+
+
+def relocation_kinds(code):
+    """The type of each relocation in a 64-bit ELF file."""
+    start, count = struct.unpack_from("<40xQ12xH", code)
+    for kind, offset, size in struct.iter_unpack("<4xI16xQQ24x", code[start : start + 64 * count]):
+        if kind == SHT_RELA:
+            yield from (found for (found,) in struct.iter_unpack("<8xI12x", code[offset : offset + size]))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_kernels_build_for(level, programs, monkeypatch):
+    triple = f"{'aarch64' if level == 'neon' else 'x86_64'}-unknown-linux-gnu"
+    for code in object_files(programs, triple, level, monkeypatch):
         assert code[:4] == b"\x7fELF"
         assert code[18] == (183 if level == "neon" else 62)  # the machine that the header names
+
+
+def test_kernels_for_windows_reach_any_address(programs, monkeypatch):
+    """Its linker aborts the process when a 32-bit relocation does not reach."""
+    monkeypatch.setattr(linker, "_HAS_JIT_LINK", False)
+    triple = "x86_64-pc-windows-msvc" + ("" if sys.platform == "win32" else "-elf")  # which llvmlite adds there
+    files = object_files([*programs[:2], programs[-1]], triple, "avx2", monkeypatch)
+    kinds = {kind for code in files for kind in relocation_kinds(code)}
+    assert kinds - {R_X86_64_PC64} == {R_X86_64_64}
 
 
 @pytest.mark.other_cpus

@@ -30,12 +30,13 @@ def simplify(program: Program) -> Program:
     seen: dict[Hashable, Value] = {}
     settled = set(program.inputs)
 
-    def shared(value: Value) -> Value:
-        """The first value that is computed as `value` is."""
+    def shared(value: Value, origin: object) -> Value:
+        """The first value that is computed as `value` is. What a rule has made is the work of `origin`."""
         if value in settled:
             return value
         if not settled.issuperset(value.inputs):  # a rule has just made them
-            value = value.with_inputs(list(map(shared, value.inputs)))
+            value = value.with_inputs([shared(x, origin) for x in value.inputs])
+        value.origin = origin
         try:  # noqa: SIM105 (this is the hot spot of the pass)
             value = seen.setdefault(_identity(value), value)
         except TypeError:  # parameters that cannot be hashed
@@ -43,7 +44,7 @@ def simplify(program: Program) -> Program:
         settled.add(value)
         return value
 
-    return program.rewrite(lambda value: shared(_simplified(value)))
+    return program.rewrite(lambda value: shared(_simplified(value), value.origin))
 
 
 def _identity(value: Value) -> Hashable:
@@ -117,7 +118,6 @@ def _elementwise(value: Value) -> Value:
     if any(x.primitive is P.BROADCAST for x in value.inputs):  # compute first, and repeat afterwards
         unrepeated = [x.inputs[0] if x.primitive is P.BROADCAST else x for x in value.inputs]
         small = value.primitive(*unrepeated, **value.params)
-        small.origin = value.origin
         return P.broadcast_to(small, value.shape)
     return value
 

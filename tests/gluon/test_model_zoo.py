@@ -1,3 +1,4 @@
+import functools
 import hashlib
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 import autodiff as mx
 from autodiff import nd
 from autodiff.gluon.downloads import DownloadError
-from autodiff.gluon.model_zoo import model_store, vision
+from autodiff.gluon.model_zoo import hub, model_store, vision
 from tests.support import assert_close, refuses
 
 
@@ -56,15 +57,19 @@ def test_resnet18_from_the_hub_gives_pytorchs_logits(tmp_path, monkeypatch):
 @pytest.mark.parametrize("watched", "01")
 def test_a_download_shows_a_bar_only_if_watched(watched, tmp_path, monkeypatch, capsys):
     def cut_short(*args, tqdm_class, **kwargs):
-        tqdm_class(desc="weights", total=1, disable=False).close()
+        tqdm_class(desc="Fetching 1 files", total=1).update()
+        tqdm_class(total=4000, unit="B", initial=1000).update(1000)
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", cut_short)
     monkeypatch.setenv("MXNET_HOME", str(tmp_path))
     monkeypatch.setenv("AUTODIFF_PROGRESS", watched)
+    monkeypatch.setattr(hub, "Progress", functools.partial(hub.Progress, delay=0))
     with pytest.raises(DownloadError):
         vision.resnet18_v1(pretrained=True)
-    assert ("weights" in capsys.readouterr().err) == (watched == "1")
+    shown = capsys.readouterr().err
+    assert ("2.00k/4.00k" in shown) == (watched == "1")
+    assert "Fetching" not in shown
 
 
 def test_the_hub_is_the_last_resort_and_its_absence_is_explained(tmp_path, monkeypatch):

@@ -158,3 +158,9 @@ def test_an_attribute_set_on_every_call_is_blamed_and_put_back():
 
 def test_a_plain_block_says_so():
     assert "plain Block" in str(nn.Sequential().explain(np.ones(1)))
+
+
+@pytest.mark.parametrize("bound", [0, 1])
+def test_an_operator_that_the_compiler_rewrites_is_still_named(bound):
+    block = hybridized(lambda x: x / np.maximum(x.sum(), bound))
+    assert "np.maximum" in str(block.explain(np.ones((4, 8))).kernels)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from autodiff.core.dtypes import Data
 from autodiff.core.extras import import_extra
-from autodiff.display.progress import is_watched
+from autodiff.display.progress import Progress
 from autodiff.formats.array_files import load_named_arrays
 from autodiff.gluon.downloads import DownloadError, failure_reason
 
@@ -30,26 +31,38 @@ def _resnet_name(name: str) -> str:
     return f"{_RESNET_PLACES[layer]}.{role}"
 
 
-def _bar_class(purpose: str) -> type:
-    """The hub's own progress bar, silent when nobody is watching."""
+def _bar_class(purpose: str, progress: Progress) -> type:
+    """A class for the hub's progress bars, which draw nothing themselves and pass their bytes on to `progress`."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # a notebook without widgets gets a text bar
-        base = import_extra("huggingface_hub.utils", "pretrained", purpose).tqdm
+        warnings.filterwarnings("ignore", "IProgress not found")  # in a notebook without widgets
+        utils = import_extra("huggingface_hub.utils", "pretrained", purpose)
+        base = utils.tqdm
+    lock = threading.Lock()
 
     def start(bar: Any, *args: Any, **options: Any) -> None:
-        base.__init__(bar, *args, **options | ({} if is_watched() else {"disable": True}))
+        base.__init__(bar, *args, **options | {"disable": True})
+        bar.is_shown = options.get("unit") == "B" and not utils.are_progress_bars_disabled()
 
-    return type("Bar", (base,), {"__init__": start})
+    def update(bar: Any, count: float | None = 1) -> None:
+        with lock:
+            bar.n += count or 0
+            if bar.is_shown and bar.n > progress.done:  # one bar counts bytes received, and another bytes written
+                progress.total = bar.total
+                progress.advance(int(bar.n) - progress.done)
+
+    return type("Bar", (base,), {"__init__": start, "update": update})
 
 
 def fetch(function: str, repository: str, problem: str, remedy: str, *args: Any, **options: Any) -> str:
     """The path in the cache that this download `function` of `huggingface_hub` gives."""
     purpose = f"Fetching {repository}"
-    bar = _bar_class(purpose)  # first, since it silences a warning of the import
+    progress = Progress(repository, unit="B")
+    bar = _bar_class(purpose, progress)  # first, since it silences a warning of the import
     download = getattr(import_extra("huggingface_hub", "pretrained", purpose), function)
     callers_error = sys.exception()
     try:
-        return download(repository, *args, tqdm_class=bar, **options)
+        with progress:
+            return download(repository, *args, tqdm_class=bar, **options)
     except Exception as failure:  # its HTTP client's errors have no common base
         reason = failure_reason(failure, callers_error)
     # Raised out here so that it has no context: the client's errors quote `HF_ENDPOINT`, with any password in it.

@@ -31,6 +31,7 @@ class _Table(NamedTuple):
     run: Callable[[Frame], None]
     steps: Sequence[object] = ()
     formulas: Sequence[object] = ()
+    refilled_bytes: int = 0
 
     def refilled(self, values: Sequence[object], binding: Binding) -> _Table:
         return _Table(binding(self.run))

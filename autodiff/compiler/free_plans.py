@@ -39,3 +39,9 @@ class FreePlan:
             dict(zip(template.gradients, gradients, strict=True)),
             template.unread_outputs,
         )
+
+
+def refilled_bytes(plan: Plan) -> int:
+    """About the memory of a refilled Plan's own tables, in which a loop of a fixed length is written out."""
+    tables: list[Any] = [plan.forward_table, plan.backward_table]
+    return sum(table.refilled_bytes for table in tables)

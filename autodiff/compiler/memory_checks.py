@@ -107,6 +107,11 @@ class GuardedTable:
         """Those of the table."""
         return self._table.formulas
 
+    @property
+    def refilled_bytes(self) -> int:
+        """Those of the table."""
+        return int(self._table.refilled_bytes)
+
     def refilled(self, values: Sequence[Any], binding: Binding) -> GuardedTable:
         """The same for a refilled table."""
         return GuardedTable(self._table.refilled(values, binding), self._allocator, self._written, self._input_count)

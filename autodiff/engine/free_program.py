@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from autodiff.compiler.free_plans import FreePlan
+from autodiff.compiler.free_plans import FreePlan, refilled_bytes
 from autodiff.compiler.plan import Plan
 from autodiff.core.bindings import Binding
 from autodiff.core.formulas import Scope
@@ -45,6 +45,7 @@ class BoundProgram(CompiledProgram):
             vars(self).pop(name, None)
         self._free = free
         self._binding = binding
+        self.table_bytes = 0  # of the Plan that `refill` made
 
     @cached_property
     def program(self) -> Program:
@@ -60,11 +61,14 @@ class BoundProgram(CompiledProgram):
         """Make the Plan that a call will run, which is recorded if gradients are `wanted`. False if a guard fails."""
         key = None if wanted is None else (wanted, self._usual)
         plan = self._free.plan(key, self._binding)
-        if plan is not None and key is None:
+        if plan is None:
+            return False
+        self.table_bytes = refilled_bytes(plan)
+        if key is None:
             self.plan = plan
-        elif plan is not None and key is not None:
+        else:
             self._keep_training_plan(*key, plan)
-        return plan is not None
+        return True
 
     def _compile_training(self, wanted: Flags, present: Positions) -> Plan:
         return self._free.plan((wanted, present), self._binding) or super()._compile_training(wanted, present)

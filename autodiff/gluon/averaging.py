@@ -50,6 +50,8 @@ class EMA:
                 return
             with uninterrupted():
                 for name, average in self.averages.items():
+                    if average.device != present[name].device:  # the parameter has moved
+                        average = self.averages[name] = average.to_device(present[name].device)
                     average += (present[name] - average) * (1 - self.decay)
 
     def apply(self) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autodiff import ndarray, symbol
+from autodiff.core.devices import Device
 from autodiff.core.modes import switched
 from autodiff.gluon.block import HybridBlock
 from autodiff.gluon.symbol_block import SymbolBlock
@@ -25,6 +26,11 @@ def graph_and_values(block: HybridBlock) -> tuple[Symbol, dict[str, Any]]:
         return symbol.load(graph), {key.partition(":")[2]: array for key, array in stored.items()}
 
 
+def home_of(block: HybridBlock) -> Device | None:
+    """The first device of its parameters, where a copy goes unless it is told otherwise."""
+    return next((x._data[0].device for x in block.collect_params().values() if x._data), None)
+
+
 def input_names(block: HybridBlock) -> list[str]:
     """The variables of its graph that are no parameters."""
     if isinstance(block, SymbolBlock):
@@ -36,6 +42,6 @@ def input_names(block: HybridBlock) -> list[str]:
 def block_like(block: HybridBlock, graph: Symbol, values: Mapping[str, Any], device: Any) -> SymbolBlock:
     """A block of a changed graph, which is called as `block` is."""
     changed = SymbolBlock(graph, list(map(symbol.var, input_names(block))))
-    changed._take_values(values, device)
+    changed._take_values(values, device or home_of(block))
     changed._out_format = block._out_format
     return changed

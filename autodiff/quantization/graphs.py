@@ -13,7 +13,7 @@ from autodiff.core.errors import ArgumentError, ArgumentTypeError, UnsupportedEr
 from autodiff.core.modes import switched
 from autodiff.engine.array import default_dialect, from_data
 from autodiff.gluon.block import HybridBlock
-from autodiff.gluon.graph_copies import block_like, graph_and_values, input_names
+from autodiff.gluon.graph_copies import block_like, graph_and_values, home_of, input_names
 from autodiff.gluon.symbol_block import SymbolBlock
 from autodiff.quantization.recipes import Recipe, input_count, titled
 from autodiff.quantization.rewriting import quantized_graph
@@ -92,7 +92,7 @@ def quantize_net_v2(
         weights_only=weights_only,
     )
     recipe = _with_example(network, recipe, data_shapes)
-    with as_devices(ctx or device)[0]:
+    with as_devices(ctx or device or home_of(network))[0]:
         graph, values, layers = quantized_graph(*graph_and_values(network), input_names(network), recipe)
     _log(logger, layers, recipe)
     return block_like(network, graph, values, ctx or device)

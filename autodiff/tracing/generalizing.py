@@ -21,8 +21,8 @@ from autodiff.tracing.tracer import Blame
 
 _MOST_FAMILIES = 128
 _MOST_VARIANTS = 16  # free traces in one family, for other guards
-_BOUND_BYTES = 1 << 24
-_BYTES_PER_OPERATOR, _BYTES_PER_BOUND = 800, 4096  # about what a refilled table takes
+_BOUND_BYTES, _LEAST_BOUND = 1 << 24, 4
+_BYTES_PER_OPERATOR, _BYTES_PER_BOUND = 800, 4096  # about what a bound trace takes, if it has no long loop
 
 
 class Generalizer:
@@ -48,13 +48,19 @@ class Generalizer:
                 continue
             key = (signature, free, *values) if free.reads_numbers else signature
             bound = self.bound.get(key) if free.reads_numbers else None
-            if bound is None and (bound := free.bound(values)):
-                size = _BYTES_PER_BOUND + _BYTES_PER_OPERATOR * len(free.template.graph.nodes)
-                forget_stalest(self.bound, _BOUND_BYTES // size, lambda compiled: compiled.used_at)
-                self.bound[key] = bound
+            bound = bound or self._bind(key, free, values)
             if bound is not None and bound.fits_arrays(arrays):
                 return bound
         return None
+
+    def _bind(self, key: Hashable, free: FreeTrace, values: list[Any]) -> CompiledTrace | None:
+        bound = free.bound(values)
+        if bound is not None:
+            size = _BYTES_PER_BOUND + _BYTES_PER_OPERATOR * len(free.template.graph.nodes)
+            most = _BOUND_BYTES // max(size, bound.differentiable.table_bytes)
+            forget_stalest(self.bound, max(most, _LEAST_BOUND), lambda compiled: compiled.used_at)
+            self.bound[key] = bound
+        return bound
 
     def templates(self, signature: tuple[Any, ...]) -> list[CompiledTrace]:
         """The free traces of a signature's family, oldest first."""

@@ -190,7 +190,8 @@ class Trace:
         if action := tracer.tape.finish(results):
             return Blame(action, None)
         if len(tracer.memories) > 1:
-            return Blame(f"uses arrays on {' and '.join(map(str, tracer.memories.values()))}", None)
+            devices = " and ".join(map(str, tracer.memories.values()))
+            return Blame(f"uses arrays on {devices}, each of which needs a compiled call of its own", None)
         return None
 
     def _keeps_an_array(self, description: Description, results: list[Array], stores: list[Store], count: int) -> bool:

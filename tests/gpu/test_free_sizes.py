@@ -53,3 +53,15 @@ def test_bfloat16_reaches_cublas_unwidened(gpu, monkeypatch):
         product = mx.jit(np.matmul, strict=True)(np.array(a, device=gpu), np.array(b, device=gpu))
     assert_close(product.astype("float32").asnumpy(), a @ b, 3e-2)
     assert set(operands) == {"bfloat16" if gpu._backend.capability >= (8, 0) else "float32"}
+
+
+def test_a_loop_of_free_length_is_not_written_out(gpu):
+    net = mx.gluon.rnn.LSTM(2)
+    net.initialize(ctx=gpu)
+    net.hybridize(strict=True, free_axes={"data": {0: "length"}})
+    steps = set()
+    for length in (5, 40, 40, 40):
+        x = np.array(values(length, 2, 3), device=gpu)
+        assert_close(net(x).asnumpy(), net.forward(x).asnumpy())
+        steps |= {len(x.current_plan().forward_table.steps) for x in net._trace_cache.free.bound.values()}
+    assert len(steps) == 1

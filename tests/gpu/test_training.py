@@ -183,3 +183,24 @@ def test_results_made_from_numbers_or_by_threads_lie_on_the_gpu(gpu):
     with gpu:
         loader = gluon.data.DataLoader(values(4, 2), 2, num_workers=1, thread_pool=True)
         assert [batch.device for batch in loader] == [gpu, gpu]
+
+
+def test_averages_follow_their_parameters(gpu):
+    weight = mx.gluon.Parameter("weight", shape=2, init="ones")
+    weight.initialize()
+    ema = mx.gluon.utils.EMA({"weight": weight}, decay=0.5)
+    ema.update()
+    weight.reset_ctx(gpu)
+    weight.set_data(np.zeros(2))
+    ema.update()
+    assert (ema.averages["weight"].device, ema.averages["weight"].tolist()) == (gpu, [0.5, 0.5])
+
+
+@pytest.mark.parametrize("convert", [mx.amp.convert_hybrid_block, mx.contrib.quantization.quantize_net])
+def test_a_converted_network_stays_on_its_device(convert, gpu):
+    net = mx.gluon.nn.Dense(4)
+    net.initialize(ctx=gpu)
+    net.hybridize()
+    x = np.array(values(3, 8), device=gpu)
+    expected = net(x).asnumpy()
+    assert_close(convert(net)(x).astype("float32").asnumpy(), expected, 3e-2)

@@ -406,3 +406,14 @@ def test_a_block_with_a_free_trace_goes_when_it_is_dropped():
     del block
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_few_refilled_tables_are_kept_if_they_are_long(monkeypatch):
+    monkeypatch.setattr("autodiff.tracing.generalizing._BOUND_BYTES", 1 << 21)
+    layer = rnn.LSTM(2)
+    layer.initialize()
+    block = compiled(lambda x, scale: layer(x) * scale)
+    for step in range(40):
+        block(np.ones((200, 1, 2)), 1 / (step + 2))
+    tables = [x.current_plan().forward_table for x in block._trace_cache.free.bound.values()]
+    assert 0 < sum(table._words.nbytes for table in tables) <= 1 << 21

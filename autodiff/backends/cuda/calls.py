@@ -1,13 +1,12 @@
-"""`DeviceCall`, a launch that has its code and its addresses; and loops of such calls, written out."""
+"""`DeviceCall`, a launch that has its code and its addresses; and loops of such calls."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from autodiff.compiler.loop_ir import Walk
-from autodiff.compiler.steps import Frame, HostCall, LoopEnd, LoopStart, Work
+from autodiff.compiler.steps import LoopEnd, LoopStart, Work
 from autodiff.core.dtypes import Data
 
 if TYPE_CHECKING:
@@ -30,39 +29,41 @@ class DeviceCall(NamedTuple):
     note: Work
 
 
-def written_out(steps: Sequence[Any], cursors: Cursors | None = None) -> Iterator[DeviceCall | HostCall]:
-    """The steps, once for each iteration of the loops round them, so that one graph can hold them all."""
-    remaining = iter(steps)
-    for step in remaining:
+class DeviceLoop(NamedTuple):
+    """Steps that run once for each iteration."""
+
+    start: LoopStart
+    body: list[Any]
+
+    def iterations(self, outer: Cursors) -> Iterator[Cursors]:
+        """The cursors of each, within those of the loops round it."""
+        for iteration in range(self.start.length):
+            cursors = {0: 0, **outer}
+            for number, base, walk in self.start.cursors:
+                cursors[number] = cursors[base] + Walk(*walk).distance(iteration)
+            yield cursors
+
+
+def nested(steps: Iterable[Any]) -> list[Any]:
+    """The steps, with a `DeviceLoop` for each start and end."""
+    bodies: list[list[Any]] = [[]]
+    for step in steps:
         if isinstance(step, LoopStart):
-            body = list(_loop_body(remaining))
-            for iteration in range(step.length):
-                yield from written_out(body, _advanced(cursors or {0: 0}, step, iteration))
-        elif cursors is None:
-            yield step
-        elif isinstance(step, HostCall):
-            yield step._replace(run=functools.partial(_run_at, step.run, cursors))
+            bodies[-1].append(loop := DeviceLoop(step, []))
+            bodies.append(loop.body)
+        elif isinstance(step, LoopEnd):
+            bodies.pop()
         else:
-            words = [word + cursors[number] for word, number in zip(step.words, step.cursors, strict=True)]
-            yield step._replace(words=words)
+            bodies[-1].append(step)
+    return bodies[0]
 
 
-def _loop_body(remaining: Iterator[Any]) -> Iterator[Any]:
-    """The steps up to the end of the loop that has just started."""
-    depth = 1
-    for step in remaining:
-        depth += isinstance(step, LoopStart) - isinstance(step, LoopEnd)
-        if not depth:
-            return
-        yield step
+def calls_in(steps: Iterable[Any]) -> Iterator[Any]:
+    """Each call of nested steps, once."""
+    for step in steps:
+        yield from calls_in(step.body) if isinstance(step, DeviceLoop) else [step]
 
 
-def _advanced(before: Cursors, loop: LoopStart, iteration: int) -> Cursors:
-    cursors = dict(before)
-    for number, outer, walk in loop.cursors:
-        cursors[number] = cursors[outer] + Walk(*walk).distance(iteration)
-    return cursors
-
-
-def _run_at(run: Callable[[Frame], None], cursors: Cursors, frame: Frame) -> None:
-    run((*frame, cursors))
+def launch_count(steps: Iterable[Any]) -> int:
+    """How many calls one run of nested steps makes."""
+    return sum(x.start.length * launch_count(x.body) if isinstance(x, DeviceLoop) else 1 for x in steps)

@@ -22,6 +22,7 @@ _BETWEEN_PAUSES = 0.02  # seconds of estimated work, after which Python gets to 
 _LONGEST_UNCUT = 0.1  # seconds for a kernel of a template; a longer one is worth encoding anew, in pieces
 _LEAST_STEP = 1e-6  # seconds for an iteration
 _MOST_CHUNKS = 2**30
+_BYTES_PER_STEP = 2048
 _MOST_PIECES = 2**15  # of one kernel, so that even a shape too large to allocate has a table
 
 
@@ -170,6 +171,13 @@ class Table:
     def steps(self) -> Sequence[Step]:
         """The kernels, the returns to Python, and the starts and ends of loops."""
         return self._binding(self._steps) if self._binding else self._steps
+
+    @property
+    def refilled_bytes(self) -> int:
+        """About the memory that it takes beside its template."""
+        if self._binding is None:  # it was encoded anew, from steps of its own
+            return self._words.nbytes + _BYTES_PER_STEP * len(self._steps)
+        return self._words.nbytes if self._is_template else 0
 
     def refilled(self, values: Sequence[Any], binding: Binding) -> Table:
         """The table for a `binding`, in which its `formulas` have these `values`."""

@@ -408,6 +408,7 @@ def test_a_block_with_a_free_trace_goes_when_it_is_dropped():
     assert [reference() for reference in references] == [None, None]
 
 
+@pytest.mark.cpu_only
 def test_few_refilled_tables_are_kept_if_they_are_long(monkeypatch):
     monkeypatch.setattr("autodiff.tracing.generalizing._BOUND_BYTES", 1 << 21)
     layer = rnn.LSTM(2)

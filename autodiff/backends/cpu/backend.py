@@ -11,7 +11,7 @@ from autodiff.backends.cpu.lowering import winograd
 from autodiff.backends.cpu.lowering.assembly import CpuAssembler
 from autodiff.backends.cpu.lowering.blockwise_attention import expand_attention
 from autodiff.backends.cpu.lowering.loop_tiling import tile_loop
-from autodiff.backends.cpu.lowering.narrow_products import expand_contraction, tile_product
+from autodiff.backends.cpu.lowering.narrow_products import expand_contraction, in_whole_groups, tile_product
 from autodiff.backends.cpu.runtime import arenas
 from autodiff.backends.cpu.runtime.table import Table
 from autodiff.compiler import convolutions
@@ -29,6 +29,8 @@ from autodiff.primitives.convolution import Moves
 def _forward(x: Value, w: Value, moves: Moves, groups: int) -> Value:
     if groups == 1 and (tile := winograd.best_tile(x.shape, w.shape[0], moves)):
         return winograd.forward(x, w, moves, tile)
+    if groups == 1:
+        x, w = in_whole_groups(x, 1, w, 1)
     return convolutions.forward(x, w, moves, groups, expand_contraction)
 
 

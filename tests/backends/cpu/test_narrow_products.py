@@ -58,8 +58,9 @@ def instruction(way, b_dtype):
 
 
 @every_kind
-def test_a_matrix_product_is_exact_in_any_layout(way, a_dtype, b_dtype):
-    a, b = whole_numbers((2, 13, 36), a_dtype), whole_numbers((2, 36, 37), b_dtype, 1)
+@pytest.mark.parametrize("depth", [36, 7])
+def test_a_matrix_product_is_exact_in_any_layout(way, a_dtype, b_dtype, depth):
+    a, b = whole_numbers((2, 13, depth), a_dtype), whole_numbers((2, depth, 37), b_dtype, 1)
     expected = a.astype("int64") @ b.astype("int64")
     turned_a, turned_b = (np.ascontiguousarray(x.swapaxes(1, 2)) for x in (a, b))
     for x, left, y, right in [(a, "nik", b, "nkj"), (turned_a, "nki", turned_b, "njk")]:
@@ -69,8 +70,9 @@ def test_a_matrix_product_is_exact_in_any_layout(way, a_dtype, b_dtype):
 
 
 @every_kind
-def test_a_padded_convolution_is_exact(way, a_dtype, b_dtype):
-    x, w = whole_numbers((1, 8, 13), a_dtype), whole_numbers((37, 8, 3), b_dtype, 1)
+@pytest.mark.parametrize("channels", [8, 3])
+def test_a_padded_convolution_is_exact(way, a_dtype, b_dtype, channels):
+    x, w = whole_numbers((1, channels, 13), a_dtype), whole_numbers((37, channels, 3), b_dtype, 1)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x.astype("int64"), [(0, 0), (0, 0), (1, 1)]), 3, 2)
     found, used = run(lambda x, w: P.convolve(x, w, [P.Window(3, 1, 1, 1)]), x, w)
     np.testing.assert_array_equal(found, np.einsum("ncpt,fct->nfp", windows, w.astype("int64")))
@@ -86,9 +88,8 @@ def test_extreme_bytes_neither_saturate_nor_overflow(way):
 
 
 @pytest.mark.parametrize("way", ["vpdpbusd"], indirect=True)
-@pytest.mark.parametrize("rows, depth", [(1, 70), (5, 7), (200, 7)])
-def test_what_no_instruction_fits_is_widened(way, rows, depth):
-    a, b = whole_numbers((rows, depth), "uint8"), whole_numbers((20, depth), "int8", 1)
+def test_one_row_is_widened(way):
+    a, b = whole_numbers((1, 70), "uint8"), whole_numbers((20, 70), "int8", 1)
     found, used = run(P.linear, a, b)
     np.testing.assert_array_equal(found, a.astype("int64") @ b.T)
     assert way not in used

@@ -143,9 +143,7 @@ class ProductGenerator:
             c = e.element(self.c, column, self.scalar)
             left = e.sub(self.columns, column)
             self._prefetch(a, table, depth, c, row, rows, turn)
-            with e.if_then(e.icmp_signed(">", self.given.b_share, I64(0))):
-                e.repeat(0, self.given.b_share, CACHE_LINE, lambda at: e.prefetch(e.element(e.element(b, ahead), at)))
-            sums = self._accumulate(starts, offsets, b, depth)
+            sums = self._accumulate(starts, offsets, b, depth, e.element(b, ahead))
             e.either(
                 e.icmp_signed(">=", left, I64(form.panel)),
                 lambda: self._store_whole(sums, column, row, stage),
@@ -207,12 +205,18 @@ class ProductGenerator:
             0, self.given.block, 1, lambda k: e.store_lanes(e.mul(k, step), e.element(self.packed_offsets, k, I64))
         )
 
-    def _accumulate(self, starts: Sequence[Any], offsets: Any, b: Any, depth: Any) -> list[Any]:
-        """The sums of one pass. Its index counts up to zero, which saves a register."""
+    def _accumulate(self, starts: Sequence[Any], offsets: Any, b: Any, depth: Any, later: Any) -> list[Any]:
+        """The sums of one pass. Its index counts up to zero, which saves a register.
+
+        Its share of B from `later` on is prefetched bit by bit, since a burst would stall the loads behind it.
+        """
         e, form = self.e, self.form
         end = e.element(offsets, depth, I64)
 
-        def step(k: Any, b: Any, *sums: Any) -> list[Any]:
+        pace = e.udiv(e.add(self.given.b_share, e.sub(self.given.block, I64(1))), self.given.block)
+
+        def step(k: Any, b: Any, later: Any, *sums: Any) -> list[Any]:
+            e.prefetch(later)
             line = [self._part_of_line(b, v) for v in range(form.vectors)]
             offset = e.word(end, k)
             totals = iter(sums)
@@ -221,10 +225,10 @@ class ProductGenerator:
                 element = e.load(e.element(start, offset), typ=scalar_type(self.sum_dtype), align=1)
                 factor = Lanes.of(e, [element], self.sum_dtype).spread(form.lanes)
                 updated += [self._multiply_add(factor, part, factor.new(next(totals))).value for part in line]
-            return [e.element(b, self.given.b_depth_stride), *updated]
+            return [e.element(b, self.given.b_depth_stride), e.element(later, pace), *updated]
 
         zero = Lanes.constant(e, 0, self.sum_dtype, form.lanes)
-        sums = e.repeat(e.neg(depth), 0, 1, step, [b, *[zero.value] * (form.rows * form.vectors)])[1:]
+        sums = e.repeat(e.neg(depth), 0, 1, step, [b, later, *[zero.value] * (form.rows * form.vectors)])[2:]
         return [zero.new(total).cast(form.dtype).value for total in sums]
 
     def _part_of_line(self, b: Any, number: int) -> Lanes:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import operator
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +33,8 @@ _BYTE_SHIFTS = {(INT8, "uint8"): 128, (UINT8, "int8"): -128}  # for an instructi
 
 def _evaluate(a: Data, b: Data, form: ProductForm, **params: int) -> Data:
     assert form.multiplier
-    grouped = b.reshape(*b.shape[:-1], form.panel, form.multiplier.group)
+    elements = np.ascontiguousarray(b).view(as_dtype(form.multiplier.b))
+    grouped = elements.reshape(*b.shape[:-1], form.panel, form.multiplier.group)
     panels = np.swapaxes(grouped, -1, -2).reshape(*b.shape[:-2], -1, form.panel)
     wide = [x.astype(FLOAT32) for x in (a, panels)]
     product: Data = panel_products.PANEL_PRODUCT.evaluate(*wide, form=form, **params)
@@ -47,13 +51,30 @@ def _schedule(scheduler: Scheduler, value: Value) -> Access:
     return target
 
 
-# As a panel product, but B is (*batch, panels, depth / group, panel width * group), and the result is float32.
+# As a panel product, but an instruction's B is (*batch, panels, depth / group, panel width) words. It gives float32.
 NARROW_PRODUCT = Primitive(
     "narrow_product",
     Kind.BACKEND,
     _evaluate,
     lambda a, b, batch, rows, columns, form: Spec((*a.shape[: batch + rows], columns), FLOAT32),
     kernel=_schedule,
+)
+
+
+def _word_kernel(*parts: Any) -> Any:
+    bits = 8 * WORD // len(parts)
+    fields = [(x.to_memory().cast(INT32) & (2**bits - 1)) << (bits * k) for k, x in enumerate(parts)]
+    return functools.reduce(operator.or_, fields)
+
+
+# Its inputs side by side in 32 bits. Storing them one by one, a word apart, would not vectorise.
+_WORD_OF = Primitive(
+    "word_of",
+    Kind.ELEMENTWISE,
+    lambda *parts: np.ascontiguousarray(np.stack(parts, -1)).view(INT32)[..., 0],
+    lambda *parts: Spec(parts[0].shape, INT32),
+    kernel=_word_kernel,
+    cost=4,
 )
 
 
@@ -78,16 +99,34 @@ def _stored_narrow(x: Value) -> Value:
     return rebuilt(x, dtype, lambda narrow: P.cast(laid_out(narrow) if is_cast(narrow) else narrow, FLOAT32))
 
 
+def _instruction(a: Value, b: Value) -> Multiplier | None:
+    """The CPU's instruction for operands of these dtypes, if it has one."""
+    a_dtype, b_dtype = narrow_dtype(a), narrow_dtype(b)
+    if a_dtype is None or b_dtype is None or b_dtype == UINT8 or is_bfloat16(a_dtype) != is_bfloat16(b_dtype):
+        return None
+    return dot_product(current_target(), not is_bfloat16(b_dtype))
+
+
+def in_whole_groups(a: Value, a_axis: int, b: Value, b_axis: int) -> tuple[Value, Value]:
+    """Both operands, with zeros along the axis that is summed if the instruction for them needs a longer one."""
+    dot, length = _instruction(a, b), a.shape[a_axis]
+    if dot is None or is_free(length) or length % dot.group == 0:
+        return a, b
+
+    def padded(x: Value, summed: int) -> Value:
+        return P.pad(x, [(0, -length % dot.group if axis == summed else 0) for axis in range(x.ndim)])
+
+    return padded(a, a_axis), padded(b, b_axis)
+
+
 def _multiplier(a: Value, b: Value, row_count: int) -> Multiplier | None:
     """The fastest way to multiply these, unless that is to widen both first."""
     b_dtype = narrow_dtype(b)
     if b_dtype is None or b_dtype == UINT8 or is_free(b.shape[-1]):
         return None
-    a_dtype = narrow_dtype(a)
-    if a_dtype is not None and is_bfloat16(a_dtype) == is_bfloat16(b_dtype):
-        dot = dot_product(current_target(), not is_bfloat16(b_dtype))
-        if dot and always_divides(dot.group, a.shape[-1]):
-            return dot
+    dot = _instruction(a, b)
+    if dot and always_divides(dot.group, a.shape[-1]):
+        return dot
     return Multiplier("float32", b_dtype.name, 1) if typical(row_count) <= _MOST_WIDENING_ROWS else None
 
 
@@ -101,14 +140,19 @@ def _converted(x: Value, dtype: DType) -> tuple[Value, int]:
 
 
 def _in_grouped_panels(b: Value, batch: int, form: ProductForm, group: int) -> Value:
-    """B's panels, with the elements that one instruction sums side by side."""
+    """B's panels, with the elements that one instruction sums in one word."""
     panels = panel_products.in_panels(b, batch, form)
-    grouped = P.swapaxes(P.reshape(panels, (*panels.shape[:-2], -1, group, form.panel)), -1, -2)
-    return P.reshape(laid_out(grouped), (*panels.shape[: batch + 1], -1, form.panel * group))
+    if group > 1:
+        panels = laid_out(panels, reach=panel_products.ANY_REACH)  # only whole rows are transposed in registers
+        grouped = P.reshape(panels, (*panels.shape[:-2], -1, group, form.panel))
+        panels = _WORD_OF(*P.split(grouped, group, grouped.ndim - 2))
+    return P.reshape(laid_out(panels), (*panels.shape[: batch + 1], -1, form.panel))
 
 
 def _product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> Value:
     """`(*batch, *rows, *depth)` times `(*batch, *depth, columns)`."""
+    if b.ndim == batch + 2 and not is_free(b.shape[-1]):
+        a, b = in_whole_groups(a, a.ndim - 1, b, batch)
     multiplier = _multiplier(a, b, row_count)
     if multiplier is None:
         return panel_products.panel_product(a, b, batch, rows, row_count)

@@ -35,6 +35,7 @@ _FEW_ROWS, _LEAST_UNPACKED = 16, 1 << 18  # for so few rows, a matrix of more el
 _PART_DEPTH = 1024  # the least depth that is worth a part of its own
 # Bytes between B's rows up to which packing gains nothing, for panels of four cache lines and for narrower ones.
 _NEAR_WIDE_ROWS, _NEAR_ROWS = 1100, 256
+ANY_REACH = 2**62
 
 
 def _evaluate(a: Data, b: Data, batch: int, rows: int, columns: int, form: ProductForm) -> Data:
@@ -180,7 +181,7 @@ def panel_product(a: Value, b: Value, batch: int, rows: int, row_count: int) -> 
     else:
         multiply = PANEL_PRODUCT
         near = _NEAR_WIDE_ROWS if form.panel * a.dtype.itemsize >= 256 else _NEAR_ROWS
-        b = laid_out(in_panels(b, batch, form), reach=near if typical(row_count) > 2 * form.rows else 2**62)
+        b = laid_out(in_panels(b, batch, form), reach=near if typical(row_count) > 2 * form.rows else ANY_REACH)
         b = P.reshape(b, (*b.shape[: batch + 1], -1, form.panel))
     lead = broadcast_shapes(a.shape[:batch], b.shape[:batch])
     a, b = (P.broadcast_to(x, lead + x.shape[batch:]) for x in (a, b))

@@ -139,6 +139,7 @@ def help_out(pool: int, from_front: bool, scratch: int) -> None:
     """Claim and run chunks until none is left.
 
     The caller takes them from the front and workers from the back, so data tends to stay in one core's cache.
+    The back half is numbered in reverse, so that workers too walk forwards, which is where kernels prefetch.
     """
     while True:
         unclaimed = read_shared(pool, L.UNCLAIMED)
@@ -149,7 +150,11 @@ def help_out(pool: int, from_front: bool, scratch: int) -> None:
         if swap_if(pool + 8 * L.UNCLAIMED, unclaimed, unclaimed + (_LOW_HALF + 1 if from_front else -1)):
             # The job cannot end before this chunk does, so only now is it safe to read.
             instruction = read(pool, L.INSTRUCTION)
-            chunk = read(instruction, L.FIRST_CHUNK) + (front if from_front else back - 1)
+            first, end = read(instruction, L.FIRST_CHUNK), read(instruction, L.END_CHUNK)
+            middle = (first + end) >> 1
+            chunk = first + (front if from_front else back - 1)
+            if chunk >= middle:
+                chunk = middle + end - 1 - chunk
             run_chunk(pool, read(pool, L.FRAME), instruction, chunk, scratch)
             fetch_add(pool, L.FINISHED, 1)
 

@@ -107,7 +107,7 @@ class Recipe:
         """Whether to quantise a layer with this many input channels in each group. Depthwise ones would be slower."""
         if groups > 1 and channels == 1:
             return False
-        return self.quantize_mode == "full" or self.weights_only or channels % _GROUP == 0
+        return self.quantize_mode == "full" or self.weights_only or channels >= _GROUP
 
     def observer(self, layer: str) -> Extremes:
         """What collects a layer's inputs."""

@@ -23,10 +23,10 @@ from autodiff.core.formulas import always_divides, is_free, is_long, typical, ty
 from autodiff.primitives import Kind, Primitive, Spec, Value
 
 # Rows by vectors of accumulators, for each size of register file; the first is best on large matrices.
-# More than six rows would run x86 out of address registers.
+# More than eight rows would run x86 out of address registers.
 _TILES = {
     16: ((6, 2), (4, 3), (5, 2), (6, 1), (4, 2), (2, 4), (1, 4)),
-    32: ((6, 4), (5, 4), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
+    32: ((6, 4), (5, 4), (7, 3), (8, 2), (6, 2), (6, 1), (4, 4), (2, 4), (1, 4)),
 }
 _FMA_LATENCY = 8  # sums that must be in flight to keep the units busy
 _LEAST_DOT = 64  # the least depth for which a sum along the vectors is worth their final addition
